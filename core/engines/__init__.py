@@ -1,0 +1,1 @@
+"""The libraries that can run a program, behind one interface."""

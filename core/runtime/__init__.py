@@ -1,0 +1,1 @@
+"""The super-step loop and everything a program builds on."""

@@ -1,0 +1,249 @@
+"""How an engine reports a run, and how a debugger steers it.
+
+Each graph call, a subgraph's included, asks the `Watcher` for a `Tap` and tells it what happens,
+with live values. Any tap method may block: that is a stop. Async engines call them directly, so
+a stop freezes the event loop with it.
+
+There is one way to change a run. A tap method raises `Restart`, the engine unwinds to the call
+that owns that tap, and starts it again from `Tap.seed()`. Edits, forks, retries, answers to
+interrupts and reloaded code are all a seed, which holds nothing particular to an engine:
+
+    while True:
+        try:
+            load tap.seed(), if there is one
+            routed* began              (skipped when the seed resumes)
+            for each super-step:
+                planned
+                for each task, in its own thread or asyncio task:
+                    recall, or: turn, task_started, routed*, task_finished|_interrupted|_failed
+                merged* committed
+            ended
+            break
+        except Restart as restart:
+            if restart.tap is not tap: raise
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+Writes = Sequence[tuple[str, Any]]
+"""Updates to fields of the state, in order. An engine's own channels are never among them."""
+
+RETURN = "__return__"
+"""The field under which an `@entrypoint` or `@task` reports its result."""
+
+UNSET: Any = type("Unset", (), {"__repr__": lambda self: "UNSET"})()
+"""The old value of a field that has none."""
+
+
+class Target(NamedTuple):
+    """A node to run: by name, or by a `Send` with its argument."""
+
+    node: str
+    sent: bool = False
+    arg: Any = None
+
+
+class Snapshot(NamedTuple):
+    """All that a graph call holds between two super-steps."""
+
+    step: int
+    """The step just committed; 0 for the applied input of a new thread."""
+    values: Mapping[str, Any]
+    tasks: Sequence[Target]
+    """The next plan in the order its writes are reduced: names sorted, then Sends as sent.
+
+    Taps refer to a task by its index here.
+    """
+    joins: Mapping[str, Sequence[str]]
+    """The sources that have arrived, by `Join.key`. A join that put a task in the plan is empty."""
+    deferred: Sequence[str]
+    """Deferred nodes that were named and wait for the other nodes to finish."""
+    last_step: int | None
+    """The last step that the recursion limit allows. In a seed, None asks for a new allowance."""
+
+
+class Seed(NamedTuple):
+    """Where a call starts, in place of whatever its checkpointer holds."""
+
+    snapshot: Snapshot
+    resumes: bool = True
+    """Go on with the snapshot's plan. Otherwise it is the thread so far, and the input applies."""
+    hold: bool = False
+    """End at once as a static interrupt: an `interrupt_after` has yet to be honoured."""
+    approved: bool = False
+    """Pass `interrupt_before` in the first step: it has been honoured."""
+
+
+class Outcome(NamedTuple):
+    """What a finished task contributes to its step, beside its fixed and joining edges."""
+
+    writes: Writes
+    targets: Sequence[Target]
+    """Chosen by its Command and its routers together. END and unknown names may be among them."""
+
+
+class Result(NamedTuple):
+    """A finished task."""
+
+    writes: Writes
+    goto: Sequence[Target] = ()
+    """What a Command or Send that it returned names, END and unknown names included."""
+    returned: Any = None
+    """The node's own return value."""
+    dropped: Sequence[str] = ()
+    """Keys of its update that are not fields."""
+    reused: bool = False
+    """It did not run: a cache or the checkpointer had it. `goto` then holds its routes too."""
+    swallowed: Sequence[Any] = ()
+    """The values of `interrupt()` calls that raised, and that the node caught."""
+    unsaveable: Sequence[tuple[str, str]] = ()
+    """The path of each written value that the program's checkpointer would refuse, and why."""
+
+
+class Call(NamedTuple):
+    """The arguments of one graph call."""
+
+    input: Any = None
+    config: Mapping[str, Any] | None = None
+    context: Any = None
+    thread: str | None = None
+    """The thread id, where a checkpointer is in use."""
+    nested: bool = False
+    remembers: bool = False
+    """A subgraph compiled with `checkpointer=True`: it keeps its state between calls."""
+    resume: Any = None
+    """The `resume` of a Command given as the input."""
+    is_async: bool = False
+    options: Mapping[str, Any] | None = None
+    """Other keyword arguments that shape the run, such as `interrupt_before`."""
+
+
+class Restart(BaseException):
+    """Unwinds to the call that owns `tap`; with None, out of every call."""
+
+    def __init__(self, tap: Tap | None) -> None:
+        self.tap = tap
+
+
+class Tap(Protocol):
+    """The observer of one graph call. `task` is an index into the latest snapshot's plan."""
+
+    @property
+    def isolated(self) -> bool:
+        """Whether, in this start, store writes go to an overlay and the cache is bypassed."""
+
+    def seed(self) -> Seed | None:
+        """Asked once before each start."""
+
+    def began(self, snapshot: Snapshot, resumed: bool) -> None:
+        """The input was applied, or the checkpointer's unfinished run was picked up."""
+
+    def planned(self) -> None:
+        """The plan is about to run. Comes before `interrupt_before` and before inputs are built."""
+
+    def spawned(self, key: str, node: str) -> int:
+        """Return an index for a task outside the plan: a `@task` call or an error handler.
+
+        `key` must be the same each time the step runs.
+        """
+
+    def recall(self, task: int) -> Outcome | None:
+        """What the task did before the restart. Use it, and neither run nor report the task."""
+
+    def answers(self, task: int) -> Sequence[Any] | None:
+        """The values for the task's `interrupt()` calls, by position, if the debugger has any."""
+
+    def turn(self, task: int) -> Future[None] | None:
+        """Something to wait for, or to await, before the task starts."""
+
+    def task_started(self, task: int, input: Any) -> None:
+        """Called, like the task's end, in the context that the node and its subgraphs inherit.
+
+        Retries happen between one start and one end.
+        """
+
+    def routing(self, task: int | None, state: Any) -> None:
+        """A router is about to be called with `state`. `task` is None for START."""
+
+    def routed(
+        self, task: int | None, router: str, result: Any, targets: Sequence[Target] | None
+    ) -> None:
+        """A router returned. `targets` is None if the engine is about to reject the result."""
+
+    def task_finished(self, task: int, result: Result) -> Writes | None:
+        """Called before the writes are saved or streamed. May return writes to use instead.
+
+        A reused task is reported here, with no start. A task that a `Command.PARENT` left
+        finishes with no writes.
+        """
+
+    def task_interrupted(
+        self, task: int, questions: Sequence[tuple[str, Any]], answers: Sequence[Any]
+    ) -> None:
+        """`questions` are (id, value), a subgraph's included; `answers` are those it was given."""
+
+    def task_failed(self, task: int, error: BaseException, result: Result | None = None) -> None:
+        """The node, its router or the building of its input raised, and no retry is left.
+
+        `result` is there if the node itself had returned.
+        """
+
+    def token(self, text: str, message: str) -> None:
+        """A chat model produced text, in the context of one of this call's tasks."""
+
+    def merged(self, tasks: Sequence[int], field: str, old: Any, update: Any, new: Any) -> None:
+        """One write was applied, whether or not the field has a reducer.
+
+        Fields come in the order they were first written, each with all its writes. A reducer that
+        takes a step's writes as one batch gives one merge: several tasks and a list of updates.
+        """
+
+    def committed(self, snapshot: Snapshot, holds: bool) -> None:
+        """`holds` says that an `interrupt_after` is about to end the call."""
+
+    def ended(
+        self,
+        status: Literal["finished", "interrupted", "failed", "abandoned"],
+        error: BaseException | None = None,
+    ) -> None:
+        """The last call, made when no task is running. A `Command.PARENT` counts as finished.
+
+        A stream that its reader closed, or a cancelled call, is abandoned.
+        """
+
+
+class Watcher(Protocol):
+    def __call__(self, graph: Any, call: Call) -> Tap | None:
+        """Return the tap for a call of an engine's compiled graph, or None to leave it alone.
+
+        It is called before anything runs, and may raise to prevent the call.
+        """
+
+
+class Clock:
+    """Monotonic time that stands still while the debugger is stopped. Timeouts are read on it."""
+
+    def __init__(self) -> None:
+        # One tuple, so that other threads never see half a change.
+        self._state: tuple[float, float | None] = (0.0, None)
+
+    def now(self) -> float:
+        lost, stopped_at = self._state
+        return (stopped_at or time.monotonic()) - lost
+
+    def stop(self) -> None:
+        lost, stopped_at = self._state
+        self._state = (lost, stopped_at or time.monotonic())
+
+    def start(self) -> None:
+        self._state = (time.monotonic() - self.now(), None)
+
+
+CLOCK = Clock()

@@ -1,0 +1,1 @@
+"""Graphs, values and runs as terminal cells, text and pictures."""

@@ -1,0 +1,1 @@
+"""Short offline programs to try the debugger on."""
