@@ -1,0 +1,115 @@
+"""Library types that are stored as text to show plus the arguments that rebuild them.
+
+The table is closed: stored data can pick a row of it, never name code. Types are known by name,
+so that none of their modules is imported before a value needs it.
+"""
+
+from __future__ import annotations
+
+import binascii
+import importlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+SHOWN_BYTES = 60
+
+
+class Atom(NamedTuple):
+    module: str
+    split: Callable[[Any], tuple[Any, ...]]
+    """Returns the text to show, then the arguments."""
+    build: Callable[..., Any] = lambda cls, text, *arguments: cls(*arguments or (text,))
+    mutable: bool = False
+
+
+def _encode(data: bytes | bytearray) -> str:
+    return binascii.b2a_base64(data, newline=False).decode()
+
+
+def _split_bytes(data: bytes | bytearray) -> tuple[str, str]:
+    more = f"… ({len(data):,} bytes)" if len(data) > SHOWN_BYTES else ""
+    return repr(bytes(data[:SHOWN_BYTES])) + more, _encode(data)
+
+
+def _build_bytes(cls: Any, text: str, data: str) -> Any:
+    return cls(binascii.a2b_base64(data))
+
+
+def _split_int(number: int) -> tuple[str, str]:
+    # Python refuses to write very long integers in decimal.
+    bits = number.bit_length()
+    return str(number) if bits < 14_000 else f"<int of {bits:,} bits>", hex(number)
+
+
+def _split_moment(moment: Any) -> tuple[Any, ...]:
+    return moment.isoformat(), moment.replace(tzinfo=None).isoformat(), moment.tzinfo, moment.fold
+
+
+def _build_moment(cls: Any, text: str, local: str, zone: Any, fold: int) -> Any:
+    return cls.fromisoformat(local).replace(tzinfo=zone, fold=fold)
+
+
+def _split_zone(zone: Any) -> tuple[str]:
+    if zone.key is None:
+        raise TypeError("a zone read from a file has no name to find it by")
+    return (zone.key,)
+
+
+def _split_array(array: Any) -> tuple[Any, ...]:
+    if array.dtype.hasobject or array.dtype.names:
+        raise TypeError("only arrays of plain numbers or text have bytes that describe them")
+    shown = " ".join(repr(array).split())[:200]
+    return shown, array.dtype.str, array.shape, _encode(array.tobytes())
+
+
+def _build_array(cls: Any, text: str, dtype: str, shape: tuple[int, ...], data: str) -> Any:
+    numpy = importlib.import_module("numpy")
+    array = numpy.frombuffer(bytearray(binascii.a2b_base64(data)), dtype).reshape(shape)
+    return array if cls is numpy.ndarray else array[()]
+
+
+def _as_text(module: str, names: str) -> dict[str, Atom]:
+    return dict.fromkeys(names.split(), Atom(module, lambda value: (str(value),)))
+
+
+_NUMPY_SCALARS = (
+    "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 "
+    "complex64 complex128 datetime64 timedelta64 str_"
+)
+_BY_NAME = {
+    "int": Atom("builtins", _split_int, lambda cls, text, digits: int(digits, 16)),
+    "bytes": Atom("builtins", _split_bytes, _build_bytes),
+    "bytearray": Atom("builtins", _split_bytes, _build_bytes, mutable=True),
+    "complex": Atom("builtins", lambda z: (repr(z), z.real, z.imag)),
+    "range": Atom("builtins", lambda r: (repr(r), r.start, r.stop, r.step)),
+    "date": Atom("datetime", lambda d: (d.isoformat(),), lambda cls, text: cls.fromisoformat(text)),
+    "datetime": Atom("datetime", _split_moment, _build_moment),
+    "time": Atom("datetime", _split_moment, _build_moment),
+    "timedelta": Atom("datetime", lambda t: (str(t), t.days, t.seconds, t.microseconds)),
+    "timezone": Atom("datetime", lambda zone: (str(zone), *zone.__getinitargs__())),
+    "ZoneInfo": Atom("zoneinfo", _split_zone),
+    "TzInfo": Atom("pydantic_core", lambda z: (str(z), z.utcoffset(None).total_seconds())),
+    "Fraction": Atom("fractions", lambda f: (str(f), f.numerator, f.denominator)),
+    "ndarray": Atom("numpy", _split_array, _build_array, mutable=True),
+    **dict.fromkeys(_NUMPY_SCALARS.split(), Atom("numpy", _split_array, _build_array)),
+    **_as_text("decimal", "Decimal"),
+    **_as_text("uuid", "UUID"),
+    **_as_text("pathlib", "PosixPath WindowsPath PurePosixPath PureWindowsPath"),
+    **_as_text("ipaddress", "IPv4Address IPv6Address IPv4Network IPv6Network"),
+    **_as_text("pydantic", "AnyUrl AnyHttpUrl HttpUrl FileUrl"),
+}
+ATOMS = {f"{atom.module}:{name}": atom for name, atom in _BY_NAME.items()}
+"""By shape name."""
+
+THIRD_PARTY = ("numpy:", "pydantic:", "pydantic_core:")
+"""Atoms that a viewer shows as text, since their libraries may not be installed."""
+
+
+def atom_name(cls: type) -> str:
+    """The key in `ATOMS` that the class would have, wherever its package defines it."""
+    return f"{str(cls.__module__).partition('.')[0]}:{cls.__qualname__}"
+
+
+def build_atom(name: str, parts: list[Any]) -> Any:
+    atom = ATOMS[name]
+    return atom.build(getattr(importlib.import_module(atom.module), name.split(":")[1]), *parts)

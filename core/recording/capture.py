@@ -1,0 +1,348 @@
+"""Turn live values into inert ones, paying only for what changed.
+
+A `Shot` pairs an inert value with the live objects that it was taken from. Given the previous
+shot of the same field, `capture` reuses every part that is still the same object and has not been
+changed in place. Caching by `id` alone would miss `messages[0].content = ...`, and `==` would
+call user code and take 1 for True. So a shot remembers which objects each mutable object held,
+and checks by identity that they hold them still. That check is flattened into a few long
+comparisons that run in C: a few hundred nanoseconds for a chat message.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from operator import attrgetter, is_
+from typing import Any
+
+from graphdbg.core.recording.anatomy import Mutability, anatomy_of, describe, shape_of
+from graphdbg.core.recording.values import CHUNK, PLAIN, RECORDS, Box, Shape, Value, identical
+
+MAX_DEPTH = 200
+MAX_REPEATED_WEIGHT = 200_000_000
+"""A value that holds one object many times is rebuilt as copies, which must stay affordable."""
+
+_SHORT_TEXT = 64
+_SHORT_INT = 2**63
+_flatten = chain.from_iterable
+_attributes: Callable[[Any], dict[str, Any]] = attrgetter("__dict__")
+
+
+class Shot:
+    """An inert `value`, and what it takes to tell whether `live` still matches it."""
+
+    __slots__ = ("_watch", "held", "inner", "levels", "live", "mutability", "slot", "value")
+
+    def __init__(
+        self,
+        live: Any,
+        value: Value,
+        held: tuple[Any, ...] = (),
+        inner: Sequence[Shot] = (),
+        mutability: Mutability = Mutability.NONE,
+    ) -> None:
+        self.live = live
+        self.value = value
+        self.held = held
+        self.inner = inner
+        self.mutability = mutability
+        self.levels: Sequence[list[Shot]] = ()
+        """A large container's chunks, leaves first."""
+        self.slot: object = None
+        """Its key in its container, so that the next value there is compared with it."""
+        self._watch: _Watch | None = None
+
+    def unchanged(self) -> bool:
+        """Whether nothing in the live value has been changed in place."""
+        if self.levels or self.mutability is Mutability.UNKNOWN:
+            return self._same_parts() and all(map(Shot.unchanged, self.inner))
+        if not self.inner and self.mutability is Mutability.NONE:
+            return True
+        if self._watch is None:
+            self._watch = _Watch(self)
+        return self._watch.holds()
+
+    def _same_parts(self) -> bool:
+        anatomy = anatomy_of(type(self.live))
+        assert anatomy
+        assert type(self.value) is Box
+        try:
+            shape, held = anatomy.split(self.live)
+        except Exception:
+            return False
+        if shape.kind == "atom":
+            return held == self.held
+        return shape.fields == self.value.shape.fields and _same_objects(held, self.held)
+
+
+class _Watch:
+    """Everything mutable under a shot, flattened."""
+
+    __slots__ = ("attributes", "empty", "items", "objects", "others", "sizes", "views")
+
+    def __init__(self, root: Shot) -> None:
+        self.empty: list[Any] = []
+        self.views: list[Any] = []
+        self.sizes: list[int] = []
+        self.items: list[Any] = []
+        self.objects: list[Any] = []
+        self.attributes: list[Any] = []
+        self.others: list[Shot] = []
+        pending, seen = [root], set()
+        while pending:
+            if (shot := pending.pop()) not in seen:
+                seen.add(shot)
+                if self._add(shot):
+                    pending.extend(shot.inner)
+                else:
+                    self.others.append(shot)
+
+    def _add(self, shot: Shot) -> bool:
+        live, held, mutability = shot.live, shot.held, shot.mutability
+        if shot.levels or mutability is Mutability.UNKNOWN:
+            return False
+        if mutability is Mutability.ATTRIBUTES:
+            self.objects.append(live)
+            self.attributes += held
+            if (extra := _extra_fields(live)) is not None:
+                self.empty.append(extra)
+        elif mutability is not Mutability.NONE and not held:
+            self.empty.append(live)
+        elif mutability is Mutability.ITEMS:
+            self.views.append(live)
+            self.sizes.append(len(held))
+            self.items += held
+        elif mutability is Mutability.PAIRS:
+            self.views += live, live.values()
+            self.sizes += [len(held) // 2] * 2
+            self.items += held[::2] + held[1::2]
+        return True
+
+    def holds(self) -> bool:
+        if any(self.empty):
+            return False
+        if self.views and not (
+            list(map(len, self.views)) == self.sizes
+            and _same_objects(list(_flatten(self.views)), self.items)
+        ):
+            return False
+        if self.objects:
+            attributes: list[Any] = list(_flatten(map(dict.values, map(_attributes, self.objects))))
+            if not _same_objects(attributes, self.attributes):
+                return False
+        return not self.others or all(map(Shot.unchanged, self.others))
+
+
+def _extra_fields(record: object) -> dict[str, Any] | None:
+    return (
+        getattr(record, "__pydantic_extra__", None)
+        if hasattr(type(record), "__pydantic_extra__")
+        else None
+    )
+
+
+def _same_objects(a: Sequence[Any], b: Sequence[Any]) -> bool:
+    return len(a) == len(b) and all(map(is_, a, b))
+
+
+def capture(live: Any, previous: Shot | None = None, *, recheck: bool = True) -> Shot:
+    """Take a shot of any value. What cannot be rebuilt exactly becomes display-only.
+
+    `previous` may be a shot of anything; the more alike the two are, the less this costs.
+    Without `recheck`, members that are still the same objects are trusted not to have changed.
+    """
+    return _Camera(recheck).shoot(live, previous, 0)
+
+
+class _Camera:
+    __slots__ = ("recheck", "repeated", "taken")
+
+    def __init__(self, recheck: bool) -> None:
+        self.recheck = recheck
+        self.taken: dict[int, Shot | None] = {}
+        """By id; None while the object is being taken apart, which reveals a cycle."""
+        self.repeated = 0
+
+    def shoot(self, live: Any, previous: Shot | None, depth: int) -> Shot:
+        cls = type(live)
+        if cls is str and len(live) > _SHORT_TEXT:
+            if previous and type(previous.live) is str and previous.live == live:
+                return previous
+            return Shot(live, Box(PLAIN["str"], len(live), (live,), len(live)))
+        if cls in _SCALARS or (cls is int and -_SHORT_INT <= live < _SHORT_INT):
+            return Shot(live, live)
+        trusted = depth > 0 and not self.recheck
+        if previous and previous.live is live and (trusted or previous.unchanged()):
+            return previous
+        if id(live) in self.taken:
+            return self._again(live)
+        if depth > MAX_DEPTH:
+            return _opaque(live, f"<nested deeper than {MAX_DEPTH} levels>")
+        try:
+            split, mutability = anatomy_of(cls)  # type: ignore[misc]
+            shape, held = split(live)
+        except Exception:
+            return _opaque(live, describe(live))
+        if mutability is Mutability.ATTRIBUTES and len(held) != len(live.__dict__):
+            mutability = Mutability.UNKNOWN
+        self.taken[id(live)] = None
+        try:
+            if len(held) > CHUNK and shape.kind not in RECORDS:
+                shot = self._large(shape, held, previous, depth + 1)
+            else:
+                hints = (
+                    _hints(previous.levels[0] if previous.levels else [previous])
+                    if previous
+                    else {}
+                )
+                shot = self._small(shape, held, hints, shape.kind == "dict", depth + 1)
+        except RecursionError:
+            shot = _opaque(live, "<nested too deeply for the stack>")
+        else:
+            shot.live, shot.mutability = live, mutability
+            if previous and _same_box(shot.value, previous.value):
+                shot.value = previous.value
+        self.taken[id(live)] = shot
+        return shot
+
+    def _again(self, live: Any) -> Shot:
+        shot = self.taken[id(live)]
+        if shot is None:
+            return _opaque(live, f"<cycle to the enclosing {type(live).__name__}>")
+        assert type(shot.value) is Box
+        self.repeated += shot.value.weight
+        if self.repeated > MAX_REPEATED_WEIGHT:
+            return _opaque(live, f"<{type(live).__name__} repeated too often>")
+        return shot
+
+    def _small(
+        self, shape: Shape, held: tuple[Any, ...], hints: dict[Any, Shot], pairs: bool, depth: int
+    ) -> Shot:
+        parts, inner, weight, exact = list(held), [], 8, True
+        for index, item in enumerate(held):
+            cls = type(item)
+            if cls is str:
+                if len(item) <= _SHORT_TEXT:
+                    weight += len(item) + 3
+                    continue
+            elif cls in _SCALARS or (cls is int and -_SHORT_INT <= item < _SHORT_INT):
+                weight += 6
+                continue
+            key = held[index - 1] if pairs and index % 2 else index
+            slot = key if type(key) is str else (key if type(key) is int else None,)
+            shot = self.shoot(
+                item, (hints.get(id(item)) or hints.get(slot)) if hints else None, depth
+            )
+            shot.slot = slot
+            inner.append(shot)
+            box = parts[index] = shot.value
+            weight += box.weight  # type: ignore[union-attr]
+            exact = exact and box.exact  # type: ignore[union-attr]
+        return Shot(None, Box(shape, len(held), tuple(parts), weight, exact), held, inner)
+
+    def _large(
+        self, shape: Shape, held: tuple[Any, ...], previous: Shot | None, depth: int
+    ) -> Shot:
+        pairs = shape.kind == "dict"
+        old = (previous.levels or [[previous]]) if previous else [[]]
+        old_leaves = old[0] if previous and previous.levels else []
+        reusable = Shot.unchanged if self.recheck else bool
+        runs = _regroup(held, old_leaves, reusable, stride=2 if pairs else 1)
+        kept = set(runs)
+        hints = _hints([leaf for leaf in old[0] if leaf not in kept])
+        leaves = [
+            run
+            if type(run) is Shot
+            else self._small(PLAIN["chunk"], held[run.start : run.stop], hints, pairs, depth)
+            for run in runs
+        ]
+        levels = [leaves]
+        while len(boxes := tuple([chunk.value for chunk in levels[-1]])) > CHUNK:
+            runs = _regroup(boxes, old[len(levels)] if len(old) > len(levels) else [], bool)
+            levels.append(
+                [
+                    run
+                    if type(run) is Shot
+                    else _bundle(PLAIN["chunk"], boxes[run.start : run.stop])
+                    for run in runs
+                ]
+            )
+        shot = _bundle(shape, boxes)
+        shot.held, shot.inner, shot.levels = held, leaves, levels
+        return shot
+
+
+_SCALARS = frozenset({str, float, bool, type(None)})
+
+
+def _opaque(live: object, text: str) -> Shot:
+    box = Box(shape_of("opaque", type(live)), 1, (text,), 100, exact=False)
+    box.live = live
+    return Shot(live, box)
+
+
+def _bundle(shape: Shape, chunks: tuple[Any, ...]) -> Shot:
+    size = sum([chunk.size for chunk in chunks])
+    weight = sum([chunk.weight for chunk in chunks])
+    return Shot(None, Box(shape, size, chunks, weight, all(c.exact for c in chunks)), chunks)
+
+
+def _hints(containers: Sequence[Shot]) -> dict[Any, Shot]:
+    """The shots that they hold, by the id of their object and by their slot."""
+    hints: dict[Any, Shot] = {}
+    for container in containers:
+        for shot in container.inner:
+            hints[id(shot.live)] = hints[shot.slot] = shot
+    return hints
+
+
+def _same_box(a: Value, b: Value) -> bool:
+    return (
+        type(a) is Box
+        and type(b) is Box
+        and a.shape is b.shape
+        and a.weight == b.weight
+        and len(a.parts) == len(b.parts)
+        and all(map(identical, a.parts, b.parts))
+    )
+
+
+def _regroup(
+    items: tuple[Any, ...], old: list[Shot], reusable: Callable[[Shot], bool], stride: int = 1
+) -> list[Any]:
+    """Cover `items` with old chunks wherever they still fit, and with ranges for new ones.
+
+    Chunks are found by their first item, not their position, so a removal at the front of a list
+    leaves the rest shared. A small chunk is merged with new neighbours, to keep chunks large.
+    """
+    runs: list[Any] = []
+    by_first: dict[int, int] | None = None
+    at = loose = expected = 0
+    total = len(items)
+    while at < total and old:
+        if expected >= len(old) or old[expected].held[0] is not items[at]:
+            by_first = by_first or {id(chunk.held[0]): n for n, chunk in enumerate(old)}
+            expected = by_first.get(id(items[at]), len(old))
+        if expected < len(old):
+            chunk = old[expected]
+            size = len(chunk.held)
+            end = at + size
+            grows = expected == len(old) - 1 and end < total and size < CHUNK
+            merges = loose < at and size < CHUNK // 2
+            expected += 1
+            if (
+                not (grows or merges or end > total or size % stride)
+                and all(map(is_, chunk.held, items[at:end]))
+                and reusable(chunk)
+            ):
+                if loose < at:
+                    runs += _ranges(loose, at)
+                runs.append(chunk)
+                at = loose = end
+                continue
+        at += stride
+    return runs + _ranges(loose, total)
+
+
+def _ranges(start: int, stop: int) -> list[range]:
+    return [range(at, min(at + CHUNK, stop)) for at in range(start, stop, CHUNK)]
