@@ -1,0 +1,31 @@
+"""What a run, and the person debugging it, have added to the picture of a graph."""
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field
+from typing import Literal
+
+from graphdbg.core.topology import NodePath
+from graphdbg.core.trail import Hop, Trail
+
+Status = Literal["planned", "running", "done", "failed", "interrupted"]
+Severity = Literal["error", "warning", "hint"]
+
+
+@dataclass(frozen=True)
+class Marks:
+    status: Mapping[NodePath, Status] = field(default_factory=dict)
+    """A node that is not here counts as done if the trail has visited it."""
+    trail: Trail = field(default_factory=Trail)
+    """Its undeclared hops become edges: the only mark that can call for a new layout."""
+    just_taken: Set[Hop] = frozenset()
+    progress: Mapping[NodePath, tuple[int, int]] = field(default_factory=dict)
+    """Tasks done and tasks in all, for a node that this step runs more than once."""
+    break_before: Set[NodePath] = frozenset()
+    """The debugger's own breakpoints. Those compiled in are read from the topology."""
+    break_after: Set[NodePath] = frozenset()
+    findings: Mapping[NodePath, Severity] = field(default_factory=dict)
+    """The gravest finding about each node."""
+    running_for: Mapping[NodePath, float] = field(default_factory=dict)
+    """Seconds so far. The spinner turns as they grow."""
+    heat: bool = False
+    """Shade nodes by the time spent in them."""
