@@ -16,3 +16,5 @@ class Trail:
     seconds: dict[NodePath, float] = field(default_factory=dict)
     hops: Counter[Hop] = field(default_factory=Counter)
     """May hold edges that the topology does not declare."""
+    latest: dict[str, None] = field(default_factory=dict)
+    """The root graph's nodes that finished since it was last called, as an ordered set."""

@@ -15,6 +15,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from graphdbg.core.events import Inert
+
 if TYPE_CHECKING:
     from graphdbg.core.recording.blobs import Blobs
 
@@ -74,7 +76,7 @@ class Shape:
 PLAIN = {kind: Shape(kind) for kind in KINDS}
 
 
-class Box:
+class Box(Inert):
     """Any value but a small scalar. One that comes from storage is read when first looked at."""
 
     __slots__ = ("exact", "home", "live", "parts", "ref", "shape", "size", "weight")

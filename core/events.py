@@ -1,0 +1,335 @@
+"""What happens in a run, as plain frozen data. Both engines are described in these words.
+
+A *frame* is one graph call, a subgraph's included; a *run* is a root frame with all that is
+under it. A *round* is one super-step of one frame, from its checkpoint to its commit, with any
+attempts that failed or were interrupted on the way. Frames, runs and rounds are each known by the
+id of the moment that began them.
+
+Recordings store these tuples by position: add a field only at the end, and with a default.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+from graphdbg.core.topology import EdgeKind, NodePath
+
+
+class Inert:
+    """The base of every stored value that is not a scalar."""
+
+    __slots__ = ()
+
+
+if TYPE_CHECKING:
+    Value: TypeAlias = Any
+else:
+    Value = bool | int | float | str | Inert | None
+
+Pairs = tuple[tuple[str, Value], ...]
+Phase = Literal["plan", "task_start", "task_end", "commit", "end"]
+Ending = Literal["finished", "interrupted", "failed", "abandoned"]
+Severity = Literal["error", "warning", "hint"]
+
+
+class Cause(NamedTuple):
+    """Why a task is in a plan."""
+
+    kind: EdgeKind | Literal["goto"]
+    source: str = ""
+    router: str | None = None
+    """Also set for a Send that a router returned."""
+    label: str | None = None
+    """What the router returned."""
+
+
+class Choice(NamedTuple):
+    """A node that a router or Command named, with the argument if it was a Send."""
+
+    node: str
+    sent: bool = False
+    arg: Value = None
+
+
+class Task(NamedTuple):
+    key: str
+    """Unique in its round: the node's name, or `name[2]` for a Send."""
+    node: str
+    causes: tuple[Cause, ...] = ()
+    sent: bool = False
+    arg: Value = None
+
+
+class Checkpoint(NamedTuple):
+    """A frame between two super-steps."""
+
+    source: Literal["input", "step", "edit", "resume"]
+    step: int
+    values: Value
+    """A dict of the fields that are set."""
+    tasks: tuple[Task, ...] = ()
+    deferred: tuple[Task, ...] = ()
+    joins: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """For each half-filled join, its key and the sources that have arrived."""
+    exits: tuple[Cause, ...] = ()
+    """The edges to END that were taken."""
+    last_step: int | None = None
+    holds: bool = False
+    """An `interrupt_after` applies here."""
+    parent: int | None = None
+    """The number of the frame's previous checkpoint."""
+    round: int = 0
+    """The round that runs this plan."""
+    origin: int = 0
+    """The round whose routers chose this plan; 0 if `goto` did."""
+
+
+class Line(NamedTuple):
+    """One frame of a traceback."""
+
+    file: str
+    number: int
+    function: str
+    text: str
+
+
+class Failure(NamedTuple):
+    type: str
+    message: str
+    lines: tuple[Line, ...] = ()
+    """The program's own frames, outermost first."""
+    names: tuple[str, ...] = ()
+    """The missing key or attribute, or the fields that failed validation."""
+    cause: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+class Question(NamedTuple):
+    """An `interrupt()` that waits for an answer."""
+
+    moment: int
+    """The `Interrupted` event of the task that asked."""
+    id: str
+    value: Value
+
+
+class Finding(NamedTuple):
+    rule: str
+    severity: Severity
+    message: str
+    key: str = ""
+    """Findings of a rule with the same key are one finding, counted."""
+    nodes: tuple[NodePath, ...] = ()
+    file: str | None = None
+    line: int | None = None
+    stops: bool = False
+    """Worth stopping a `continue` for, the first time."""
+
+
+class RunStarted(NamedTuple):
+    """A graph was called. A call that picks up an unfinished frame starts it a second time."""
+
+    input: Value = None
+    thread: str | None = None
+    path: NodePath = ()
+    parent: int | None = None
+    task: str | None = None
+    """The task of the parent frame that made the call."""
+    ordinal: int = 0
+    """How many calls that task had made before."""
+    remembers: bool = False
+
+
+class Planned(NamedTuple):
+    nodes: tuple[str, ...]
+
+
+class TaskStarted(NamedTuple):
+    task: str
+    node: str
+    spawned: bool = False
+    """It is in no plan: a `@task` call or an error handler. Only then is `input` kept here."""
+    input: Value = None
+
+
+class Routed(NamedTuple):
+    task: str | None
+    node: str
+    router: str
+    result: Value
+    """With each Send shown as its node's name."""
+    choices: tuple[Choice, ...] | None
+    """None if the engine rejected the result."""
+    assigned: Pairs = ()
+    """What the router assigned on its own copy of the state."""
+
+
+class TaskFinished(NamedTuple):
+    task: str
+    node: str
+    writes: Pairs = ()
+    goto: tuple[Choice, ...] = ()
+    seconds: float | None = None
+    """None if it did not run here: it was cached or stored."""
+    spawned: bool = False
+    dropped: tuple[str, ...] = ()
+    """Returned keys that are not fields."""
+    assigned: Pairs = ()
+    """What the node assigned on its own copy of the state."""
+    mutated: tuple[tuple[str, Value, Value], ...] = ()
+    """Field, before and after, for each that was changed in place while the task ran."""
+    beside: tuple[str, ...] = ()
+    """If anything was mutated, the nodes that ran at the same time and could have done it."""
+    returned_input: bool = False
+    swallowed: tuple[Value, ...] = ()
+    unsaveable: tuple[tuple[str, str], ...] = ()
+
+
+class Merged(NamedTuple):
+    task: str
+    node: str
+    field: str
+    old: Value
+    update: Value
+    new: Value
+    was_set: bool = True
+    mutated: bool = False
+    """The reducer changed its first argument."""
+    batch: tuple[str, ...] = ()
+    """All the writers, where the reducer took their updates as one list."""
+
+
+class Committed(NamedTuple):
+    checkpoint: Checkpoint
+    ran: tuple[str, ...] = ()
+    """The nodes of the step."""
+    changed: tuple[str, ...] = ()
+    tasks: int = 0
+
+
+class Interrupted(NamedTuple):
+    task: str
+    node: str
+    questions: Pairs
+    """By id. Empty where the task only passes on what a subgraph or `@task` asked."""
+    answers: tuple[Value, ...] = ()
+    """Those that the task had already been given."""
+
+
+class Answered(NamedTuple):
+    question: int
+    value: Value
+
+
+class Failed(NamedTuple):
+    """`task` is None for a failure between tasks, such as a conflict or the recursion limit."""
+
+    task: str | None
+    node: str | None
+    failure: Failure
+    node_returned: bool = False
+    returned: Value = None
+    """What the node had returned, if the failure came after that."""
+
+
+class Edited(NamedTuple):
+    action: Literal["set", "update", "write", "delete", "goto"]
+    target: str
+    """The path as it would be typed; for `goto`, the nodes."""
+    value: Value = None
+    checkpoint: Checkpoint | None = None
+    """None for a `write`, and for an edit that waits for the commit."""
+    task: str | None = None
+    routes: tuple[Routed, ...] = ()
+    """The routers that were asked again."""
+    changed: tuple[str, ...] = ()
+
+
+class Printed(NamedTuple):
+    task: str | None
+    node: str | None
+    stream: Literal["stdout", "stderr"]
+    text: str
+
+
+class Streamed(NamedTuple):
+    task: str | None
+    node: str | None
+    message: str
+    text: str
+
+
+class RunEnded(NamedTuple):
+    status: Ending
+    failure: Failure | None = None
+    questions: tuple[Question, ...] = ()
+    focus: int | None = None
+    """The innermost frame that failed or was interrupted."""
+    returned: bool = False
+    """The outcome goes to code of the program's own: its script, or an enclosing node."""
+
+
+class Exited(NamedTuple):
+    """The script that made the graph calls has ended."""
+
+    failure: Failure | None = None
+
+
+Event = (
+    RunStarted
+    | Planned
+    | TaskStarted
+    | Routed
+    | TaskFinished
+    | Merged
+    | Committed
+    | Interrupted
+    | Answered
+    | Failed
+    | Edited
+    | Printed
+    | Streamed
+    | RunEnded
+    | Exited
+)
+
+NAMES: dict[type, str] = {
+    RunStarted: "run_start",
+    Planned: "plan",
+    TaskStarted: "task_start",
+    Routed: "route",
+    TaskFinished: "task_end",
+    Merged: "merge",
+    Committed: "commit",
+    Interrupted: "interrupt",
+    Answered: "answer",
+    Failed: "error",
+    Edited: "edit",
+    Printed: "output",
+    Streamed: "token",
+    RunEnded: "run_end",
+    Exited: "exit",
+}
+
+
+class Moment(NamedTuple):
+    """An event and its place in the history."""
+
+    id: int
+    branch: int
+    run: int
+    frame: int
+    round: int
+    """For a subgraph's `RunStarted`, the parent's round. 0 for output and tokens."""
+    checkpoint: int | None
+    """The number of the frame's latest checkpoint, one that this event makes included."""
+    step: int
+    graph: int
+    """Names the run's topology as it was known then."""
+    phase: Phase | None
+    """Set where the cursor can stop."""
+    time: float
+    path: NodePath
+    event: Event

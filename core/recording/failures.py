@@ -1,0 +1,85 @@
+"""Describe an exception as inert data, with the program's own frames only."""
+
+from __future__ import annotations
+
+import linecache
+import traceback
+from types import FrameType
+
+from graphdbg.core.events import Failure, Line
+
+MAX_MESSAGE = 4000
+MAX_LINES = 40
+_MACHINERY = (
+    "graphdbg.core.",
+    "graphdbg.cli.",
+    "langgraph.",
+    "langchain_core.runnables.",
+    "asyncio.",
+    "concurrent.",
+    "contextlib.",
+    "importlib.",
+    "runpy.",
+    "pkgutil.",
+    "threading.",
+)
+
+
+def own_frames(error: BaseException) -> list[tuple[FrameType, int]]:
+    """The innermost frames of the traceback that belong to neither debugger nor engine."""
+    frames = [
+        (frame, number)
+        for frame, number in traceback.walk_tb(error.__traceback__)
+        if not f"{frame.f_globals.get('__name__')}.".startswith(_MACHINERY)
+    ]
+    return frames[-MAX_LINES:]
+
+
+def describe_failure(error: BaseException) -> Failure:
+    lines = [
+        _line(frame.f_code.co_filename, number or 0, frame.f_code.co_name)
+        for frame, number in own_frames(error)
+    ]
+    message = _message(error)
+    if isinstance(error, SyntaxError) and error.filename:
+        lines.append(_line(error.filename, error.lineno or 0, "<module>"))
+        message = error.msg
+    cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return Failure(
+        type(error).__name__,
+        message,
+        tuple(lines),
+        _names(error),
+        f"{type(cause).__name__}: {_message(cause)}" if cause else None,
+    )
+
+
+def format_failure(failure: Failure) -> str:
+    """As Python prints a traceback."""
+    rows = [
+        f'  File "{line.file}", line {line.number}, in {line.function}\n    {line.text}'.rstrip()
+        for line in failure.lines
+    ]
+    rows.append(str(failure))
+    return "\n".join([*rows, f"Caused by {failure.cause}"] if failure.cause else rows)
+
+
+def _line(file: str, number: int, function: str) -> Line:
+    return Line(file, number, function, linecache.getline(file, number).strip()[:300])
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)[:MAX_MESSAGE]
+    except Exception:
+        return "<its __str__ raised>"
+
+
+def _names(error: BaseException) -> tuple[str, ...]:
+    if isinstance(error, KeyError) and error.args and type(error.args[0]) is str:
+        return (error.args[0],)
+    if isinstance(error, AttributeError) and error.name:
+        return (error.name,)
+    if type(error).__module__.startswith("pydantic_core") and hasattr(error, "errors"):
+        return tuple(dict.fromkeys(str(e["loc"][0]) for e in error.errors() if e["loc"]))
+    return ()

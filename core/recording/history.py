@@ -1,0 +1,331 @@
+"""Read a recording: a tree of moments, in which a branch continues its parent from a fork.
+
+Nothing is loaded ahead. Every question is an indexed query near a cursor, so a long history
+opens and answers as fast as a short one.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from graphdbg.core.events import (
+    NAMES,
+    Checkpoint,
+    Committed,
+    Edited,
+    Finding,
+    Moment,
+    Phase,
+    RunStarted,
+)
+from graphdbg.core.recording import files
+from graphdbg.core.recording.blobs import Blobs, DamagedError
+from graphdbg.core.recording.progress import Progress
+from graphdbg.core.topology import NodePath, Topology
+
+LATEST = 2**62
+"""A moment after all others."""
+
+_COLUMNS = "id, branch, run, frame, round, checkpoint, step, graph, phase, time, kind, data"
+_Row = tuple[int, int, int, int, int, int | None, int, int, Phase | None, float, str, bytes]
+_EVENTS = {name: cls for cls, name in NAMES.items()}
+_RARE = "kind IN ('run_start', 'run_end', 'exit', 'edit', 'output', 'token')"
+_CACHED_MOMENTS = 60_000
+_T = TypeVar("_T")
+
+
+class Cursor(NamedTuple):
+    """A moment, and the branch along which to go on from it."""
+
+    moment: int
+    branch: int
+
+
+class Branch(NamedTuple):
+    id: int
+    parent: int | None
+    fork: int
+    """The last moment that it shares with its parent."""
+    label: str
+    graph: int | None
+    """Set if it began with reloaded code."""
+
+
+class Noted(NamedTuple):
+    """A finding, where it first arose and how often."""
+
+    finding: Finding
+    moment: int
+    step: int
+    times: int
+
+
+class History:
+    """Safe to share between threads. Raises `DamagedError` where the file makes no sense."""
+
+    def __init__(self, path: Path, *, live: bool = False) -> None:
+        self.path = path
+        self.live = live
+        self.connection = files.connect(path, live=live)
+        self.blobs = Blobs(self.connection)
+        self._decoder = json.JSONDecoder(object_hook=lambda boxed: self.blobs.unpack(boxed["v"]))
+        self._moments: dict[int, Moment] = {}
+        self._frames: dict[int, RunStarted] = {}
+        self._graphs: dict[int, Topology] = {}
+        self._lineages: dict[int, list[tuple[int, int]]] = {}
+        self._rounds: dict[tuple[int, int], tuple[int, list[Moment]]] = {}
+        self._lock = threading.Lock()
+
+    def close(self) -> None:
+        if self.live:
+            files.seal(self.connection)
+        self.connection.close()
+
+    def rows(self, shape: Any, sql: str, *parameters: object) -> list[Any]:
+        """Run a query, and check that each row has the type `shape`."""
+        try:
+            found = self.connection.execute(sql, parameters).fetchall()
+            return _validator(list[shape])(found)  # type: ignore[no-any-return]
+        except (sqlite3.DatabaseError, ValueError, OverflowError) as error:
+            raise DamagedError(str(error).partition("\n")[0]) from error
+
+    def decode(self, shape: type[_T], data: bytes) -> _T:
+        try:
+            parsed = self._decoder.decode(data.decode("utf-8", "surrogatepass"))
+            return _validator(shape)(parsed)  # type: ignore[no-any-return]
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise DamagedError("an entry is malformed") from error
+
+    def about(self) -> dict[str, str]:
+        return dict(self.rows(tuple[str, str], "SELECT key, value FROM about"))
+
+    def branches(self) -> list[Branch]:
+        return self.rows(Branch, "SELECT * FROM branches ORDER BY id")
+
+    def branch(self, id: int) -> Branch:
+        return self._one(Branch, "SELECT * FROM branches WHERE id = ?", id)  # type: ignore[no-any-return]
+
+    def lineage(self, branch: int) -> list[tuple[int, int]]:
+        """Each branch that leads to this one, oldest first, with its last moment on the way."""
+        if branch not in self._lineages:
+            line, step = [(branch, LATEST)], self.branch(branch)
+            while step.parent is not None:
+                if step.parent >= step.id:
+                    raise DamagedError("its branches form a circle")
+                line.append((step.parent, min(step.fork, line[-1][1])))
+                step = self.branch(step.parent)
+            self._lineages[branch] = line[::-1]
+        return self._lineages[branch]
+
+    def leads_to(self, branch: int, moment: int, on: int) -> bool:
+        """Whether a moment that was recorded `on` some branch is part of `branch`."""
+        return any(id == on and moment <= last for id, last in self.lineage(branch))
+
+    def graph(self, id: int) -> Topology:
+        if id not in self._graphs:
+            (data,) = self._one(tuple[bytes], "SELECT data FROM graphs WHERE id = ?", id)
+            self._graphs[id] = self.decode(Topology, data)
+        return self._graphs[id]
+
+    def topology(self, moment: Moment) -> Topology:
+        """The graph that the moment's own frame runs."""
+        return descend(self.graph(moment.graph), moment.path)
+
+    def moment(self, id: int) -> Moment:
+        return self._moments.get(id) or self._moment(
+            self._one(_Row, f"SELECT {_COLUMNS} FROM moments WHERE id = ?", id)
+        )
+
+    def frame(self, id: int) -> RunStarted:
+        """How a frame first began."""
+        if id not in self._frames:
+            (data,) = self._one(tuple[bytes], "SELECT data FROM moments WHERE id = ?", id)
+            start = self.decode(RunStarted, data)
+            if start.parent is not None and start.parent >= id:
+                raise DamagedError("a subgraph call holds itself")
+            self._frames[id] = start
+        return self._frames[id]
+
+    def ancestry(self, frame: int) -> list[int]:
+        """A frame and those that enclose it, innermost first."""
+        frames = [frame]
+        while (parent := self.frame(frames[-1]).parent) is not None:
+            frames.append(parent)
+        return frames
+
+    def checkpoint_count(self) -> int:
+        sql = "SELECT coalesce(max(number) + 1, 0) FROM checkpoints"
+        return int(self._one(tuple[int], sql)[0])
+
+    def checkpoint_moment(self, number: int) -> Moment:
+        (id,) = self._one(tuple[int], "SELECT moment FROM checkpoints WHERE number = ?", number)
+        return self.moment(id)
+
+    def checkpoint(self, number: int) -> Checkpoint:
+        event = self.checkpoint_moment(number).event
+        checkpoint = event.checkpoint if isinstance(event, Committed | Edited) else None
+        if checkpoint is None or getattr(checkpoint.values, "kind", None) != "dict":
+            raise DamagedError(f"checkpoint {number} is malformed")
+        if checkpoint.parent is not None and checkpoint.parent >= number:
+            raise DamagedError(f"checkpoint {number} precedes its parent")
+        return checkpoint
+
+    def walk(
+        self,
+        branch: int,
+        where: str = "1",
+        *parameters: object,
+        after: int = 0,
+        until: int = LATEST,
+        backwards: bool = False,
+    ) -> Iterator[Moment]:
+        """The moments of a branch with `after < id <= until` that meet an SQL condition."""
+        rows = self.scan(_Row, _COLUMNS, branch, where, parameters, after, until, backwards)
+        return (self._moments.get(row[0]) or self._moment(row) for row in rows)
+
+    def scan(
+        self,
+        shape: Any,
+        columns: str,
+        branch: int,
+        where: str,
+        parameters: Sequence[object],
+        after: int,
+        until: int,
+        backwards: bool,
+    ) -> Iterator[Any]:
+        """As `walk`, for some columns only. The first must be the id."""
+        sql = (
+            f"SELECT {columns} FROM moments WHERE branch = ? AND id > ? AND id <= ? AND ({where})"
+            f" ORDER BY id {'DESC' if backwards else 'ASC'} LIMIT ?"
+        )
+        for id, last in self.lineage(branch)[:: -1 if backwards else 1]:
+            low, high, page = after, min(until, last), 1
+            while low < high and (rows := self.rows(shape, sql, id, low, high, *parameters, page)):
+                yield from rows
+                if len(rows) < page or not low < rows[-1][0] <= high:
+                    break
+                low, high = (low, rows[-1][0] - 1) if backwards else (rows[-1][0], high)
+                page = min(page * 8, 4096)
+
+    def first(self, branch: int, where: str, *parameters: object, after: int = 0) -> Moment | None:
+        return next(self.walk(branch, where, *parameters, after=after), None)
+
+    def last(
+        self, branch: int, where: str = "1", *parameters: object, until: int = LATEST
+    ) -> Moment | None:
+        return next(self.walk(branch, where, *parameters, until=until, backwards=True), None)
+
+    def tip(self, branch: int) -> Moment | None:
+        """The branch's latest moment, output aside."""
+        return self.last(branch, "round != 0")
+
+    def latest_in(self, frame: int, cursor: Cursor) -> Moment:
+        """The moment that made the frame's latest checkpoint, or else began the frame."""
+        for branch, last in reversed(self.lineage(cursor.branch)):
+            sql = (
+                "SELECT moment FROM checkpoints INDEXED BY checkpoints_by_frame"
+                " WHERE frame = ? AND branch = ? AND number <= ? AND moment <= ?"
+                " ORDER BY number DESC LIMIT 1"
+            )
+            until = min(last, cursor.moment)
+            for (id,) in self.rows(tuple[int], sql, frame, branch, self._bound(until), until):
+                return self.moment(id)
+        return self.moment(frame)
+
+    def _bound(self, moment: int) -> int:
+        """The last checkpoint made by `moment`. Numbers and moments rise together."""
+        low, high = -1, self.checkpoint_count() - 1
+        while low < high:
+            middle = (low + high + 1) // 2
+            sql = "SELECT moment FROM checkpoints WHERE number = ?"
+            low, high = (
+                (middle, high)
+                if self._one(tuple[int], sql, middle)[0] <= moment
+                else (low, middle - 1)
+            )
+        return low
+
+    def round(self, id: int, cursor: Cursor) -> list[Moment]:
+        """A round's moments up to the cursor."""
+        with self._lock:
+            seen, moments = self._rounds.pop((id, cursor.branch), (0, []))
+            if seen < cursor.moment:
+                sql = f"SELECT {_COLUMNS} FROM moments WHERE round = ? AND id > ? AND id <= ? ORDER BY id"
+                rows = self.rows(_Row, sql, id, seen, cursor.moment)
+                reach = dict(self.lineage(cursor.branch))
+                moments += [self._moment(row) for row in rows if row[0] <= reach.get(row[1], 0)]
+                seen = rows[-1][0] if rows else seen
+            self._rounds[id, cursor.branch] = seen, moments
+            if len(self._rounds) > 32:
+                del self._rounds[next(iter(self._rounds))]
+            return [moment for moment in moments if moment.id <= cursor.moment]
+
+    def progress(self, round: int, cursor: Cursor) -> Progress:
+        return Progress(self.round(round, cursor))
+
+    def findings(self, branch: int) -> list[Noted]:
+        """Those on a branch, oldest first."""
+        sql = (
+            "SELECT findings.branch, moment, step, count, findings.data FROM findings"
+            " JOIN moments ON moments.id = moment ORDER BY findings.id"
+        )
+        noted: dict[tuple[str, str], Noted] = {}
+        for on, moment, step, times, data in self.rows(tuple[int, int, int, int, bytes], sql):
+            if self.leads_to(branch, moment, on):
+                finding = self.decode(Finding, data)
+                first = noted.get((finding.rule, finding.key), Noted(finding, moment, step, 0))
+                noted[finding.rule, finding.key] = first._replace(times=first.times + times)
+        return list(noted.values())
+
+    def _one(self, shape: Any, sql: str, *parameters: object) -> Any:
+        for row in self.rows(shape, sql, *parameters):
+            return row
+        raise DamagedError("it refers to an entry that it does not hold")
+
+    def _moment(self, row: _Row) -> Moment:
+        if row[10] not in _EVENTS:
+            raise DamagedError(f"moment {row[0]} is of no known kind")
+        event = self.decode(_EVENTS[row[10]], row[11])
+        moment = Moment(*row[:10], self.frame(row[3]).path, event)
+        if len(self._moments) > _CACHED_MOMENTS:
+            self._moments.clear()
+        self._moments[moment.id] = moment
+        return moment
+
+
+def kinds(*names: str) -> str:
+    """An SQL condition on a moment's kind, put so that it can use the index of rare ones."""
+    condition = f"kind IN ({', '.join(map(repr, names))})"
+    return f"{_RARE} AND {condition}" if all(repr(name) in _RARE for name in names) else condition
+
+
+def tag(mark: str, name: str) -> str:
+    """An entry of a moment's `tags`, by which searches skip moments without decoding them.
+
+    `@node`: the node is planned, or ran. `=field`: the field changed. `+field`: it only grew.
+    """
+    return f"|{mark}{name.encode('utf-8', 'replace').decode().replace(chr(0), '')}|"
+
+
+def descend(topology: Topology, path: NodePath) -> Topology:
+    for name in path:
+        node = topology.node(name)
+        topology = node.subgraph if node and node.subgraph else Topology(name)
+    return topology
+
+
+@functools.cache
+def _validator(shape: Any) -> Any:
+    # Imported late: a run that only writes never needs it.
+    from pydantic import ConfigDict, TypeAdapter
+
+    return TypeAdapter(
+        shape, config=ConfigDict(arbitrary_types_allowed=True)
+    ).validator.validate_python

@@ -1,0 +1,349 @@
+"""Turn an engine's reports on one graph call into events with inert values.
+
+Values are captured before the program goes on, so nothing that it does later can rewrite them.
+A `Narrator` only watches; the debugger's subclass adds the recording, the stops and the seeds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from graphdbg.core.events import (
+    Checkpoint,
+    Choice,
+    Committed,
+    Ending,
+    Event,
+    Failed,
+    Interrupted,
+    Merged,
+    Moment,
+    Pairs,
+    Planned,
+    Routed,
+    RunEnded,
+    RunStarted,
+    Streamed,
+    Task,
+    TaskFinished,
+    TaskStarted,
+)
+from graphdbg.core.recording.anatomy import record_kind
+from graphdbg.core.recording.capture import Shot, capture
+from graphdbg.core.recording.causes import Reasons, Wiring
+from graphdbg.core.recording.failures import describe_failure
+from graphdbg.core.recording.progress import Progress
+from graphdbg.core.recording.restore import restore
+from graphdbg.core.recording.values import Box, same
+from graphdbg.core.tap import CLOCK, UNSET, Outcome, Result, Seed, Snapshot, Tap, Target, Writes
+from graphdbg.core.topology import START, Topology
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+_CHECKED_MERGES = 64
+"""In a wider step, only the commit looks for changes deep inside a reducer's argument."""
+
+
+class _Copy:
+    """The state object that a node or router was handed, and what it held then."""
+
+    __slots__ = ("held", "state")
+
+    def __init__(self, state: Any) -> None:
+        self.state = state
+        self.held = dict(self._members())
+
+    def _members(self) -> dict[Any, Any]:
+        if isinstance(self.state, dict):
+            return self.state
+        return getattr(self.state, "__dict__", {}) if record_kind(type(self.state)) else {}
+
+    def assigned(self) -> Pairs:
+        held = self.held
+        return tuple(
+            (name, capture(value).value)
+            for name, value in list(self._members().items())
+            if held.get(name, UNSET) is not value and type(name) is str
+        )
+
+
+class Narrator:
+    """A `Tap`. Subclasses say where events go, in `tell`."""
+
+    isolated = False
+
+    def __init__(self, wiring: Wiring) -> None:
+        self.wiring = wiring
+        self.checkpoint: Checkpoint | None = None
+        self.progress = Progress()
+        self.tasks: list[Task] = []
+        """The plan, then the tasks that were spawned outside it."""
+        self._state: Shot | None = None
+        self._fields: dict[str, Shot] = {}
+        self._written: dict[str, Shot] = {}
+        self._args: dict[int, Shot] = {}
+        self._inputs: dict[int, tuple[_Copy, float]] = {}
+        self._views: dict[int | None, _Copy] = {}
+        self._raised: list[BaseException] = []
+
+    def tell(self, event: Event) -> None:
+        """Deliver an event, and add its moment to `progress`."""
+        raise NotImplementedError
+
+    def seed(self) -> Seed | None:
+        return None
+
+    def recall(self, task: int) -> Outcome | None:
+        return None
+
+    def answers(self, task: int) -> Sequence[Any] | None:
+        return None
+
+    def turn(self, task: int) -> Future[None] | None:
+        return None
+
+    def began(self, snapshot: Snapshot, resumed: bool) -> None:
+        reasons = Reasons()
+        if not resumed:
+            reasons.add_task(self.wiring, START, (), self.progress.routes.get(None, ()))
+        checkpoint = self._checkpoint(snapshot, reasons, ())
+        self.commit(Committed(checkpoint._replace(source="resume" if resumed else "input")))
+
+    def planned(self) -> None:
+        self.tell(Planned(tuple({task.node: None for task in self.tasks})))
+
+    def spawned(self, key: str, node: str) -> int:
+        self.tasks.append(Task(key, node))
+        return len(self.tasks) - 1
+
+    def task_started(self, task: int, input: Any) -> None:
+        key, node = self.tasks[task][:2]
+        spawned = self._is_spawned(task)
+        self.tell(TaskStarted(key, node, spawned, capture(input).value if spawned else None))
+        self._inputs[task] = _Copy(input), CLOCK.now()
+
+    def routing(self, task: int | None, state: Any) -> None:
+        self._views[task] = _Copy(state)
+
+    def routed(
+        self, task: int | None, router: str, result: Any, targets: Sequence[Target] | None
+    ) -> None:
+        key, node = (None, START) if task is None else self.tasks[task][:2]
+        view = self._views.pop(task, None)
+        route = describe_route(key, node, router, result, targets, self._state)
+        self.tell(route._replace(assigned=view.assigned()) if view else route)
+
+    def task_finished(self, task: int, result: Result) -> Writes | None:
+        key, node = self.tasks[task][:2]
+        given, started = self._inputs.pop(task, (None, None))
+        seconds = None if started is None or result.reused else CLOCK.now() - started
+        mutated = self._mutations(task) if given else ()
+        beside = [self.tasks[other].node for other in self._inputs] if mutated else []
+        self.tell(
+            TaskFinished(
+                key,
+                node,
+                tuple([(field, self._write(field, value)) for field, value in result.writes]),
+                _choices(result.goto, self._state),
+                seconds,
+                self._is_spawned(task),
+                tuple(map(str, result.dropped)),
+                given.assigned() if given else (),
+                mutated,
+                tuple(dict.fromkeys(beside)),
+                given is not None and result.returned is given.state,
+                tuple([capture(value).value for value in result.swallowed]),
+                tuple(result.unsaveable),
+            )
+        )
+        return None
+
+    def task_interrupted(
+        self, task: int, questions: Sequence[tuple[str, Any]], answers: Sequence[Any]
+    ) -> None:
+        self._inputs.pop(task, None)
+        asked = tuple((id, capture(value).value) for id, value in questions)
+        given = tuple(capture(answer).value for answer in answers)
+        self.tell(Interrupted(*self.tasks[task][:2], asked, given))
+
+    def task_failed(self, task: int, error: BaseException, result: Result | None = None) -> None:
+        self._inputs.pop(task, None)
+        self._raised.append(error)
+        returned = capture(result.returned).value if result else None
+        self.tell(Failed(*self.tasks[task][:2], describe_failure(error), bool(result), returned))
+
+    def token(self, text: str, message: str) -> None:
+        self.tell(Streamed(None, None, message, text))
+
+    def merged(self, tasks: Sequence[int], field: str, old: Any, update: Any, new: Any) -> None:
+        before = self._fields.get(field) or capture(None if old is UNSET else old)
+        declared = self.wiring.fields.get(field)
+        reducer = declared.reducer if declared else None
+        mutated = False
+        if declared and reducer and before.live is old:
+            suspect = reducer.file and not declared.messages
+            if new is old or (suspect and len(self.progress.merges) < _CHECKED_MERGES):
+                mutated = not before.unchanged()
+        written = self._written.get(field)
+        if written is None or written.live is not update:
+            written = capture(update, written)
+        after = written if new is update else capture(new, before, recheck=mutated)
+        self._fields[field] = after
+        key, node = self.tasks[tasks[0]][:2]
+        batch = tuple([self.tasks[task].key for task in tasks]) if len(tasks) > 1 else ()
+        values = before.value, written.value, after.value
+        self.tell(Merged(key, node, field, *values, old is not UNSET, mutated, batch))
+
+    def committed(self, snapshot: Snapshot, holds: bool) -> None:
+        assert self.checkpoint
+        previous, reasons = self.checkpoint, Reasons()
+        ran = tuple({task.node: None for task in previous.tasks})
+        reasons.add_round(self.wiring, self.tasks, self.progress)
+        reasons.add_waiting(previous.deferred)
+        checkpoint = self._checkpoint(snapshot, reasons, ran, holds)
+        changed = changed_fields(previous.values, checkpoint.values)
+        self.commit(Committed(checkpoint, ran, changed, len(previous.tasks)))
+
+    def ended(self, status: Ending, error: BaseException | None = None) -> None:
+        self.tell(RunEnded(status, self.failure_of(error) if status == "failed" else None))
+
+    def failure_of(self, error: BaseException | None) -> Any:
+        """Describe what ended the call, telling of it first if no task has."""
+        if error is None:
+            return None
+        failure = describe_failure(error)
+        if not any(error is raised for raised in self._raised):
+            self.tell(Failed(None, None, failure))
+        return failure
+
+    def commit(self, event: Committed) -> None:
+        self.tell(event)
+        self.enter(event.checkpoint, Progress())
+
+    def enter(self, checkpoint: Checkpoint, progress: Progress) -> None:
+        """Start on a checkpoint's plan."""
+        self.checkpoint, self.progress, self.tasks = checkpoint, progress, list(checkpoint.tasks)
+        self._inputs.clear()
+        self._raised.clear()
+
+    def take_state(self, snapshot: Snapshot) -> Shot:
+        """Capture the live values, to compare with what the tasks leave of them."""
+        values = dict(snapshot.values)
+        # Field by field first: the merges have left each a closer likeness than the state has.
+        fields = self._fields
+        self._fields = {name: capture(value, fields.get(name)) for name, value in values.items()}
+        self._state = capture(values, self._state, known=self._fields)
+        self._args.clear()
+        previous = self._state
+        for index, target in enumerate(snapshot.tasks):
+            if target.sent:
+                previous = self._args[index] = capture(target.arg, previous)
+        return self._state
+
+    def _checkpoint(
+        self, snapshot: Snapshot, reasons: Reasons, ran: Sequence[str], holds: bool = False
+    ) -> Checkpoint:
+        values = self.take_state(snapshot).value
+        plan = [
+            Choice(node, sent, self._args[index].value if sent else None)
+            for index, (node, sent, _) in enumerate(snapshot.tasks)
+        ]
+        if self.wiring.joins and self.checkpoint:
+            for node in {choice.node for choice in plan if not choice.sent}:
+                reasons.add_joins(self.wiring, node, dict(self.checkpoint.joins), ran)
+        return Checkpoint(
+            "step",
+            snapshot.step,
+            values,
+            reasons.tasks(plan),
+            tuple([Task(node, node, reasons.of(node)) for node in sorted(snapshot.deferred)]),
+            tuple(
+                sorted([(key, tuple(sorted(came))) for key, came in snapshot.joins.items() if came])
+            ),
+            reasons.exits,
+            snapshot.last_step,
+            holds,
+        )
+
+    def _is_spawned(self, task: int) -> bool:
+        return self.checkpoint is None or task >= len(self.checkpoint.tasks)
+
+    def _write(self, field: str, value: Any) -> Any:
+        # A write is like the field itself, unless a reducer makes it a mere increment.
+        shot = self._written[field] = capture(value, self._fields.get(field), hint_only=True)
+        return shot.value
+
+    def _mutations(self, task: int) -> tuple[tuple[str, Any, Any], ...]:
+        if self._is_spawned(task) or (task in self._args and self._args[task].unchanged()):
+            return ()
+        found = []
+        for field, before in self._fields.items():
+            if not before.unchanged():
+                after = self._fields[field] = capture(before.live, before)
+                if not same(before.value, after.value):
+                    found.append((field, before.value, after.value))
+        return tuple(found)
+
+
+def changed_fields(before: Box, after: Box) -> tuple[str, ...]:
+    if before is after:
+        return ()
+    old, new = dict(before.members()), dict(after.members())
+    names = [name for name in new if name not in old or not same(old[name], new[name])]
+    return tuple(map(_name, [*names, *(name for name in old if name not in new)]))
+
+
+def _name(key: Any) -> str:
+    return key if type(key) is str else str(restore(key))
+
+
+def describe_route(
+    task: str | None,
+    node: str,
+    router: str,
+    result: Any,
+    targets: Sequence[Target] | None,
+    state: Shot | None = None,
+) -> Routed:
+    def named(item: Any) -> Any:
+        return item.node if type(item).__name__ == "Send" else item
+
+    shown = list(map(named, result)) if isinstance(result, list | tuple) else named(result)
+    choices = None if targets is None else _choices(targets, state)
+    return Routed(task, node, router, capture(shown).value, choices)
+
+
+def _choices(targets: Sequence[Target], state: Shot | None) -> tuple[Choice, ...]:
+    choices = []
+    for node, sent, arg in targets:
+        if sent:
+            # Arguments often carry parts of the state, and resemble each other.
+            state = capture(arg, state)
+        choices.append(Choice(str(node), sent, state.value if sent and state else None))
+    return tuple(choices)
+
+
+class _Stream(Narrator):
+    def __init__(self, topology: Topology, emit: Callable[[Event], None]) -> None:
+        super().__init__(Wiring(topology))
+        self._emit = emit
+
+    def tell(self, event: Event) -> None:
+        self.progress.add(Moment(0, 0, 0, 0, -1, None, 0, 0, None, 0, (), event))
+        self._emit(_revive(event))
+
+
+def narrate(topology: Topology, emit: Callable[[Event], None], input: Any = None) -> Tap:
+    """Return a tap that emits one call's events, holding copies of the values as they were."""
+    stream = _Stream(topology, emit)
+    stream.tell(RunStarted(capture(input).value))
+    return stream
+
+
+def _revive(part: Any) -> Any:
+    if not isinstance(part, tuple):
+        return restore(part)
+    members = map(_revive, part)
+    return type(part)(*members) if hasattr(part, "_fields") else tuple(members)

@@ -1,0 +1,121 @@
+"""How far a round has come: its events so far, folded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from graphdbg.core.events import (
+    Answered,
+    Committed,
+    Edited,
+    Event,
+    Failed,
+    Interrupted,
+    Merged,
+    Moment,
+    Planned,
+    Question,
+    Routed,
+    RunEnded,
+    RunStarted,
+    TaskFinished,
+    TaskStarted,
+    Value,
+)
+
+
+class Progress:
+    """Serves the live run, the seed of a fork and the step pane alike. Tasks go by key."""
+
+    def __init__(self, moments: Iterable[Moment] = ()) -> None:
+        self.planned = False
+        self.started: dict[str, Moment] = {}
+        self.running: dict[str, Moment] = {}
+        self.routes: dict[str | None, list[Routed]] = {}
+        self.finished: dict[str, TaskFinished] = {}
+        self.failed: dict[str | None, Failed] = {}
+        self.interrupted: dict[str, tuple[int, Interrupted]] = {}
+        """Each task's latest interruption, with its moment. It stays after it is answered."""
+        self.answers: dict[int, Value] = {}
+        """By `Question.moment`. Only a root frame's round has them, for its whole run."""
+        self.calls: dict[tuple[str, int], int] = {}
+        """The frame of each subgraph call, by task and ordinal."""
+        self.mutated: dict[str, Value] = {}
+        """Fields that finished tasks changed in place since the checkpoint."""
+        self.merges: list[Merged] = []
+        self.waiting_edits: list[Edited] = []
+        self.committed: Committed | None = None
+        self.ended: RunEnded | None = None
+        for moment in moments:
+            self.add(moment)
+
+    def add(self, moment: Moment) -> None:
+        event: Event = moment.event
+        match event:
+            case Planned():
+                self.planned, self.ended = True, None
+            case TaskStarted():
+                self.started[event.task] = self.running[event.task] = moment
+                self.ended = None
+                if self.failed or self.routes:
+                    self._forget_attempt(event.task)
+            case TaskFinished():
+                self.finished[event.task] = event
+                self.running.pop(event.task, None)
+                for field, _, after in event.mutated:
+                    self.mutated[field] = after
+            case Merged():
+                self.merges.append(event)
+            case Routed():
+                # A retry asks the routers again.
+                others = [r for r in self.routes.get(event.task, ()) if r.router != event.router]
+                self.routes[event.task] = [*others, event]
+            case Committed() if event.checkpoint.round == moment.round:
+                self.planned, self.ended = False, None
+                self.mutated.clear()
+            case Committed():
+                self.committed, self.ended = event, None
+            case RunStarted() if event.task is not None and moment.round != moment.id:
+                self.calls[event.task, event.ordinal] = moment.frame
+            case Failed():
+                self.failed[event.task] = event
+                self.running.pop(event.task or "", None)
+            case Interrupted():
+                self.interrupted[event.task] = moment.id, event
+                self.running.pop(event.task, None)
+            case Answered():
+                self.answers[event.question] = event.value
+            case Edited():
+                self._edit(event)
+            case RunEnded():
+                self.ended = event
+                self.running.clear()
+                self.merges.clear()
+
+    def _forget_attempt(self, task: str) -> None:
+        self.routes.pop(task, None)
+        self.failed.pop(task, None)
+        self.failed.pop(None, None)
+
+    def _edit(self, edit: Edited) -> None:
+        if edit.task is not None:
+            done = self.finished[edit.task]
+            writes = {**dict(done.writes), edit.target: edit.value}
+            others = [write for write in done.writes if write[0] != edit.target]
+            if len(writes) != len(others) + 1:
+                # Several writes to one field, from a list of Commands, all stay.
+                self.finished[edit.task] = done._replace(
+                    writes=(*others, (edit.target, edit.value))
+                )
+            else:
+                self.finished[edit.task] = done._replace(writes=tuple(writes.items()))
+        elif edit.checkpoint is None:
+            self.waiting_edits.append(edit)
+        else:
+            self.mutated.clear()
+
+    @property
+    def questions(self) -> list[Question]:
+        """Those that the run ended on and that have no answer yet."""
+        asked = self.ended.questions if self.ended else ()
+        return [question for question in asked if question.moment not in self.answers]
