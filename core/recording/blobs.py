@@ -63,7 +63,7 @@ class Blobs:
             kind = value.shape.kind
             if kind == "opaque":
                 return [self._write_opaque(value)]
-            if kind != "chunk" and getattr(value, "weight", inline + 1) <= inline:
+            if kind != "chunk" and value.weight <= inline:
                 return self._spell(value)
             value.ref, value.home = self._write(self._spell(value)), self
         return [value.ref, value.size] if value.shape.kind == "chunk" else [value.ref]
@@ -85,6 +85,7 @@ class Blobs:
                 _remember(self._read, row, box)
             case _:
                 self._parse(box, packed, before)
+                box.weight = _INLINE_WEIGHT
         return box
 
     def fill(self, box: Box) -> None:

@@ -148,6 +148,7 @@ def _same_objects(a: Sequence[Any], b: Sequence[Any]) -> bool:
 def capture(live: Any, previous: Shot | None = None, *, recheck: bool = True) -> Shot:
     """Take a shot of any value. What cannot be rebuilt exactly becomes display-only.
 
+    Parts that are inert already stay as they are.
     `previous` may be a shot of anything; the more alike the two are, the less this costs.
     Without `recheck`, members that are still the same objects are trusted not to have changed.
     """
@@ -171,6 +172,8 @@ class _Camera:
             return Shot(live, Box(PLAIN["str"], len(live), (live,), len(live)))
         if cls in _SCALARS or (cls is int and -_SHORT_INT <= live < _SHORT_INT):
             return Shot(live, live)
+        if cls is Box:
+            return Shot(live, live)
         trusted = depth > 0 and not self.recheck
         if previous and previous.live is live and (trusted or previous.unchanged()):
             return previous
@@ -191,7 +194,7 @@ class _Camera:
                 shot = self._large(shape, held, previous, depth + 1)
             else:
                 hints = (
-                    _hints(previous.levels[0] if previous.levels else [previous])
+                    _hints(previous.inner[-1:] if previous.levels else [previous])
                     if previous
                     else {}
                 )

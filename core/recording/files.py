@@ -33,7 +33,7 @@ SCHEMA = (
     " branch INTEGER NOT NULL, frame INTEGER NOT NULL, depth INTEGER NOT NULL,"
     " source TEXT NOT NULL, label BLOB NOT NULL, lap INTEGER NOT NULL)",
     "CREATE INDEX checkpoints_by_branch ON checkpoints (branch, lap)",
-    "CREATE INDEX checkpoints_by_frame ON checkpoints (frame)",
+    "CREATE INDEX checkpoints_by_frame ON checkpoints (frame, branch, moment)",
     "CREATE TABLE trails (run INTEGER NOT NULL, moment INTEGER NOT NULL, branch INTEGER NOT NULL,"
     " data BLOB NOT NULL, PRIMARY KEY (run, branch, moment))",
     "CREATE TABLE findings (id INTEGER PRIMARY KEY, moment INTEGER NOT NULL,"

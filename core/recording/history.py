@@ -12,7 +12,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from graphdbg.core.events import (
     NAMES,
@@ -37,7 +37,6 @@ _Row = tuple[int, int, int, int, int, int | None, int, int, Phase | None, float,
 _EVENTS = {name: cls for cls, name in NAMES.items()}
 _RARE = "kind IN ('run_start', 'run_end', 'exit', 'edit', 'output', 'token')"
 _CACHED_MOMENTS = 60_000
-_T = TypeVar("_T")
 
 
 class Cursor(NamedTuple):
@@ -95,10 +94,10 @@ class History:
         except (sqlite3.DatabaseError, ValueError, OverflowError) as error:
             raise DamagedError(str(error).partition("\n")[0]) from error
 
-    def decode(self, shape: type[_T], data: bytes) -> _T:
+    def decode(self, shape: Any, data: bytes) -> Any:
         try:
             parsed = self._decoder.decode(data.decode("utf-8", "surrogatepass"))
-            return _validator(shape)(parsed)  # type: ignore[no-any-return]
+            return _validator(shape)(parsed)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise DamagedError("an entry is malformed") from error
 
@@ -230,34 +229,20 @@ class History:
         """The moment that made the frame's latest checkpoint, or else began the frame."""
         for branch, last in reversed(self.lineage(cursor.branch)):
             sql = (
-                "SELECT moment FROM checkpoints INDEXED BY checkpoints_by_frame"
-                " WHERE frame = ? AND branch = ? AND number <= ? AND moment <= ?"
-                " ORDER BY number DESC LIMIT 1"
+                "SELECT moment FROM checkpoints WHERE frame = ? AND branch = ? AND moment <= ?"
+                " ORDER BY moment DESC LIMIT 1"
             )
-            until = min(last, cursor.moment)
-            for (id,) in self.rows(tuple[int], sql, frame, branch, self._bound(until), until):
+            for (id,) in self.rows(tuple[int], sql, frame, branch, min(last, cursor.moment)):
                 return self.moment(id)
         return self.moment(frame)
-
-    def _bound(self, moment: int) -> int:
-        """The last checkpoint made by `moment`. Numbers and moments rise together."""
-        low, high = -1, self.checkpoint_count() - 1
-        while low < high:
-            middle = (low + high + 1) // 2
-            sql = "SELECT moment FROM checkpoints WHERE number = ?"
-            low, high = (
-                (middle, high)
-                if self._one(tuple[int], sql, middle)[0] <= moment
-                else (low, middle - 1)
-            )
-        return low
 
     def round(self, id: int, cursor: Cursor) -> list[Moment]:
         """A round's moments up to the cursor."""
         with self._lock:
             seen, moments = self._rounds.pop((id, cursor.branch), (0, []))
             if seen < cursor.moment:
-                sql = f"SELECT {_COLUMNS} FROM moments WHERE round = ? AND id > ? AND id <= ? ORDER BY id"
+                span = "round = ? AND id > ? AND id <= ?"
+                sql = f"SELECT {_COLUMNS} FROM moments WHERE {span} ORDER BY id"
                 rows = self.rows(_Row, sql, id, seen, cursor.moment)
                 reach = dict(self.lineage(cursor.branch))
                 moments += [self._moment(row) for row in rows if row[0] <= reach.get(row[1], 0)]

@@ -6,7 +6,7 @@ A `Narrator` only watches; the debugger's subclass adds the recording, the stops
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.events import (
@@ -132,7 +132,7 @@ class Narrator:
     ) -> None:
         key, node = (None, START) if task is None else self.tasks[task][:2]
         view = self._views.pop(task, None)
-        route = describe_route(key, node, router, result, targets, self._state)
+        route = describe_route(key, node, router, result, targets, self._fields)
         self.tell(route._replace(assigned=view.assigned()) if view else route)
 
     def task_finished(self, task: int, result: Result) -> Writes | None:
@@ -146,7 +146,7 @@ class Narrator:
                 key,
                 node,
                 tuple([(field, self._write(field, value)) for field, value in result.writes]),
-                _choices(result.goto, self._state),
+                _choices(result.goto, self._fields),
                 seconds,
                 self._is_spawned(task),
                 tuple(map(str, result.dropped)),
@@ -228,24 +228,22 @@ class Narrator:
         self._inputs.clear()
         self._raised.clear()
 
-    def take_state(self, snapshot: Snapshot) -> Shot:
-        """Capture the live values, to compare with what the tasks leave of them."""
-        values = dict(snapshot.values)
-        # Field by field first: the merges have left each a closer likeness than the state has.
-        fields = self._fields
-        self._fields = {name: capture(value, fields.get(name)) for name, value in values.items()}
-        self._state = capture(values, self._state, known=self._fields)
-        self._args.clear()
-        previous = self._state
-        for index, target in enumerate(snapshot.tasks):
-            if target.sent:
-                previous = self._args[index] = capture(target.arg, previous)
-        return self._state
+    def take_state(self, snapshot: Snapshot) -> Any:
+        """Capture the live values, and keep the shots to tell what the tasks change in place."""
+        old = self._fields
+        self._fields = {
+            name: capture(value, old.get(name)) for name, value in snapshot.values.items()
+        }
+        self._args = _arguments(snapshot.tasks, self._fields)
+        self._state = capture(
+            {name: shot.value for name, shot in self._fields.items()}, self._state
+        )
+        return self._state.value
 
     def _checkpoint(
         self, snapshot: Snapshot, reasons: Reasons, ran: Sequence[str], holds: bool = False
     ) -> Checkpoint:
-        values = self.take_state(snapshot).value
+        values = self.take_state(snapshot)
         plan = [
             Choice(node, sent, self._args[index].value if sent else None)
             for index, (node, sent, _) in enumerate(snapshot.tasks)
@@ -271,8 +269,7 @@ class Narrator:
         return self.checkpoint is None or task >= len(self.checkpoint.tasks)
 
     def _write(self, field: str, value: Any) -> Any:
-        # A write is like the field itself, unless a reducer makes it a mere increment.
-        shot = self._written[field] = capture(value, self._fields.get(field), hint_only=True)
+        shot = self._written[field] = capture(value, self._fields.get(field))
         return shot.value
 
     def _mutations(self, task: int) -> tuple[tuple[str, Any, Any], ...]:
@@ -305,24 +302,35 @@ def describe_route(
     router: str,
     result: Any,
     targets: Sequence[Target] | None,
-    state: Shot | None = None,
+    fields: Mapping[str, Shot],
 ) -> Routed:
     def named(item: Any) -> Any:
         return item.node if type(item).__name__ == "Send" else item
 
     shown = list(map(named, result)) if isinstance(result, list | tuple) else named(result)
-    choices = None if targets is None else _choices(targets, state)
+    choices = None if targets is None else _choices(targets, fields)
     return Routed(task, node, router, capture(shown).value, choices)
 
 
-def _choices(targets: Sequence[Target], state: Shot | None) -> tuple[Choice, ...]:
-    choices = []
-    for node, sent, arg in targets:
-        if sent:
-            # Arguments often carry parts of the state, and resemble each other.
-            state = capture(arg, state)
-        choices.append(Choice(str(node), sent, state.value if sent and state else None))
-    return tuple(choices)
+def _choices(targets: Sequence[Target], fields: Mapping[str, Shot]) -> tuple[Choice, ...]:
+    args = _arguments(targets, fields)
+    return tuple(
+        [
+            Choice(str(node), sent, args[index].value if sent else None)
+            for index, (node, sent, _) in enumerate(targets)
+        ]
+    )
+
+
+def _arguments(targets: Sequence[Target], fields: Mapping[str, Shot]) -> dict[int, Shot]:
+    """Capture each Send's argument. They often hold parts of the state, and resemble each other."""
+    shots: dict[int, Shot] = {}
+    previous = None
+    for index, target in enumerate(targets):
+        if target.sent:
+            hint = previous or Shot(None, None, inner=list(fields.values()))
+            previous = shots[index] = capture(target.arg, hint, recheck=previous is None)
+    return shots
 
 
 class _Stream(Narrator):

@@ -100,15 +100,8 @@ class Progress:
     def _edit(self, edit: Edited) -> None:
         if edit.task is not None:
             done = self.finished[edit.task]
-            writes = {**dict(done.writes), edit.target: edit.value}
             others = [write for write in done.writes if write[0] != edit.target]
-            if len(writes) != len(others) + 1:
-                # Several writes to one field, from a list of Commands, all stay.
-                self.finished[edit.task] = done._replace(
-                    writes=(*others, (edit.target, edit.value))
-                )
-            else:
-                self.finished[edit.task] = done._replace(writes=tuple(writes.items()))
+            self.finished[edit.task] = done._replace(writes=(*others, (edit.target, edit.value)))
         elif edit.checkpoint is None:
             self.waiting_edits.append(edit)
         else:

@@ -29,7 +29,7 @@ from graphdbg.core.events import (
 from graphdbg.core.recording.blobs import to_bytes
 from graphdbg.core.recording.history import Cursor, History, tag
 from graphdbg.core.recording.trails import Tally, extend, trail_at
-from graphdbg.core.recording.values import Box, shared_run
+from graphdbg.core.recording.values import Box, only_grew
 from graphdbg.core.topology import NodePath, Topology
 from graphdbg.core.trail import Trail
 
@@ -217,8 +217,6 @@ def _change_tags(event: Committed | Edited, before: Box | None, after: Box) -> s
         dict(values.members()) if values and event.changed else {} for values in (before, after)
     )
     for name in event.changed:
-        old, new = olds.get(name), news.get(name)
-        lists = type(old) is Box and type(new) is Box and old.kind == new.kind == "list"
-        grew = lists and old.size < new.size and shared_run(old, new) == old.size
+        grew = only_grew(olds.get(name), news.get(name))
         tags.append(tag("=", name) + (tag("+", name) if grew else ""))
     return "".join(tags)

@@ -74,6 +74,8 @@ class Shape:
 
 
 PLAIN = {kind: Shape(kind) for kind in KINDS}
+_UNMEASURED = {"weight": 10_000, "exact": True}
+"""What a box from storage answers."""
 
 
 class Box(Inert):
@@ -109,6 +111,8 @@ class Box(Inert):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
+            if name in _UNMEASURED:
+                return _UNMEASURED[name]
             if name not in ("shape", "size", "parts"):
                 raise AttributeError(name)
             self.home.fill(self)
@@ -233,6 +237,13 @@ def shared_run(a: Box, b: Box, *, backwards: bool = False) -> int:
         else:
             break
     return count
+
+
+def only_grew(old: Value, new: Value) -> bool:
+    """Whether `new` is the list `old` with more items at its end."""
+    if type(old) is not Box or type(new) is not Box or not old.kind == new.kind == "list":
+        return False
+    return old.size < new.size and shared_run(old, new) == old.size
 
 
 def _chunk_size(value: Value) -> int:
