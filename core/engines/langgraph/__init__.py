@@ -1,0 +1,5 @@
+"""Debug programs on real LangGraph, unmodified."""
+
+from graphdbg.core.engines.langgraph.engine import LangGraphEngine
+
+__all__ = ["LangGraphEngine"]

@@ -1,0 +1,59 @@
+"""The engine's entry points.
+
+The other modules are imported on first use, so that a LangGraph without the seams gives an
+`EngineError` from the call that needs them.
+"""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any, Literal
+
+from graphdbg.core.tap import Watcher
+
+if TYPE_CHECKING:
+    from graphdbg.core.engines.langgraph.graph import CompiledGraph
+
+# LangGraph is patched for the whole process, whichever engine object asked.
+_attachment = ExitStack()
+
+
+class LangGraphEngine:
+    name: Literal["langgraph"] = "langgraph"
+
+    def __init__(self) -> None:
+        # By id, each with the object itself so that the id stays its own.
+        self._adopted: dict[int, tuple[object, CompiledGraph]] = {}
+
+    @property
+    def title(self) -> str:
+        return f"LangGraph {version('langgraph')}"
+
+    def attach(self, watcher: Watcher) -> None:
+        from graphdbg.core.engines.langgraph import hooks, seams
+
+        seams.check()
+        self.detach()
+        hooks.install(self, watcher, _attachment)
+
+    def detach(self) -> None:
+        """Put LangGraph back as it was, and forget what the shadows and overlays hold."""
+        _attachment.close()
+
+    def is_builder(self, candidate: object) -> bool:
+        from langgraph.graph import StateGraph
+
+        return isinstance(candidate, StateGraph)
+
+    def adopt(self, candidate: Any) -> CompiledGraph | None:
+        if known := self._adopted.get(id(candidate)):
+            return known[1]
+        from graphdbg.core.engines.langgraph.graph import CompiledGraph
+        from graphdbg.core.engines.langgraph.layout import is_supported
+
+        if self.is_builder(candidate):
+            graph = self.adopt(candidate.compile())
+        else:
+            graph = CompiledGraph(self, candidate) if is_supported(candidate) else None
+        return graph and self._adopted.setdefault(id(candidate), (candidate, graph))[1]

@@ -1,0 +1,70 @@
+"""Values as the shadow keeps them: safe from changes in place, and sharing what did not change."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from graphdbg.core.recording.capture import Shot, capture
+from graphdbg.core.recording.restore import restore
+from graphdbg.core.recording.values import PLAIN, Box, Value
+
+
+def thaw(value: Value, serde: Any) -> Any:
+    """A new live value, as the program's serializer would have given it back."""
+    live = restore(_with_copies(value))
+    try:
+        return serde.loads_typed(serde.dumps_typed(live))
+    except Exception:
+        return live
+
+
+class Column:
+    """The successive values of one channel."""
+
+    __slots__ = ("_settled", "_shot", "_value")
+
+    def __init__(self) -> None:
+        self._shot: Shot | None = None
+        self._value: Value = None
+        self._settled: set[Shot] = set()
+        """The chunks whose items have been through the serializer."""
+
+    def freeze(self, live: Any) -> Value:
+        self._shot = capture(live, self._shot)
+        self._value = _with_copies(self._shot.value)
+        return self._value
+
+    def lend(self, value: Value, serde: Any) -> Any:
+        """Like `thaw`, but a long list's old items are the objects that the last turn had.
+
+        Rebuilding a whole chat for each turn would take quadratic time, and quadratic space too,
+        since sharing goes by identity. Items that were changed in place are rebuilt.
+        """
+        shot = self._shot
+        is_latest = value is self._value and type(value) is Box and value.exact
+        if not (is_latest and shot and shot.levels and type(shot.live) is list):
+            return thaw(value, serde)
+        items: list[Any] = []
+        for chunk in shot.inner:
+            if chunk in self._settled and chunk.unchanged():
+                items += chunk.held
+            else:
+                assert type(chunk.value) is Box
+                items += thaw(Box(PLAIN["list"], chunk.value.size, chunk.value.parts), serde)
+        self._shot = capture(items, shot)
+        self._settled = set(self._shot.inner)
+        return items
+
+
+def _with_copies(value: Value) -> Value:
+    """The codec holds an object that it cannot take apart by reference; copy those that allow it."""
+    if type(value) is not Box or value.exact:
+        return value
+    box = Box(value.shape, value.size, tuple(map(_with_copies, value.parts)), value.weight, False)
+    if value.kind == "opaque":
+        try:
+            box.live = copy.deepcopy(value.live)
+        except Exception:
+            box.live = value.live
+    return box

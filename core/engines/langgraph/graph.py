@@ -1,0 +1,179 @@
+"""A compiled LangGraph graph behind the engine interface."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.runtime import Runtime
+from langgraph.store.memory import InMemoryStore
+
+from graphdbg.core.engines.interface import EngineError, StoredCheckpoint
+from graphdbg.core.engines.langgraph import history, probes, seams, shape, sources
+from graphdbg.core.engines.langgraph.layout import Layout, holding, value_of
+from graphdbg.core.engines.timers import run_in_real_time
+from graphdbg.core.tap import Call, Target
+from graphdbg.core.topology import START, Topology
+
+if TYPE_CHECKING:
+    from graphdbg.core.engines.langgraph.engine import LangGraphEngine
+
+
+class CompiledGraph:
+    def __init__(self, engine: LangGraphEngine, compiled: Any) -> None:
+        self.engine = engine
+        self.compiled = compiled
+        self.layout = Layout(compiled)
+
+    @cached_property
+    def probed_nodes(self) -> dict[str, Any]:
+        return probes.probed_nodes(self.compiled)
+
+    @cached_property
+    def topology(self) -> Topology:
+        return self._topology(())
+
+    def _topology(self, enclosing: tuple[CompiledGraph, ...]) -> Topology:
+        def inside(node: str) -> Topology | None:
+            graph = self.subgraph(node)
+            path = (*enclosing, self)
+            return graph._topology(path) if graph and graph not in path else None
+
+        return shape.topology_of(self.compiled, self.layout, inside)
+
+    @property
+    def state_schema(self) -> Any:
+        return None if self.layout.functional else self.compiled.builder.state_schema
+
+    @property
+    def input_schema(self) -> Any:
+        if self.layout.functional:
+            return self.layout.specs[START].ValueType
+        return self.compiled.builder.input_schema
+
+    @cached_property
+    def field_types(self) -> Mapping[str, Any]:
+        layout = self.layout
+        if layout.functional:
+            return {field: layout.specs[name].ValueType for name, field in layout.fields.items()}
+        types = shape.field_types(self.compiled.builder)
+        return {name: types[name] for name in layout.fields}
+
+    @cached_property
+    def is_async(self) -> bool:
+        graphs = [self]
+        for graph in graphs:
+            for name, node in graph.compiled.nodes.items():
+                routers = [b.path for b in map(seams.branch_of, node.writers) if b is not None]
+                if getattr(node, "timeout", None) or any(map(_awaits, [node.bound, *routers])):
+                    return True
+                if (inner := graph.subgraph(name)) and inner not in graphs:
+                    graphs.append(inner)
+        return False
+
+    def subgraph(self, node: str) -> CompiledGraph | None:
+        found = self.compiled.nodes.get(node)
+        # LangGraph's own list leaves out a subgraph compiled with checkpointer=False.
+        candidates = [found.bound, *found.subgraphs] if found else []
+        return next(filter(None, map(self.engine.adopt, candidates)), None)
+
+    def reduce(self, field: str, old: Any, update: Any) -> Any:
+        if field not in self.layout.specs:
+            return update
+        channel = holding(self.layout.specs[field], old)
+        channel.update([update])
+        return value_of(channel)
+
+    def route(
+        self, source: str, router: str, values: Mapping[str, Any], step: int, call: Call
+    ) -> tuple[Any, Sequence[Target]]:
+        builder = self.compiled.builder
+        branch = builder.branches[source][router]
+        config = seams.ensure_config(self.compiled.config, call.config)
+        config["metadata"].update(langgraph_step=step, langgraph_node=source)
+        config[seams.CONF][seams.RUNTIME] = Runtime(
+            context=seams.coerce_context(self.compiled.context_schema, call.context),
+            store=self._store,
+        )
+        schema = shape.router_schema(builder, source, branch)
+        state = self._read(schema, values, step, config["recursion_limit"])
+        if _awaits(branch.path):
+            result = run_in_real_time(branch.path.ainvoke(state, config))
+        else:
+            result = branch.path.invoke(state, config)
+        return result, probes.resolve(branch, result)
+
+    def _read(self, schema: Any, values: Mapping[str, Any], step: int, stop: int) -> Any:
+        builder = self.compiled.builder
+        names = list(builder.schemas[schema])
+        if names == [seams.ROOT]:
+            return values.get(seams.ROOT)
+        state = {name: values[name] for name in names if name in values}
+        progress = SimpleNamespace(step=step, stop=stop)
+        state |= {
+            name: builder.managed[name].get(progress) for name in names if name in builder.managed
+        }
+        mapper = seams.pick_mapper(names, schema)
+        return mapper(state) if mapper else state
+
+    def invoke(self, call: Call) -> Any:
+        return self.compiled.invoke(call.input, **self._arguments(call))
+
+    async def ainvoke(self, call: Call) -> Any:
+        return await self.compiled.ainvoke(call.input, **self._arguments(call))
+
+    def _arguments(self, call: Call) -> dict[str, Any]:
+        config = dict(call.config or {})
+        given = seams.ensure_config(self.compiled.config, config)[seams.CONF]
+        supplied: dict[str, Any] = {}
+        if "thread_id" not in given:
+            supplied["thread_id"] = call.thread or str(uuid.uuid4())
+        if self.compiled.store is None and seams.RUNTIME not in given:
+            supplied[seams.RUNTIME] = Runtime(store=self._store)
+        if self.compiled.checkpointer is True and seams.CHECKPOINTER not in given:
+            supplied[seams.CHECKPOINTER] = self._supplied_saver
+        config[seams.CONF] = {**config.get(seams.CONF, {}), **supplied}
+        return {"config": config, "context": call.context, **(call.options or {})}
+
+    @cached_property
+    def _store(self) -> Any:
+        return InMemoryStore() if self.compiled.store is None else self.compiled.store
+
+    @cached_property
+    def _supplied_saver(self) -> InMemorySaver:
+        return InMemorySaver()
+
+    def stored_threads(self, location: str | None) -> list[str]:
+        with self._open(location) as reader:
+            return history.threads(reader)
+
+    def stored_history(self, location: str | None, thread: str) -> Iterator[StoredCheckpoint]:
+        with self._open(location) as reader:
+            yield from history.Thread(reader, thread).checkpoints(self, "")
+
+    def _open(self, location: str | None) -> AbstractContextManager[Any]:
+        saver = self.compiled.checkpointer
+        has_saver = isinstance(saver, BaseCheckpointSaver)
+        if location is not None:
+            return sources.open_location(location, saver.serde if has_saver else None)
+        if not has_saver:
+            raise EngineError(
+                "The graph has no checkpointer. Name a SQLite file or a postgres:// URL to read."
+            )
+        return sources.Source(saver).open()
+
+
+def _awaits(runnable: Any) -> bool:
+    """Whether it can only be awaited."""
+    tools = getattr(runnable, "tools_by_name", {}).values()
+    steps = getattr(runnable, "steps", ())
+    has_async = getattr(runnable, "afunc", None) or getattr(runnable, "coroutine", None)
+    if has_async and getattr(runnable, "func", None) is None:
+        return True
+    return any(map(_awaits, [*tools, *(steps if isinstance(steps, list) else ())]))

@@ -1,0 +1,224 @@
+"""Translate between a graph's channels and the engine-neutral snapshot.
+
+LangGraph keeps the plan in channels too: `branch:to:X` names a node, a topic holds the Sends, and
+`join:a+b:X` collects a join's sources. An `@entrypoint` has three channels and no `__start__`
+step, so its steps are reported one higher, as if it had.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, MutableMapping
+from typing import Any, NamedTuple
+
+from langgraph.channels import BaseChannel, Topic, UntrackedValue
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Send
+
+from graphdbg.core.engines.interface import EngineError
+from graphdbg.core.engines.langgraph import seams
+from graphdbg.core.tap import RETURN, UNSET, Outcome, Snapshot, Target, Writes
+from graphdbg.core.topology import END, START
+
+INPUT = "input"
+PREVIOUS = "previous"
+_ENTRYPOINT_FIELDS = {START: INPUT, seams.PREVIOUS: PREVIOUS, END: RETURN}
+
+Slot = tuple[str, str | int]
+"""The start of a planned task's path: PULL and its node, or PUSH and its place among the Sends."""
+
+
+def is_supported(candidate: Any) -> bool:
+    """Whether it is a compiled `StateGraph` or an `@entrypoint`."""
+    return isinstance(candidate, CompiledStateGraph) or (
+        isinstance(candidate, seams.Pregel)
+        and len(candidate.nodes) == 1
+        and _ENTRYPOINT_FIELDS.keys() <= candidate.channels.keys()
+    )
+
+
+def target_of(destination: Any) -> Target:
+    if isinstance(destination, Send):
+        return Target(destination.node, True, destination.arg)
+    return Target(destination if isinstance(destination, str) else str(destination))
+
+
+def holding(spec: Any, value: Any) -> Any:
+    """A new channel that holds `value`, or nothing if that is `UNSET`. No reducer is called."""
+    if value is UNSET:
+        return spec.from_checkpoint(seams.MISSING)
+    if isinstance(spec, UntrackedValue):
+        channel = spec.from_checkpoint(seams.MISSING)
+        channel.update([value])
+        return channel
+    if isinstance(spec, Topic | seams.TranscriptChannel):
+        return spec.from_checkpoint(list(value))
+    return spec.from_checkpoint(value)
+
+
+def value_of(channel: Any) -> Any:
+    return channel.get() if channel.is_available() else UNSET
+
+
+class Position(NamedTuple):
+    snapshot: Snapshot
+    slots: list[Slot]
+    """Where LangGraph has each task of the snapshot."""
+
+    @property
+    def awaits_input(self) -> bool:
+        """The next step is the hidden one that applies the input."""
+        return (seams.PULL, START) in self.slots
+
+
+class Layout:
+    def __init__(self, compiled: Any) -> None:
+        self._compiled = compiled
+        self.functional = not isinstance(compiled, CompiledStateGraph)
+        self.step_offset = int(self.functional)
+        self.specs = {k: v for k, v in compiled.channels.items() if isinstance(v, BaseChannel)}
+        self.fields: dict[str, str] = dict(_ENTRYPOINT_FIELDS)
+        """The field that each channel of the state holds."""
+        self._deferred: list[str] = []
+        self._joins: dict[str, str] = {}
+        self._edges: dict[str, list[tuple[str, Any]]] = defaultdict(list)
+        if not self.functional:
+            self._read_builder(compiled.builder)
+        self._channels = {field: channel for channel, field in self.fields.items()}
+
+    def _read_builder(self, builder: Any) -> None:
+        self.fields = {name: name for name in builder.channels if name in self.specs}
+        self._deferred = [name for name, node in builder.nodes.items() if node.defer]
+        for source, target in builder.edges:
+            if target != END:
+                self._edges[source].append((seams.BRANCH + target, None))
+        for sources, target in builder.waiting_edges:
+            if target != END:
+                key = f"{'+'.join(sources)}:{target}"
+                self._joins[key] = target
+                for source in sources:
+                    self._edges[source].append((seams.JOIN + key, source))
+
+    def read(
+        self,
+        channels: Mapping[str, Any],
+        checkpoint: Any,
+        updated: Iterable[str] | None,
+        step: int,
+        stop: int | None,
+    ) -> Position:
+        """`updated` narrows the search for the plan. `step` and `stop` are LangGraph's numbers."""
+        names = self._named(channels, checkpoint, updated)
+        tasks = [Target(name) for name in names]
+        slots: list[Slot] = [(seams.PULL, name) for name in names]
+        for place, send in enumerate(channels[seams.TASKS].values):
+            if isinstance(send, Send) and send.node in self._compiled.nodes:
+                tasks.append(target_of(send))
+                slots.append((seams.PUSH, place))
+        values = {
+            field: channels[name].get()
+            for name, field in self.fields.items()
+            if channels[name].is_available()
+        }
+        if self.functional and tasks:
+            values.pop(RETURN, None)  # The last turn's.
+        joins = {}
+        for key in self._joins:
+            barrier = channels[seams.JOIN + key]
+            if barrier.seen and not barrier.is_available():
+                joins[key] = sorted(barrier.seen)
+        deferred = [name for name in self._deferred if _waits(channels[seams.BRANCH + name])]
+        last_step = None if stop is None else stop + self.step_offset
+        snapshot = Snapshot(step + self.step_offset, values, tasks, joins, deferred, last_step)
+        return Position(snapshot, slots)
+
+    def _named(
+        self, channels: Mapping[str, Any], checkpoint: Any, updated: Iterable[str] | None
+    ) -> list[str]:
+        nodes, triggered = self._compiled.nodes, self._compiled.trigger_to_nodes
+        versions, seen = checkpoint["channel_versions"], checkpoint["versions_seen"]
+        if not versions:
+            return []
+        null = seams.null_version(checkpoint)
+        candidates = {n for name in updated for n in triggered.get(name, ())} if updated else nodes
+        return sorted(
+            name
+            for name in candidates
+            if seams.is_triggered(channels, versions, seen.get(name), null, nodes[name])
+        )
+
+    def load(
+        self, snapshot: Snapshot, channels: MutableMapping[str, Any]
+    ) -> tuple[Position, set[str]]:
+        """Make `channels` hold the snapshot and nothing else. Also returns those it filled."""
+        contents: dict[str, Any] = {
+            name: snapshot.values[field]
+            for name, field in self.fields.items()
+            if field in snapshot.values
+        }
+        for name in set(snapshot.deferred).intersection(self._deferred):
+            contents[seams.BRANCH + name] = (None, False)
+        for key in snapshot.joins.keys() & self._joins.keys():
+            seen = set(snapshot.joins[key])
+            if self._joins[key] in self._deferred:
+                contents[seams.JOIN + key] = (seen, False)
+            elif seen != self.specs[seams.JOIN + key].names:
+                contents[seams.JOIN + key] = seen
+        slots: list[Slot] = []
+        for node, sent, arg in snapshot.tasks:
+            if node not in self._compiled.nodes:
+                raise EngineError(f"The plan names `{node}`, which is not a node of this graph.")
+            if sent:
+                sends = contents.setdefault(seams.TASKS, [])
+                slots.append((seams.PUSH, len(sends)))
+                sends.append(Send(node, arg))
+                continue
+            slots.append((seams.PULL, node))
+            if self.functional:
+                contents.setdefault(START, None)
+            else:
+                contents[seams.BRANCH + node] = (None, True) if node in self._deferred else None
+        if self.functional and not slots:
+            contents.pop(START, None)
+        for name, spec in self.specs.items():
+            channels[name] = holding(spec, contents.get(name, UNSET))
+        return Position(snapshot, slots), set(contents)
+
+    def field_writes(self, writes: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
+        return [(self.fields.get(name, name), v) for name, v in writes if self.is_result(name)]
+
+    def is_result(self, channel: str) -> bool:
+        return channel in self.fields or channel == RETURN
+
+    def channel_writes(self, writes: Writes, is_call: bool) -> list[tuple[str, Any]]:
+        """`is_call` is for a `@task`, whose result goes to its caller and not to a channel."""
+        if is_call:
+            return list(writes)
+        return [(self._channels[field], v) for field, v in writes if field in self._channels]
+
+    def outcome(self, node: str, writes: Iterable[tuple[str, Any]]) -> Outcome:
+        """What a task's saved writes amount to."""
+        writes = list(writes)
+        fixed = Counter(name for name, _ in self._edges.get(node, ()))
+        targets = []
+        for name, value in writes:
+            if name == seams.TASKS:
+                targets.append(target_of(value))
+            elif fixed[name]:
+                fixed[name] -= 1
+            elif name.startswith(seams.BRANCH):
+                targets.append(Target(name.removeprefix(seams.BRANCH)))
+        return Outcome(self.field_writes(writes), targets)
+
+    def control_writes(self, node: str, targets: Iterable[Target]) -> list[tuple[str, Any]]:
+        """The writes with which a finished task names the next ones."""
+        chosen = [
+            (seams.TASKS, Send(name, arg)) if sent else (seams.BRANCH + name, None)
+            for name, sent, arg in targets
+            if name in self._compiled.nodes and name != START
+        ]
+        return [*self._edges.get(node, ()), *chosen]
+
+
+def _waits(channel: Any) -> bool:
+    return channel.checkpoint() is not seams.MISSING and not channel.is_available()

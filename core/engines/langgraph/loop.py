@@ -1,0 +1,342 @@
+"""LangGraph's super-step loop, reporting to a tap. One loop is one start of one call."""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import dataclasses
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+from langgraph.errors import GraphInterrupt
+
+from graphdbg.core.engines.langgraph import seams, seeding
+from graphdbg.core.engines.langgraph.calls import Passed, TappedCall
+from graphdbg.core.engines.langgraph.layout import INPUT, Position, holding
+from graphdbg.core.engines.langgraph.merges import reporting_merges
+from graphdbg.core.engines.langgraph.overlay import Overlay
+from graphdbg.core.engines.langgraph.tasks import TappedTask, is_call
+from graphdbg.core.tap import Restart
+from graphdbg.core.topology import START
+
+_Loop: Any = seams.SyncPregelLoop.__base__
+_SyncLoop: Any = seams.SyncPregelLoop
+_AsyncLoop: Any = seams.AsyncPregelLoop
+
+
+class _Unwinding:
+    """Surrounds code that calls the tap, so that a restart wins over whatever else is raised."""
+
+    def __init__(self, loop: TappedLoop) -> None:
+        self._loop = loop
+
+    def __enter__(self) -> None:
+        self._loop.check()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Restart):
+            self._loop.abort(error)
+        self._loop.check()
+
+
+class TappedLoop(_Loop):  # type: ignore[misc]
+    def __init__(self, call: TappedCall, input: Any, **settings: Any) -> None:
+        self.call, self.tap, self.layout = call, call.tap, call.graph.layout
+        self.unwinding = _Unwinding(self)
+        self.aborted: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self.runners: set[asyncio.Task[Any]] = set()
+        self.recalled: set[str] = set()
+        self._restart: Restart | None = None
+        self._lock = threading.Lock()
+        self._places: dict[Any, tuple[int, str]] = {}
+        """A task's index and key: by slot for those in the plan, by path for the others."""
+        self._unannounced = True
+        self._resumed = self._holds = False
+
+        settings["nodes"] = call.graph.probed_nodes
+        settings["config"] = self._in_same_namespace(settings["config"])
+        settings["checkpointer"] = call.attachment.shadows.of(settings["checkpointer"], lends=True)
+        if self.tap.isolated:
+            settings["cache"] = None
+            settings["store"] = Overlay.of(settings["store"], call.attachment.overlays)
+        super().__init__(input, **settings)
+        self.stream: Any = call.outlet.connect(settings["stream"], self.stream, self.checkpoint_ns)
+        if self.checkpointer:
+            self._forget_abandoned_steps()
+            self.checkpointer_put_writes = self.checkpointer.put_writes
+            self._checkpointer_put_after_previous = self._put
+
+    def _in_same_namespace(self, config: Any) -> Any:
+        scratchpad = config[seams.CONF].get(seams.SCRATCHPAD)
+        if not isinstance(scratchpad, seams.PregelScratchpad):
+            return config
+        if self.call.position is None:
+            self.call.position = scratchpad.subgraph_counter()
+        position = self.call.position
+        fixed = dataclasses.replace(scratchpad, subgraph_counter=lambda: position)
+        return seams.patch_configurable(config, {seams.SCRATCHPAD: fixed})
+
+    def _forget_abandoned_steps(self) -> None:
+        call, seed = self.call, self.call.seed
+        if not call.first_mark:
+            call.first_mark = self.checkpointer.mark()
+            return
+        passed = call.passed.get(seed.snapshot.step) if seed and seed.resumes else None
+        mark = passed.mark if passed else call.first_mark
+        call.passed = {step: kept for step, kept in call.passed.items() if kept.mark <= mark}
+        self.checkpointer.rewind(self.checkpoint_config, mark)
+
+    # Restarts
+
+    def abort(self, restart: Restart) -> None:
+        """Stop this loop for a restart that one of its tasks met, even if the node catches it."""
+        with self._lock:
+            # One that is meant for an enclosing call outranks one for this call.
+            if self._restart is None or restart.tap is not self.tap:
+                self._restart = restart
+            if self.aborted.done():
+                return
+            self.aborted.set_result(None)
+        for runner in list(self.runners):
+            runner.get_loop().call_soon_threadsafe(runner.cancel)
+
+    def check(self) -> None:
+        if self.call.caller:
+            self.call.caller.loop.check()
+        if self._restart:
+            raise self._restart
+
+    def _close(self, error: BaseException | None) -> None:
+        """No task is running any more, and the last chunks have yet to be yielded."""
+        self.check()
+        if isinstance(error, Restart):
+            return
+        if isinstance(error, GraphInterrupt):
+            if self.is_nested and self.call.caller:
+                self.call.caller.note_interrupts(error.args[0])
+            self.call.end(None, interrupted=True)
+        elif error is not None or self.status == "done":
+            self.call.end(error)
+
+    # Saving
+
+    def _put(self, *arguments: Any) -> None:
+        self.checkpointer.put(*arguments[-4:])
+
+    def _submit(self, action: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if action not in (self._put, self.checkpointer_put_writes):
+            return self._in_background(action, *args, **kwargs)
+        # In the background, a save would race with the next node's changes in place.
+        action(*args)
+        return self._saved
+
+    def put_writes(self, task_id: str, writes: Any, **options: Any) -> None:
+        if not self.aborted.done():
+            super().put_writes(task_id, writes, **options)
+
+    def output_writes(self, task_id: str, writes: Any, **options: Any) -> None:
+        if not (task_id in self.recalled and self.call.starts > 1):
+            super().output_writes(task_id, writes, **options)
+
+    # Steps
+
+    def _first(self, *, input_keys: Any, updated_channels: set[str] | None) -> Any:
+        self._in_background: Callable[..., Any] = self.submit
+        self.submit: Callable[..., Any] = self._submit
+        self._saved = self._make_future()
+        self._saved.set_result(None)
+        if seed := self.call.seed:
+            position = seeding.plant(self, seed)
+            updated_channels = None
+            self._start_subgraphs_afresh()
+            if seed.resumes:
+                self._resume(position, input_keys, seed.approved)
+                self._holds = seed.hold
+                return None
+        elif self.checkpointer:
+            self._keep_transcripts_as_lists()
+        loaded = self.checkpoint["id"]
+        updated = super()._first(input_keys=input_keys, updated_channels=updated_channels)
+        applied = self.checkpoint["id"] != loaded and self.checkpoint_metadata["source"] == "input"
+        self._move_to(self._read(updated))
+        self._resumed = not applied and not self._position.awaits_input
+        return updated
+
+    def _resume(self, position: Position, input_keys: Any, approved: bool) -> None:
+        self.input = None
+        stream = self.stream
+        if self.layout.functional and position.slots:
+            self.stream = None  # It has no value to stream until it returns.
+        super()._first(input_keys=input_keys, updated_channels=None)
+        self.stream = stream
+        self._start_subgraphs_afresh()
+        if not approved:
+            self.checkpoint["versions_seen"].pop(seams.INTERRUPT, None)
+        self._move_to(position)
+        self._unannounced = False
+        self._pass(seeding.last_to_run(self, position.snapshot))
+
+    def _start_subgraphs_afresh(self) -> None:
+        self.config: Any = seams.patch_configurable(self.config, {})
+        self.config[seams.CONF].pop(seams.RESUMING, None)
+
+    def _keep_transcripts_as_lists(self) -> None:
+        # The shadow shares a list's unchanged items anyway.
+        for name in self.layout.fields:
+            channel = self.channels[name]
+            if isinstance(channel, seams.TranscriptChannel):
+                self.channels[name] = holding(channel, channel.get())
+
+    def _read(self, updated: set[str] | None) -> Position:
+        return self.layout.read(self.channels, self.checkpoint, updated, self.step - 1, self.stop)
+
+    def _move_to(self, position: Position) -> None:
+        self._position = position
+        self._hidden = position.awaits_input
+        self._places = {slot: (index, str(index)) for index, slot in enumerate(position.slots)}
+        self._reused: set[str] = set()
+
+    def _pass(self, ran: Iterable[str]) -> None:
+        if self.checkpointer:
+            passed = Passed(self.checkpointer.mark(), tuple(ran))
+            self.call.passed[self._position.snapshot.step] = passed
+
+    def tick(self) -> bool:
+        self.check()
+        if self._holds:
+            self.status = "interrupt_after"
+            raise GraphInterrupt()
+        if self._hidden:
+            return bool(super().tick())
+        snapshot = self._position.snapshot
+        if self._unannounced:
+            self._unannounced = False
+            self._pass(() if self._resumed else [START])
+            self.tap.began(snapshot, self._resumed)
+        if not snapshot.tasks or self.step > self.stop:
+            return bool(super().tick())
+        self.tap.planned()
+        try:
+            proceeds = bool(super().tick())
+        except Exception as error:
+            self._report_unbuilt_input(error)
+            raise
+        if proceeds:
+            self._report_reused([task for task in self.tasks.values() if task.writes])
+        return proceeds
+
+    def _report_unbuilt_input(self, error: Exception) -> None:
+        notes = "\n".join(getattr(error, "__notes__", ()))
+        for index, task in enumerate(self._position.snapshot.tasks):
+            if not task.sent and f"Before task with name '{task.node}'" in notes:
+                self.tap.task_failed(index, error)
+
+    def after_tick(self) -> None:
+        self.check()
+        tasks = [task for task in self.tasks.values() if not is_call(task)]
+        if len(tasks) > 1:
+            tasks.sort(key=lambda task: seams.task_path_str(task.path))
+        writers = [(index, t) for t in tasks if (index := self.index_of(t)) is not None]
+        step = self.step
+        try:
+            with reporting_merges(self.tap, self.channels, self.layout.fields, writers):
+                super().after_tick()
+        finally:
+            # A static interrupt raises after the commit.
+            if self.step > step:
+                self._report_commit([task.name for task in tasks])
+
+    def _report_commit(self, ran: list[str]) -> None:
+        was_hidden, before = self._hidden, self._position.snapshot
+        self._move_to(self._read(self.updated_channels))
+        if was_hidden:
+            return
+        snapshot = self._position.snapshot
+        if self.layout.functional:
+            # LangGraph drops the input with the step, which is no change of the program's.
+            snapshot = snapshot._replace(
+                values={INPUT: before.values.get(INPUT), **snapshot.values}
+            )
+        self._pass(ran)
+        self.tap.committed(snapshot, self.status == "interrupt_after")
+
+    # Tasks
+
+    def index_of(self, task: Any) -> int | None:
+        """How the tap knows a task. None in the hidden step that applies the input."""
+        if self._hidden:
+            return None
+        path = task.path
+        if place := self._place(path):
+            return place[0]
+        if is_call(task):
+            origin, label = self._place(path[1]), f"{path[2]}:{task.name}"
+        else:
+            origin, label = self._place(path[:-2]), task.name  # An error handler.
+        assert origin
+        key = f"{origin[1]}/{label}"
+        index = self.tap.spawned(key, task.name)
+        self._places[path] = (index, key)
+        return index
+
+    def _place(self, path: tuple[Any, ...]) -> tuple[int, str] | None:
+        return self._places.get(path[:2] if len(path) <= 3 else path)
+
+    def _report_reused(self, tasks: Iterable[Any]) -> None:
+        for task in tasks:
+            if task.id not in self._reused:
+                self._reused.add(task.id)
+                TappedTask(self, task).reuse()
+
+    def _report_cached(self, tasks: Any) -> Any:
+        # This may be inside a `@task` call, which must not be left by a restart half made.
+        with suppress(Restart), self.unwinding:
+            self._report_reused(tasks)
+        return tasks
+
+    def _report_spawned(self, task: Any) -> Any:
+        with suppress(Restart), self.unwinding:
+            if task:
+                self.index_of(task)
+                self._report_reused([task] if task.writes else [])
+        return task
+
+
+class TappedSyncLoop(TappedLoop, _SyncLoop):  # type: ignore[misc]
+    _make_future = concurrent.futures.Future
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
+        suppressed = super().__exit__(kind, error, traceback)
+        self._close(error)
+        return suppressed
+
+    def match_cached_writes(self) -> Any:
+        return self._report_cached(super().match_cached_writes())
+
+    def accept_push(self, *arguments: Any) -> Any:
+        return self._report_spawned(super().accept_push(*arguments))
+
+    def schedule_error_handler(self, *arguments: Any) -> Any:
+        self.check()
+        return self._report_spawned(super().schedule_error_handler(*arguments))
+
+
+class TappedAsyncLoop(TappedLoop, _AsyncLoop):  # type: ignore[misc]
+    _make_future = asyncio.Future
+
+    async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
+        suppressed = await super().__aexit__(kind, error, traceback)
+        self._close(error)
+        return suppressed
+
+    async def amatch_cached_writes(self) -> Any:
+        return self._report_cached(await super().amatch_cached_writes())
+
+    async def aaccept_push(self, *arguments: Any) -> Any:
+        return self._report_spawned(await super().aaccept_push(*arguments))
+
+    async def aschedule_error_handler(self, *arguments: Any) -> Any:
+        self.check()
+        return self._report_spawned(await super().aschedule_error_handler(*arguments))

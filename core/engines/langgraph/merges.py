@@ -1,0 +1,71 @@
+"""Report each write as LangGraph applies it, without calling any reducer an extra time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from langgraph.channels import BinaryOperatorAggregate
+
+from graphdbg.core.engines.langgraph import seams
+from graphdbg.core.engines.langgraph.layout import value_of
+from graphdbg.core.tap import UNSET, Tap
+
+
+@contextmanager
+def reporting_merges(
+    tap: Tap, channels: dict[str, Any], fields: dict[str, str], tasks: Sequence[tuple[int, Any]]
+) -> Iterator[None]:
+    """Stand in for the channels that `tasks` write, which are given in the order of reduction."""
+    spies: dict[str, _Spy] = {}
+    for index, task in tasks:
+        for name, _ in task.writes:
+            if name in fields:
+                if name not in spies:
+                    spies[name] = _Spy(tap, channels[name], fields[name])
+                spies[name].writers.append(index)
+    channels.update(spies)
+    try:
+        yield
+    finally:
+        channels.update((name, spy.channel) for name, spy in spies.items())
+
+
+class _Spy:
+    def __init__(self, tap: Tap, channel: Any, field: str) -> None:
+        self.tap, self.channel, self.field = tap, channel, field
+        self.writers: list[int] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.channel, name)
+
+    def update(self, updates: Sequence[Any]) -> bool:
+        if not updates:
+            return bool(self.channel.update(updates))
+        if len(updates) > 1 and _folds(self.channel):
+            return self._fold(updates)
+        old = value_of(self.channel)
+        changed = bool(self.channel.update(updates))
+        update = updates[0] if len(updates) == 1 else list(updates)
+        self.tap.merged(self.writers, self.field, old, update, value_of(self.channel))
+        return changed
+
+    def _fold(self, updates: Sequence[Any]) -> bool:
+        changed = overwritten = False
+        for place, (writer, update) in enumerate(zip(self.writers, updates, strict=True)):
+            old = value_of(self.channel)
+            if not overwritten:
+                # An Overwrite discards the writes after it, and a second one raises, but only
+                # within one batch.
+                overwritten = old is not UNSET and seams.get_overwrite(update)[0]
+                changed |= self.channel.update(updates[place:] if overwritten else [update])
+            self.tap.merged([writer], self.field, old, update, value_of(self.channel))
+        return changed
+
+
+def _folds(channel: Any) -> bool:
+    """Whether giving it a batch one write at a time comes to the same."""
+    return type(channel).update is BinaryOperatorAggregate.update or isinstance(
+        channel, seams.TranscriptChannel
+    )

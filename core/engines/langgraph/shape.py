@@ -1,0 +1,213 @@
+"""A graph's topology, from its builder.
+
+`get_graph()` draws an undeclared route as an edge to END, and a join as ordinary edges.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import re
+import typing
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+from langgraph.graph.message import add_messages
+from pydantic import BaseModel
+from typing_extensions import get_type_hints
+
+from graphdbg.core.engines.langgraph import seams
+from graphdbg.core.engines.langgraph.layout import Layout
+from graphdbg.core.source import locate
+from graphdbg.core.topology import END, START, Code, Edge, Field, Join, Node, Router, Topology, View
+
+Subgraphs = Callable[[str], Topology | None]
+
+
+def topology_of(compiled: Any, layout: Layout, subgraph: Subgraphs) -> Topology:
+    names = [name for name in compiled.nodes if name != START]
+    before, after = (
+        tuple(names if "*" in marked else marked)
+        for marked in (compiled.interrupt_before_nodes, compiled.interrupt_after_nodes)
+    )
+    nodes = tuple(_node(compiled, name, subgraph(name)) for name in names)
+    shape = Topology(compiled.get_name(), nodes, interrupt_before=before, interrupt_after=after)
+    if layout.functional:
+        fields = [Field(f, _type_name(layout.specs[c].ValueType)) for c, f in layout.fields.items()]
+        edges = (Edge(START, names[0]), Edge(names[0], END))
+        return shape._replace(name=names[0], edges=edges, fields=tuple(fields), functional=True)
+    builder = compiled.builder
+    order = {name: place for place, name in enumerate([START, *names, END])}
+    joins = tuple(Join(tuple(sources), target) for sources, target in sorted(builder.waiting_edges))
+    return shape._replace(
+        edges=tuple(sorted(_edges(builder, joins, order), key=lambda edge: order[edge.source])),
+        routers=tuple(_routers(builder)),
+        joins=joins,
+        fields=tuple(_fields(builder)),
+        schema=_type_name(builder.state_schema),
+        schema_kind=_kind(builder.state_schema),
+    )
+
+
+def function_of(runnable: Any) -> Any:
+    return getattr(runnable, "func", None) or getattr(runnable, "afunc", None) or runnable
+
+
+def _code(runnable: Any) -> Code | None:
+    return None if isinstance(runnable, seams.Pregel) else locate(function_of(runnable))
+
+
+def _node(compiled: Any, name: str, subgraph: Topology | None) -> Node:
+    action = compiled.nodes[name].bound
+    node = Node(name, _code(action), None, subgraph, isinstance(action, seams.Pregel))
+    if not hasattr(compiled, "builder"):
+        return node
+    spec = compiled.builder.nodes[name]
+    return node._replace(
+        view=_view(compiled.builder, spec.input_schema),
+        deferred=spec.defer,
+        handles_errors=getattr(spec, "is_error_handler", False),
+    )
+
+
+def _view(builder: Any, schema: Any) -> View:
+    return View(_type_name(schema), tuple(builder.schemas[schema]))
+
+
+def _edges(builder: Any, joins: tuple[Join, ...], order: dict[str, int]) -> Iterator[Edge]:
+    # They are a set, whose order changes from one process to the next.
+    for source, target in sorted(builder.edges, key=lambda edge: order[edge[1]]):
+        yield Edge(source, target)
+    for join in joins:
+        yield from (Edge(source, join.target, "join") for source in join.sources)
+    for source, branches in builder.branches.items():
+        for branch in branches.values():
+            for result, target in (branch.ends or {}).items():
+                yield Edge(source, target, "route", _label(result, target))
+    for source, spec in builder.nodes.items():
+        labels = spec.ends if isinstance(spec.ends, dict) else {}
+        for target in spec.ends or ():
+            yield Edge(source, target, "command", _label(labels.get(target) or target, target))
+
+
+def _label(result: Any, target: str) -> str | None:
+    return None if str(result) == target else str(result)
+
+
+def router_schema(builder: Any, source: str, branch: Any) -> Any:
+    """The schema through which a router reads the state."""
+    node = builder.nodes.get(source)
+    return branch.input_schema or (node.input_schema if node else builder.state_schema)
+
+
+def _routers(builder: Any) -> Iterator[Router]:
+    for source, branches in builder.branches.items():
+        for name, branch in branches.items():
+            labels = tuple(map(str, branch.ends)) if branch.ends else None
+            view = _view(builder, router_schema(builder, source, branch))
+            yield Router(source, name, labels, _code(branch.path), view)
+
+
+def _fields(builder: Any) -> Iterator[Field]:
+    types = field_types(builder)
+    defaults = {
+        name: text for schema in reversed(builder.schemas) for name, text in _defaults(schema)
+    }
+    for name, channel in builder.channels.items():
+        reducer = getattr(channel, "operator", None) or getattr(channel, "reducer", None)
+        if isinstance(channel, seams.TranscriptChannel):
+            reducer = add_messages
+        plain = reducer.func if isinstance(reducer, functools.partial) else reducer
+        code = reducer and locate(reducer)
+        # It is wrapped by a decorator that does not keep its name.
+        is_add_messages = plain is add_messages or _is_inside(plain, add_messages)
+        if is_add_messages:
+            code = locate(_inner_function(add_messages))
+        messages = is_add_messages or plain is seams.messages_delta_reducer
+        yield Field(name, _type_name(types[name]), code, messages, defaults.get(name))
+    for name in builder.managed:
+        yield Field(name, _type_name(types[name]), managed=True)
+
+
+def _inner_function(wrapper: Any) -> Any:
+    cells = [cell.cell_contents for cell in wrapper.__closure__ or ()]
+    return next(filter(callable, cells), wrapper)
+
+
+def _is_inside(function: Any, wrapper: Any) -> bool:
+    """`add_messages(format=...)` gives a partial of the function that it wraps."""
+    return function is _inner_function(wrapper)
+
+
+def field_types(builder: Any) -> dict[str, Any]:
+    """The annotation of every field, managed ones too. The state's own schema has the last word."""
+    types: dict[str, Any] = {}
+    for schema in reversed(builder.schemas):
+        if seams.ROOT in builder.schemas[schema]:
+            types[seams.ROOT] = schema
+        elif _kind(schema) == "pydantic":
+            for name, field in schema.model_fields.items():
+                types[name] = field.rebuild_annotation()
+        else:
+            types.update(get_type_hints(schema, include_extras=True))
+    return {name: _required(types.get(name, Any)) for name in (*builder.channels, *builder.managed)}
+
+
+def _required(annotation: Any) -> Any:
+    """Without `Required` and `NotRequired`, which mean something only in a TypedDict."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (typing.Required, typing.NotRequired):
+        return _required(arguments[0])
+    if origin is typing.Annotated:
+        return typing.Annotated[(_required(arguments[0]), *arguments[1:])]
+    return annotation
+
+
+def _kind(schema: Any) -> Literal["dict", "dataclass", "pydantic"]:
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        return "pydantic"
+    return "dataclass" if dataclasses.is_dataclass(schema) else "dict"
+
+
+def _defaults(schema: Any) -> Iterator[tuple[str, str]]:
+    if _kind(schema) == "pydantic":
+        for name, field in schema.model_fields.items():
+            if not field.is_required():
+                yield name, _default(field.default, field.default_factory)
+    elif _kind(schema) == "dataclass":
+        for field in dataclasses.fields(schema):
+            if field.default_factory is not dataclasses.MISSING:
+                yield field.name, _default(None, field.default_factory)
+            elif field.default is not dataclasses.MISSING:
+                yield field.name, repr(field.default)
+    elif isinstance(schema, type):
+        # LangGraph ignores these, which their author may not know.
+        declared = vars(schema)
+        yield from (
+            (n, repr(declared[n])) for n in declared.get("__annotations__", ()) if n in declared
+        )
+
+
+def _default(value: Any, factory: Any) -> str:
+    if factory is None:
+        return repr(value)
+    # Only a built-in factory is called: the program's own may have effects.
+    if factory in (list, dict, set, tuple, str, int, float):
+        return repr(factory())
+    return f"{getattr(factory, '__name__', 'factory')}()"
+
+
+def _type_name(annotation: Any) -> str:
+    while typing.get_origin(annotation) is typing.Annotated:
+        annotation = typing.get_args(annotation)[0]
+    if isinstance(annotation, type):
+        return annotation.__name__
+    text = str(annotation)
+    if "Annotated[" in text:  # As in AnyMessage, a page of message classes.
+        origin = typing.get_origin(annotation)
+        members = [_type_name(argument) for argument in typing.get_args(annotation)]
+        if origin is typing.Union:
+            return "AnyMessage" if "AIMessageChunk" in members else " | ".join(members)
+        return f"{_type_name(origin)}[{', '.join(members)}]"
+    # Module names go; quoted text, as in a Literal, stays.
+    return re.sub(r"('[^']*')|(?:[A-Za-z_]\w*\.|<locals>\.)+", lambda match: match[1] or "", text)
