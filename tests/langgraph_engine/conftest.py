@@ -28,6 +28,12 @@ def invoke(request):
 
 
 @pytest.fixture
+def agents():
+    # The newest langgraph-prebuilt that LangGraph 1.0 allows does not import on it.
+    return pytest.importorskip("langchain.agents", exc_type=ImportError)
+
+
+@pytest.fixture
 def quiet(capfd, caplog):
     """Fails a test after which anything was logged or written to stderr."""
     yield

@@ -58,7 +58,7 @@ class Column:
 
 
 def _with_copies(value: Value) -> Value:
-    """The codec holds an object that it cannot take apart by reference; copy those that allow it."""
+    """The codec holds by reference what it cannot take apart. Copy that, where it allows."""
     if type(value) is not Box or value.exact:
         return value
     box = Box(value.shape, value.size, tuple(map(_with_copies, value.parts)), value.weight, False)

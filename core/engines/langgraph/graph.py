@@ -16,6 +16,7 @@ from langgraph.store.memory import InMemoryStore
 
 from graphdbg.core.engines.interface import EngineError, StoredCheckpoint
 from graphdbg.core.engines.langgraph import history, probes, seams, shape, sources
+from graphdbg.core.engines.langgraph.awaiting import must_be_awaited
 from graphdbg.core.engines.langgraph.layout import Layout, holding, value_of
 from graphdbg.core.engines.timers import run_in_real_time
 from graphdbg.core.tap import Call, Target
@@ -71,7 +72,9 @@ class CompiledGraph:
         for graph in graphs:
             for name, node in graph.compiled.nodes.items():
                 routers = [b.path for b in map(seams.branch_of, node.writers) if b is not None]
-                if getattr(node, "timeout", None) or any(map(_awaits, [node.bound, *routers])):
+                if getattr(node, "timeout", None) or any(
+                    map(must_be_awaited, [node.bound, *routers])
+                ):
                     return True
                 if (inner := graph.subgraph(name)) and inner not in graphs:
                     graphs.append(inner)
@@ -103,7 +106,7 @@ class CompiledGraph:
         )
         schema = shape.router_schema(builder, source, branch)
         state = self._read(schema, values, step, config["recursion_limit"])
-        if _awaits(branch.path):
+        if must_be_awaited(branch.path):
             result = run_in_real_time(branch.path.ainvoke(state, config))
         else:
             result = branch.path.invoke(state, config)
@@ -137,7 +140,7 @@ class CompiledGraph:
         if self.compiled.store is None and seams.RUNTIME not in given:
             supplied[seams.RUNTIME] = Runtime(store=self._store)
         if self.compiled.checkpointer is True and seams.CHECKPOINTER not in given:
-            supplied[seams.CHECKPOINTER] = self._supplied_saver
+            supplied |= {seams.CHECKPOINTER: self._supplied_saver, "checkpoint_ns": ""}
         config[seams.CONF] = {**config.get(seams.CONF, {}), **supplied}
         return {"config": config, "context": call.context, **(call.options or {})}
 
@@ -167,13 +170,3 @@ class CompiledGraph:
                 "The graph has no checkpointer. Name a SQLite file or a postgres:// URL to read."
             )
         return sources.Source(saver).open()
-
-
-def _awaits(runnable: Any) -> bool:
-    """Whether it can only be awaited."""
-    tools = getattr(runnable, "tools_by_name", {}).values()
-    steps = getattr(runnable, "steps", ())
-    has_async = getattr(runnable, "afunc", None) or getattr(runnable, "coroutine", None)
-    if has_async and getattr(runnable, "func", None) is None:
-        return True
-    return any(map(_awaits, [*tools, *(steps if isinstance(steps, list) else ())]))

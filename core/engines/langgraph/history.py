@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from graphdbg.core.engines.interface import Graph, StoredCheckpoint, StoredTask
@@ -31,6 +31,7 @@ class _Handed(NamedTuple):
     shown: str | None
     """Its own id, or if it is left out, that of its nearest ancestor that is not."""
     awaits_input: bool
+    values: Mapping[str, Any]
     deltas: dict[str, Any]
     writes: list[tuple[str, str, Any]]
 
@@ -78,7 +79,7 @@ class Thread:
         for stored in self._load(namespace):
             checkpoint, metadata = stored.checkpoint, stored.metadata
             parent_id = parents[checkpoint["id"]]
-            parent = handed.get(parent_id, _Handed(None, False, {}, []))
+            parent = handed.get(parent_id, _Handed(None, False, {}, {}, []))
             children[parent_id] -= 1
             if not children[parent_id]:
                 handed.pop(parent_id, None)
@@ -87,16 +88,17 @@ class Thread:
             channels = _channels(layout, checkpoint, parent, transcripts)
             deltas = {n: c.copy() for n, c in channels.items() if isinstance(c, seams.DeltaChannel)}
             writes = list(stored.pending_writes or ())
-            _apply_command(graph, checkpoint, channels, writes)
-            position = layout.read(channels, checkpoint, None, metadata["step"], None)
+            commanded = _apply_command(checkpoint, channels, writes)
+            updated = None if commanded else checkpoint.get("updated_channels")
+            position = layout.read(channels, checkpoint, updated, metadata["step"], None)
+            snapshot = layout.keeping_input(position.snapshot, parent.values)
             # Step -2 is an empty anchor for delta writes.
             is_hidden = position.awaits_input or metadata["step"] < -1
             shown = parent.shown if is_hidden else checkpoint["id"]
-            handed[checkpoint["id"]] = _Handed(shown, is_hidden, deltas, writes)
+            handed[checkpoint["id"]] = _Handed(shown, is_hidden, snapshot.values, deltas, writes)
             if not is_hidden:
                 tasks = self._tasks(graph, namespace, stored, channels, position)
                 source = _source(metadata["source"], parent)
-                snapshot = position.snapshot
                 yield (
                     StoredCheckpoint(checkpoint["id"], parent.shown, source, snapshot, tasks),
                     metadata,
@@ -150,7 +152,9 @@ class Thread:
         calls: list[tuple[Graph, list[StoredCheckpoint]]] = []
         name, count = first, 0
         while self._parents.get(name):
-            if remembers:
+            if not self._is_of(subgraph, name):
+                found = []
+            elif remembers:
                 found = self._by_caller(subgraph, name).get(checkpoint_id, [])
             else:
                 found = list(self.checkpoints(subgraph, name))
@@ -159,6 +163,15 @@ class Thread:
             count += 1
             name = f"{first}|{count}"
         return calls
+
+    def _is_of(self, graph: CompiledGraph, namespace: str) -> bool:
+        """A node may call other graphs than the one that it is known to call."""
+        newest = next(reversed(self._parents[namespace]))
+        stored = self._reader.get_tuple(address(self._thread, namespace, newest))
+        names = stored.checkpoint["channel_versions"] if stored else ()
+        planned = [name for name in names if name.startswith(seams.BRANCH)]
+        # Some nodes may have been renamed since.
+        return not planned or any(name in graph.layout.specs for name in planned)
 
     def _by_caller(self, graph: CompiledGraph, namespace: str) -> dict[Any, list[StoredCheckpoint]]:
         """A subgraph that remembers keeps all its calls in one namespace."""
@@ -186,14 +199,16 @@ def _channels(
     return channels
 
 
-def _apply_command(graph: CompiledGraph, checkpoint: Any, channels: Any, writes: Any) -> None:
-    """A `Command` given as input changes the checkpoint that it resumes."""
+def _apply_command(checkpoint: Any, channels: Any, writes: Any) -> bool:
+    """A `Command` given as input changes the checkpoint that it resumes. Says whether one did."""
     given = [(name, value) for task_id, name, value in writes if task_id == seams.NULL_TASK_ID]
-    if any(name != seams.RESUME for name, _ in given):
-        newest = max(checkpoint["channel_versions"].values(), default=0)
-        command = seams.PregelTaskWrites((), "command", given, [])
-        next_version = newest + ("+" if isinstance(newest, str) else 1)
-        seams.apply_writes(checkpoint, channels, [command], lambda *_: next_version, {})
+    if all(name == seams.RESUME for name, _ in given):
+        return False
+    newest: Any = max(checkpoint["channel_versions"].values(), default=0)
+    later = f"{newest}+" if isinstance(newest, str) else newest + 1
+    command = seams.PregelTaskWrites((), "command", given, [])
+    seams.apply_writes(checkpoint, channels, [command], lambda *_: later, {})
+    return True
 
 
 def _source(stored: str, parent: _Handed) -> _Source:

@@ -76,7 +76,9 @@ class Layout:
         self._compiled = compiled
         self.functional = not isinstance(compiled, CompiledStateGraph)
         self.step_offset = int(self.functional)
-        self.specs = {k: v for k, v in compiled.channels.items() if isinstance(v, BaseChannel)}
+        self.specs: dict[str, Any] = {
+            k: v for k, v in compiled.channels.items() if isinstance(v, BaseChannel)
+        }
         self.fields: dict[str, str] = dict(_ENTRYPOINT_FIELDS)
         """The field that each channel of the state holds."""
         self._deferred: list[str] = []
@@ -131,6 +133,12 @@ class Layout:
         last_step = None if stop is None else stop + self.step_offset
         snapshot = Snapshot(step + self.step_offset, values, tasks, joins, deferred, last_step)
         return Position(snapshot, slots)
+
+    def keeping_input(self, snapshot: Snapshot, before: Mapping[str, Any]) -> Snapshot:
+        """LangGraph drops an `@entrypoint`'s input as it returns, which is no change to show."""
+        if self.functional and INPUT in before:
+            return snapshot._replace(values={INPUT: before[INPUT], **snapshot.values})
+        return snapshot
 
     def _named(
         self, channels: Mapping[str, Any], checkpoint: Any, updated: Iterable[str] | None

@@ -14,7 +14,7 @@ from langgraph.errors import GraphInterrupt
 
 from graphdbg.core.engines.langgraph import seams, seeding
 from graphdbg.core.engines.langgraph.calls import Passed, TappedCall
-from graphdbg.core.engines.langgraph.layout import INPUT, Position, holding
+from graphdbg.core.engines.langgraph.layout import Position, holding
 from graphdbg.core.engines.langgraph.merges import reporting_merges
 from graphdbg.core.engines.langgraph.overlay import Overlay
 from graphdbg.core.engines.langgraph.tasks import TappedTask, is_call
@@ -253,12 +253,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         self._move_to(self._read(self.updated_channels))
         if was_hidden:
             return
-        snapshot = self._position.snapshot
-        if self.layout.functional:
-            # LangGraph drops the input with the step, which is no change of the program's.
-            snapshot = snapshot._replace(
-                values={INPUT: before.values.get(INPUT), **snapshot.values}
-            )
+        snapshot = self.layout.keeping_input(self._position.snapshot, before.values)
         self._pass(ran)
         self.tap.committed(snapshot, self.status == "interrupt_after")
 

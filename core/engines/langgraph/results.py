@@ -12,6 +12,8 @@ from pydantic import BaseModel
 from graphdbg.core.engines.langgraph.layout import target_of
 from graphdbg.core.tap import Target
 
+_DEEPEST_PATH = 20
+
 
 def _parts(returned: Any) -> list[Any]:
     """What is meant for this graph: a list counts as several parts only if it has a Command."""
@@ -50,25 +52,22 @@ def _members(value: Any) -> list[tuple[Any, Any]] | None:
     return None
 
 
-def refused(
-    serde: Any, path: str, value: Any, enclosing: tuple[int, ...] = ()
-) -> list[tuple[str, str]]:
-    """The smallest parts of `value` that a serializer will not take, each with its reason."""
-    try:
-        serde.dumps_typed(value)
-    except Exception as error:
-        # A cycle, or a depth that is itself the fault, has no smallest part.
-        ends = id(value) in enclosing or len(enclosing) >= _DEEPEST_PATH
-        inner = [
-            found
-            for step, member in (() if ends else _steps(value))
-            for found in refused(serde, path + step, member, (*enclosing, id(value)))
-        ]
-        return inner or [(path, str(error))]
-    return []
+def refused(serde: Any, field: str, value: Any) -> list[tuple[str, str]]:
+    """The smallest parts of a value that a serializer will not take, each with its reason."""
+    opened: set[int] = set()
 
+    def search(path: str, part: Any, depth: int) -> list[tuple[str, str]]:
+        try:
+            serde.dumps_typed(part)
+        except Exception as error:
+            # A cycle, or a depth that is itself the fault, has no smallest part.
+            members = () if id(part) in opened or depth == _DEEPEST_PATH else _steps(part)
+            opened.add(id(part))
+            inner = [found for step, m in members for found in search(path + step, m, depth + 1)]
+            return inner or [(path, str(error))]
+        return []
 
-_DEEPEST_PATH = 20
+    return search(field, value, 0)
 
 
 def _steps(value: Any) -> Iterator[tuple[str, Any]]:

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphdbg.core.engines.langgraph import seams
-from graphdbg.core.engines.langgraph.layout import Position
+from graphdbg.core.engines.langgraph.layout import Layout, Position
 from graphdbg.core.tap import Seed, Snapshot
 from graphdbg.core.topology import START
 
 
 def plant(loop: Any, seed: Seed) -> Position:
     """Leave the loop as if its checkpointer had held the snapshot, and save that as its latest."""
-    layout, snapshot = loop.layout, seed.snapshot
+    layout: Layout = loop.layout
+    snapshot = seed.snapshot
     position, filled = layout.load(snapshot, loop.channels)
     earlier = loop.checkpointer_get_next_version(
         max(loop.checkpoint["channel_versions"].values(), default=None), None

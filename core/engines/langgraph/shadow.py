@@ -243,7 +243,8 @@ class Shadow(BaseCheckpointSaver[Any]):
             elif stored := self.get_tuple(address(thread, namespace, checkpoint_id)):
                 if is_ancestor:
                     yield stored.checkpoint["channel_values"], stored.pending_writes or ()
-                checkpoint_id = stored.parent_config and _coordinates(stored.parent_config)[2]
+                parent = stored.parent_config
+                checkpoint_id = _coordinates(parent)[2] if parent else None
             else:
                 return
             is_ancestor = True

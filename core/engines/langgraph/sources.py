@@ -176,7 +176,7 @@ def open_location(location: str, serde: Any) -> AbstractContextManager[Any]:
         scheme = location.partition("://")[0]
         raise EngineError(f"Cannot read {scheme}:// URLs. Name a SQLite file or a postgres:// URL.")
     if not Path(location).is_file():
-        shown = "that name" if "password" in location else location
+        shown = "that name" if "password" in location or "@" in location else location
         raise EngineError(f"There is no file at {shown}. Name a SQLite file or a postgres:// URL.")
     return _reading_sqlite(_connect_read_only(Path(location)), serde, None, location)
 
