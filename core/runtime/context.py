@@ -1,0 +1,80 @@
+"""What code can ask of the runtime while it runs inside a node or a router."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, NoReturn, TypeVar
+
+from graphdbg.core.runtime.errors import lacks, refuse
+from graphdbg.core.runtime.types import Config, StreamWriter
+
+if TYPE_CHECKING:
+    from graphdbg.core.runtime.store import BaseStore
+    from graphdbg.core.runtime.task import Task
+
+_Context = TypeVar("_Context")
+
+CURRENT: ContextVar[Task | None] = ContextVar("graphdbg_task", default=None)
+
+
+class ExecutionInfo(NamedTuple):
+    checkpoint_id: str
+    checkpoint_ns: str
+    task_id: str
+    thread_id: str | None
+    node_attempt: int
+
+
+def _discard(chunk: Any) -> None:
+    """The writer of a `Runtime` that was made by hand, as in a node's unit test."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime(Generic[_Context]):
+    """Given to a node or router that has a parameter named `runtime`."""
+
+    context: _Context = None  # type: ignore[assignment]
+    store: BaseStore | None = None
+    stream_writer: StreamWriter = _discard
+    execution_info: ExecutionInfo | None = None
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise AttributeError(lacks(f"`Runtime.{name}`"))
+
+
+def interrupt(value: Any, **unsupported: Any) -> Any:
+    """Pause the graph with a question, and return the answer once it is resumed.
+
+    On resuming, the node runs again from its first line, and answers are matched to its calls by
+    position.
+    """
+    refuse(unsupported, "interrupt")
+    return _current("interrupt").ask(value)
+
+
+def get_config() -> Config:
+    return _current("get_config").config
+
+
+def get_store() -> BaseStore | None:
+    return _current("get_store").store
+
+
+def get_stream_writer() -> StreamWriter:
+    """The function that sends a chunk to those who stream in `custom` mode."""
+    return _current("get_stream_writer").writer
+
+
+def get_runtime(context_schema: type[_Context] | None = None) -> Runtime[_Context]:
+    """`context_schema` serves only to type the result."""
+    return _current("get_runtime").runtime
+
+
+def _current(caller: str) -> Task:
+    task = CURRENT.get()
+    if task is None:
+        raise RuntimeError(f"`{caller}()` works only inside a node or router of a running graph.")
+    return task

@@ -1,0 +1,243 @@
+"""Decide where a run starts: at its input, at a checkpoint, or at a debugger's seed."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from graphdbg.core import wording
+from graphdbg.core.runtime import watch
+from graphdbg.core.runtime.agenda import Agenda
+from graphdbg.core.runtime.errors import (
+    CheckpointError,
+    EmptyInputError,
+    GraphInterrupt,
+    InvalidUpdateError,
+)
+from graphdbg.core.runtime.ledger import Ledger, commands_of, thaw, thaw_task
+from graphdbg.core.runtime.savers import Checkpoint, id_number
+from graphdbg.core.runtime.task import Task
+from graphdbg.core.runtime.types import Command
+from graphdbg.core.runtime.updates import check_result, read_result
+from graphdbg.core.tap import Seed, Tap, Target, Writes
+from graphdbg.core.topology import END, START
+
+if TYPE_CHECKING:
+    from graphdbg.core.runtime.loop import Run
+
+_EDITS = ("update", "fork")
+_WAY_OUT = "Restore the name, use a new thread, or move this one on with `update_state`."
+
+
+class Replay(NamedTuple):
+    """The root graph went back in time, so a subgraph that remembers must go back with it."""
+
+    before: int
+    visited: set[str]
+
+
+class _Past(NamedTuple):
+    """How a run relates to the checkpoint that it loaded."""
+
+    exists: bool = False
+    travels: bool = False
+    """It was asked for by id, to run again from there."""
+    superseded: bool = False
+    resumed_above: bool = False
+    """The parent task ran before, so this is the call that it made then."""
+
+
+_NO_PAST = _Past()
+
+
+def enter(run: Run) -> None:
+    run.values, run.agenda, run.step = run.program.state.initial(), Agenda(), -2
+    past = _NO_PAST
+    if run.tap and (seed := _ask_for_seed(run, run.tap)):
+        _plant(run, seed)
+        if seed.resumes:
+            return
+        past = _Past(exists=True)
+    elif run.ledger:
+        past = _load(run, run.ledger)
+    run.last_step = _allowance(run)
+
+    given = run.input
+    is_command = isinstance(given, Command)
+    resumes = past.exists and (past.resumed_above or given is None or is_command)
+    saved = run.ledger.current if run.ledger and resumes else None
+    forks = bool(saved and past.travels and (past.superseded or saved.source not in _EDITS))
+    if is_command or past.exists:
+        _apply_commands(run, past, resumes, forks)
+    if resumes:
+        _resume(run, past, forks)
+    elif given is None:
+        raise EmptyInputError(
+            "The input is None, which resumes a thread, and there is nothing to resume. "
+            "Pass a dict, even an empty one."
+        )
+    else:
+        run.agenda.replace(run.program, given)
+        run.step += 1
+        if run.ledger:
+            run.ledger.commit("input", run.step, run.values, run.agenda)
+
+
+def apply_command(run: Run, writes: Writes, targets: list[Target]) -> None:
+    """Change the current checkpoint, without making a new one."""
+    task = Task(run, run.program.start, 0)
+    # LangGraph merges all the Commands given at one checkpoint as one step, so they can conflict.
+    for batch in [[write] for write in writes] if run.program.strict else [writes]:
+        task.writes = batch
+        run.merge([task])
+    run.agenda.add(targets)
+
+
+def _allowance(run: Run) -> int:
+    """As in LangGraph, two more than the limit: a fresh run spends them on taking its input."""
+    limit: int = run.config["recursion_limit"]
+    return run.step + limit + 2
+
+
+def _ask_for_seed(run: Run, tap: Tap) -> Seed | None:
+    seed = tap.seed()
+    run.progress = run.loose_answers = None
+    run.approved = False
+    run.store = (run.parent.store if run.parent else None) or run.graph.store
+    run.cache = run.graph.cache
+    if tap.isolated and watch.observer:
+        run.cache = None
+        if run.store:
+            run.store = watch.observer.overlay(run.store, bool(seed and not run.parent))
+    return seed
+
+
+def _plant(run: Run, seed: Seed) -> None:
+    assert run.tap
+    snapshot, program = seed.snapshot, run.program
+    run.values, run.step = program.state.adopt(snapshot.values), snapshot.step
+    run.agenda.plant(program, snapshot)
+    run.answers_by_id = run.replay = None
+    if run.ledger:
+        run.ledger.branch()
+        run.ledger.commit("fork", run.step, run.values, run.agenda)
+    if seed.resumes:
+        run.last_step = _allowance(run) if snapshot.last_step is None else snapshot.last_step
+        run.approved, run.has_output = seed.approved, True
+        _check_plan(run)
+        if seed.hold:
+            raise GraphInterrupt
+
+
+def _load(run: Run, ledger: Ledger) -> _Past:
+    settings, parent = run.config["configurable"], run.parent
+    root = run
+    while root.parent:
+        root = root.parent.run
+    wanted = (root.config["configurable"].get("checkpoint_map") or {}).get(run.namespace)
+    if not (wanted or parent or settings.get("checkpoint_ns")):
+        wanted = settings.get("checkpoint_id")
+    resumed_above = bool(parent and (parent.attempt > 1 or parent.run.progress is not None))
+    answers = isinstance(run.input, Command) and run.input.resume is not None
+    if wanted:
+        saved = ledger.open(id=id_number(wanted))
+        if saved is None:
+            raise CheckpointError(f"The thread {ledger.thread!r} has no checkpoint {wanted}.")
+    elif parent and run.replay:
+        place, resumed_above = run.namespace.rpartition(":")[0] or run.namespace, False
+        saved = ledger.open(before=None if place in run.replay.visited else run.replay.before)
+        run.replay.visited.add(place)
+    else:
+        saved = ledger.open()
+    if saved is None:
+        return _NO_PAST
+    if lost := [name for name in ledger.stored_fields() if name not in run.program.state.stored]:
+        raise CheckpointError(
+            f"The thread {ledger.thread!r} holds {wording.listing(lost)}, which the graph's state "
+            f"no longer has. {_WAY_OUT}"
+        )
+    run.values, run.agenda, run.step = ledger.values(), ledger.agenda(), saved.step
+    travels = bool(wanted and (parent or not answers))
+    if travels and not parent:
+        run.replay = Replay(_replay_bound(saved), set())
+    return _Past(True, travels, saved.id != ledger.head, resumed_above)
+
+
+def _replay_bound(saved: Checkpoint) -> int:
+    return saved.parent if saved.source in _EDITS and saved.parent else saved.id
+
+
+def _apply_commands(run: Run, past: _Past, resumes: bool, forks: bool) -> None:
+    """Apply the Commands given at this checkpoint before, and then the one given now."""
+    ledger, program = run.ledger, run.program
+    writes: list[tuple[str, Any]] = []
+    targets: list[Target] = []
+    for record in commands_of(ledger.current) if ledger and ledger.current else ():
+        old_writes, old_targets = thaw_task(record)
+        writes += old_writes
+        targets += old_targets
+        if record.answers and not past.travels:
+            run.loose_answers = thaw(record.answers, "resume")
+    command = run.input
+    if isinstance(command, Command):
+        new_writes, new_targets = _read_command(run, command, past)
+        if resumes or not program.strict:
+            writes += new_writes
+            targets += new_targets
+        if ledger and resumes and not forks:
+            # LangGraph keeps an answer, and gives it to the next question if none comes with it.
+            answers = None if program.strict else run.loose_answers
+            ledger.note_command(new_writes, new_targets, answers)
+    if writes or targets:
+        apply_command(run, writes, targets)
+
+
+def _read_command(run: Run, command: Command[Any], past: _Past) -> tuple[Writes, list[Target]]:
+    program, ledger, answer = run.program, run.ledger, command.resume
+    if command.graph == Command.PARENT:
+        raise InvalidUpdateError("A Command that is the input has no parent graph to go to.")
+    if answer is None and not (command.update or command.goto):
+        raise EmptyInputError("The Command has no `resume`, `update` or `goto`. None is no answer.")
+    if answer is not None and not (ledger or past.exists):
+        raise RuntimeError("`Command(resume=...)` needs a graph compiled with a checkpointer.")
+    if isinstance(answer, dict) and all(re.fullmatch("[0-9a-f]{32}", str(key)) for key in answer):
+        run.answers_by_id = answer
+    elif answer is not None:
+        if ledger and len(waiting := ledger.open_questions()) > 1:
+            raise RuntimeError(
+                f"{len(waiting)} interrupts are waiting, so say which answer is for which: "
+                "`Command(resume={interrupt.id: answer, ...})`."
+            )
+        run.loose_answers = [answer]
+    writes, goto, dropped = read_result(program, program.editor, command)
+    if program.strict:
+        check_result(program, program.editor, goto, dropped)
+    return writes, [t for t in goto if t.node in program.targets and t.node != END]
+
+
+def _resume(run: Run, past: _Past, forks: bool) -> None:
+    _check_plan(run)
+    ledger = run.ledger
+    run.progress, run.approved = {}, True
+    if ledger and forks:
+        run.step += 1
+        ledger.commit("fork", run.step, run.values, run.agenda)
+    elif ledger and ledger.current and not past.travels:
+        run.progress = {
+            key: record._replace(writes=None) if past.superseded else record
+            for key, record in ledger.current.progress.items()
+        }
+    run.show_values()
+    if run.tap and START not in run.agenda.names:
+        run.tap.began(run.snapshot(), True)
+
+
+def _check_plan(run: Run) -> None:
+    agenda, program = run.agenda, run.program
+    pending = dict.fromkeys([*agenda.names, *(s.node for s in agenda.sends), *agenda.deferred])
+    if lost := [name for name in pending if name not in program.nodes]:
+        hint = wording.suggestion(lost[0], program.names, "nodes")
+        raise CheckpointError(
+            f"The checkpoint was about to run {wording.listing(lost)}, which the graph no longer "
+            f"has. {hint} {_WAY_OUT}"
+        )

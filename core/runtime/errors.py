@@ -1,0 +1,91 @@
+"""What the runtime raises."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from graphdbg.core.runtime.types import Command, Interrupt
+
+
+class InvalidUpdateError(Exception):
+    """A node's result, or a step's writes together, cannot be applied."""
+
+
+class GraphRecursionError(RecursionError):
+    """The run used up its `recursion_limit`."""
+
+
+class EmptyInputError(Exception):
+    """There is neither an input nor a run to resume."""
+
+
+class GraphTimeoutError(TimeoutError):
+    """The run outlasted `compile(timeout=)`."""
+
+    def __init__(self, timeout: float, where: str) -> None:
+        super().__init__(f"The run did not finish within its timeout of {timeout:g} s: {where}.")
+        self.timeout = timeout
+
+
+class NodeTimeoutError(TimeoutError):
+    """One attempt outlasted `add_node(timeout=)`."""
+
+    def __init__(self, node: str, timeout: float) -> None:
+        super().__init__(f"`{node}` did not finish within its timeout of {timeout:g} s.")
+        self.node = node
+        self.timeout = timeout
+
+
+class CheckpointError(Exception):
+    """A checkpoint cannot be saved or used."""
+
+
+class UnsaveableError(CheckpointError, TypeError):
+    """A value would not come back from a checkpoint as it is."""
+
+
+class ThreadConflictError(CheckpointError):
+    """Another run wrote to the thread first."""
+
+
+class GraphBubbleUp(Exception):
+    """Control flow that passes through a node on its way to a graph. Let it pass."""
+
+
+class GraphInterrupt(GraphBubbleUp):
+    """Raised by `interrupt()`, and by a subgraph that pauses."""
+
+    def __init__(self, interrupts: Sequence[Interrupt] = ()) -> None:
+        super().__init__(interrupts)
+        self.interrupts = interrupts
+
+
+class ParentCommand(GraphBubbleUp):
+    """Carries a `Command(graph=Command.PARENT)` out of a subgraph."""
+
+    def __init__(self, command: Command[Any]) -> None:
+        super().__init__(command)
+        self.command = command
+
+
+class UnsupportedError(NotImplementedError):
+    """A LangGraph feature that this runtime lacks."""
+
+    def __init__(self, feature: str) -> None:
+        super().__init__(lacks(feature))
+
+
+def lacks(feature: str) -> str:
+    return (
+        f"graphdbg's own runtime does not have {feature}. Install LangGraph "
+        "(`pip install langgraph`) and run the program on that."
+    )
+
+
+def refuse(options: Mapping[str, Any], where: str) -> None:
+    """Raise for the first option that asks for anything."""
+    for name, value in options.items():
+        if value is not None and value is not False and value != ():
+            raise UnsupportedError(f"the option `{name}` of `{where}`")

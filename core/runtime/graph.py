@@ -1,0 +1,295 @@
+"""A compiled graph: the methods that programs call."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+
+from graphdbg.core.runtime import history, shape
+from graphdbg.core.runtime.cache import InMemoryCache
+from graphdbg.core.runtime.config import TASK, merge_configs
+from graphdbg.core.runtime.drivers import complete, drive
+from graphdbg.core.runtime.errors import UnsupportedError, lacks
+from graphdbg.core.runtime.loop import Run
+from graphdbg.core.runtime.program import Node, Program
+from graphdbg.core.runtime.savers import BaseCheckpointSaver
+from graphdbg.core.runtime.setting import prepare
+from graphdbg.core.runtime.store import BaseStore
+from graphdbg.core.runtime.streams import Outlet
+from graphdbg.core.runtime.types import Config, StateSnapshot, StateUpdate
+from graphdbg.core.topology import Topology
+
+if TYPE_CHECKING:
+    from graphdbg.core.runtime.builder import StateGraph
+    from graphdbg.core.runtime.drawing import Drawing
+
+Settings = Mapping[str, Any] | None
+Modes = str | Sequence[str]
+
+_LANGGRAPH_ATTRIBUTES = frozenset(
+    {
+        "abatch",
+        "as_tool",
+        "astream_events",
+        "astream_log",
+        "batch",
+        "bind",
+        "channels",
+        "get_context_jsonschema",
+        "get_input_jsonschema",
+        "get_input_schema",
+        "get_output_jsonschema",
+        "get_output_schema",
+        "pipe",
+        "stream_events",
+        "with_fallbacks",
+        "with_retry",
+    }
+)
+
+
+@dataclasses.dataclass(eq=False, repr=False)
+class CompiledStateGraph:
+    """What `StateGraph.compile` returns.
+
+    The calls that run it also take `interrupt_before`, `interrupt_after` and `durability`.
+    """
+
+    builder: StateGraph
+    program: Program
+    name: str
+    checkpointer: BaseCheckpointSaver | bool | None
+    store: BaseStore | None
+    cache: InMemoryCache | None
+    interrupt_before_nodes: Sequence[str]
+    interrupt_after_nodes: Sequence[str]
+    timeout: float | None
+    config: Config | None = None
+
+    def invoke(
+        self,
+        input: Any,
+        config: Settings = None,
+        *,
+        context: Any = None,
+        stream_mode: Modes = "values",
+        subgraphs: bool = False,
+        **options: Any,
+    ) -> Any:
+        """Run to the end or to an interrupt, and return the output.
+
+        In any other `stream_mode`, return the list of its chunks.
+        """
+        outlet = None if stream_mode == "values" else Outlet(stream_mode, subgraphs)
+        run = prepare(Run(self, input, False), config, context, options, outlet)
+        return _finish(run)
+
+    async def ainvoke(
+        self,
+        input: Any,
+        config: Settings = None,
+        *,
+        context: Any = None,
+        stream_mode: Modes = "values",
+        subgraphs: bool = False,
+        **options: Any,
+    ) -> Any:
+        outlet = None if stream_mode == "values" else Outlet(stream_mode, subgraphs)
+        run = prepare(Run(self, input, True), config, context, options, outlet)
+        return await _afinish(run)
+
+    def stream(
+        self,
+        input: Any,
+        config: Settings = None,
+        *,
+        context: Any = None,
+        stream_mode: Modes | None = None,
+        subgraphs: bool = False,
+        **options: Any,
+    ) -> Iterator[Any]:
+        """Yield chunks as the run makes them: `updates`, unless other modes are asked for."""
+        run = self._streamed(input, False, config, context, stream_mode, subgraphs, options)
+        yield from drive(run)
+
+    async def astream(
+        self,
+        input: Any,
+        config: Settings = None,
+        *,
+        context: Any = None,
+        stream_mode: Modes | None = None,
+        subgraphs: bool = False,
+        **options: Any,
+    ) -> AsyncIterator[Any]:
+        run = self._streamed(input, True, config, context, stream_mode, subgraphs, options)
+        async with contextlib.aclosing(_async_driver().drive(run)) as chunks:
+            async for chunk in chunks:
+                yield chunk
+
+    def invoke_as_node(self, state: Any) -> Any:
+        return _finish(prepare(Run(self, state, False), as_node=True))
+
+    async def ainvoke_as_node(self, state: Any) -> Any:
+        return await _afinish(prepare(Run(self, state, True), as_node=True))
+
+    def get_state(self, config: Mapping[str, Any], *, subgraphs: bool = False) -> StateSnapshot:
+        """The thread as it is now, or at the config's `checkpoint_id`."""
+        return history.state(self, config, subgraphs)
+
+    async def aget_state(
+        self, config: Mapping[str, Any], *, subgraphs: bool = False
+    ) -> StateSnapshot:
+        return self.get_state(config, subgraphs=subgraphs)
+
+    def get_state_history(
+        self,
+        config: Mapping[str, Any],
+        *,
+        filter: Settings = None,
+        before: Settings = None,
+        limit: int | None = None,
+    ) -> Iterator[StateSnapshot]:
+        """The thread's checkpoints on every branch, newest first. `filter` matches metadata."""
+        return history.states(self, config, filter, before, limit)
+
+    async def aget_state_history(
+        self, config: Mapping[str, Any], **options: Any
+    ) -> AsyncIterator[StateSnapshot]:
+        for state in self.get_state_history(config, **options):
+            yield state
+
+    def update_state(
+        self,
+        config: Mapping[str, Any],
+        values: Any,
+        as_node: str | None = None,
+        task_id: str | None = None,
+    ) -> Config:
+        """Add a checkpoint as if `as_node`, by default the last to run, had returned `values`."""
+        return self.bulk_update_state(config, [[StateUpdate(values, as_node, task_id)]])
+
+    async def aupdate_state(
+        self,
+        config: Mapping[str, Any],
+        values: Any,
+        as_node: str | None = None,
+        task_id: str | None = None,
+    ) -> Config:
+        return await self.abulk_update_state(config, [[StateUpdate(values, as_node, task_id)]])
+
+    def bulk_update_state(
+        self, config: Mapping[str, Any], supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> Config:
+        return complete(history.edit(self, config, supersteps, is_async=False))
+
+    async def abulk_update_state(
+        self, config: Mapping[str, Any], supersteps: Sequence[Sequence[StateUpdate]]
+    ) -> Config:
+        return await history.edit(self, config, supersteps, is_async=True)
+
+    def with_config(self, config: Settings = None, **settings: Any) -> Self:
+        """A copy whose calls start from this config."""
+        return dataclasses.replace(self, config=merge_configs(self.config, config, settings))
+
+    def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        if self.cache is None:
+            raise ValueError("The graph has no cache. Give it one with `compile(cache=...)`.")
+        self.cache.forget(node for name, node in self.nodes.items() if not nodes or name in nodes)
+
+    async def aclear_cache(self, nodes: Sequence[str] | None = None) -> None:
+        self.clear_cache(nodes)
+
+    def get_graph(self, config: Settings = None, *, xray: bool | int = False) -> Drawing:
+        """The graph's shape, with the subgraphs opened to a depth of `xray`.
+
+        `config` has no bearing on the shape.
+        """
+        from graphdbg.core.runtime.drawing import Drawing
+
+        return Drawing(self.topology, xray)
+
+    def get_subgraphs(
+        self, *, namespace: str | None = None, recurse: bool = False
+    ) -> Iterator[tuple[str, CompiledStateGraph]]:
+        """Each subgraph that has checkpoints of its own, after its path of node names."""
+        for name, graph in self.subgraphs.items():
+            if graph.checkpointer is not False:
+                inner = graph.get_subgraphs(recurse=True) if recurse else ()
+                found = [(name, graph), *((f"{name}|{path}", each) for path, each in inner)]
+                yield from (pair for pair in found if namespace in (None, pair[0]))
+
+    def get_name(self) -> str:
+        return self.name
+
+    @property
+    def nodes(self) -> Mapping[str, Node]:
+        return self.program.nodes
+
+    @functools.cached_property
+    def subgraphs(self) -> Mapping[str, CompiledStateGraph]:
+        return shape.find_subgraphs(self)
+
+    @property
+    def topology(self) -> Topology:
+        return shape.describe(self)
+
+    @property
+    def step_timeout(self) -> None:
+        return None
+
+    @step_timeout.setter
+    def step_timeout(self, seconds: object) -> None:
+        raise UnsupportedError("`step_timeout`; it has `timeout=` in `add_node` and in `compile`")
+
+    def __class_getitem__(cls, schemas: object) -> type[Self]:
+        return cls
+
+    def __repr__(self) -> str:
+        return f"<CompiledStateGraph {self.name}: {', '.join(self.program.names)}>"
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name in _LANGGRAPH_ATTRIBUTES:
+                raise AttributeError(lacks(f"a compiled graph's `{name}`"))
+            raise AttributeError(f"'CompiledStateGraph' object has no attribute {name!r}")
+
+    def _streamed(
+        self,
+        input: Any,
+        is_async: bool,
+        config: Settings,
+        context: Any,
+        modes: Modes | None,
+        subgraphs: bool,
+        options: Settings,
+    ) -> Run:
+        run = Run(self, input, is_async)
+        run.shown = self.program.state.names
+        # LangGraph streams values by default to a node that hands its config on.
+        modes = modes or (
+            "values" if config and TASK in (config.get("configurable") or ()) else "updates"
+        )
+        return prepare(run, config, context, options, Outlet(modes, subgraphs))
+
+
+def _finish(run: Run) -> Any:
+    chunks = list(drive(run))
+    return chunks if run.outlet else run.result()
+
+
+async def _afinish(run: Run) -> Any:
+    chunks = [chunk async for chunk in _async_driver().drive(run)]
+    return chunks if run.outlet else run.result()
+
+
+@functools.cache
+def _async_driver() -> Any:
+    """Imported at the first async call, because asyncio takes longer to load than the runtime."""
+    from graphdbg.core.runtime import async_driver
+
+    return async_driver

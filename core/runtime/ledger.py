@@ -1,0 +1,342 @@
+"""One run's line of checkpoints: freezes live values for a saver, and thaws them again.
+
+A task's result is frozen when the task ends, and reaches the saver with the step's commit, in one
+write. It goes earlier only if a stream's reader is about to hear of it, or if the step fails.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from graphdbg.core import wording
+from graphdbg.core.recording.capture import Shot, capture
+from graphdbg.core.recording.values import CHUNK, Box, Value, first_flaw
+from graphdbg.core.runtime.agenda import Agenda
+from graphdbg.core.runtime.errors import CheckpointError, UnsaveableError
+from graphdbg.core.runtime.program import Program
+from graphdbg.core.runtime.savers import BaseCheckpointSaver, Checkpoint, Note, TaskRecord
+from graphdbg.core.runtime.state import Values
+from graphdbg.core.runtime.types import Interrupt
+from graphdbg.core.tap import Target, Writes
+from graphdbg.core.topology import START
+
+if TYPE_CHECKING:
+    from graphdbg.core.runtime.task import Task
+
+_RECENT_LINES = 32
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
+
+class Ledger:
+    current: Checkpoint | None = None
+    head: int | None = None
+    """The latest checkpoint of the line, which is not `current` after going back in time."""
+    at_exit = False
+    """Save only the last checkpoint."""
+    _stored: Checkpoint | None = None
+    """The last one of this run's that the saver has."""
+    _opened = False
+    _origin: Checkpoint | None = None
+    _state: Shot | None = None
+    _sends: Shot | None = None
+
+    def __init__(
+        self,
+        saver: BaseCheckpointSaver,
+        thread: str,
+        namespace: str,
+        program: Program,
+        labels: Mapping[str, Any],
+    ) -> None:
+        self.saver = saver
+        self.thread = thread
+        self.namespace = namespace
+        self.program = program
+        self.labels = labels
+        self._notes: deque[Note] = deque()
+
+    def borrow(self, parent: Ledger) -> None:
+        """Share with the parent's checkpoints whatever the subgraph is given of its state."""
+        self._state = parent._state
+
+    def open(self, id: int | None = None, before: int | None = None) -> Checkpoint | None:
+        """Stand at the latest checkpoint, or the one asked for. A restart gets the same again."""
+        saver, line = self.saver, (self.thread, self.namespace)
+        if not self._opened:
+            self._opened = True
+            found = latest = saver.find(*line)
+            self.head = latest.id if latest else None
+            if id is not None and id != self.head:
+                found = saver.find(*line, id)
+            elif before is not None:
+                found = next(saver.history(*line, before), None)
+            self._origin = found
+        found = self._origin
+        self.current = self._stored = found and found._replace(progress=dict(found.progress))
+        return self.current
+
+    def branch(self) -> None:
+        """Make the next checkpoint follow the latest."""
+        if not self._opened:
+            self.open()
+
+    def stored_fields(self) -> list[str]:
+        assert self.current
+        return list(members_of(self.current.values))
+
+    def values(self) -> Values:
+        """The state at the current checkpoint."""
+        assert self.current
+        state, stored = self.program.state, members_of(self.current.values)
+        values: Values = {}
+        id, shot = self.saver.recent.get((self.thread, self.namespace), (0, None))
+        if shot and id == self.current.id:
+            # A long chat would otherwise be rebuilt, and stored anew, on every turn.
+            self._state = shot
+            for field, part in _field_shots(shot).items():
+                if (
+                    type(part.live) is list
+                    and (field in state.messages or _SCALARS.issuperset(map(type, part.live)))
+                    and part.unchanged()
+                ):
+                    values[field] = part.live.copy()
+        for field in state.stored.intersection(stored).difference(values):
+            values[field] = thaw(stored[field], field)
+        return state.adopt(values)
+
+    def agenda(self) -> Agenda:
+        assert self.current
+        return thaw_agenda(self.current, self.program)
+
+    def open_questions(self) -> set[str]:
+        records = self.current.progress.values() if self.current else ()
+        return {
+            question.id
+            for record in records
+            if record.writes is None
+            for question in thaw(record.questions, "interrupt") or ()
+        }
+
+    def commit(self, source: str, step: int, values: Values, agenda: Agenda) -> None:
+        shot = capture(values.copy(), self._state)
+        if not shot.value.exact:  # type: ignore[union-attr]
+            culprits = wording.listing(agenda.writers) if source == "loop" else "the edit"
+            for field, value in members_of(shot.value).items():
+                self._check(value, field, f"After {culprits}, the state holds")
+        input = None
+        if agenda.input is not None:
+            input = self._freeze_input(agenda.input)
+        self._state = shot
+        self.current = Checkpoint(
+            _next_id(self.head),
+            self._stored.id if self._stored else None,
+            step,
+            source,
+            shot.value,
+            agenda.names,
+            agenda.writers,
+            self._freeze_sends(agenda.sends, "A Send") if agenda.sends else None,
+            input,
+            agenda.joins,
+            agenda.deferred,
+            agenda.released,
+            self.labels,
+            {},
+        )
+        if not self.at_exit:
+            self._write()
+
+    def freeze(self, task: Task) -> TaskRecord:
+        record = self._freeze_outcome(task.node.name, task.writes, task.targets)
+        return (
+            record._replace(answers=self._freeze_answers(task.answers)) if task.answers else record
+        )
+
+    def flaws(self, record: TaskRecord) -> list[tuple[str, str]]:
+        """What an ordinary saver would have refused in a task's writes."""
+        return [
+            (field + flaw[0], f"{flaw[1]} cannot be saved in a checkpoint")
+            for field, value in record.writes or ()
+            if (flaw := first_flaw(value))
+        ]
+
+    def note(self, key: str, record: TaskRecord) -> None:
+        """Add to what is known of a task. Its first result stays, as history."""
+        assert self.current
+        if old := self.current.progress.get(key):
+            outcome = record if old.writes is None else old
+            record = outcome._replace(
+                questions=record.questions or old.questions,
+                answers=record.answers or old.answers,
+                error=record.error or old.error,
+            )
+        self.current.progress[key] = record
+        self._notes.append((self.current.id, key, record))
+
+    def note_questions(self, task: Task, asked: Sequence[Interrupt]) -> None:
+        for question in asked:
+            self._check(capture(question.value).value, "value", f"`{task.node.name}` asked with")
+        questions = capture(list(asked)).value
+        self.note(
+            task.key, TaskRecord(questions=questions, answers=self._freeze_answers(task.answers))
+        )
+
+    def note_error(self, task: Task, error: BaseException, keep_result: bool) -> None:
+        record = self.freeze(task) if keep_result else TaskRecord()
+        self.note(
+            task.key, record._replace(answers=self._freeze_answers(task.answers), error=repr(error))
+        )
+
+    def note_command(self, writes: Writes, targets: Sequence[Target], answers: Any) -> None:
+        assert self.current
+        if writes or targets or answers:
+            record = self._freeze_outcome("Command", writes, targets)
+            key = f":{len(commands_of(self.current))}"
+            self.note(key, record._replace(answers=self._freeze_answers(answers)))
+
+    def flush(self) -> None:
+        if self._notes and not self.at_exit:
+            self._write()
+
+    def close(self) -> None:
+        if self._notes or (self.at_exit and self.current is not self._stored):
+            self._write()
+        saved, state = self.current, self._state
+        # A line that is named after a task is not returned to.
+        if saved and state and state.value is saved.values and ":" not in self.namespace:
+            recent, line = self.saver.recent, (self.thread, self.namespace)
+            recent.pop(line, None)
+            recent[line] = saved.id, state
+            for stale in list(recent)[:-_RECENT_LINES]:
+                recent.pop(stale, None)
+
+    def _write(self) -> None:
+        assert self.current
+        notes = []
+        while self._notes:
+            notes.append(self._notes.popleft())
+        new = None if self.current is self._stored else self.current
+        if new and self.at_exit:
+            notes = []
+        self.saver.write(self.thread, self.namespace, self.head, notes, new)
+        if new:
+            self.head, self._stored = new.id, new
+
+    def _freeze_outcome(self, node: str, writes: Writes, targets: Sequence[Target]) -> TaskRecord:
+        frozen = []
+        for field, update in writes:
+            value = capture(update, self._hint(field, update)).value
+            if type(value) is Box and not value.exact:
+                self._check(value, field, f"{wording.code(node)} wrote")
+            frozen.append((field, value))
+        if not targets:
+            return TaskRecord(frozen)
+        names = [target.node for target in targets if not target.sent]
+        if len(names) == len(targets):
+            return TaskRecord(frozen, names)
+        sends = [target for target in targets if target.sent]
+        return TaskRecord(
+            frozen, names, self._freeze_sends(sends, f"A Send of {wording.code(node)}")
+        )
+
+    def _hint(self, field: str, update: Any) -> Shot | None:
+        """The field's last shot, if the write is likely to repeat much of it."""
+        if type(update) in _SCALARS or not self._state:
+            return None
+        if field in self.program.state.reducers and type(update) is list and len(update) <= CHUNK:
+            return None
+        return _field_shots(self._state).get(field)
+
+    def _freeze_sends(self, sends: Sequence[Target], sender: str) -> Value:
+        shot = self._sends = capture([part for s in sends for part in (s.node, s.arg)], self._sends)
+        if first_flaw(shot.value):
+            for send in sends:
+                self._check(capture(send.arg).value, "arg", f"{sender} to `{send.node}` carries")
+        return shot.value
+
+    def _freeze_input(self, input: Any) -> Value:
+        if type(input) is dict and not self.program.state.is_root:
+            # Other keys are dropped, and need not be values that can be saved.
+            input = {key: input[key] for key in input if key in self.program.start.writable}
+        value = capture(input, self._state).value
+        self._check(value, "input", "The call was given")
+        return value
+
+    def _freeze_answers(self, answers: Sequence[Any] | None) -> Value:
+        value = capture(list(answers)).value if answers else None
+        self._check(value, "resume", "An interrupt was answered with")
+        return value
+
+    def _check(self, value: Value, name: str, subject: str) -> None:
+        if not self.saver.takes_any_value and (flaw := first_flaw(value)):
+            raise UnsaveableError(
+                f"{subject} {flaw[1]} at `{name}{flaw[0]}`, which a checkpoint cannot hold. Keep "
+                "plain data in the state, and pass live objects in `context`."
+            )
+
+
+_last_id = 0
+
+
+def _next_id(head: int | None) -> int:
+    global _last_id
+    id = _last_id = max(time.time_ns(), _last_id + 1, (head or 0) + 1)
+    return id
+
+
+def _field_shots(state: Shot) -> dict[Any, Shot]:
+    groups = state.levels[0] if state.levels else [state]
+    return {shot.slot: shot for group in groups for shot in group.inner}
+
+
+def members_of(values: Value) -> dict[str, Value]:
+    assert isinstance(values, Box)
+    return {thaw(field, "a field's name"): value for field, value in values.members()}
+
+
+def commands_of(checkpoint: Checkpoint) -> list[TaskRecord]:
+    records: list[TaskRecord] = []
+    while record := checkpoint.progress.get(f":{len(records)}"):
+        records.append(record)
+    return records
+
+
+def thaw(value: Value, name: str) -> Any:
+    if type(value) is not Box:
+        return value
+    from graphdbg.core.recording.blobs import DamagedError
+    from graphdbg.core.recording.restore import RestoreError, restore
+
+    try:
+        return restore(value, name=name)
+    except (RestoreError, DamagedError) as error:
+        raise CheckpointError(f"The checkpoint cannot be loaded: {error}.") from error
+
+
+def thaw_task(record: TaskRecord) -> tuple[Writes, list[Target]]:
+    writes = [(field, thaw(value, field)) for field, value in record.writes or ()]
+    return writes, [*map(Target, record.names), *_thaw_sends(record.sends)]
+
+
+def thaw_agenda(checkpoint: Checkpoint, program: Program) -> Agenda:
+    agenda = Agenda()
+    agenda.names, agenda.writers = checkpoint.names, checkpoint.writers
+    agenda.sends = _thaw_sends(checkpoint.sends)
+    if START in checkpoint.names:
+        agenda.input = thaw(checkpoint.input, "input")
+    agenda.joins = {
+        k: frozenset(seen) for k, seen in checkpoint.joins.items() if k in program.joins
+    }
+    agenda.deferred, agenda.released = (
+        frozenset(checkpoint.deferred),
+        frozenset(checkpoint.released),
+    )
+    return agenda
+
+
+def _thaw_sends(sends: Value) -> list[Target]:
+    parts = thaw(sends, "Send") or ()
+    return [Target(node, True, arg) for node, arg in zip(parts[::2], parts[1::2], strict=True)]

@@ -1,0 +1,186 @@
+"""Between a step's tasks and those who follow them: tap, checkpointer, cache and streams."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from graphdbg.core.runtime import langchain
+from graphdbg.core.runtime.errors import (
+    GraphBubbleUp,
+    GraphInterrupt,
+    ParentCommand,
+    UnsaveableError,
+)
+from graphdbg.core.runtime.ledger import thaw, thaw_task
+from graphdbg.core.runtime.messages import with_ids
+from graphdbg.core.runtime.state import ROOT
+from graphdbg.core.runtime.types import INTERRUPT
+from graphdbg.core.tap import Restart, Result, Tap, Writes
+
+if TYPE_CHECKING:
+    from graphdbg.core.runtime.loop import Run
+    from graphdbg.core.runtime.task import Task
+
+
+def planned(tap: Tap, tasks: Sequence[Task]) -> None:
+    """Report the plan, and fill in the tasks that finished before a restart."""
+    tap.planned()
+    for task in tasks:
+        outcome = tap.recall(task.index)
+        if outcome is None:
+            task.tap = tap
+            continue
+        task.writes = [write for write in outcome.writes if write[0] in task.node.writable]
+        task.choose(outcome.targets)
+        task.finished = True
+        if ledger := task.run.ledger:
+            ledger.note(task.key, ledger.freeze(task))
+
+
+def still_to_run(run: Run, tasks: Sequence[Task]) -> Sequence[Task]:
+    """Fill in the tasks that the checkpointer or the cache has, and return the others."""
+    if len(tasks) > 1 and not run.tap:
+        # They start in LangGraph's order, which shows when they run one at a time.
+        tasks = sorted(tasks, key=lambda task: task.send is None)
+    if not (run.progress or run.cache or run.tap):
+        return tasks
+    for task in tasks:
+        if not task.finished and (_resume(task) or _look_up(task)):
+            task.finished = True
+            finished(task, reused=True)
+    return [task for task in tasks if not task.finished]
+
+
+def _resume(task: Task) -> bool:
+    run = task.run
+    record = run.progress.get(task.key) if run.progress else None
+    if record is None:
+        return False
+    if record.writes is not None:
+        task.writes, targets = thaw_task(record)
+        task.choose(targets)
+        return True
+    task.answers = thaw(record.answers, "resume") or ()
+    if by_id := run.answers_by_id:
+        for id in task.interrupt_id(len(task.answers)), task.interrupt_id(0):
+            if id in by_id:
+                task.answers = [*task.answers, by_id[id]]
+                break
+    return False
+
+
+def _look_up(task: Task) -> bool:
+    cache, policy = task.run.cache, task.node.spec.cache
+    if cache is None or policy is None:
+        return False
+    task.cache_key = cache.key(task.node, policy, task.input)
+    hit = cache.get(task.cache_key)
+    if hit is not None:
+        task.writes, task.targets = hit
+        task.cache_key = None
+    return hit is not None
+
+
+def finished(task: Task, reused: bool = False) -> None:
+    run, ledger = task.run, task.run.ledger
+    record = ledger.freeze(task) if ledger else None
+    if tap := task.tap:
+        result = task.result(ledger.flaws(record) if ledger and record else ())
+        if reused:
+            result = result._replace(goto=task.targets, reused=True)
+        if (edited := tap.task_finished(task.index, result)) is not None:
+            chats = run.program.state.messages
+            task.writes = [(key, with_ids(new) if key in chats else new) for key, new in edited]
+            task.cache_key = None
+            record = ledger.freeze(task) if ledger else None
+    if ledger and record:
+        ledger.note(task.key, record)
+    if task.cache_key and run.cache and task.node.spec.cache:
+        run.cache.set(task.cache_key, task.writes, task.targets, task.node.spec.cache.ttl)
+    if run.modes and task.node is not run.program.start:
+        if "messages" in run.modes and not reused:
+            langchain.stream_returned_messages(task)
+        _stream_update(task, reused)
+
+
+def stopped(task: Task, error: BaseException) -> None:
+    """A task ended without a result."""
+    run, tap, ledger = task.run, task.tap, task.run.ledger
+    if isinstance(error, Restart):
+        return
+    if isinstance(error, GraphInterrupt):
+        asked = tuple(error.interrupts)
+        if ledger and asked:
+            ledger.note_questions(task, asked)
+        if tap:
+            tap.task_interrupted(task.index, [(q.id, q.value) for q in asked], task.answers)
+        if asked and run.modes:
+            run.emit("updates", {INTERRUPT: asked})
+            run.emit("values", run.output(asked))
+    elif isinstance(error, GraphBubbleUp):
+        if tap:
+            tap.task_finished(task.index, Result((), returned=getattr(error, "command", None)))
+    else:
+        if tap and not is_cancellation(error):
+            tap.task_failed(task.index, error, task.result() if task.has_returned else None)
+        counts = _counts_as_finished(task, error)
+        if ledger:
+            ledger.note_error(task, error, counts)
+        if task.node is not run.program.start and (counts or _streams_despite_failure(task)):
+            _stream_update(task, False)
+
+
+def _counts_as_finished(task: Task, error: BaseException) -> bool:
+    """LangGraph keeps what a node did when only its router fails, and does not run it again."""
+    node = task.node
+    did_something = bool(task.writes or task.targets or node.successors or node.joins)
+    lenient = not (task.run.program.strict or isinstance(error, UnsaveableError))
+    return lenient and task.has_returned and did_something
+
+
+def _streams_despite_failure(task: Task) -> bool:
+    """LangGraph streams an empty update for a task that took an answer and then failed."""
+    return not task.run.program.strict and bool(task.asked and task.answers)
+
+
+def _stream_update(task: Task, reused: bool) -> None:
+    run = task.run
+    if "updates" not in run.modes:
+        return
+    writes = [write for write in task.writes if write[0] in run.shown]
+    update: Any = dict(writes)
+    if len(update) < len(writes):
+        update = [{field: value} for field, value in writes]
+    elif ROOT in update:
+        update = update[ROOT]
+    chunk = {task.node.name: update if writes else None}
+    run.emit("updates", {**chunk, "__metadata__": {"cached": True}} if reused else chunk)
+
+
+def merges(tap: Tap, tasks: Sequence[Task]) -> tuple[Writes, Callable[[str, Any, Any, Any], None]]:
+    """A step's writes grouped by field, and the function that reports each as it is merged."""
+    by_field: dict[str, list[tuple[int, Any]]] = {}
+    for task in tasks:
+        for field, update in task.writes:
+            by_field.setdefault(field, []).append((task.index, update))
+    writers = (index for group in by_field.values() for index, _ in group)
+    writes = [(field, update) for field, group in by_field.items() for _, update in group]
+    return writes, lambda *merge: tap.merged((next(writers),), *merge)
+
+
+def ended(tap: Tap, error: BaseException | None) -> None:
+    if error is None or isinstance(error, ParentCommand):
+        tap.ended("finished")
+    elif isinstance(error, GraphInterrupt):
+        tap.ended("interrupted")
+    elif is_cancellation(error):
+        tap.ended("abandoned")
+    else:
+        tap.ended("failed", error)
+
+
+def is_cancellation(error: BaseException) -> bool:
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and isinstance(error, asyncio.CancelledError)
