@@ -79,9 +79,7 @@ class Checkpoint(NamedTuple):
     parent: int | None = None
     """The number of the frame's previous checkpoint."""
     round: int = 0
-    """The round that runs this plan."""
-    origin: int = 0
-    """The round whose routers chose this plan; 0 if `goto` did."""
+    """The round that runs this plan. An edit or a resumed call stays in the round it found."""
 
 
 class Line(NamedTuple):
@@ -185,6 +183,8 @@ class TaskFinished(NamedTuple):
     returned_input: bool = False
     swallowed: tuple[Value, ...] = ()
     unsaveable: tuple[tuple[str, str], ...] = ()
+    left: bool = False
+    """It left the subgraph by `Command.PARENT`."""
 
 
 class Merged(NamedTuple):
@@ -312,6 +312,13 @@ NAMES: dict[type, str] = {
     RunEnded: "run_end",
     Exited: "exit",
 }
+PHASES: dict[type, Phase] = {
+    Planned: "plan",
+    TaskStarted: "task_start",
+    TaskFinished: "task_end",
+    Committed: "commit",
+}
+"""The events at which the cursor stops, beside the end of a run."""
 
 
 class Moment(NamedTuple):

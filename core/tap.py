@@ -220,7 +220,7 @@ class Tap(Protocol):
 
 
 class Watcher(Protocol):
-    def __call__(self, graph: Any, call: Call) -> Tap | None:
+    def __call__(self, graph: Any, call: Call, /) -> Tap | None:
         """Return the tap for a call of an engine's compiled graph, or None to leave it alone.
 
         It is called before anything runs, and may raise to prevent the call.

@@ -1,1 +1,112 @@
 """The libraries that can run a program, behind one interface."""
+
+from __future__ import annotations
+
+import importlib.util
+import sys
+from collections.abc import Callable, Sequence
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from graphdbg.core.engines.interface import Engine, EngineError, Graph
+from graphdbg.core.tap import Call, Tap
+
+GraphWatcher = Callable[[Graph, Call], Tap | None]
+
+
+class Engines:
+    """Attaches to each library when the program imports it, so that it pays for no other."""
+
+    def __init__(self, watcher: GraphWatcher) -> None:
+        self.attached: list[Engine] = []
+        self._watcher = watcher
+
+    def install(self, choice: str) -> None:
+        """Decide what `import langgraph` means in this process."""
+        installed = is_installed("langgraph.graph")
+        if choice == "langgraph" and not installed:
+            raise EngineError(
+                "LangGraph is not installed. Install graphdbg's `langgraph` extra, or use"
+                " --engine native."
+            )
+        self.attach_native()
+        if choice == "native" or not installed:
+            from graphdbg.core.engines.aliases import install_aliases
+
+            install_aliases()
+        elif "langgraph.graph" in sys.modules:
+            self.attach_langgraph()
+        else:
+            sys.meta_path.insert(0, _AfterImport("langgraph", self.attach_langgraph))
+
+    def uninstall(self) -> None:
+        sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, _AfterImport)]
+        while self.attached:
+            self.attached.pop().detach()
+
+    def attach_native(self) -> None:
+        from graphdbg.core.engines.native import NativeEngine
+
+        self._attach(NativeEngine())
+
+    def attach_langgraph(self) -> None:
+        from graphdbg.core.engines.langgraph import LangGraphEngine
+
+        self._attach(LangGraphEngine())
+
+    def adopt(self, candidate: object) -> Graph | None:
+        return next(filter(None, (engine.adopt(candidate) for engine in self.attached)), None)
+
+    def is_builder(self, candidate: object) -> bool:
+        return any(engine.is_builder(candidate) for engine in self.attached)
+
+    def _attach(self, engine: Engine) -> None:
+        def watch(compiled: Any, call: Call) -> Tap | None:
+            graph = engine.adopt(compiled)
+            return self._watcher(graph, call) if graph else None
+
+        engine.attach(watch)
+        self.attached.append(engine)
+
+
+def is_installed(module: str) -> bool:
+    """Imports nothing, not even the package that holds the module."""
+    package, _, name = module.partition(".")
+    spec = importlib.util.find_spec(package)
+    folders = list(spec.submodule_search_locations or ()) if spec else []
+    return importlib.machinery.PathFinder.find_spec(name, folders) is not None
+
+
+def describe_engine(engine: Engine) -> tuple[str, str]:
+    """Its name, and a title that says so if it stands in for LangGraph."""
+    stands_in = engine.name == "native" and "graphdbg.core.engines.aliases" in sys.modules
+    suffix = " as LangGraph drop-in" if stands_in and "langgraph" in sys.modules else ""
+    return engine.name, engine.title + suffix
+
+
+class _AfterImport(MetaPathFinder, Loader):
+    """Runs an action once a package has been imported, before the importer goes on."""
+
+    def __init__(self, package: str, action: Callable[[], None]) -> None:
+        self._package, self._action = package, action
+        self._loader: Loader | None = None
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = (
+            importlib.machinery.PathFinder.find_spec(fullname)
+            if fullname == self._package
+            else None
+        )
+        if spec:
+            self._loader, spec.loader = spec.loader, self
+        return spec
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.meta_path.remove(self)
+        if self._loader:
+            self._loader.exec_module(module)
+        self._action()

@@ -103,6 +103,9 @@ class Engine(Protocol):
         A call that gets a tap reads the program's checkpointer and never writes to it.
         """
 
+    def detach(self) -> None:
+        """Leave the library as it was found."""
+
     def is_builder(self, candidate: object) -> bool: ...
 
     def adopt(self, candidate: object) -> Graph | None:

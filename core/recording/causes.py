@@ -39,6 +39,13 @@ def route_causes(route: Routed) -> Iterator[tuple[Choice, Cause]]:
             yield choice, Cause("route", route.node, route.router, brief(label, 60))
 
 
+def spawn_causes(topology: Topology) -> tuple[Cause, ...]:
+    """A `@task` is drawn as sent by its `@entrypoint`."""
+    return (
+        (Cause("send", topology.nodes[0].name),) if topology.functional and topology.nodes else ()
+    )
+
+
 class Reasons:
     """The causes that a round gave to named nodes, to Sends in order, and to END."""
 

@@ -36,6 +36,7 @@ _COLUMNS = "id, branch, run, frame, round, checkpoint, step, graph, phase, time,
 _Row = tuple[int, int, int, int, int, int | None, int, int, Phase | None, float, str, bytes]
 _EVENTS = {name: cls for cls, name in NAMES.items()}
 _RARE = "kind IN ('run_start', 'run_end', 'exit', 'edit', 'output', 'token')"
+_PAGE = 4096
 _CACHED_MOMENTS = 60_000
 
 
@@ -211,7 +212,17 @@ class History:
                 if len(rows) < page or not low < rows[-1][0] <= high:
                     break
                 low, high = (low, rows[-1][0] - 1) if backwards else (rows[-1][0], high)
-                page = min(page * 8, 4096)
+                page = min(page * 8, _PAGE)
+
+    def newest(self) -> int:
+        """The id of the last moment on any branch."""
+        return int(self._one(tuple[int], "SELECT coalesce(max(id), 0) FROM moments")[0])
+
+    def since(self, after: int, until: int, where: str) -> Iterator[Moment]:
+        """Moments in the order they were recorded, whatever their branch."""
+        sql = f"SELECT {_COLUMNS} FROM moments NOT INDEXED WHERE id > ? AND id <= ? AND ({where})"
+        for start in range(after, until, _PAGE):
+            yield from map(self._moment, self.rows(_Row, sql, start, min(start + _PAGE, until)))
 
     def first(self, branch: int, where: str, *parameters: object, after: int = 0) -> Moment | None:
         return next(self.walk(branch, where, *parameters, after=after), None)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.events import (
+    Cause,
     Checkpoint,
     Choice,
     Committed,
@@ -31,7 +32,7 @@ from graphdbg.core.events import (
 )
 from graphdbg.core.recording.anatomy import record_kind
 from graphdbg.core.recording.capture import Shot, capture
-from graphdbg.core.recording.causes import Reasons, Wiring
+from graphdbg.core.recording.causes import Reasons, Wiring, spawn_causes
 from graphdbg.core.recording.failures import describe_failure
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.restore import restore
@@ -80,6 +81,7 @@ class Narrator:
         self.progress = Progress()
         self.tasks: list[Task] = []
         """The plan, then the tasks that were spawned outside it."""
+        self._causes: dict[str, tuple[Cause, ...]] = {}
         self._state: Shot | None = None
         self._fields: dict[str, Shot] = {}
         self._written: dict[str, Shot] = {}
@@ -156,6 +158,8 @@ class Narrator:
                 given is not None and result.returned is given.state,
                 tuple([capture(value).value for value in result.swallowed]),
                 tuple(result.unsaveable),
+                type(result.returned).__name__ == "Command"
+                and result.returned.graph == "__parent__",
             )
         )
         return None
@@ -225,6 +229,7 @@ class Narrator:
     def enter(self, checkpoint: Checkpoint, progress: Progress) -> None:
         """Start on a checkpoint's plan."""
         self.checkpoint, self.progress, self.tasks = checkpoint, progress, list(checkpoint.tasks)
+        self._causes = {task.key: task.causes for task in checkpoint.tasks}
         self._inputs.clear()
         self._raised.clear()
 
@@ -239,6 +244,15 @@ class Narrator:
             {name: shot.value for name, shot in self._fields.items()}, self._state
         )
         return self._state.value
+
+    def causes_of(self, event: Event) -> tuple[Cause, ...]:
+        """The edges that a finished task came by."""
+        if type(event) is not TaskFinished:
+            return ()
+        return spawn_causes(self.wiring.topology) if event.spawned else self._causes[event.task]
+
+    def fields_hint(self) -> Shot:
+        return _holding(self._fields)
 
     def _checkpoint(
         self, snapshot: Snapshot, reasons: Reasons, ran: Sequence[str], holds: bool = False
@@ -328,9 +342,14 @@ def _arguments(targets: Sequence[Target], fields: Mapping[str, Shot]) -> dict[in
     previous = None
     for index, target in enumerate(targets):
         if target.sent:
-            hint = previous or Shot(None, None, inner=list(fields.values()))
+            hint = previous or _holding(fields)
             previous = shots[index] = capture(target.arg, hint, recheck=previous is None)
     return shots
+
+
+def _holding(fields: Mapping[str, Shot]) -> Shot:
+    """A hint for capturing any container that holds some of the state's values."""
+    return Shot(None, None, inner=list(fields.values()))
 
 
 class _Stream(Narrator):

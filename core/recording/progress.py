@@ -29,6 +29,10 @@ class Progress:
 
     def __init__(self, moments: Iterable[Moment] = ()) -> None:
         self.planned = False
+        self.halted = False
+        """The frame has ended in this round at least once."""
+        self.approved = False
+        """The round is past any `interrupt_before`."""
         self.started: dict[str, Moment] = {}
         self.running: dict[str, Moment] = {}
         self.routes: dict[str | None, list[Routed]] = {}
@@ -56,7 +60,7 @@ class Progress:
                 self.planned, self.ended = True, None
             case TaskStarted():
                 self.started[event.task] = self.running[event.task] = moment
-                self.ended = None
+                self.ended, self.approved = None, True
                 if self.failed or self.routes:
                     self._forget_attempt(event.task)
             case TaskFinished():
@@ -88,7 +92,8 @@ class Progress:
             case Edited():
                 self._edit(event)
             case RunEnded():
-                self.ended = event
+                self.ended, self.halted = event, True
+                self.approved |= self.planned and event.status == "interrupted"
                 self.running.clear()
                 self.merges.clear()
 

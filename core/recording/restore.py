@@ -54,28 +54,32 @@ class StandIn:
         return f"{box.shape.title}({', '.join(f'{k}={v!r}' for k, v in members.items())})"
 
 
-def restore(value: Value, *, name: str = "", imports: bool = False) -> Any:
+def restore(
+    value: Value, *, name: str = "", imports: bool = False, shared: dict[Box, Any] | None = None
+) -> Any:
     """Return a new live value, or raise `RestoreError` with a path that starts at `name`.
 
     A display-only part comes back as the object itself in the process that holds it. Classes are
     looked for among those loaded; only with `imports` is a module that the data names imported.
+    Calls that only read their results can pass the same `shared` to build each part once.
     """
     if type(value) is not Box:
         return value
     try:
-        return _Builder(live=True, imports=imports).build(value)
+        return _Builder(True, imports, shared).build(value)
     except RestoreError as error:
         error.path = name + error.path
         raise
 
 
-def inert(value: Value) -> Any:
+def inert(value: Value, shared: dict[Box, Any] | None = None) -> Any:
     """Return built-in values and `StandIn`s, using nothing that the data names."""
-    return _Builder(live=False, imports=False).build(value) if type(value) is Box else value
+    return _Builder(False, False, shared).build(value) if type(value) is Box else value
 
 
 class _Builder:
-    def __init__(self, live: bool, imports: bool) -> None:
+    def __init__(self, live: bool, imports: bool, shared: dict[Box, Any] | None) -> None:
+        self.shared = shared
         self.live = live
         self.imports = imports
         self.classes: dict[Shape, Any] = {}
@@ -94,7 +98,12 @@ class _Builder:
         for index, part in enumerate(parts):
             if type(part) is Box:
                 try:
-                    parts[index] = self.build(part)
+                    if self.shared is None:
+                        parts[index] = self.build(part)
+                    elif part in self.shared:
+                        parts[index] = self.shared[part]
+                    else:
+                        parts[index] = self.shared[part] = self.build(part)
                 except RestoreError as error:
                     error.path = _step_to(box, index) + error.path
                     raise
@@ -117,7 +126,7 @@ class _Builder:
 
     def _class(self, shape: Shape) -> Any:
         if shape not in self.classes:
-            self.classes[shape] = shape.cls or _find_class(shape, self.imports)
+            self.classes[shape] = shape.cls or find_class(shape, self.imports)
         return self.classes[shape]
 
 
@@ -215,7 +224,15 @@ def _assemble_model(cls: Any, members: dict[str, Any], unset: list[str]) -> Any:
     return model
 
 
-def _find_class(shape: Shape, imports: bool) -> type:
+def find_named(name: str) -> type:
+    """A class of any kind that can be stored, by "module:qualname"."""
+    for kind in (*RECORDS, "enum", "scalar", *CONTAINERS):
+        with contextlib.suppress(RestoreError):
+            return find_class(Shape(kind, name), imports=True)
+    raise LookupError(f"The program has no class {name}.")
+
+
+def find_class(shape: Shape, imports: bool) -> type:
     module, _, qualname = shape.name.partition(":")
     if module not in sys.modules and (imports or f"{module}.".startswith(_KNOWN_MODULES)):
         with contextlib.suppress(ImportError):

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from graphdbg.core.events import Cause, Committed, Moment, RunStarted, TaskFinished
+from graphdbg.core.recording.causes import spawn_causes
 from graphdbg.core.recording.history import Cursor, History, kinds
-from graphdbg.core.topology import END, NodePath, Topology
+from graphdbg.core.topology import END, NodePath
 from graphdbg.core.trail import Hop, Trail
 
 
@@ -66,13 +67,6 @@ def causes_of(
         tasks = history.checkpoint(moment.checkpoint).tasks
         plans[moment.checkpoint] = {task.key: task.causes for task in tasks}
     return plans[moment.checkpoint].get(event.task, ())
-
-
-def spawn_causes(topology: Topology) -> tuple[Cause, ...]:
-    """A `@task` is drawn as sent by its `@entrypoint`."""
-    return (
-        (Cause("send", topology.nodes[0].name),) if topology.functional and topology.nodes else ()
-    )
 
 
 def trail_at(history: History, run: int, cursor: Cursor) -> Trail:

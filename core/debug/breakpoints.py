@@ -1,0 +1,110 @@
+"""A session's breakpoints, and how their commands are spelled."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from graphdbg.core import wording
+from graphdbg.core.debug.errors import Refused, no_such
+from graphdbg.core.debug.evaluation import compile_expression
+from graphdbg.core.debug.goals import Breakpoint
+from graphdbg.core.debug.paths import from_field, split_path
+from graphdbg.core.recording.history import descend
+from graphdbg.core.topology import NodePath, Topology
+
+_OPTIONS = re.compile(
+    r"(?:(?:^|\s+)hit\s+(?P<hit>[0-9]{1,9}))?(?:(?:^|\s+)if\b\s*(?P<condition>.*))?$", re.DOTALL
+)
+
+
+class Breakpoints:
+    def __init__(self) -> None:
+        self._points: dict[int, Breakpoint] = {}
+        self._numbered = 0
+        self.stops = Counter[int]()
+        """How often each has stopped a move."""
+
+    def __iter__(self) -> Iterator[Breakpoint]:
+        return iter(list(self._points.values()))
+
+    def __getitem__(self, number: int) -> Breakpoint:
+        if number not in self._points:
+            known = ", ".join(map(str, self._points)) or "none"
+            raise Refused(f"There is no breakpoint {number}. Those set: {known}.")
+        return self._points[number]
+
+    def add(self, point: Breakpoint) -> Breakpoint:
+        """Setting the same one twice gives the first, enabled."""
+        twin = next((each for each in self if str(each) == str(point)), None)
+        self._numbered += twin is None
+        return self.put(point._replace(number=twin.number if twin else self._numbered))
+
+    def put(self, point: Breakpoint) -> Breakpoint:
+        self._points[point.number] = point
+        return point
+
+    def remove(self, number: int) -> None:
+        del self._points[self[number].number]
+
+    def count(self, number: int | None) -> None:
+        if number:
+            self.stops[number] += 1
+
+
+def parse_break(text: str, topology: Topology, within: NodePath = ()) -> Breakpoint:
+    options = _OPTIONS.search(text)
+    assert options
+    place = text[: options.start()].strip()
+    word, _, rest = place.partition(" ")
+    qualified = word in ("after", "before") and bool(rest) and not topology.node(place)
+    node = find_node(rest if qualified else place, topology, within)
+    return _with_options(
+        Breakpoint(0, "after" if qualified and word == "after" else "before", node), options
+    )
+
+
+def parse_watch(text: str, topology: Topology) -> Breakpoint:
+    path, rest = split_path(text)
+    graphs = [descend(topology, inner) for inner in [(), *topology.paths()]]
+    fields = list({field.name: None for graph in graphs for field in graph.fields})
+    path = from_field(path, fields)
+    if path[0] not in fields:
+        raise no_such("field", path[0], fields)
+    if (options := _OPTIONS.match(rest)) is None:
+        raise Refused(
+            f"`{rest}` does not belong after the path. Write `watch PATH [hit N] [if EXPR]`."
+        )
+    return _with_options(Breakpoint(0, "watch", path=path), options)
+
+
+def _with_options(point: Breakpoint, options: re.Match[str]) -> Breakpoint:
+    if (condition := options["condition"]) is not None:
+        compile_expression(condition)
+    return point._replace(
+        condition=condition and condition.strip(), hit=max(int(options["hit"] or 1), 1)
+    )
+
+
+def find_node(text: str, topology: Topology, within: NodePath = ()) -> NodePath:
+    """Read `node` or `subgraph/node`. The subgraph can be left out where that is unambiguous."""
+    text = text.strip()
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"`":
+        text = text[1:-1]
+    if not text:
+        raise Refused("Name a node.")
+    known = {"/".join(path): path for path in topology.paths()}
+    for name in text, "/".join((*within, text)):
+        if name in known:
+            return known[name]
+    matches = [name for name in known if name.endswith(f"/{text}")]
+    if len(matches) > 1:
+        raise Refused(f"`{text}` could be {wording.listing(matches, 'or')}. Give the whole path.")
+    if matches:
+        return known[matches[0]]
+    # What a node calls, and an entrypoint's `@task`s, may be unknown until they run.
+    outer = known.get(text.rpartition("/")[0])
+    if topology.functional or (outer and not descend(topology, outer).nodes):
+        return tuple(text.split("/"))
+    raise no_such("node", text, known)

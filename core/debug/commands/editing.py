@@ -1,0 +1,216 @@
+"""Commands that change what happens next. In the past, each starts a branch."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import shlex
+
+from graphdbg.core import wording
+from graphdbg.core.debug.breakpoints import find_node
+from graphdbg.core.debug.commands.moving import forward
+from graphdbg.core.debug.commands.table import Answer, command, require_still
+from graphdbg.core.debug.errors import Refused
+from graphdbg.core.debug.evaluation import compile_expression
+from graphdbg.core.debug.link import ChildLink
+from graphdbg.core.debug.paths import format_path, from_field, lookup, parse_path, split_path
+from graphdbg.core.debug.position import Position
+from graphdbg.core.debug.session import Session
+from graphdbg.core.debug.shelf import working_copy
+from graphdbg.core.debug.telling import plan_text, whereabouts
+from graphdbg.core.events import RunEnded
+from graphdbg.core.recording.display import brief
+from graphdbg.core.recording.history import Cursor, kinds
+from graphdbg.core.tap import UNSET
+
+
+def _assign(action: str, session: Session, text: str) -> Answer:
+    require_still(session)
+    before = session.position
+    path, rest = split_path(text)
+    if not rest.startswith("=") or rest.startswith("==") or not rest[1:].strip():
+        raise Refused(f"Write `{action} {format_path(path)} = EXPR`.")
+    path = from_field(path, before.fields)
+    if action == "update" and len(path) > 1:
+        raise Refused("A reducer takes a whole field's update. To change a part, use `set`.")
+    compile_expression(rest[1:])
+    session.move(session.link.request("edit", before.cursor, action, path, rest[1:]))
+    after, name = session.position, format_path(path)
+    if action == "write":
+        written = dict(after.progress.finished[after.task or ""].writes)[str(path[0])]
+        return _report(
+            session,
+            before,
+            f"{after.task} now writes {path[0]} = {brief(written)}. Its route stays.",
+        )
+    if after.number == before.number and after.frames[0].made == before.frames[0].made:
+        return _report(session, before, f"{name} will change when this step commits.")
+    value = lookup((after.frame_with(str(path[0])) or after.here).values, path)
+    return _report(
+        session, before, f"{name} changed." if value is UNSET else f"{name} = {brief(value)}"
+    )
+
+
+def _report(session: Session, before: Position, what: str) -> Answer:
+    after, lines = session.position, [what]
+    if after.number != before.number:
+        old, new = plan_text(before.here.unfinished), plan_text(after.here.unfinished)
+        routes = after.edits[-1].routes if after.edits else ()
+        routers = wording.listing(dict.fromkeys(route.router for route in routes)) if routes else ""
+        if old != new:
+            lines.append(
+                f"The plan is now {new}, not {old}"
+                + (f": {routers} chose again." if routes else ".")
+            )
+        elif routes:
+            lines.append(f"{routers} chose again, and the plan is still {new}.")
+    branched = after.cursor.branch != before.cursor.branch
+    if branched or after.number != before.number:
+        made = f"Checkpoint {after.number}" if after.number != before.number else "Recorded"
+        lines.append(made + (f", on new branch {after.cursor.branch}." if branched else "."))
+    return Answer("\n".join(lines))
+
+
+for _name, _usage, _help in [
+    ("set", "PATH", "Make a value exactly that, bypassing the reducer"),
+    ("update", "FIELD", "Write through the reducer"),
+    ("write", "FIELD", "At a task's end, change what it wrote"),
+]:
+    _handler = functools.partial(_assign, _name)
+    _handler.__module__ = __name__
+    command(f"{_name} {_usage} = EXPR", _help, takes="path")(_handler)
+
+
+@command("remove PATH", "Take out an item, a key or a field", "unset", "del", takes="path")
+def remove(session: Session, text: str) -> Answer:
+    require_still(session)
+    before = session.position
+    path = from_field(parse_path(text), before.fields)
+    session.move(session.link.request("edit", before.cursor, "delete", path, ""))
+    later = "" if session.position.number != before.number else " when this step commits"
+    return _report(session, before, f"{format_path(path)} is removed{later}.")
+
+
+@command("goto NODE...", "Replace the plan; END empties it", "g", takes="node")
+def goto(session: Session, text: str) -> Answer:
+    require_still(session)
+    before = session.position
+    try:
+        words = [text] if before.here.topology.node(text) else shlex.split(text.replace(",", " "))
+    except ValueError as error:
+        raise Refused(f"Those are not node names: {error}.") from None
+    prefix = "".join(f"{name}/" for name in before.path)
+    if not words:
+        find_node("", before.graph)
+    session.move(
+        session.link.request("goto", before.cursor, [w.removeprefix(prefix) for w in words])
+    )
+    later = session.position.number == before.number
+    return _report(
+        session,
+        before,
+        "The plan will be replaced when this step commits." if later else "The plan is replaced.",
+    )
+
+
+@command("resume EXPR", "Answer an interrupt() and continue", takes="expression")
+def resume(session: Session, text: str) -> Answer | None:
+    require_still(session)
+    at = session.position
+    if at.status == "interrupted" and not at.questions and at.ended and not at.ended.questions:
+        return forward(session, session.goal("continue"))
+    if not text:
+        raise Refused("Give the answer, as in `resume 'yes'`.")
+    cursor = at.cursor if at.questions else _coming_question(session, at)
+    session.move(session.link.request("answer", cursor, text))
+    if session.position.questions:
+        return None
+    return forward(session, session.goal("continue"))
+
+
+def _coming_question(session: Session, at: Position) -> Cursor:
+    """Rewound to a step that went on to ask, or just answered, the user means that question."""
+    history, branch = session.recording, at.cursor.branch
+    ends = f"{kinds('run_end')} AND frame = {at.moment.run}"
+    end = (
+        history.last(branch, ends, until=at.cursor.moment)
+        if at.ended
+        else history.first(branch, ends, after=at.cursor.moment)
+    )
+    if end and isinstance(end.event, RunEnded) and end.event.questions:
+        rounds = {frame.checkpoint.round for frame in at.frames if frame.checkpoint}
+        if end.round in rounds and at.status != "finished":
+            return Cursor(end.id, branch)
+    raise Refused("No interrupt() is waiting for an answer here.")
+
+
+@command("rerun", "Start a branch here; what follows executes afresh")
+def rerun(session: Session, _: str) -> Answer:
+    require_still(session)
+    session.move(session.link.request("rerun", session.position.cursor, "rerun"))
+    return Answer(f"New branch {session.position.cursor.branch}. {whereabouts(session)}")
+
+
+@command("retry", "Run the failed tasks again, keeping their finished siblings")
+def retry(session: Session, _: str) -> Answer | None:
+    if session.position.status != "failed":
+        raise Refused("Nothing has failed here. To run this step again, use `rerun`.")
+    rerun(session, "")
+    return forward(session, session.goal("continue"))
+
+
+@command("reload [PROGRAM]", "Load the edited source, then as rerun", takes="file")
+def reload(session: Session, program: str) -> Answer | None:
+    if session.cursor is None:
+        session.load()
+        return Answer("Loading the program again.")
+    launch, connect = session.launch, session.connect
+    if connect not in (None, ChildLink):
+        raise Refused("A graph object cannot be reloaded. Debug its file instead.")
+    if program:
+        working_copy(session)
+        session.launch, session.connect = (
+            dataclasses.replace(session.launch, target=program),
+            ChildLink,
+        )
+    cursor = session.position.cursor
+    try:
+        dropped = session.replace_program(lambda link: link.request("check", cursor))
+    except Refused as refusal:
+        session.launch, session.connect = (
+            dataclasses.replace(session.launch, target=launch.target),
+            connect,
+        )
+        raise Refused(f"{refusal}\nNothing was changed.") from None
+    session.move(session.link.request("rerun", cursor, "reload"))
+    lost = f" The new state has no {wording.listing(dropped, 'or')}." if dropped else ""
+    return Answer(
+        f"Reloaded, on new branch {session.position.cursor.branch}.{lost} {whereabouts(session)}"
+    )
+
+
+@command("turn EXPR", "At a run's end, call the graph again on the same thread", takes="expression")
+def turn(session: Session, text: str) -> None:
+    require_still(session)
+    at, goal = session.position, session.goal("continue")
+    if at.phase != "end":
+        raise Refused("A new turn starts where a run has ended. Continue to its end first.")
+    compile_expression(text)
+    session.run("turn", at.cursor, text, goal, goal=goal, branch=at.cursor.branch)
+
+
+@command("say TEXT", "The next turn of a chat", takes="text")
+def say(session: Session, text: str) -> None:
+    fields = [f.name for f in session.topology.fields if f.messages or f.name == "messages"]
+    if not fields or not text:
+        raise Refused(
+            "Type the message." if fields else "The state has no messages. Use `turn EXPR`."
+        )
+    turn(session, repr({fields[0]: [{"role": "user", "content": text}]}))
+
+
+@command("pdb", "At a task's start, step into its function with pdb")
+def pdb(session: Session, _: str) -> None:
+    require_still(session)
+    cursor, goal = session.position.cursor, session.goal("step")
+    session.run("enter_pdb", cursor, goal, goal=goal, branch=cursor.branch)

@@ -1,0 +1,164 @@
+"""Edits are entries in the recording. No engine sees one until the user goes on from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from graphdbg.core.debug.atlas import Atlas
+from graphdbg.core.debug.errors import Refused, no_such
+from graphdbg.core.debug.paths import Path, format_path, parse_path
+from graphdbg.core.debug.position import Standing
+from graphdbg.core.debug.replan import carry_over, replan
+from graphdbg.core.debug.resumption import revive
+from graphdbg.core.engines.interface import Graph
+from graphdbg.core.events import Cause, Edited, Task
+from graphdbg.core.recording.capture import capture
+from graphdbg.core.recording.failures import describe_failure
+from graphdbg.core.recording.history import Cursor, History
+from graphdbg.core.recording.narrator import changed_fields
+from graphdbg.core.recording.restore import RestoreError, restore
+from graphdbg.core.tap import UNSET
+from graphdbg.core.topology import END
+
+Action = Literal["set", "update", "write", "delete"]
+
+
+class Editor:
+    """Works out an edit's event for one frame, or refuses it. It records nothing itself."""
+
+    def __init__(self, history: History, atlas: Atlas, cursor: Cursor, here: Standing) -> None:
+        if here.checkpoint is None:
+            raise Refused("The run failed before it had a state. Start again with other input.")
+        self._history, self._cursor, self._here = history, cursor, here
+        self._checkpoint = here.checkpoint
+        self._graph: Graph = atlas.graph(history, here.made.run, here.path)
+        self._call = atlas.root(history, here.made.run)[1]
+        self._wiring = atlas.wiring(self._graph)
+        self._values: dict[str, Any] = dict(here.values.members()) | here.progress.mutated
+
+    def change(self, action: Action, path: Path, value: Any, *, at_commit: bool = False) -> Edited:
+        """With `at_commit`, only check the edit: it is made once the step has committed."""
+        from graphdbg.core.debug.validation import check_state
+
+        field = self._field(path)
+        edit = Edited(action, format_path(path), capture(value).value)
+        before = self._live()
+        after = dict(before)
+        self._apply(after, edit, value)
+        check_state(self._graph.state_schema, before, after)
+        if at_commit:
+            return edit
+        values = {**self._values, field: capture(after.get(field)).value}
+        boxed: Any = capture({k: v for k, v in values.items() if k != field or k in after}).value
+        checkpoint = self._checkpoint._replace(source="edit", values=boxed)
+        edit = edit._replace(
+            checkpoint=checkpoint, changed=changed_fields(self._here.values, boxed)
+        )
+        return replan(
+            self._history,
+            self._cursor,
+            self._here,
+            self._wiring,
+            self._graph,
+            self._call,
+            edit,
+            self._apply,
+        )
+
+    def redo(self, edit: Edited) -> Edited:
+        """Make an edit that waited for the commit."""
+        value = revive(edit.value, edit.target)
+        if edit.action == "goto":
+            return self.goto(value)
+        return self.change(edit.action, parse_path(edit.target), value)
+
+    def rewrite(self, task: str, path: Path, value: Any) -> Edited:
+        """Change what a finished task wrote."""
+        field = str(path[0])
+        written = dict(self._here.progress.finished[task].writes)
+        if len(path) > 1:
+            from graphdbg.core.debug.surgery import replace
+
+            if field not in written:
+                raise Refused(f"`{task}` did not write `{field}`. Write the whole field.")
+            value = replace(revive(written[field], field), path, value)
+        if field not in written or self._wiring.fields.get(field):
+            self._field(path)
+            trial = self._live()
+            self._apply(trial, Edited("update", format_path(path[:1])), value)
+            value = value if self._wiring.fields[field].reducer else trial[field]
+        return Edited("write", field, capture(value).value, task=task)
+
+    def goto(self, nodes: Sequence[str]) -> Edited:
+        names = sorted(
+            {node for node in nodes if node not in (END, "END") or node in self._wiring.nodes}
+        )
+        for name in names:
+            if name not in self._wiring.nodes:
+                raise no_such("node", name, self._wiring.nodes)
+        tasks = [Task(name, name, (Cause("goto"),)) for name in names]
+        checkpoint = self._checkpoint._replace(
+            source="edit",
+            values=capture(self._values).value,
+            tasks=carry_over(self._checkpoint.tasks, tasks, self._here.progress),
+            deferred=tuple(t for t in self._checkpoint.deferred if names and t.node not in names),
+            exits=(),
+        )
+        return Edited("goto", " ".join(names) or "END", capture(names).value, checkpoint)
+
+    def _field(self, path: Path) -> str:
+        field, declared = str(path[0]), self._wiring.fields.get(str(path[0]))
+        if declared is None and field not in self._values:
+            raise no_such("field", field, self._wiring.fields)
+        if declared and declared.managed:
+            raise Refused(f"`{field}` is supplied by the runtime, and cannot be edited.")
+        return field
+
+    def _live(self) -> dict[str, Any]:
+        """Fields that cannot be rebuilt are left out, so that `set` can replace them."""
+        live = {}
+        for name, value in self._values.items():
+            try:
+                live[name] = restore(value, imports=True)
+            except RestoreError:
+                continue
+        return live
+
+    def _apply(self, values: dict[str, Any], edit: Edited, value: Any = UNSET) -> None:
+        from graphdbg.core.debug.surgery import REMOVE, replace
+        from graphdbg.core.debug.validation import conform
+
+        path = parse_path(edit.target)
+        field = str(path[0])
+        declared, old = self._wiring.fields.get(field), values.get(field, UNSET)
+        value = revive(edit.value, edit.target) if value is UNSET else value
+        if old is UNSET and field in self._values and (len(path) > 1 or edit.action == "update"):
+            revive(self._values[field], field)
+        if edit.action == "update":
+            copied = old if old is UNSET else restore(capture(old).value)
+            new = _reduced(field, lambda: self._graph.reduce(field, copied, value))
+        elif old is UNSET and len(path) > 1:
+            raise Refused(f"`{field}` is not set here. Set the whole field.")
+        else:
+            new = replace(old, path, REMOVE if edit.action == "delete" else value)
+        if new is REMOVE:
+            if declared and declared.reducer:
+                raise Refused(f"`{field}` has a reducer, so it always has a value. Use `set`.")
+            values.pop(field, None)
+        elif declared and declared.messages:
+            values[field] = _reduced(field, lambda: self._graph.reduce(field, [], new))
+        else:
+            whole = len(path) == 1 and (edit.action == "set" or not (declared and declared.reducer))
+            annotation = self._graph.field_types.get(field, Any)
+            values[field] = conform(
+                new, annotation, (field,), ... if whole or old is UNSET else old
+            )
+
+
+def _reduced(field: str, reduce: Callable[[], Any]) -> Any:
+    try:
+        return reduce()
+    except Exception as error:
+        cause = str(describe_failure(error)).partition("\n")[0]
+        raise Refused(f"The reducer of `{field}` rejects that: {cause}") from None

@@ -1,0 +1,366 @@
+"""The debugger's tap on one graph call: it records, stops at gates and hands out seeds."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from graphdbg.core.debug.findings import Scene
+from graphdbg.core.debug.goals import Stop
+from graphdbg.core.debug.journal import Source
+from graphdbg.core.debug.lane import Lane
+from graphdbg.core.debug.position import Standing
+from graphdbg.core.debug.resumption import Resumption, revive
+from graphdbg.core.debug.turns import Turns
+from graphdbg.core.engines.interface import Graph
+from graphdbg.core.events import (
+    PHASES,
+    Answered,
+    Checkpoint,
+    Committed,
+    Ending,
+    Event,
+    Interrupted,
+    Moment,
+    Phase,
+    Question,
+    RunEnded,
+    RunStarted,
+    TaskStarted,
+)
+from graphdbg.core.recording.capture import capture
+from graphdbg.core.recording.history import Cursor
+from graphdbg.core.recording.narrator import Narrator
+from graphdbg.core.recording.progress import Progress
+from graphdbg.core.recording.recorder import Place
+from graphdbg.core.tap import CLOCK, Call, Outcome, Restart, Result, Seed, Snapshot, Writes
+
+if TYPE_CHECKING:
+    from graphdbg.core.debug.host import Host
+
+CURRENT: ContextVar[tuple[Frame, int] | None] = ContextVar("graphdbg_task", default=None)
+"""The task whose code is running: the parent of any graph call, and the author of any output."""
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _reported(method: _Method) -> _Method:
+    """Take the lock, and unwind instead if the user has left this start behind."""
+
+    @functools.wraps(method)
+    def locked(frame: Frame, *arguments: Any, **named: Any) -> Any:
+        with frame.journal.lock:
+            frame.check()
+            return method(frame, *arguments, **named)
+
+    return cast(_Method, locked)
+
+
+class Frame(Narrator):
+    def __init__(
+        self, host: Host, lane: Lane, graph: Graph, call: Call, parent: Frame | None, place: Place
+    ) -> None:
+        super().__init__(host.atlas.wiring(graph))
+        self.host, self.journal, self.lane = host, host.journal, lane
+        self.graph, self.call, self.parent, self.place = graph, call, parent, place
+        self.root: Frame = parent.root if parent else self
+        self.by_script = False
+        self.resumption: Resumption | None = None
+        self.memory: Seed | None = None
+        """The thread so far, for a call that starts from its input."""
+        self.earlier: Standing | None = None
+        """The unfinished frame that the engine is expected to pick up by itself."""
+        self.turns = Turns()
+        self.calls = Counter[str]()
+        self._fate: Restart | None = None
+        self._moment: Moment | None = None
+        self._alarm: str | None = None
+        self._outer: dict[int, tuple[Frame, int] | None] = {}
+        self._asked: dict[str, Question] = {}
+        """By id, from the task that asked first. Only the root's is used."""
+        self._relayed: dict[int, list[str]] = {}
+        self._culprits: list[tuple[BaseException | None, int]] = []
+
+    @property
+    def isolated(self) -> bool:  # type: ignore[override]
+        return self.lane.branch != 0 or self.host.launch.thread is not None
+
+    @property
+    def doomed(self) -> bool:
+        return self._fate is not None or (self.parent is not None and self.parent.doomed)
+
+    def check(self) -> None:
+        if self.parent:
+            self.parent.check()
+        if self._fate:
+            raise Restart(self._fate.tap)
+
+    def restart(self, resumption: Resumption | None) -> None:
+        """Unwind at the next report, then start from `resumption`, or with None not at all."""
+        self.resumption, self._fate = resumption, Restart(self if resumption else None)
+        for frame in list(self.lane.frames.values()):
+            if frame.doomed:
+                frame.turns.open(everyone=True)
+                if frame is not self or resumption is None:
+                    del self.lane.frames[frame.place.frame]
+
+    def seed(self) -> Seed | None:
+        with self.journal.lock:
+            if self.parent:
+                self.parent.check()
+            if self._outer:
+                CURRENT.set(next(iter(self._outer.values())))
+            self._fate, self.turns, self.calls, self._outer = None, Turns(), Counter(), {}
+            self._asked, self._relayed, self._culprits = {}, {}, []
+            if self.resumption is None:
+                return self.memory
+            _, checkpoint, progress, _ = self.resumption.standing
+            self._move_to(self.resumption.standing)
+            self.checkpoint, self.progress, self.earlier = None, progress, None
+            if checkpoint is None or self.resumption.seed is None:
+                return self.memory
+            self.enter(checkpoint, progress)
+            self.take_state(self.resumption.seed.snapshot)
+            return self.resumption.seed
+
+    def recall(self, task: int) -> Outcome | None:
+        return self.resumption.outcomes.get(self.tasks[task].key) if self.resumption else None
+
+    def answers(self, task: int) -> Sequence[Any] | None:
+        return self.resumption.answers.get(self.tasks[task].key) if self.resumption else None
+
+    @property
+    def running(self) -> list[int]:
+        return list(self._outer)
+
+    @_reported
+    def turn(self, task: int) -> Future[None] | None:
+        one_by_one = self.lane.stepping and len(self.tasks) > 1 and not self._is_spawned(task)
+        return self.turns.take(task) if one_by_one else None
+
+    def start(self, event: RunStarted) -> None:
+        moment = self.journal.record(self.place, event)
+        if self.parent:
+            self.parent.progress.add(moment)
+        self.place.round = self.place.frame
+
+    @_reported
+    def began(self, snapshot: Snapshot, resumed: bool) -> None:
+        self.lane.wait(self)
+        earlier = self.earlier if resumed else None
+        old = earlier.checkpoint if earlier else None
+        if not (
+            earlier and old and [t.node for t in old.tasks] == [t.node for t in snapshot.tasks]
+        ):
+            super().began(snapshot, resumed)
+            return
+        # The same round goes on, with its finished tasks, its subgraph calls and its questions.
+        self.progress = earlier.progress
+        self._move_to(earlier)
+        for answer in answers_in(self.call.resume, self.progress.questions):
+            self.tell(answer)
+        values = self.take_state(snapshot)
+        self.commit(
+            Committed(
+                old._replace(
+                    source="resume", values=values, last_step=snapshot.last_step, holds=False
+                )
+            )
+        )
+
+    @_reported
+    def planned(self) -> None:
+        self.lane.wait(self)
+        if not self.progress.planned:
+            super().planned()
+            self._gate()
+
+    spawned = _reported(Narrator.spawned)
+    routing = _reported(Narrator.routing)
+    routed = _reported(Narrator.routed)
+    merged = _reported(Narrator.merged)
+
+    @_reported
+    def task_started(self, task: int, input: Any) -> None:
+        self.lane.wait(self)
+        super().task_started(task, input)
+        self._gate()
+        # The last commit is safe from whatever the task does to the process.
+        self.journal.flush()
+        self._inputs[task] = self._inputs[task][0], CLOCK.now()
+        self._outer[task] = CURRENT.get()
+        CURRENT.set((self, task))
+        self.host.prepare(self, self.tasks[task])
+
+    @_reported
+    def task_finished(self, task: int, result: Result) -> Writes | None:
+        self._leave(task)
+        key = self.tasks[task].key
+        if result.reused and key in self.progress.finished:
+            return None
+        super().task_finished(task, result)
+        reported = self.progress.finished[key]
+        if self._inputs:  # A sibling that is still running could take the process down.
+            self.journal.flush()
+        self._gate()
+        self.turns.give_back(task)
+        amended = self.progress.finished.get(key, reported)
+        return None if amended is reported else [(f, revive(v, f)) for f, v in amended.writes]
+
+    @_reported
+    def task_interrupted(
+        self, task: int, questions: Sequence[tuple[str, Any]], answers: Sequence[Any]
+    ) -> None:
+        self._leave(task)
+        asked = self.root._asked
+        super().task_interrupted(task, [q for q in questions if q[0] not in asked], answers)
+        assert self._moment
+        assert isinstance(self._moment.event, Interrupted)
+        for id, value in self._moment.event.questions:
+            asked[id] = Question(self._moment.id, id, value)
+        self._relayed[task] = [id for id, _ in questions]
+        self.turns.give_back(task)
+
+    @_reported
+    def task_failed(self, task: int, error: BaseException, result: Result | None = None) -> None:
+        self._leave(task)
+        super().task_failed(task, error, result)
+        self.turns.give_back(task)
+
+    def token(self, text: str, message: str) -> None:
+        self.journal.say(source_of("token", message), text)
+
+    @_reported
+    def committed(self, snapshot: Snapshot, holds: bool) -> None:
+        self.lane.wait(self)
+        super().committed(snapshot, holds)
+
+    def commit(self, event: Committed) -> None:
+        before, progress = self.checkpoint, self.progress
+        self.tell(event)
+        moment = self._moment
+        assert moment
+        assert isinstance(moment.event, Committed)
+        checkpoint = moment.event.checkpoint
+        same_round = checkpoint.round != moment.id
+        self.enter(checkpoint, progress if same_round else Progress())
+        self.resumption, self.turns, self.calls = None, Turns(), Counter()
+        self._asked, self._relayed, self._culprits = {}, {}, []
+        if not same_round:
+            self.earlier = None
+        self._review(moment, before, checkpoint, progress)
+        stop = None if self.lane.stopped else self.lane.judge(moment)
+        if progress.waiting_edits and not same_round:
+            cursor, refusal = self.host.apply_waiting(moment, progress.waiting_edits)
+            stop = Stop(cursor, refusal) if refusal else stop and stop._replace(cursor=cursor)
+        self._pass(stop)
+        if self.place.frame in self.lane.edited:
+            self.host.restart_edited(self.lane)
+            self.check()
+
+    @_reported
+    def ended(self, status: Ending, error: BaseException | None = None) -> None:
+        if status != "abandoned":
+            self.lane.wait(self)
+        failure = self.failure_of(error) if status == "failed" else None
+        focus = self._focus(status, error)
+        pending = self._pending() if status == "interrupted" and self.parent is None else ()
+        returned = self.by_script or self.parent is not None or self.call.nested
+        stops = self.parent is None and not self.call.nested and (not returned or bool(failure))
+        self.tell(RunEnded(status, failure, pending, focus, returned), "end" if stops else None)
+        assert self._moment
+        self._review(self._moment, self.checkpoint, None, self.progress)
+        if self.parent:
+            self.parent._culprits.append((error if failure else None, focus or 0))
+        else:
+            self.host.run_ended(self, self._moment, error)
+        if returned:
+            self._gate()
+        else:
+            self.lane.stop(Stop(Cursor(self._moment.id, self.lane.branch)))
+        self.lane.frames.pop(self.place.frame, None)
+
+    def tell(self, event: Event, phase: Phase | None = None) -> None:
+        causes = self.causes_of(event)
+        if not (self.resumption and type(event) is TaskStarted and self._is_reentered(event.task)):
+            phase = phase or PHASES.get(type(event))
+        self.place.branch = self.lane.branch
+        self._moment = self.journal.record(self.place, event, phase, causes)
+        self.progress.add(self._moment)
+
+    def _move_to(self, standing: Standing) -> None:
+        graph = self.place.graph
+        self.place = Place.after(standing.made, standing.checkpoint, self.lane.branch)
+        self.place.graph = graph
+        if self.parent is None:
+            self.journal.idle_place = self.place
+
+    def _is_reentered(self, task: str) -> bool:
+        """Whether the cursor was inside the task already, so that its start is no stop."""
+        return task in self.progress.running or (task, 0) in self.progress.calls
+
+    def _gate(self) -> None:
+        assert self._moment
+        self._pass(None if self.lane.stopped else self.lane.judge(self._moment))
+
+    def _pass(self, stop: Stop | None) -> None:
+        assert self._moment
+        if self._alarm and not self.lane.stopped and self._moment.phase == "plan":
+            stop = (stop or Stop(Cursor(self._moment.id, self.lane.branch)))._replace(
+                reason=self._alarm
+            )
+            self._alarm = None
+        if stop:
+            self.lane.stop(stop)
+        self.lane.wait(self, stop.cursor.moment if stop else self._moment.id)
+
+    def _leave(self, task: int) -> None:
+        self.journal.poll_output()
+        if task in self._outer:
+            CURRENT.set(self._outer.pop(task))
+
+    def _review(
+        self,
+        moment: Moment,
+        before: Checkpoint | None,
+        after: Checkpoint | None,
+        progress: Progress,
+    ) -> None:
+        scene = Scene(self.journal.history, moment, self.wiring, before, after, progress)
+        for finding in self.host.inspector.review(scene):
+            new = self.journal.recorder.note(finding, moment)
+            if new and finding.stops and self.lane.goal.kind != "finish":
+                self._alarm = finding.message
+
+    def _focus(self, status: Ending, error: BaseException | None) -> int | None:
+        if status not in ("failed", "interrupted") or self.checkpoint is None:
+            return None
+        if status == "interrupted" and self.parent is None and (pending := self._pending()):
+            return self.journal.history.moment(pending[0].moment).frame
+        blamed = error if status == "failed" else None
+        inner = [frame for raised, frame in self._culprits if frame and raised is blamed]
+        return inner[0] if inner else self.place.frame
+
+    def _pending(self) -> tuple[Question, ...]:
+        """The questions that reached this frame's tasks, in the order of the plan."""
+        ids = [id for _, ids in sorted(self._relayed.items()) for id in ids]
+        return tuple(self.root._asked[id] for id in dict.fromkeys(ids))
+
+
+def answers_in(resume: Any, pending: Sequence[Question]) -> list[Answered]:
+    """What a script's `Command(resume=...)` answers: the only question, or several by id."""
+    if isinstance(resume, dict) and any(question.id in resume for question in pending):
+        return [Answered(q.moment, capture(resume[q.id]).value) for q in pending if q.id in resume]
+    return [Answered(q.moment, capture(resume).value) for q in pending[:1] if resume is not None]
+
+
+def source_of(stream: Any, message: str = "", current: tuple[Frame, int] | None = None) -> Source:
+    """Attribute text to the task that is running in this context."""
+    frame, task = current or CURRENT.get() or (None, 0)
+    if frame is None or task >= len(frame.tasks) or frame.doomed:
+        return Source(None, None, None, stream, message)
+    return Source(frame.place, *frame.tasks[task][:2], stream, message)

@@ -1,0 +1,199 @@
+"""Everything that is true at a cursor, read from the recording. Every view starts here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from graphdbg.core.events import (
+    Checkpoint,
+    Committed,
+    Edited,
+    Exited,
+    Failure,
+    Moment,
+    Phase,
+    Question,
+    RunEnded,
+    Task,
+)
+from graphdbg.core.recording.capture import capture
+from graphdbg.core.recording.history import Cursor, History
+from graphdbg.core.recording.progress import Progress
+from graphdbg.core.tap import RETURN, UNSET
+from graphdbg.core.topology import NodePath, Topology
+
+Status = Literal["paused", "finished", "interrupted", "failed"]
+
+NO_VALUES: Any = capture({}).value
+
+
+class Standing(NamedTuple):
+    """One frame at a cursor."""
+
+    made: Moment
+    """The moment that made its checkpoint; before the first, the one that began the frame."""
+    checkpoint: Checkpoint | None
+    progress: Progress
+    """Of the round that follows the checkpoint."""
+    topology: Topology
+
+    @property
+    def frame(self) -> int:
+        return self.made.frame
+
+    @property
+    def path(self) -> NodePath:
+        return self.made.path
+
+    @property
+    def values(self) -> Any:
+        return self.checkpoint.values if self.checkpoint else NO_VALUES
+
+    @property
+    def unfinished(self) -> list[Task]:
+        plan = self.checkpoint.tasks if self.checkpoint else ()
+        return [task for task in plan if task.key not in self.progress.finished]
+
+
+def standing(history: History, frame: int, cursor: Cursor) -> Standing:
+    made = history.latest_in(frame, cursor)
+    checkpoint = None if made.checkpoint is None else history.checkpoint(made.checkpoint)
+    progress = history.progress(checkpoint.round if checkpoint else frame, cursor)
+    return Standing(made, checkpoint, progress, history.topology(made))
+
+
+def edits_before(history: History, made: Moment) -> tuple[Moment, list[Edited]]:
+    """The commit that a checkpoint stems from, and the edits made since, oldest first."""
+    edits: list[Edited] = []
+    while made.checkpoint is not None:
+        checkpoint = history.checkpoint(made.checkpoint)
+        if checkpoint.round == made.id or checkpoint.parent is None:
+            break
+        if isinstance(made.event, Edited):
+            edits.append(made.event)
+        made = history.checkpoint_moment(checkpoint.parent)
+    return made, edits[::-1]
+
+
+@dataclass(frozen=True)
+class Position:
+    cursor: Cursor
+    moment: Moment
+    frames: tuple[Standing, ...]
+    """From the root to the frame in view. At a run's end that is the one that caused it."""
+    graph: Topology
+    """The root graph, with every subgraph seen so far."""
+    phase: Phase
+    plan: tuple[Task, ...]
+    progress: Progress
+    """With `plan`, the step in view: at a commit, the one just committed."""
+    edits: tuple[Edited, ...]
+    """Those made since the last commit."""
+    ended: RunEnded | None
+
+    @property
+    def here(self) -> Standing:
+        return self.frames[-1]
+
+    @property
+    def path(self) -> NodePath:
+        return self.here.path
+
+    @property
+    def number(self) -> int | None:
+        """The checkpoint in view."""
+        return self.here.made.checkpoint
+
+    @property
+    def step(self) -> int:
+        checkpoint = self.here.checkpoint
+        if checkpoint is None:
+            return 0
+        under_way = self.phase != "commit" and bool(checkpoint.tasks)
+        return checkpoint.step + under_way
+
+    @property
+    def status(self) -> Status:
+        if self.failure:
+            return "failed"
+        if self.ended is None:
+            return "paused"
+        return "interrupted" if self.ended.status == "interrupted" else "finished"
+
+    @property
+    def failure(self) -> Failure | None:
+        if isinstance(self.moment.event, Exited):
+            return self.moment.event.failure
+        return self.ended.failure if self.ended else None
+
+    @property
+    def questions(self) -> list[Question]:
+        return self.frames[0].progress.questions if self.ended else []
+
+    @property
+    def task(self) -> str | None:
+        """The task that is starting or ending, or that failed or asked."""
+        if self.ended:
+            progress = self.here.progress
+            stuck = [*progress.failed, *progress.interrupted]
+            return next((key for key in stuck if key and key not in progress.finished), None)
+        return getattr(self.moment.event, "task", None)
+
+    @property
+    def next(self) -> list[str]:
+        """The node of each task that has yet to finish."""
+        return [task.node for task in self.here.unfinished]
+
+    @property
+    def state(self) -> Any:
+        """The values in view; for a finished `@entrypoint`, what it returned."""
+        values = self.here.values
+        returned = values.get(RETURN, UNSET) if self.here.topology.functional else UNSET
+        return values if returned is UNSET else returned
+
+    def frame_with(self, field: str) -> Standing | None:
+        """The innermost frame whose state has the field."""
+        for frame in reversed(self.frames):
+            if frame.topology.field(field) or frame.values.get(field, UNSET) is not UNSET:
+                return frame
+        return None
+
+    @property
+    def fields(self) -> list[str]:
+        return list({f.name: None for frame in self.frames[::-1] for f in frame.topology.fields})
+
+
+def locate(history: History, cursor: Cursor) -> Position:
+    moment = history.moment(cursor.moment)
+    phase, frame, ended = _phase(moment), moment.frame, None
+    if phase == "end":
+        ended = standing(history, moment.run, cursor).progress.ended
+        caught = isinstance(moment.event, Exited) and not moment.event.failure
+        frame = ended.focus if ended and ended.focus and not caught else moment.run
+    frames = tuple(standing(history, id, cursor) for id in reversed(history.ancestry(frame)))
+    here = frames[-1]
+    commit, edits = edits_before(history, here.made)
+    plan, progress = here.checkpoint.tasks if here.checkpoint else (), here.progress
+    if (phase == "commit" or not plan) and isinstance(commit.event, Committed):
+        before = commit.event.checkpoint
+        stepped = before.source == "step" and before.parent is not None
+        plan = history.checkpoint(before.parent or 0).tasks if stepped else ()
+        progress = history.progress(commit.round, Cursor(commit.id, cursor.branch))
+    branch = history.branch(cursor.branch)
+    reloaded = branch.graph if branch.fork == cursor.moment else None
+    graph = history.graph(reloaded or moment.graph)
+    return Position(cursor, moment, frames, graph, phase, plan, progress, tuple(edits), ended)
+
+
+def _phase(moment: Moment) -> Phase:
+    """A moment that is no stop, as while the program runs, counts with the nearest kind."""
+    if moment.phase:
+        return moment.phase
+    if isinstance(moment.event, RunEnded) and not moment.path:
+        return "end"
+    return (
+        "task_end"
+        if getattr(moment.event, "task", None) and moment.checkpoint is not None
+        else "commit"
+    )

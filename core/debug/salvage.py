@@ -1,0 +1,43 @@
+"""Close a run whose process died, so that it reads as any other failure and can be retried."""
+
+from __future__ import annotations
+
+import sqlite3
+
+from graphdbg.core.debug.position import Standing, standing
+from graphdbg.core.events import Exited, Failed, Failure, RunEnded
+from graphdbg.core.recording.history import LATEST, Cursor, History
+from graphdbg.core.recording.recorder import Place, Recorder
+
+
+def record_crash(history: History, branch: int, message: str) -> Cursor | None:
+    """Returns the end of the branch: the failure, or the last moment if no more can be written."""
+    tip = history.tip(branch)
+    if tip is None:
+        return None
+    recorder, failure = Recorder(history), Failure("ProcessEnded", message)
+    root = standing(history, tip.run, Cursor(LATEST, branch))
+    place = Place.after(root.made, root.checkpoint, branch)
+    try:
+        if isinstance(tip.event, RunEnded) and not tip.path:
+            last = recorder.add(place, Exited(failure), "end")
+        else:
+            focus = _fail_tasks(recorder, root, branch, failure)
+            last = recorder.add(place, RunEnded("failed", failure, focus=focus), "end")
+        recorder.flush()
+    except sqlite3.Error:
+        history.connection.rollback()
+        return Cursor(tip.id, branch)
+    return Cursor(last.id, branch)
+
+
+def _fail_tasks(recorder: Recorder, frame: Standing, branch: int, failure: Failure) -> int:
+    """Fail every task that was running, and return the innermost frame that had one."""
+    focus, place = frame.frame, Place.after(frame.made, frame.checkpoint, branch)
+    for (key, _), call in frame.progress.calls.items():
+        inner = standing(recorder.history, call, Cursor(LATEST, branch))
+        if key in frame.progress.running and inner.checkpoint and not inner.progress.ended:
+            focus = _fail_tasks(recorder, inner, branch, failure)
+    for key, started in frame.progress.running.items():
+        recorder.add(place, Failed(key, getattr(started.event, "node", key), failure))
+    return focus

@@ -1,0 +1,390 @@
+"""A debugging session: a recording, a cursor in it, and the program that can extend it.
+
+Whatever can be answered from the recording is. The program is asked only to evaluate, to edit,
+and to run on from the end of a branch.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from graphdbg.core.debug.breakpoints import Breakpoints
+from graphdbg.core.debug.errors import LoadError, Refused
+from graphdbg.core.debug.evaluation import Evaluator
+from graphdbg.core.debug.goals import Goal, Judge, Stop
+from graphdbg.core.debug.link import ChildLink, Link
+from graphdbg.core.debug.messages import (
+    Broken,
+    Choices,
+    Launch,
+    Loaded,
+    LoadFailed,
+    Notice,
+    Opened,
+    Said,
+    Sourced,
+    WantsLine,
+)
+from graphdbg.core.debug.position import Position, locate
+from graphdbg.core.debug.salvage import record_crash
+from graphdbg.core.recording.history import Cursor, History
+from graphdbg.core.topology import Topology
+from graphdbg.core.trail import Trail
+
+Activity = Literal["loading", "choosing", "ready", "running", "reading", "idle", "unloaded"]
+"""`ready`: the graph waits for its input. `reading`: the program waits for a line."""
+
+Connect = Callable[[Launch, Callable[[Link, Notice], None]], Link]
+Render = Callable[[Topology, str, Trail | None], bytes]
+
+
+class Session:
+    """Commands come from one thread at a time; `pause`, `kill` and all reading, from any."""
+
+    def __init__(self, launch: Launch, render: Render, connect: Connect | None = ChildLink) -> None:
+        self.launch = launch
+        self.render = render
+        self.breakpoints = Breakpoints()
+        self.history: History | None = None
+        self.cursor: Cursor | None = None
+        self.activity: Activity = "idle"
+        self.loaded: Loaded | None = None
+        self.choices: tuple[str, ...] = ()
+        self.problem: str | None = None
+        """Why the program is not loaded."""
+        self.stop: Stop | None = None
+        """How the cursor came to be where it is, if a move brought it there."""
+        self.early_output: list[Said] = []
+        """What the program printed before it had a recording to print to."""
+        self.reads_in_run = False
+        self.on_change: Callable[[], None] = lambda: None
+        """Called from any thread when the activity or the cursor has changed."""
+        self.connect = connect
+        self._link: Link | None = None
+        self._standby: tuple[list[Notice], threading.Event] | None = None
+        self._then: Activity = "idle"
+        """What the program goes back to when the running call stops."""
+        self._goal = Goal("next")
+        self._live_branch = 0
+        self._live_stop: Cursor | None = None
+        self._chosen: list[str] = []
+        self._sources: dict[str, int] = {}
+        self._position: Position | None = None
+        self._changed = threading.Condition(threading.RLock())
+
+    # Opening and closing
+
+    def load(self) -> None:
+        """Start loading the program. Returns at once."""
+        assert self.connect
+        self._drop_link()
+        with self._changed:
+            self.activity, self.problem, self._sources, self._chosen = "loading", None, {}, []
+            self._link = self.connect(self.launch, self._notice)
+
+    def view(self, path: Path, *, live: bool = False) -> None:
+        """Open a recording at its end."""
+        self.history = History(path, live=live)
+        newest = self.history.rows(
+            tuple[int], "SELECT branch FROM moments ORDER BY id DESC LIMIT 1"
+        )
+        if not newest or (tip := self.history.tip(newest[0][0])) is None:
+            raise LoadError(f"{path} is empty: it holds no run.")
+        self.move(Cursor(tip.id, newest[0][0]))
+
+    def choose(self, name: str) -> None:
+        with self._changed:
+            self._chosen.append(name)
+            self.activity = "loading"
+        self.link.tell("choose", name)
+
+    def start(self, given: Any, *, convert: bool = True) -> None:
+        """Call the graph, and stop at its first plan."""
+        self.run("start", given, Goal("next"), convert, goal=Goal("next"), branch=0)
+
+    def begin(self) -> bool:
+        """Go on from `ready` as the launch says. Returns False if it gives no input."""
+        launch = self.launch
+        if launch.thread is None and launch.checkpoints is None:
+            if launch.input is not None:
+                self.start(launch.input, convert=self.connect is ChildLink)
+            return launch.input is not None
+        cursor = self.link.request("open_thread")
+        self.activity = "idle"
+        self.move(cursor)
+        if launch.input is not None:
+            self.run(
+                "turn",
+                cursor,
+                repr(launch.input),
+                Goal("next"),
+                goal=Goal("next"),
+                branch=cursor.branch,
+            )
+        return True
+
+    def close(self) -> None:
+        self._drop_link(at_once=self.activity in ("running", "loading"))
+        if self.history:
+            self.history.close()
+
+    # Reading
+
+    @property
+    def position(self) -> Position:
+        cursor = self.cursor
+        if self.history is None or cursor is None:
+            raise Refused("No run has started yet.")
+        if (known := self._position) is None or known.cursor != cursor:
+            known = self._position = locate(self.history, cursor)
+        return known
+
+    @property
+    def recording(self) -> History:
+        if self.history is None:
+            raise Refused("No run has started yet.")
+        return self.history
+
+    @property
+    def topology(self) -> Topology:
+        if self.cursor is None and self.loaded:
+            return self.loaded.topology
+        return self.position.graph
+
+    @property
+    def in_the_past(self) -> bool:
+        """Whether the recording goes on after the cursor."""
+        cursor = self.cursor
+        if cursor is None or cursor == self._live_stop:
+            return False
+        return bool(self.recording.first(cursor.branch, "phase IS NOT NULL", after=cursor.moment))
+
+    @property
+    def is_running(self) -> bool:
+        return self.activity == "running" or (self.activity == "reading" and self.reads_in_run)
+
+    def live_cursor(self) -> Cursor | None:
+        """The newest moment of the running program."""
+        tip = self.history.tip(self._live_branch) if self.history else None
+        return Cursor(tip.id, self._live_branch) if tip else None
+
+    def changed_files(self) -> list[str]:
+        """The program's files that differ from when they were loaded."""
+        return [
+            file for file, modified in list(self._sources.items()) if _modified(file) != modified
+        ]
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Wait until the program needs the user. Returns False if time ran out."""
+        with self._changed:
+            return self._changed.wait_for(
+                lambda: self.activity not in ("loading", "running"), timeout
+            )
+
+    # Moving
+
+    def move(self, cursor: Cursor, stop: Stop | None = None) -> None:
+        with self._changed:
+            self.cursor, self.stop = cursor, stop
+        self.on_change()
+
+    def goal(self, kind: Any, **details: Any) -> Goal:
+        frames: tuple[int, ...] = ()
+        if self.cursor and self.history:
+            frames = tuple(frame.frame for frame in reversed(self.position.frames))
+            details["task"] = self.history.frame(frames[0]).task
+        return Goal(kind, tuple(self.breakpoints), frames, **details)
+
+    def seek(self, goal: Goal, backwards: bool) -> Stop | None:
+        cursor = self.position.cursor
+        if (
+            self._link
+            and not self.is_running
+            and any(point.condition for point in goal.breakpoints)
+        ):
+            return self._link.request("seek", cursor, goal, backwards)  # type: ignore[no-any-return]
+        return Judge(self.recording, Evaluator(), goal, cursor.branch).seek(
+            cursor.moment, backwards
+        )
+
+    def arrive(self, stop: Stop) -> None:
+        self.breakpoints.count(stop.breakpoint)
+        self.move(stop.cursor, stop)
+
+    def run(self, request: str, *arguments: Any, goal: Goal, branch: int) -> None:
+        """Make a request that sets the program running. It ends with a `Stop`."""
+        link = self.link
+        with self._changed:
+            before, self.activity, self._goal, self._live_branch = (
+                self.activity,
+                "running",
+                goal,
+                branch,
+            )
+            self._live_stop = None
+            self._then = "reading" if before == "reading" else "idle"
+        try:
+            moved = link.request(request, *arguments)
+        except Refused:
+            with self._changed:
+                self.activity = before if self._link is link else self.activity
+            raise
+        self._live_branch = moved.branch if moved else branch
+        self.on_change()
+
+    def retarget(self, goal: Goal | None = None) -> None:
+        """Tell the running program of a new goal, or of changed breakpoints."""
+        self._goal = (goal or self._goal)._replace(breakpoints=tuple(self.breakpoints))
+        if self.is_running:
+            self.link.request("aim", self._goal)
+
+    def pause(self) -> None:
+        if self._link and self.is_running:
+            self._link.tell("pause")
+
+    def send_line(self, text: str | None) -> None:
+        """Answer the program's `input()`. None is the end of the file."""
+        link = self.link
+        with self._changed:
+            self.activity, self._then = "running", "idle"
+        if not self.reads_in_run:
+            self._live_branch = link.request(
+                "wake_script", self._goal._replace(breakpoints=tuple(self.breakpoints))
+            )
+        link.tell("line", b"" if text is None else f"{text}\n".encode(errors="replace"))
+        self.on_change()
+
+    def kill(self) -> None:
+        """End the program's process. The next command that needs it starts another."""
+        was_running = self.is_running
+        self._drop_link(at_once=True)
+        self._lost("The program was stopped by the user.", was_running)
+
+    # The program
+
+    @property
+    def has_program(self) -> bool:
+        return self.connect is not None
+
+    @property
+    def is_connected(self) -> bool:
+        return self._link is not None
+
+    @property
+    def link(self) -> Link:
+        if self._link is None:
+            self.replace_program(lambda link: None)
+        assert self._link
+        return self._link
+
+    def replace_program(self, accept: Callable[[Link], Any]) -> Any:
+        """Load the program afresh. The old process stays unless `accept` passes the new one."""
+        if self.connect is None:
+            raise Refused(
+                "This is a recording, with no program to run. To fork it, name its program:"
+                " `reload app.py`, or --program."
+            )
+        notices: list[Notice] = []
+        self._standby = notices, (settled := threading.Event())
+        launch = dataclasses.replace(self.launch, graph_only=True, continues=True)
+        link, chosen = self.connect(launch, self._notice), iter(self._chosen)
+        try:
+            while settled.wait() and isinstance(notices[-1], Choices):
+                settled.clear()
+                names = notices[-1].names
+                link.tell("choose", next((name for name in chosen if name in names), names[0]))
+            outcome = next(n for n in notices if isinstance(n, Loaded | LoadFailed | Broken))
+            if not isinstance(outcome, Loaded):
+                raise Refused(outcome.message)
+            accepted = accept(link)
+        except BaseException:
+            link.close(at_once=True)
+            raise
+        finally:
+            self._standby = None
+        was_running = self.is_running
+        self._drop_link(at_once=True)
+        if was_running:
+            record_crash(self.recording, self._live_branch, "The program was reloaded.")
+        with self._changed:
+            self._link, self.loaded, self.activity, self._live_stop = link, outcome, "idle", None
+            self._sources = {n.file: n.modified for n in notices if isinstance(n, Sourced)}
+        return accepted
+
+    def _drop_link(self, at_once: bool = False) -> None:
+        link, self._link = self._link, None
+        if standby := self._standby:
+            standby[0].append(Broken("Loading was cancelled."))
+            standby[1].set()
+        if link:
+            link.close(at_once=at_once)
+
+    def _notice(self, link: Link, notice: Notice) -> None:
+        if (standby := self._standby) and link is not self._link:
+            standby[0].append(notice)
+            if isinstance(notice, Loaded | LoadFailed | Broken | Choices):
+                standby[1].set()
+            return
+        with self._changed:
+            if link is not self._link and not (self._link is None and self.activity == "loading"):
+                return
+            self._take(notice)
+            self._changed.notify_all()
+        if isinstance(notice, Broken | LoadFailed):
+            running = self.is_running
+            self._drop_link(at_once=True)
+            self._lost(notice.message, running)
+        self.on_change()
+
+    def _take(self, notice: Notice) -> None:
+        match notice:
+            case Stop():
+                self.activity, self._live_stop = self._then, notice.cursor
+                self.reads_in_run = False
+                self.arrive(notice)
+            case Opened() if self.history is None:
+                self.history = History(self.launch.recording, live=True)
+            case Loaded():
+                self.loaded = notice
+                if self.cursor is None:
+                    self.activity = "running" if notice.called else "ready"
+            case Choices():
+                self.activity, self.choices = "choosing", notice.names
+            case Said():
+                self.early_output.append(notice)
+            case Sourced():
+                self._sources[notice.file] = notice.modified
+            case WantsLine():
+                self.activity, self.reads_in_run = "reading", notice.in_run
+                if cursor := self.live_cursor():
+                    self.move(cursor)
+
+    def _lost(self, message: str, was_running: bool) -> None:
+        """The process is gone. What it had recorded stays, and ends in a failure if it was busy."""
+        cursor = (
+            record_crash(self.history, self._live_branch, message)
+            if self.history and was_running
+            else None
+        )
+        with self._changed:
+            self._live_stop = None
+            if cursor or self.cursor:
+                self.activity, self.problem = "idle", None if cursor else message
+                self.cursor = cursor or self.cursor
+                self.stop = Stop(self.cursor, "" if cursor else message) if self.cursor else None
+            else:
+                self.activity, self.problem = "unloaded", message
+            self._changed.notify_all()
+        self.on_change()
+
+
+def _modified(file: str) -> int | None:
+    try:
+        return os.stat(file).st_mtime_ns
+    except OSError:
+        return None

@@ -1,0 +1,96 @@
+"""Positions, plans and findings in the words that every interface uses."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from graphdbg.core.debug.position import Position
+from graphdbg.core.events import Cause, Finding, Pairs, Task
+from graphdbg.core.recording.display import brief
+from graphdbg.core.recording.failures import format_failure
+from graphdbg.core.topology import END, START
+
+if TYPE_CHECKING:
+    from graphdbg.core.debug.session import Session
+
+
+def node_text(name: str) -> str:
+    return {START: "START", END: "END"}.get(name, name)
+
+
+def plan_text(tasks: Iterable[Task]) -> str:
+    counts = Counter(task.node for task in tasks)
+    return ", ".join(node + (f" ×{n:,}" if n > 1 else "") for node, n in counts.items()) or "empty"
+
+
+def causes_text(causes: Sequence[Cause]) -> str:
+    """Why a task is planned, as in `sent by fan_out after split`."""
+    joined = [cause.source for cause in causes if cause.kind == "join"]
+    parts = [_cause_text(cause) for cause in causes if cause.kind != "join"]
+    return (
+        "; ".join(parts + ([f"join of {' and '.join(joined)}"] if joined else []))
+        or "already planned"
+    )
+
+
+def _cause_text(cause: Cause) -> str:
+    source = node_text(cause.source)
+    router = "the router" if cause.router in ("<lambda>", "condition") else cause.router
+    match cause.kind:
+        case "route":
+            return f"{router} returned {cause.label} after {source}"
+        case "send":
+            return f"sent by {router} after {source}" if router else f"sent by {source}"
+        case "command":
+            return f"Command from {source}"
+        case "goto":
+            return "set by goto"
+    return f"edge from {source}"
+
+
+def writes_text(writes: Pairs, limit: int = 60) -> str:
+    return ", ".join(f"{field} = {brief(value, limit)}" for field, value in writes[:8]) + (
+        f" and {len(writes) - 8} more" if len(writes) > 8 else ""
+    )
+
+
+def duration_text(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
+
+
+def finding_text(finding: Finding, step: int | None = None, times: int = 1) -> str:
+    places = [f"step {step}"] if step else []
+    places += [f"{finding.file}:{finding.line}"] if finding.file and finding.line else []
+    places += [f"{times:,} times"] if times > 1 else []
+    where = f" ({', '.join(places)})" if places else ""
+    return f"{finding.severity} [{finding.rule}]{where}: {finding.message}"
+
+
+def whereabouts(session: Session) -> str:
+    at = session.position
+    inside = f" in {'/'.join(at.path)}" if at.path else ""
+    reason = f" ({session.stop.reason})" if session.stop and session.stop.reason else ""
+    if at.failure:
+        culprit = f" in {'/'.join((*at.path, at.task))}" if at.task else inside
+        return f"Failed at step {at.step}{culprit}.\n{format_failure(at.failure)}"
+    if at.status == "finished":
+        return f"Finished after step {at.step}{reason}."
+    if at.status == "interrupted":
+        return f"Interrupted at step {at.step}{inside}: {_waiting_for(at)}"
+    doing = {
+        "plan": f"plan: {plan_text(at.here.unfinished)}",
+        "task_start": f"{at.task} is starting",
+        "task_end": f"{at.task} has ended",
+    }.get(at.phase, f"committed checkpoint {at.number}; next: {plan_text(at.here.unfinished)}")
+    return f"Step {at.step}{inside}, {doing}{reason}."
+
+
+def _waiting_for(at: Position) -> str:
+    if not at.questions:
+        return f"`continue` runs {plan_text(at.here.unfinished)}."
+    more = f" ({len(at.questions) - 1} more after this)" if len(at.questions) > 1 else ""
+    return f"{at.task or 'a node'} asks {brief(at.questions[0].value, 500)}{more}"

@@ -1,0 +1,150 @@
+"""What an exported test runs on: load a program's graph, and run one node of it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from graphdbg.core.debug import discovery
+from graphdbg.core.debug.errors import LoadError
+from graphdbg.core.debug.loader import Loader
+from graphdbg.core.debug.project import programs
+from graphdbg.core.debug.runner import Runner
+from graphdbg.core.engines import Engines
+from graphdbg.core.engines.interface import Graph
+from graphdbg.core.events import Event
+from graphdbg.core.recording.causes import Wiring
+from graphdbg.core.recording.narrator import Narrator
+from graphdbg.core.recording.restore import find_named
+from graphdbg.core.tap import UNSET, Call, Restart, Result, Seed, Snapshot, Target, Writes
+
+
+class Program:
+    """A program's graph. Loading stops at the script's first graph call, which does not run."""
+
+    def __init__(self, path: str | os.PathLike[str], name: str | None = None) -> None:
+        self._runner, self._call = Runner(), Call()
+        self._tap: _OneTask | None = None
+        self._called: Graph | None = None
+        self._engines = Engines(self._watch)
+        program = next(iter(programs(f"{path}:{name}" if name else str(path)).values()))
+        with self._attached():
+            loader = Loader(program, ())
+            for load in loader.import_it, loader.run_as_main:
+                try:
+                    load()
+                except (Restart, OSError, EOFError):
+                    if not (self._called or self._offered(loader)):
+                        raise
+                if offered := {} if self._called and not program.name else self._offered(loader):
+                    self._graphs = [
+                        discovery.build(*each, self._engines, self._runner, {})
+                        for each in offered.items()
+                    ]
+                    return
+                if self._called:
+                    self._graphs = [self._called]
+                    return
+        raise LoadError(f"{path} has no graph.")
+
+    def type(self, name: str) -> Any:
+        """A class of the program's, by "module:qualname"."""
+        return find_named(name)
+
+    def run_node(
+        self,
+        node: Sequence[str],
+        state: dict[str, Any],
+        arg: Any = UNSET,
+        answers: Sequence[Any] = (),
+        config: dict[str, Any] | None = None,
+        context: Any = None,
+    ) -> dict[str, Any]:
+        """Run the node once, with its routers, and return what it wrote."""
+        graph = next(
+            (each for each in self._graphs if each.topology.node(node[0])), self._graphs[0]
+        )
+        for name in node[:-1]:
+            graph = graph.subgraph(name) or graph
+        if not graph.topology.node(node[-1]):
+            raise LookupError(f"The graph has no node {'/'.join(node)}.")
+        target = Target(node[-1]) if arg is UNSET else Target(node[-1], True, arg)
+        tap = self._tap = _OneTask(
+            graph, Seed(Snapshot(0, state, [target], {}, (), None), approved=True), answers
+        )
+        call = Call(None, config or self._call.config, context or self._call.context)
+        with self._attached():
+            try:
+                self._runner.wait_for(
+                    graph.ainvoke(call)
+                ) if graph.is_async or self._runner.keeps_loop else graph.invoke(call)
+            except Restart:
+                return tap.writes
+        raise AssertionError(f"{node[-1]} was interrupted. Give its `answers`.")
+
+    def _offered(self, loader: Loader) -> dict[str, Any]:
+        module, name = loader.module, loader.program.name
+        if module and name:
+            return {name: discovery.named(module, name)}
+        return discovery.candidates(module, self._engines) if module else {}
+
+    def _watch(self, graph: Graph, call: Call) -> _OneTask | None:
+        if self._tap is None:
+            self._called, self._call = graph, call
+            raise Restart(None)
+        return None if call.nested else self._tap
+
+    @contextmanager
+    def _attached(self) -> Iterator[None]:
+        saved = sys.argv, sys.modules["__main__"], os.getcwd()
+        self._engines.install("auto")
+        try:
+            yield
+        finally:
+            sys.argv, sys.modules["__main__"] = saved[:2]
+            os.chdir(saved[2])
+            self._engines.uninstall()
+
+
+class _Written(dict[str, Any]):
+    """Equal to the expected writes whatever ids the engine made up for new messages."""
+
+    def __eq__(self, expected: object) -> bool:
+        return isinstance(expected, dict) and _without_ids(self) == _without_ids(expected)
+
+
+def _without_ids(value: Any) -> Any:
+    if hasattr(value, "content") and hasattr(value, "type") and hasattr(value, "id"):
+        kept = ("type", "content", "name", "tool_calls", "tool_call_id")
+        return {name: getattr(value, name, None) for name in kept}
+    if isinstance(value, dict):
+        return {key: _without_ids(item) for key, item in value.items()}
+    return [_without_ids(item) for item in value] if isinstance(value, list) else value
+
+
+class _OneTask(Narrator):
+    isolated = True
+
+    def __init__(self, graph: Graph, seed: Seed, answers: Sequence[Any]) -> None:
+        super().__init__(Wiring(graph.topology))
+        self._seed, self._answers = seed, answers
+        self.writes: dict[str, Any] = {}
+        self.began(seed.snapshot, resumed=True)
+
+    def tell(self, event: Event) -> None:
+        """Nothing is recorded."""
+
+    def seed(self) -> Seed:
+        return self._seed
+
+    def answers(self, task: int) -> Sequence[Any]:
+        return list(self._answers) if task == 0 else []
+
+    def task_finished(self, task: int, result: Result) -> Writes | None:
+        if task == 0:
+            self.writes = _Written(result.writes)
+            raise Restart(None)
+        return None

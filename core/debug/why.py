@@ -1,0 +1,146 @@
+"""Explain what triggered a node, or what kept it from running."""
+
+from __future__ import annotations
+
+from graphdbg.core import wording
+from graphdbg.core.debug.position import Position, Standing, edits_before, standing
+from graphdbg.core.debug.telling import causes_text, node_text
+from graphdbg.core.events import Edited, Moment, Routed, Task, TaskFinished
+from graphdbg.core.recording.display import brief
+from graphdbg.core.recording.history import Cursor, History, tag
+from graphdbg.core.topology import START, NodePath
+
+_DEEPEST = 6
+
+
+def why(history: History, at: Position, node: NodePath) -> tuple[str, Cursor | None]:
+    """The explanation, and the plan that held the node if one did."""
+    name, cursor = wording.code("/".join(node)), at.cursor
+    frame = next((each for each in at.frames if each.path == node[:-1]), None)
+    if frame and (tasks := [task for task in frame.unfinished if task.node == node[-1]]):
+        step = frame.checkpoint.step + 1 if frame.checkpoint else 0
+        return f"{name} is planned for step {step}: {_reasons(tasks)}.", None
+    plan = _last_plan(history, at, node)
+    if plan and (
+        tasks := [t for t in history.checkpoint(plan.checkpoint or 0).tasks if t.node == node[-1]]
+    ):
+        ran = any(task.key in history.progress(plan.round, cursor).finished for task in tasks)
+        if ran:
+            waiting = _waiting(frame, node[-1]) if frame else []
+            text = f"{name} ran in step {plan.step}: {_reasons(tasks)}."
+            return " ".join([text, *(f"Now {reason}." for reason in waiting)]), Cursor(
+                plan.id, cursor.branch
+            )
+    frame = frame or _last_frame(history, at, node[:-1])
+    if frame is None:
+        outer, _ = why(history, at, node[:-1])
+        return f"{name} has not run, as its subgraph has not. {outer}", None
+    obstacles = _obstacles(history, frame, cursor, node[-1], {node[-1]})
+    return f"{name} has not run: {'; '.join(obstacles)}.", None
+
+
+def _reasons(tasks: list[Task]) -> str:
+    text = causes_text(list({cause: None for task in tasks for cause in task.causes}))
+    return text + (f" ({len(tasks):,} tasks)" if len(tasks) > 1 else "")
+
+
+def _last_plan(history: History, at: Position, node: NodePath) -> Moment | None:
+    where = "phase = 'plan' AND instr(tags, ?)"
+    plans = history.walk(
+        at.cursor.branch,
+        where,
+        tag("@", node[-1]),
+        after=at.moment.run,
+        until=at.cursor.moment,
+        backwards=True,
+    )
+    return next((plan for plan in plans if plan.path == node[:-1]), None)
+
+
+def _last_frame(history: History, at: Position, path: NodePath) -> Standing | None:
+    starts = history.walk(
+        at.cursor.branch,
+        "kind = 'run_start'",
+        after=at.moment.run,
+        until=at.cursor.moment,
+        backwards=True,
+    )
+    start = next((each for each in starts if each.path == path), None)
+    return standing(history, start.frame, at.cursor) if start else None
+
+
+def _waiting(frame: Standing, node: str) -> list[str]:
+    checkpoint, reasons = frame.checkpoint, []
+    if checkpoint and any(task.node == node for task in checkpoint.deferred):
+        reasons.append("it is deferred until the other nodes have finished")
+    for join in frame.topology.joins:
+        arrived = dict(checkpoint.joins).get(join.key, ()) if checkpoint else ()
+        if join.target == node and arrived:
+            needed = [source for source in join.sources if source not in arrived]
+            rest = (
+                f"still needs {wording.listing(needed)}" if needed else "waits for the other nodes"
+            )
+            reasons.append(f"the join has {wording.listing(arrived)} and {rest}")
+    return reasons
+
+
+def _obstacles(
+    history: History, frame: Standing, cursor: Cursor, node: str, seen: set[str]
+) -> list[str]:
+    topology, reasons = frame.topology, _waiting(frame, node)
+    if any(edit.action == "goto" for edit in edits_before(history, frame.made)[1]):
+        reasons.append("`goto` replaced the plan")
+    sources = [edge.source for edge in topology.edges if edge.target == node]
+    sources += [router.source for router in topology.routers if router.labels is None]
+    for source in dict.fromkeys(sources):
+        if source not in seen or source == node:
+            reasons += _source_story(history, frame, cursor, source, node, seen | {source})
+    if not sources:
+        reasons.append(f"no edge leads to {wording.code(node)}")
+    return list(dict.fromkeys(reasons)) or ["nothing has led to it yet"]
+
+
+def _source_story(
+    history: History, frame: Standing, cursor: Cursor, source: str, node: str, seen: set[str]
+) -> list[str]:
+    name = wording.code(node_text(source))
+    where = "kind = 'task_end' AND frame = ? AND instr(tags, ?)"
+    end = history.last(cursor.branch, where, frame.frame, tag("@", source), until=cursor.moment)
+    if end is None and source != START:
+        if source == node:
+            return []
+        if any(task.node == source for task in frame.unfinished):
+            return [f"{name} has yet to finish"]
+        deeper = _obstacles(history, frame, cursor, source, seen) if len(seen) < _DEEPEST else []
+        return [f"{name} has not run" + (f" ({deeper[0]})" if deeper else "")]
+    done = end.event if end and isinstance(end.event, TaskFinished) else None
+    progress = history.progress(end.round if end else frame.frame, cursor)
+    routes = {route.router: route for route in progress.routes.get(done.task if done else None, ())}
+    edits = history.walk(
+        cursor.branch,
+        "kind = 'edit' AND frame = ?",
+        frame.frame,
+        after=end.id if end else frame.frame,
+        until=cursor.moment,
+    )
+    for edit in edits:
+        assert isinstance(edit.event, Edited)
+        routes |= {route.router: route for route in edit.event.routes if route.node == source}
+    step = f" in step {end.step}" if end else ""
+    stories = [_route_story(route) + step for route in routes.values()]
+    if done and done.goto:
+        chosen = wording.listing({choice.node: None for choice in done.goto})
+        stories.append(f"{name} chose {chosen}{step}")
+    if (
+        done
+        and done.task in frame.progress.finished
+        and end
+        and end.round == getattr(frame.checkpoint, "round", 0)
+    ):
+        stories.append(f"the step of {name} has not committed")
+    return stories
+
+
+def _route_story(route: Routed) -> str:
+    result = repr(route.result) if type(route.result) is str else brief(route.result, 60)
+    return f"`{route.router}` returned {result} after `{node_text(route.node)}`"
