@@ -1,1 +1,1 @@
-"""The command line."""
+"""The command line and the Python API: the debugger without its screen."""

@@ -1,0 +1,5 @@
+import sys
+
+from graphdbg.cli.main import main
+
+sys.exit(main())

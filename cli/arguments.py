@@ -1,0 +1,117 @@
+"""The command line, as argparse reads it."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+MODES = {
+    "run": "the debugger with no screen",
+    "export": "draw the graph to a file; runs no node",
+    "check": "report structural findings; runs no node",
+    "demo": "open a bundled sample",
+    "last": "reopen the latest recording",
+}
+
+_OVERVIEW = """\
+A visual, time-travelling debugger for LangGraph-style state graphs.
+
+  graphdbg TARGET [options] [-- program arguments]   the debugger, stopped at the first plan
+  graphdbg run TARGET [-c COMMAND]... [--json]       the same with no screen
+  graphdbg export TARGET -o graph.svg                also .png .dot .mmd .txt; runs no node
+  graphdbg check TARGET [--json]                     structural findings; runs no node
+  graphdbg demo [NAME]                               a bundled sample, ready to step
+  graphdbg last                                      reopen the latest recording"""
+
+_EXAMPLES = """\
+examples:
+  graphdbg demo
+  graphdbg app.py --input '{"topic": "tides"}' -b search
+  graphdbg run app.py -c 'break after search' -c continue -c 'print hits'
+  graphdbg app.py --checkpoints threads.db --thread 42
+  graphdbg export langgraph.json:agent -o agent.svg"""
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"graphdbg {version('graphdbg')}")
+        parser.exit()
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    """The result has every option of every mode, and `mode`, which is `debug` by default."""
+    cut = words.index("--") if "--" in words else len(words)
+    mode = words[0] if words and words[0] in MODES else "debug"
+    defaults = argparse.Namespace(
+        **dict.fromkeys(
+            ["target", "input", "context", "record", "thread", "checkpoints", "program"]
+        ),
+        **{name: [] for name in ("before", "after", "commands", "disable")},
+        mode=mode,
+        arguments=tuple(words[cut + 1 :]),
+        json=False,
+    )
+    return _parser(mode).parse_args(words[mode != "debug" : cut], defaults)
+
+
+def _parser(mode: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="graphdbg" if mode == "debug" else f"graphdbg {mode}",
+        usage="%(prog)s [TARGET] [options]" if mode == "debug" else None,
+        description=MODES.get(mode, _OVERVIEW),
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--version", action=_Version, nargs=0, help="show the version and exit")
+    if mode == "demo":
+        add("target", nargs="?", metavar="NAME", help="which sample; `list` names them")
+    elif mode != "last":
+        add(
+            "target",
+            nargs="?",
+            metavar="TARGET",
+            help="app.py, app.py:name, package.module:name, langgraph.json[:name] or a"
+            " *.graphdbg recording; by default, the langgraph.json here",
+        )
+    add("--config", metavar="JSON", help="the call's config: JSON, or @file")
+    add(
+        "--engine",
+        choices=["auto", "native", "langgraph"],
+        default="auto",
+        help="auto uses the library that the program imports",
+    )
+    if mode == "export":
+        add("-o", "--output", required=True, metavar="FILE", help="the file to write")
+        return parser
+    add("--disable", action="append", metavar="RULE", help="switch a finding's rule off")
+    if mode in ("run", "check"):
+        add("--json", action="store_true", help="print one JSON object a line")
+    if mode != "check":
+        _add_debugging(add)
+    if mode == "run":
+        add("--events", action="store_true", help="print every event")
+        add(
+            "--fail-on",
+            choices=["error", "warning", "hint"],
+            help="exit with 1 on a finding at least this severe",
+        )
+    return parser
+
+
+def _add_debugging(add: Any) -> None:
+    add("--input", metavar="JSON", help="the graph's input: JSON, or @file")
+    add("--context", metavar="JSON", help="the run's context: JSON, or @file")
+    repeated = {"action": "append", "metavar": "NODE"}
+    add("-b", "--interrupt-before", dest="before", help="stop before a node", **repeated)
+    add("--interrupt-after", dest="after", help="stop after a node", **repeated)
+    add(
+        "-c", dest="commands", action="append", metavar="COMMAND", help="run a command at the start"
+    )
+    add("--record", metavar="FILE", help="keep the recording there")
+    add("--thread", metavar="ID", help="open a thread that a checkpointer stored")
+    add("--checkpoints", metavar="FILE_OR_URL", help="a SQLite file or PostgreSQL URL of threads")
+    add("--program", metavar="TARGET", help="the program of a recording, to fork it")

@@ -1,0 +1,210 @@
+"""`graphdbg run`: the debugger's commands with no screen."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import json
+import sys
+from typing import Any
+
+from graphdbg.cli.api import Debugger
+from graphdbg.cli.event_json import event_json
+from graphdbg.cli.opening import opening_commands
+from graphdbg.cli.trace import TRACED, trace_line
+from graphdbg.core.debug import commands
+from graphdbg.core.debug.commands.moving import forward
+from graphdbg.core.debug.errors import LoadError, Refused
+from graphdbg.core.debug.evaluation import Evaluator
+from graphdbg.core.debug.goals import Judge
+from graphdbg.core.debug.session import Session
+from graphdbg.core.debug.telling import finding_text, whereabouts
+from graphdbg.core.events import Finding, Printed
+from graphdbg.core.recording.display import brief
+from graphdbg.core.recording.failures import format_failure
+from graphdbg.core.recording.history import kinds
+from graphdbg.renderers.text import visible
+
+SEVERITIES = ("hint", "warning", "error")
+REFUSED, INTERRUPTED_BY_USER = 2, 130
+
+
+def emit(line: dict[str, Any]) -> None:
+    print(json.dumps(line, allow_nan=False))
+
+
+def say(text: str, *, error: bool = False) -> None:
+    sys.stdout.flush()
+    print(visible(text, multiline=True), file=sys.stderr if error else sys.stdout)
+
+
+def finding_json(finding: Finding, step: int | None = None, times: int = 1) -> dict[str, Any]:
+    nodes = ["/".join(path) for path in finding.nodes]
+    place = {
+        "step": step,
+        "nodes": nodes,
+        "file": finding.file,
+        "line": finding.line,
+        "count": times,
+    }
+    return {"rule": finding.rule, "severity": finding.severity, "message": finding.message, **place}
+
+
+def failed_summary(message: str) -> dict[str, Any]:
+    empty: dict[str, Any] = {
+        "engine": None,
+        "state": None,
+        "nodes": [],
+        "findings": [],
+        "error": message,
+        "recording": None,
+    }
+    return {"type": "summary", "status": "failed", **empty}
+
+
+class Run:
+    def __init__(self, session: Session, options: argparse.Namespace) -> None:
+        self._session, self._options = session, options
+        self._debugger = Debugger(session, self._follow)
+        self._early = 0
+        self._shown = session.history.newest() if session.history else 0
+        self._open_line = False
+
+    def main(self) -> int:
+        """Returns the exit status."""
+        session, options = self._session, self._options
+        try:
+            self._debugger.open()
+            status = self._commands()
+        except KeyboardInterrupt:
+            session.kill()
+            if session.cursor is None:
+                raise
+            self._follow()
+            status = INTERRUPTED_BY_USER
+        noted = session.recording.findings(session.position.cursor.branch)
+        self._summary(noted)
+        threshold = SEVERITIES.index(options.fail_on) if options.fail_on else len(SEVERITIES)
+        severe = any(SEVERITIES.index(each.finding.severity) >= threshold for each in noted)
+        return status or int(session.position.status == "failed" or severe)
+
+    def _commands(self) -> int:
+        session, options = self._session, self._options
+        for line in opening_commands(options):
+            ok, answer = commands.execute(session, line)
+            if not ok:
+                raise LoadError(answer.text)
+        if not options.commands:
+            self._finish()
+        for line in options.commands:
+            if not options.json:
+                self._say(f"(graphdbg) {line}")
+            reply = self._debugger.do(line)
+            if options.json:
+                fields = {
+                    f.name: getattr(reply, f.name)
+                    for f in dataclasses.fields(reply)
+                    if f.name != "jump"
+                }
+                emit({"type": "reply", **fields})
+            if not (options.json and reply.ok):
+                self._say(reply.text, error=not reply.ok)
+            if not reply.ok:
+                return REFUSED
+            if commands.parse(line)[0].name == "quit":
+                break
+        return 0
+
+    def _finish(self) -> None:
+        session = self._session
+        at, goal = session.position, session.goal("finish")
+        judge = Judge(session.recording, Evaluator(), goal, at.cursor.branch)
+        # A stored thread or a recording is there to be looked at; only a new run is run.
+        opened = (
+            session.launch.continues
+            or not session.is_connected
+            or (session.launch.thread and at.ended)
+        )
+        if stop := judge.stop_at(at.moment):
+            session.arrive(stop)
+        elif not opened:
+            try:
+                forward(session, goal)
+            except Refused as refusal:
+                raise LoadError(str(refusal)) from None
+            self._debugger.wait()
+
+    def _follow(self) -> None:
+        """Print what has been recorded since the last call."""
+        session, options = self._session, self._options
+        early, self._early = session.early_output[self._early :], len(session.early_output)
+        for said in early:
+            if options.json and options.events:
+                emit(
+                    {
+                        "type": "event",
+                        "event": "output",
+                        "step": 0,
+                        "path": [],
+                        "node": None,
+                        "task": None,
+                        **said._asdict(),
+                    }
+                )
+            self._pass_on(said.stream, said.text)
+        if history := session.history:
+            traced = () if options.json or options.commands else TRACED
+            where, newest = "1" if options.events else kinds("output", *traced), history.newest()
+            for moment in history.since(self._shown, newest, where):
+                if options.json and options.events and (line := event_json(history, moment)):
+                    emit(line)
+                if isinstance(moment.event, Printed):
+                    self._pass_on(moment.event.stream, moment.event.text)
+                elif not options.json and (text := trace_line(history, moment)):
+                    self._say(visible(text))
+            self._shown = newest
+        sys.stdout.flush()
+
+    def _pass_on(self, stream: str, text: str) -> None:
+        aside = self._options.json or stream == "stderr"
+        if aside:
+            sys.stdout.flush()
+        elif text:
+            self._open_line = not text.endswith("\n")
+        print(
+            visible(text, multiline=True),
+            end="",
+            file=sys.stderr if aside else sys.stdout,
+            flush=aside,
+        )
+
+    def _say(self, text: str, *, error: bool = False) -> None:
+        if self._open_line:
+            print()
+            self._open_line = False
+        say(text, error=error) if error else print(visible(text, multiline=True))
+
+    def _summary(self, noted: list[Any]) -> None:
+        session, at = self._session, self._session.position
+        path = str(session.recording.path)
+        if self._options.json:
+            emit(
+                {
+                    "type": "summary",
+                    "status": at.status,
+                    "engine": session.recording.about().get("engine"),
+                    "state": self._debugger.state,
+                    "nodes": self._debugger.nodes,
+                    "findings": [
+                        finding_json(each.finding, each.step, each.times) for each in noted
+                    ],
+                    "error": str(at.failure) if at.failure else None,
+                    "traceback": format_failure(at.failure) if at.failure else None,
+                    "recording": path,
+                }
+            )
+            return
+        lines = [] if self._options.commands else [whereabouts(session)]
+        lines += [f"state  {brief(at.state, 2000)}"]
+        lines += [finding_text(each.finding, each.step, each.times) for each in noted]
+        self._say("\n".join(["", *lines, f"recording  {path}"]))

@@ -1,0 +1,107 @@
+"""The `graphdbg` command."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from graphdbg.cli import arguments
+from graphdbg.cli.opening import launch_from, open_session, opening_commands
+from graphdbg.core.debug import shelf
+from graphdbg.core.debug.errors import LoadError, Refused
+from graphdbg.core.debug.session import Session
+from graphdbg.core.recording.blobs import DamagedError
+from graphdbg.core.recording.files import RecordingError
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    options = arguments.parse(sys.argv[1:] if words is None else words)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    for name in "SIGTERM", "SIGHUP":
+        signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    try:
+        status = _reporting(options)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        # Python would fail again on flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        if isinstance(error, BrokenPipeError):
+            return 141
+        print(f"graphdbg: {error}", file=sys.stderr)
+        return 2
+
+
+def _reporting(options: argparse.Namespace) -> int:
+    try:
+        return _dispatch(options)
+    except (LoadError, Refused, RecordingError, DamagedError, RecursionError) as error:
+        from graphdbg.cli.headless import emit, failed_summary, say
+
+        damaged = isinstance(error, DamagedError | RecursionError)
+        message = f"{options.target} is damaged: {error}." if damaged else str(error)
+        say(f"graphdbg: {message}", error=True)
+        if options.json:
+            emit(failed_summary(message))
+        return 2
+
+
+def _dispatch(options: argparse.Namespace) -> int:
+    if options.mode == "last":
+        options.target = str(shelf.latest())
+    elif options.mode == "demo":
+        from graphdbg.cli import demos
+
+        if options.target == "list":
+            print(demos.listing())
+            return 0
+        options.target = str(demos.find(options.target))
+    on_screen = options.mode in ("debug", "demo", "last")
+    launch = launch_from(options, console=on_screen)
+    if on_screen and not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
+        raise LoadError(
+            f"The screen needs a terminal. Without one, use `graphdbg run {launch.target}`."
+        )
+    # The program starts to load before anything that draws or prints is imported.
+    with contextlib.closing(open_session(launch, options.record, options.program)) as session:
+        if on_screen:
+            from graphdbg.tui.app import show
+
+            return show(session, [*opening_commands(options), *options.commands])
+        if options.mode == "run":
+            from graphdbg.cli.headless import Run
+
+            return Run(session, options).main()
+        return _look(session, options)
+
+
+def _look(session: Session, options: argparse.Namespace) -> int:
+    """`export` and `check`, which need the graph and no run."""
+    from graphdbg.cli.api import Debugger
+    from graphdbg.cli.headless import emit, finding_json, say
+    from graphdbg.core.debug import findings
+    from graphdbg.core.debug.telling import finding_text
+
+    debugger = Debugger(session)
+    debugger.load()
+    if options.mode == "export":
+        reply = debugger.do(f'export "{options.output}"')
+        if not reply.ok:
+            raise Refused(reply.text)
+        say(reply.text)
+        return 0
+    found = findings.check(session.topology, session.launch.disabled_rules)
+    if options.json:
+        emit({"type": "summary", "findings": [finding_json(finding) for finding in found]})
+    else:
+        say("\n".join(map(finding_text, found)) or "No findings.")
+    return int(bool(found))

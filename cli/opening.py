@@ -1,0 +1,157 @@
+"""From options to a session whose program is on its way."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from graphdbg.core import wording
+from graphdbg.core.debug import shelf
+from graphdbg.core.debug.errors import LoadError
+from graphdbg.core.debug.link import ChildLink
+from graphdbg.core.debug.messages import Launch
+from graphdbg.core.debug.project import PROJECT_FILE, parse_json, programs, read_json, split_target
+from graphdbg.core.debug.session import Session
+from graphdbg.core.recording import files
+from graphdbg.core.topology import Topology
+from graphdbg.core.trail import Trail
+
+
+def render(topology: Topology, format: str, trail: Trail | None) -> bytes:
+    from graphdbg.renderers import export
+
+    return export.render(topology, format, trail)
+
+
+def launch_from(options: argparse.Namespace, console: bool) -> Launch:
+    target = options.target or PROJECT_FILE
+    if options.target is None and not Path(target).is_file():
+        raise LoadError(
+            f"Name a program, as in `graphdbg app.py`: there is no {PROJECT_FILE} here."
+            " To see graphdbg at work, try `graphdbg demo`."
+        )
+    config = _json(options.config, "--config")
+    if config is not None and not (
+        isinstance(config, dict) and isinstance(config.get("configurable", {}), dict)
+    ):
+        raise LoadError('--config must be a JSON object, such as {"configurable": {"user": "a"}}.')
+    stored = options.checkpoints
+    wanted = options.input, options.thread, stored
+    return Launch(
+        target,
+        options.arguments,
+        _json(options.input, "--input"),
+        config,
+        _json(options.context, "--context"),
+        options.engine,
+        options.thread,
+        str(Path(stored).absolute())
+        if stored and "://" not in stored and "=" not in stored
+        else stored,
+        disabled_rules(options.disable, options.program or target),
+        graph_only=options.mode in ("export", "check") or any(each is not None for each in wanted),
+        console=console,
+    )
+
+
+def open_session(
+    launch: Launch, record: str | Path | None = None, program: str | None = None
+) -> Session:
+    """Returns at once; a program goes on loading in its own process."""
+    if is_recording(launch.target):
+        session = Session(
+            dataclasses.replace(launch, target=_absolute(program or "")), render, None
+        )
+        session.view(Path(launch.target))
+        if program:
+            programs(program)
+            shelf.working_copy(session)
+            session.connect = ChildLink
+        return session
+    programs(launch.target)
+    launch = dataclasses.replace(
+        launch, target=_absolute(launch.target), recording=recording_path(record)
+    )
+    session = Session(launch, render)
+    session.load()
+    return session
+
+
+def recording_path(record: str | Path | None) -> Path:
+    if record is None:
+        return shelf.new_recording_path()
+    path = Path(record).absolute()
+    files.check_replaceable(path)
+    shelf.remember(path)
+    return path
+
+
+def is_recording(target: str) -> bool:
+    path = Path(target)
+    if path.suffix == files.SUFFIX or not path.is_file():
+        return path.suffix == files.SUFFIX
+    try:
+        with path.open("rb") as file:
+            return file.read(6) == b"SQLite"
+    except OSError as error:
+        raise LoadError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def opening_commands(options: argparse.Namespace) -> list[str]:
+    return [f"break before {node}" for node in options.before] + [
+        f"break after {node}" for node in options.after
+    ]
+
+
+def disabled_rules(flags: Iterable[str], target: str) -> frozenset[str]:
+    """From --disable, and `disable` under [tool.graphdbg] in the program's pyproject.toml."""
+    rules = [rule.strip() for flag in flags for rule in flag.split(",")]
+    folders = Path(split_target(target)[0]).absolute().parents
+    if project := next(
+        (f / "pyproject.toml" for f in folders if (f / "pyproject.toml").is_file()), None
+    ):
+        rules += _configured_rules(project)
+    if rules:
+        from graphdbg.core.debug.findings import RULES
+
+        for rule in set(rules).difference(RULES):
+            raise LoadError(
+                f"There is no rule `{rule}`. {wording.suggestion(rule, sorted(RULES), 'rules')}"
+            )
+    return frozenset(rules)
+
+
+def _configured_rules(project: Path) -> list[str]:
+    try:
+        text = project.read_text("utf-8-sig", "replace")
+        settings = tomllib.loads(text)["tool"]["graphdbg"] if "graphdbg" in text else {}
+    except (KeyError, TypeError):
+        return []
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise LoadError(f"Cannot read {project}: {error}.") from None
+    match settings:
+        case {"disable": list(rules)} if len(settings) == 1:
+            return [str(rule) for rule in rules]
+        case dict() if not settings:
+            return []
+    raise LoadError(f'[tool.graphdbg] in {project} takes one setting: disable = ["rule", ...].')
+
+
+def _json(text: str | None, flag: str) -> Any:
+    if text is None:
+        return None
+    return (
+        read_json(Path(text[1:]).expanduser()) if text.startswith("@") else parse_json(text, flag)
+    )
+
+
+def _absolute(target: str) -> str:
+    """The program may change folder, and a recording may be opened from another."""
+    place, name = split_target(target)
+    if not place or not Path(place).exists():
+        return target
+    return str(Path(place).absolute()) + (f":{name}" if name else "")

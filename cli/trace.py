@@ -1,0 +1,46 @@
+"""Events as lines for a person to read."""
+
+from __future__ import annotations
+
+from graphdbg.core import events
+from graphdbg.core.debug.telling import duration_text, node_text, plan_text, writes_text
+from graphdbg.core.events import Moment
+from graphdbg.core.recording.display import brief
+from graphdbg.core.recording.history import History
+
+TRACED = ("run_start", "plan", "route", "task_end", "interrupt", "error")
+"""The events that the trace shows unless all are asked for."""
+
+
+def trace_line(history: History, moment: Moment) -> str | None:
+    indent = "    " * len(moment.path)
+    match event := moment.event:
+        case events.RunStarted():
+            name = "/".join(moment.path) or history.graph(moment.graph).name
+            return f"{indent}run {name}  input {brief(event.input, 70)}"
+        case events.Planned():
+            wide = moment.checkpoint is not None and history.checkpoint(moment.checkpoint).tasks
+            return f"{indent}step {moment.step}  {plan_text(wide or ())}"
+        case events.TaskStarted():
+            return f"{indent}  ▶ {event.task}"
+        case events.Routed():
+            targets = ", ".join(dict.fromkeys(node_text(c.node) for c in event.choices or ()))
+            result = brief(event.result, 50)
+            return f"{indent}  → {event.router} returned {result}: {targets or 'nowhere'}"
+        case events.TaskFinished():
+            time = "reused" if event.seconds is None else duration_text(event.seconds)
+            goto = ", ".join(dict.fromkeys(node_text(choice.node) for choice in event.goto))
+            parts = [f"✓ {event.task}", time, writes_text(event.writes), goto and f"→ {goto}"]
+            return f"{indent}  {'  '.join(filter(None, parts))}"
+        case events.Merged():
+            old, update, new = (brief(value, 30) for value in (event.old, event.update, event.new))
+            return f"{indent}  {event.field}: {old} + {update} from {event.task} → {new}"
+        case events.Committed():
+            return f"{indent}  checkpoint {moment.checkpoint}"
+        case events.Interrupted() if event.questions:
+            return f"{indent}  ? {event.task} asks {brief(event.questions[0][1])}"
+        case events.Failed():
+            return f"{indent}  ✗ {event.task or 'the step'}  {str(event.failure).splitlines()[0]}"
+        case events.RunEnded():
+            return f"{indent}{event.status}"
+    return None
