@@ -241,3 +241,14 @@ def test_invoke_supplies_what_a_server_would(engine, watcher, saver):
     assert watcher.root.graph is graph.compiled
     graph.invoke(Call({}, thread="named"))
     assert watcher.root.call.thread == ("named" if saver() else None)
+
+
+def test_what_a_builder_gains_after_compiling_is_not_in_the_graph(engine, watcher):
+    builder = line(a=says("a"), b=says("b"))
+    graph = builder.compile()
+    builder.add_node("late", says("late"), defer=True).add_edge(["a", "b"], "late")
+    builder.add_edge("late", END).add_conditional_edges("late", decide)
+    assert graph.invoke({}) == {"log": ["a", "b"]}
+    topology = engine.adopt(graph).topology
+    assert topology.edges == (Edge(START, "a"), Edge("a", "b"))
+    assert topology.joins == topology.routers == ()

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import contextvars
 import operator
 import threading
@@ -372,3 +373,35 @@ def test_tokens_are_reported_without_changing_the_reply(watcher, invoke):
     assert watcher.root.all("token") == [("all done", "reply")]
     list(graph.stream({"messages": ["hi"]}, stream_mode="messages"))
     assert watcher.root.all("token") == [("all ", "reply"), ("done", "reply")]
+
+
+def test_tokens_of_an_awaited_model_in_a_subgraph_go_to_its_tap(watcher):
+    async def chat(state):
+        return {"messages": [await Scripted().ainvoke(state["messages"])]}
+
+    graph = line(MessagesState, inner=line(MessagesState, chat=chat).compile()).compile()
+    asyncio.run(graph.ainvoke({"messages": ["hi"]}))
+    assert [tap.all("token") for tap in watcher.taps] == [[], [("all done", "reply")]]
+
+
+def test_an_async_stream_left_open_is_closed_quietly_with_its_event_loop(watcher, quiet):
+    streams = [graphs.counter().compile().astream({}) for _ in range(8)]
+
+    async def read_one_chunk_each():
+        for stream in streams:
+            await anext(stream)
+
+    asyncio.run(read_one_chunk_each())
+    assert [tap.all("ended") for tap in watcher.taps] == [[("abandoned", None)]] * 8
+
+
+def test_a_caught_interrupt_does_not_hold_up_the_stream(watcher):
+    inner = line(ask=asks("?")).compile()
+
+    def careless(state):
+        with contextlib.suppress(Exception):
+            inner.invoke({})
+
+    graph = line(careless=careless, a=says("a"), b=says("b")).compile()
+    next(chunk for _, chunk in graph.stream({}, subgraphs=True) if "careless" in chunk)
+    assert watcher.root.all("ended") == [("abandoned", None)]

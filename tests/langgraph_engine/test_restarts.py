@@ -348,3 +348,14 @@ def test_a_restart_cancels_an_async_sibling_that_would_wait_for_ever(watcher):
     graph = side_by_side(stuck=stuck, quick=lambda state: {"log": [waiting.wait(5)]}).compile()
     watcher.once("task_finished", back_to(0, n=1))
     assert asyncio.run(graph.ainvoke({"log": []})) == {"log": [True], "n": 1}
+
+
+def test_a_restarted_subgraph_repeats_no_values_in_its_parents_stream(watcher):
+    graph = line(inner=graphs.counter().compile()).compile()
+
+    def values():
+        return [chunk for _, chunk in graph.stream({}, stream_mode="values", subgraphs=True)]
+
+    expected = values()
+    watcher.once("committed", back_to(-1), is_nested)
+    assert values() == expected

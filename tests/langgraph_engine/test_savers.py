@@ -103,7 +103,7 @@ def test_a_saver_with_only_async_methods_is_read_from_either_side(watcher):
     assert asyncio.run(resume_both_ways(AsyncOnly())) == [4, 3, 2, 1, 0, -1]
 
 
-def test_postgres_is_read_through_a_read_only_role(watcher, postgres):
+def test_postgres_is_read_through_a_read_only_role(engine, watcher, postgres):
     with PostgresSaver.from_conn_string(postgres.admin_url) as saver:
         store_a_waiting_thread(watcher, saver)
     with PostgresSaver.from_conn_string(postgres.reader_url) as saver:
@@ -113,6 +113,7 @@ def test_postgres_is_read_through_a_read_only_role(watcher, postgres):
         async with AsyncPostgresSaver.from_conn_string(postgres.reader_url) as saver:
             return await resume_both_ways(saver)
 
+    engine.attach(watcher)  # With new shadows.
     assert asyncio.run(main()) == [4, 3, 2, 1, 0, -1]
 
 
@@ -177,8 +178,11 @@ def test_a_later_turn_reads_what_the_serializer_would_give(watcher, size):
         result["log"].clear()
 
 
-def test_a_chat_of_many_turns_takes_linear_space(watcher):
+@pytest.mark.parametrize("in_subgraph", [False, True])
+def test_a_chat_of_many_turns_takes_linear_space(watcher, in_subgraph):
     graph = line(MessagesState, reply=lambda s: {"messages": [AIMessage("x" * 200)]})
+    if in_subgraph:
+        graph = line(MessagesState, reply=graph.compile())
     graph = graph.compile(InMemorySaver())
     watcher.prepare = lambda tap: vars(tap).update(_move=lambda s: None, plan=["reply"])
 
@@ -231,3 +235,24 @@ def test_an_isolated_call_writes_to_an_overlay_of_the_store(watcher, invoke):
     watcher.isolated = False
     invoke(graph, {})
     assert store.get(("b",), "added").value == {"v": "new"}
+
+
+def test_savers_opened_one_after_another_on_a_file_share_a_thread(watcher, tmp_path):
+    for turn in (1, 2):
+        with SqliteSaver.from_conn_string(str(tmp_path / "threads.db")) as saver:
+            result = line(a=says("a")).compile(saver).invoke({"log": [turn]}, thread())
+    assert result == {"log": [1, "a", 2, "a"]}
+
+
+def test_savers_opened_one_after_another_on_postgres_share_a_thread(watcher, postgres):
+    for turn in (1, 2):
+        with PostgresSaver.from_conn_string(postgres.reader_url) as saver:
+            result = line(a=says("a")).compile(saver).invoke({"log": [turn]}, thread())
+    assert result == {"log": [1, "a", 2, "a"]}
+
+
+def test_a_sqlite_saver_keeps_a_change_in_place_as_it_does_alone(watcher):
+    with SqliteSaver.from_conn_string(":memory:") as saver:
+        graph = line(a=lambda state: state["log"].append("in place")).compile(saver)
+        graph.invoke({"log": [1]}, thread())
+        assert graph.get_state(thread()).values == {"log": [1, "in place"]}

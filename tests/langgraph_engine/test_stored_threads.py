@@ -211,3 +211,12 @@ def test_a_database_without_checkpoints_is_refused(graph, postgres):
         saver.conn.execute("DROP TABLE checkpoints")
     with pytest.raises(EngineError, match="holds no LangGraph checkpoints"):
         graph.stored_threads(postgres.reader_url)
+
+
+def test_a_task_whose_router_failed_is_stored_as_failed(engine):
+    builder = line(a=says("a")).add_conditional_edges("a", lambda state: "typo", {"stop": END})
+    graph = builder.compile(InMemorySaver())
+    with pytest.raises(KeyError):
+        graph.invoke({}, thread())
+    (task,) = history(engine, graph)[-1].tasks
+    assert (task.outcome, task.error) == (None, "KeyError('typo')")

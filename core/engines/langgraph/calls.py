@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from graphdbg.core.engines.langgraph.shadow import Shadows
 
 _OPTIONS = ("interrupt_before", "interrupt_after", "durability")
+_NO_MORE = object()
 _STARTING: ContextVar[TappedCall | None] = ContextVar("graphdbg_starting", default=None)
 
 
@@ -166,11 +168,26 @@ def tapped_astream(plain: Callable[..., Any], attachment: Attachment) -> Callabl
                 if call:
                     call.begin()
                 async with contextlib.aclosing(plain(self, input, config, **options)) as chunks:
-                    async for chunk in chunks:
+                    chunk = await _first_of_owned(chunks)
+                    while chunk is not _NO_MORE:
                         yield chunk
+                        chunk = await anext(chunks, _NO_MORE)
                 return
             except BaseException as error:
                 if not (call and call.starts_again(error)):
                     raise
 
     return astream
+
+
+def _first_of_owned(chunks: Any) -> Any:
+    """Start an async generator without telling the event loop, since its owner will close it.
+
+    At shutdown the loop would close both at once, and log that one is already running.
+    """
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return anext(chunks, _NO_MORE)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

@@ -7,6 +7,7 @@ The other modules are imported on first use, so that a LangGraph without the sea
 from __future__ import annotations
 
 from contextlib import ExitStack
+from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
 
 # LangGraph is patched for the whole process, whichever engine object asked.
 _attachment = ExitStack()
+
+
+def _seams() -> Any:
+    """Imported before the others, which would fail with a bare ImportError."""
+    return import_module("graphdbg.core.engines.langgraph.seams")
 
 
 class LangGraphEngine:
@@ -31,9 +37,9 @@ class LangGraphEngine:
         return f"LangGraph {version('langgraph')}"
 
     def attach(self, watcher: Watcher) -> None:
-        from graphdbg.core.engines.langgraph import hooks, seams
+        _seams().check()
+        from graphdbg.core.engines.langgraph import hooks
 
-        seams.check()
         self.detach()
         hooks.install(self, watcher, _attachment)
 
@@ -49,6 +55,7 @@ class LangGraphEngine:
     def adopt(self, candidate: Any) -> CompiledGraph | None:
         if known := self._adopted.get(id(candidate)):
             return known[1]
+        _seams()
         from graphdbg.core.engines.langgraph.graph import CompiledGraph
         from graphdbg.core.engines.langgraph.layout import is_supported
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from graphdbg.core.recording.capture import Shot, capture
 from graphdbg.core.recording.restore import restore
-from graphdbg.core.recording.values import PLAIN, Box, Value
+from graphdbg.core.recording.values import CHUNK, PLAIN, Box, Value
+from graphdbg.core.topology import START
 
 
 def thaw(value: Value, serde: Any) -> Any:
@@ -24,8 +25,8 @@ class Column:
 
     __slots__ = ("_settled", "_shot", "_value")
 
-    def __init__(self) -> None:
-        self._shot: Shot | None = None
+    def __init__(self, like: Shot | None) -> None:
+        self._shot = like
         self._value: Value = None
         self._settled: set[Shot] = set()
         """The chunks whose items have been through the serializer."""
@@ -34,6 +35,12 @@ class Column:
         self._shot = capture(live, self._shot)
         self._value = _with_copies(self._shot.value)
         return self._value
+
+    def freeze_update(self, live: Any) -> Value:
+        """A write may hold most of the value, as a subgraph's does. A few items need no search."""
+        is_short = type(live) is list and len(live) <= CHUNK
+        like = None if is_short and self._shot and self._shot.levels else self._shot
+        return _with_copies(capture(live, like).value)
 
     def lend(self, value: Value, serde: Any) -> Any:
         """Like `thaw`, but a long list's old items are the objects that the last turn had.
@@ -55,6 +62,19 @@ class Column:
         self._shot = capture(items, shot)
         self._settled = set(self._shot.inner)
         return items
+
+
+class Columns(dict[str, Column]):
+    """By channel. A subgraph's start from its caller's, since it is given the same objects."""
+
+    def __init__(self, outer: Columns | None) -> None:
+        self._outer = outer
+
+    def __missing__(self, name: str) -> Column:
+        shots = {n: column._shot for n, column in (self._outer or {}).items() if column._shot}
+        # The input is a dict of any of them.
+        like = Shot(None, None, (), [*shots.values()]) if name == START else shots.get(name)
+        return self.setdefault(name, Column(like))
 
 
 def _with_copies(value: Value) -> Value:

@@ -44,6 +44,7 @@ class Thread:
         self._parents: dict[str, dict[str, str | None]] = defaultdict(dict)
         for namespace, checkpoint_id, parent in sorted(self._index(), key=lambda row: row[1]):
             self._parents[namespace][checkpoint_id] = parent
+        self._continued = {id_ for line in self._parents.values() for id_ in line.values()}
         self._remembered: dict[str, dict[Any, list[StoredCheckpoint]]] = {}
 
     def _index(self) -> list[tuple[Any, ...]]:
@@ -132,8 +133,9 @@ class Thread:
         writes: dict[str, list[tuple[str, Any]]] = defaultdict(list)
         for task_id, name, value in stored.pending_writes or ():
             writes[task_id].append((name, value))
+        is_last = stored.checkpoint["id"] not in self._continued
         return [
-            _task(graph.layout, node, writes[ids[slot]])._replace(
+            _task(graph.layout, node, writes[ids[slot]], is_last)._replace(
                 calls=self._calls(graph, namespace, stored.checkpoint["id"], node, ids[slot])
             )
             for (node, _, _), slot in zip(position.snapshot.tasks, position.slots, strict=True)
@@ -217,11 +219,12 @@ def _source(stored: str, parent: _Handed) -> _Source:
     return "input" if stored == "input" or parent.awaits_input else "step"
 
 
-def _task(layout: Layout, node: str, writes: list[tuple[str, Any]]) -> StoredTask:
+def _task(layout: Layout, node: str, writes: list[tuple[str, Any]], is_last: bool) -> StoredTask:
     last = dict(writes)
     answers = last.get(seams.RESUME, ())
     output = [write for write in writes if write[0] not in _NOT_OUTPUT]
-    if output:
+    # An error stays beside a later attempt's output, and a router's beside its node's.
+    if output and not (is_last and seams.ERROR in last and layout.has_router(node)):
         return StoredTask(layout.outcome(node, output), answers=answers)
     if seams.ERROR in last:
         return StoredTask(answers=answers, error=str(last[seams.ERROR]))

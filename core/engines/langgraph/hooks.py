@@ -70,7 +70,7 @@ class _Altered:
     """A module with a few names changed, for one importer."""
 
     def __init__(self, module: Any, **changes: Any) -> None:
-        vars(self).update(vars(module), **changes, _module=module)
+        vars(self).update(changes, _module=module)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self)["_module"], name)

@@ -7,11 +7,11 @@ step, so its steps are reported one higher, as if it had.
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, MutableMapping
 from typing import Any, NamedTuple
 
-from langgraph.channels import BaseChannel, Topic, UntrackedValue
+from langgraph.channels import BaseChannel, LastValueAfterFinish, Topic, UntrackedValue
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Send
 
@@ -83,23 +83,26 @@ class Layout:
         """The field that each channel of the state holds."""
         self._deferred: list[str] = []
         self._joins: dict[str, str] = {}
-        self._edges: dict[str, list[tuple[str, Any]]] = defaultdict(list)
+        self._edges: dict[str, list[tuple[str, Any]]] = {}
         if not self.functional:
-            self._read_builder(compiled.builder)
+            self._read_wiring(compiled)
         self._channels = {field: channel for channel, field in self.fields.items()}
 
-    def _read_builder(self, builder: Any) -> None:
-        self.fields = {name: name for name in builder.channels if name in self.specs}
-        self._deferred = [name for name, node in builder.nodes.items() if node.defer]
-        for source, target in builder.edges:
-            if target != END:
-                self._edges[source].append((seams.BRANCH + target, None))
-        for sources, target in builder.waiting_edges:
-            if target != END:
-                key = f"{'+'.join(sources)}:{target}"
-                self._joins[key] = target
-                for source in sources:
-                    self._edges[source].append((seams.JOIN + key, source))
+    def _read_wiring(self, compiled: Any) -> None:
+        # Not from the builder, which may have been added to since it was compiled.
+        self.fields = {name: name for name in compiled.builder.channels if name in self.specs}
+        for name, node in compiled.nodes.items():
+            if isinstance(self.specs.get(seams.BRANCH + name), LastValueAfterFinish):
+                self._deferred.append(name)
+            for trigger in node.triggers:
+                if trigger.startswith(seams.JOIN):
+                    self._joins[trigger.removeprefix(seams.JOIN)] = name
+            self._edges[name] = [
+                (entry.channel, entry.value)
+                for writer in node.writers[1:]
+                if isinstance(writer, seams.ChannelWrite)
+                for entry in writer.writes
+            ]
 
     def read(
         self,
@@ -191,6 +194,9 @@ class Layout:
         for name, spec in self.specs.items():
             channels[name] = holding(spec, contents.get(name, UNSET))
         return Position(snapshot, slots), set(contents)
+
+    def has_router(self, node: str) -> bool:
+        return any(seams.branch_of(writer) for writer in self._compiled.nodes[node].writers)
 
     def field_writes(self, writes: Iterable[tuple[str, Any]]) -> list[tuple[str, Any]]:
         return [(self.fields.get(name, name), v) for name, v in writes if self.is_result(name)]

@@ -110,6 +110,8 @@ class TappedLoop(_Loop):  # type: ignore[misc]
 
     def _close(self, error: BaseException | None) -> None:
         """No task is running any more, and the last chunks have yet to be yielded."""
+        if self.checkpointer and ":" in "".join(self.checkpoint_ns):
+            self.checkpointer.set_aside(self.checkpoint_config)
         self.check()
         if isinstance(error, Restart):
             return
@@ -235,6 +237,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
 
     def after_tick(self) -> None:
         self.check()
+        self.call.outlet.release()  # A node may have caught its subgraph's interrupt.
         tasks = [task for task in self.tasks.values() if not is_call(task)]
         if len(tasks) > 1:
             tasks.sort(key=lambda task: seams.task_path_str(task.path))

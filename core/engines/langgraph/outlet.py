@@ -26,12 +26,15 @@ class Outlet:
         # At most two are unread at a time, and the one before them is what the caller last saw.
         self._values: deque[Chunk] = deque(maxlen=3)
         self._may_repeat = False
+        self._relayed: Chunk | None = None
+        """The last values sent. A parent's stream has them even if the caller does not."""
 
     def connect(self, queue: Any, stream: Any, namespace: tuple[str, ...]) -> Any:
         """Return a loop's new stream. `stream` feeds `queue`, and a parent's if that listens."""
         self._queue, self._send, self._namespace = queue, stream, namespace
         for chunk in self._carried:
-            queue(chunk)
+            if chunk[1] in queue.modes:
+                queue(chunk)
         self._carried = []
         return seams.StreamProtocol(self._put, stream.modes)
 
@@ -42,7 +45,7 @@ class Outlet:
         self._carried = [c for c in unread if not (self._is_values(c) or _is_interrupt(c))]
         while self._values and any(chunk is self._values[-1] for chunk in unread):
             self._values.pop()
-        self._queue, self._held, self._may_repeat = None, [], bool(self._values)
+        self._queue, self._held, self._may_repeat = None, [], True
 
     def release(self) -> None:
         held, self._held = self._held, []
@@ -55,9 +58,14 @@ class Outlet:
             return
         if self._is_values(chunk):
             may_repeat, self._may_repeat = self._may_repeat, False
-            if may_repeat and _same(self._values[-1][2], chunk[2]):
+            if may_repeat and self._values and _same(self._values[-1][2], chunk[2]):
                 return
             self._values.append(chunk)
+            relayed, self._relayed = self._relayed, chunk
+            if may_repeat and relayed and _same(relayed[2], chunk[2]):
+                if "values" in self._queue.modes:
+                    self._queue(chunk)
+                return
         self._send(chunk)
 
     def _is_values(self, chunk: Chunk) -> bool:

@@ -106,6 +106,11 @@ _LOOP_FIELDS = (
     *("status", "step", "stop", "submit", "tasks", "updated_channels"),
     "_checkpointer_put_after_previous",
 )
+_DELTA_FIELDS = (
+    "_delta_channels_forced_snapshot",
+    "_has_persisted_parent",
+    "_initial_checkpoint_config",
+)
 
 
 def check() -> None:
@@ -124,7 +129,10 @@ def check() -> None:
                 raise _unsupported(f"{owner.__name__}.{name}")
     declared = {name for base in SyncPregelLoop.__mro__ for name in inspect.get_annotations(base)}
     declared.update(field.name for field in dataclasses.fields(PregelScratchpad))
-    for name in (*_LOOP_FIELDS, "resume", "get_null_resume", "subgraph_counter"):
+    needed = [*_LOOP_FIELDS, "resume", "get_null_resume", "subgraph_counter"]
+    if hasattr(DeltaChannel, "replay_writes"):
+        needed += _DELTA_FIELDS
+    for name in needed:
         if name not in declared:
             raise _unsupported(f"{name} in its loop")
 
@@ -143,3 +151,8 @@ def branch_of(writer: Any) -> Any:
     """The conditional edge that one of a node's writers evaluates, if it is one."""
     owner = getattr(getattr(writer, "func", None), "__self__", None)
     return owner if isinstance(owner, BranchSpec) else None
+
+
+def undecorated(add_messages: Any) -> Any:
+    """The function as written. Its decorator keeps neither its name nor `__wrapped__`."""
+    return next(filter(callable, (cell.cell_contents for cell in add_messages.__closure__)))

@@ -18,7 +18,7 @@ from langgraph.checkpoint.base import (
 )
 
 from graphdbg.core.engines.langgraph import seams
-from graphdbg.core.engines.langgraph.frozen import Column, thaw
+from graphdbg.core.engines.langgraph.frozen import Columns, thaw
 from graphdbg.core.engines.langgraph.sources import Source, address, off_loop
 from graphdbg.core.recording.values import Value
 
@@ -44,49 +44,57 @@ class _Write(NamedTuple):
 class _Line:
     """One namespace of one thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, outer: _Line | None) -> None:
         self.saved: dict[str, _Saved] = {}
         self.writes: dict[str, list[_Write]] = defaultdict(list)
-        self.columns: dict[str, Column] = defaultdict(Column)
-        self.write_columns: dict[str, Column] = defaultdict(Column)
+        self.values: Columns = Columns(outer.values if outer else None)
+
+
+class _Memory:
+    """What has been written in place of one database."""
+
+    def __init__(self) -> None:
+        self.threads: dict[str, dict[str, _Line]] = defaultdict(dict)
+        self.marks = itertools.count(1)
+        self.lock = threading.RLock()
 
 
 class Shadows:
-    """One shadow for each of the program's checkpointers."""
+    """Savers on one database share their memory: a program may open a new one for each turn."""
 
     def __init__(self) -> None:
-        self._by_id: dict[int, Shadow] = {}
+        self._sources: dict[int, Source] = {}
+        self._memories: dict[object, _Memory] = {}
 
     def of(self, saver: Any, lends: bool) -> Any:
         """`lends` is for readers that go on to write: see `Column.lend`."""
-        if not isinstance(saver, BaseCheckpointSaver):
-            return saver
         if isinstance(saver, Shadow):
-            shadow = saver
+            source = saver.source
+        elif isinstance(saver, BaseCheckpointSaver):
+            source = self._sources.get(id(saver)) or Source(saver)
+            self._sources[id(saver)] = source
         else:
-            # With strict msgpack, graphs use copies of a saver that differ only in serializer.
-            home = id(vars(saver).get("storage", vars(saver).get("conn", saver)))
-            shadow = self._by_id.get(home) or self._by_id.setdefault(home, Shadow(saver))
-        view = copy.copy(shadow)
-        view.lends, view.serde = lends, saver.serde
-        return view
+            return saver
+        memory = self._memories.setdefault(source.database, _Memory())
+        return Shadow(source, memory, saver.serde, lends)
 
 
 class Shadow(BaseCheckpointSaver[Any]):
-    def __init__(self, saver: BaseCheckpointSaver[Any]) -> None:
-        super().__init__(serde=saver.serde)
-        self.lends = False
-        self._source = Source(saver)
-        self._threads: dict[str, dict[str, _Line]] = defaultdict(lambda: defaultdict(_Line))
-        self._marks = itertools.count(1)
-        self._lock = threading.RLock()
+    def __init__(self, source: Source, memory: _Memory, serde: Any, lends: bool) -> None:
+        self.source, self.serde, self.lends = source, serde, lends
+        self._threads, self._marks, self._lock = memory.threads, memory.marks, memory.lock
 
     def get_next_version(self, current: Any, channel: None) -> Any:
-        return self._source.saver.get_next_version(current, channel)
+        return self.source.saver.get_next_version(current, channel)
 
     def _line(self, config: Any) -> _Line:
         thread, namespace, _ = _coordinates(config)
-        return self._threads[thread][namespace]
+        with self._lock:
+            lines = self._threads[thread]
+            if namespace not in lines:
+                callers = [part for part in namespace.split("|") if not part.isdigit()][:-1]
+                lines[namespace] = _Line(lines.get("|".join(callers)))
+            return lines[namespace]
 
     # Writing
 
@@ -95,11 +103,11 @@ class Shadow(BaseCheckpointSaver[Any]):
         with self._lock:
             line = self._line(config)
             before = line.saved.get(parent or "")
-            kept = before.values if before and not self._source.saves_unwritten_values else {}
+            kept = before.values if before and not self.source.saves_unwritten_values else {}
             values = {
                 name: kept[name]
                 if name in kept and name not in new_versions
-                else line.columns[name].freeze(_as_list(value))
+                else line.values[name].freeze(_as_list(value))
                 for name, value in checkpoint["channel_values"].items()
             }
             metadata = copy.deepcopy(get_checkpoint_metadata(config, metadata))
@@ -121,7 +129,7 @@ class Shadow(BaseCheckpointSaver[Any]):
                     WRITES_IDX_MAP.get(name, place),
                     mark,
                     name,
-                    line.write_columns[name].freeze(value),
+                    line.values[name].freeze_update(value),
                 )
                 for place, (name, value) in enumerate(writes)
             ]
@@ -129,6 +137,10 @@ class Shadow(BaseCheckpointSaver[Any]):
     def mark(self) -> int:
         """A moment that `rewind` can go back to."""
         return next(self._marks)
+
+    def set_aside(self, config: Any) -> None:
+        """Let go of the live values of a subgraph call that is not likely to go on."""
+        self._line(config).values.clear()
 
     def rewind(self, config: Any, mark: int) -> None:
         """Forget what a call and its subgraphs have saved since `mark`."""
@@ -149,7 +161,7 @@ class Shadow(BaseCheckpointSaver[Any]):
             checkpoint_id = checkpoint_id or next(reversed(line.saved), None)
             if checkpoint_id in line.saved:
                 return self._tuple(thread, namespace, checkpoint_id, self.lends)
-        stored = self._source.get(address(thread, namespace, checkpoint_id))
+        stored = self.source.get(address(thread, namespace, checkpoint_id))
         return stored and self._with_own_writes(stored)
 
     def _tuple(self, thread: str, namespace: str, id_: str, lends: bool) -> CheckpointTuple:
@@ -157,7 +169,7 @@ class Shadow(BaseCheckpointSaver[Any]):
         saved = line.saved[id_]
         checkpoint: Any = _bare(saved.checkpoint)
         checkpoint["channel_values"] = {
-            name: line.columns[name].lend(value, self.serde) if lends else thaw(value, self.serde)
+            name: line.values[name].lend(value, self.serde) if lends else thaw(value, self.serde)
             for name, value in saved.values.items()
         }
         metadata: Any = copy.deepcopy(saved.metadata)
@@ -208,7 +220,7 @@ class Shadow(BaseCheckpointSaver[Any]):
         yield from own
         if limit is None or len(own) < limit:
             left = None if limit is None else limit - len(own)
-            stored = self._source.list(config, filter=filter, before=before, limit=left)
+            stored = self.source.list(config, filter=filter, before=before, limit=left)
             yield from map(self._with_own_writes, stored)
 
     def get_delta_channel_history(self, *, config: Any, channels: Sequence[str]) -> Any:

@@ -34,14 +34,20 @@ def topology_of(compiled: Any, layout: Layout, subgraph: Subgraphs) -> Topology:
     shape = Topology(compiled.get_name(), nodes, interrupt_before=before, interrupt_after=after)
     if layout.functional:
         fields = [Field(f, _type_name(layout.specs[c].ValueType)) for c, f in layout.fields.items()]
-        edges = (Edge(START, names[0]), Edge(names[0], END))
-        return shape._replace(name=names[0], edges=edges, fields=tuple(fields), functional=True)
+        through = (Edge(START, names[0]), Edge(names[0], END))
+        return shape._replace(name=names[0], edges=through, fields=tuple(fields), functional=True)
     builder = compiled.builder
     order = {name: place for place, name in enumerate([START, *names, END])}
-    joins = tuple(Join(tuple(sources), target) for sources, target in sorted(builder.waiting_edges))
+    # The builder may have been added to since it was compiled.
+    joins = tuple(
+        Join(tuple(sources), target)
+        for sources, target in sorted(builder.waiting_edges)
+        if order.keys() >= {*sources, target}
+    )
+    edges = [e for e in _edges(builder, joins, order) if e.source in order and e.target in order]
     return shape._replace(
-        edges=tuple(sorted(_edges(builder, joins, order), key=lambda edge: order[edge.source])),
-        routers=tuple(_routers(builder)),
+        edges=tuple(sorted(edges, key=lambda edge: order[edge.source])),
+        routers=tuple(router for router in _routers(builder) if router.source in order),
         joins=joins,
         fields=tuple(_fields(builder)),
         schema=_type_name(builder.state_schema),
@@ -76,7 +82,7 @@ def _view(builder: Any, schema: Any) -> View:
 
 def _edges(builder: Any, joins: tuple[Join, ...], order: dict[str, int]) -> Iterator[Edge]:
     # They are a set, whose order changes from one process to the next.
-    for source, target in sorted(builder.edges, key=lambda edge: order[edge[1]]):
+    for source, target in sorted(builder.edges, key=lambda edge: order.get(edge[1], 0)):
         yield Edge(source, target)
     for join in joins:
         yield from (Edge(source, join.target, "join") for source in join.sources)
@@ -109,7 +115,7 @@ def _routers(builder: Any) -> Iterator[Router]:
 
 
 def _fields(builder: Any) -> Iterator[Field]:
-    types = field_types(builder)
+    types, merge_messages = field_types(builder), seams.undecorated(add_messages)
     defaults = {
         name: text for schema in reversed(builder.schemas) for name, text in _defaults(schema)
     }
@@ -118,25 +124,13 @@ def _fields(builder: Any) -> Iterator[Field]:
         if isinstance(channel, seams.TranscriptChannel):
             reducer = add_messages
         plain = reducer.func if isinstance(reducer, functools.partial) else reducer
+        if plain is add_messages or plain is merge_messages:
+            reducer = plain = merge_messages
+        messages = plain is merge_messages or plain is seams.messages_delta_reducer
         code = reducer and locate(reducer)
-        # It is wrapped by a decorator that does not keep its name.
-        is_add_messages = plain is add_messages or _is_inside(plain, add_messages)
-        if is_add_messages:
-            code = locate(_inner_function(add_messages))
-        messages = is_add_messages or plain is seams.messages_delta_reducer
         yield Field(name, _type_name(types[name]), code, messages, defaults.get(name))
     for name in builder.managed:
         yield Field(name, _type_name(types[name]), managed=True)
-
-
-def _inner_function(wrapper: Any) -> Any:
-    cells = [cell.cell_contents for cell in wrapper.__closure__ or ()]
-    return next(filter(callable, cells), wrapper)
-
-
-def _is_inside(function: Any, wrapper: Any) -> bool:
-    """`add_messages(format=...)` gives a partial of the function that it wraps."""
-    return function is _inner_function(wrapper)
 
 
 def field_types(builder: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -77,7 +78,22 @@ class Source:
         )
         self.saves_unwritten_values = self._is_sqlite
         """It stores each checkpoint whole, so a change in place reaches the next turn."""
-        self._file: str | None = None
+
+    @cached_property
+    def database(self) -> object:
+        """Equal for savers that hold the same checkpoints."""
+        saver = self.saver
+        if self._is_sqlite:
+            return self._file or id(saver.conn)
+        if _is(saver, f"{_POSTGRES}.base", "BasePostgresSaver"):
+            return _connection_settings(saver.conn)["conninfo"]
+        # With strict msgpack, graphs use copies of a saver that differ only in serializer.
+        return id(saver.storage if isinstance(saver, InMemorySaver) else saver)
+
+    @cached_property
+    def _file(self) -> str:
+        """Empty for a database in memory."""
+        return str(self._ask_sqlite("PRAGMA database_list")[0][2])
 
     def get(self, config: Any) -> CheckpointTuple | None:
         with self.open() as reader:
@@ -100,8 +116,6 @@ class Source:
         return nullcontext(_Blocking(saver))
 
     def _connect_to_sqlite(self) -> sqlite3.Connection:
-        if self._file is None:
-            self._file = self._ask_sqlite("PRAGMA database_list")[0][2]
         if self._file:
             return _connect_read_only(Path(self._file))
         copy = sqlite3.connect(":memory:", check_same_thread=False)
