@@ -194,12 +194,12 @@ def test_a_missing_seam_names_the_versions_that_work(engine, monkeypatch):
         engine.attach(taps.Watcher())
 
 
-LIMIT = 0.2
+LIMIT = 0.5
 
 
 def long_stop(*_):
     CLOCK.stop()
-    time.sleep(LIMIT * 1.2)
+    time.sleep(LIMIT * 1.1)
     CLOCK.start()
 
 
