@@ -62,6 +62,10 @@ class Session:
         self.early_output: list[Said] = []
         """What the program printed before it had a recording to print to."""
         self.reads_in_run = False
+        self.following = False
+        """The program was set running, and the user has not moved away to look at the past."""
+        self.selected: str | None = None
+        """The node that the user has picked out on the screen."""
         self.on_change: Callable[[], None] = lambda: None
         """Called from any thread when the activity or the cursor has changed."""
         self.connect = connect
@@ -190,8 +194,14 @@ class Session:
 
     def move(self, cursor: Cursor, stop: Stop | None = None) -> None:
         with self._changed:
-            self.cursor, self.stop = cursor, stop
+            self.cursor, self.stop, self.following = cursor, stop, False
         self.on_change()
+
+    def catch_up(self) -> None:
+        """Bring the cursor to where the running program is, unless the user has moved away."""
+        with self._changed:
+            if self.is_running and self.following and (cursor := self.live_cursor()):
+                self.cursor, self.stop = cursor, None
 
     def goal(self, kind: Any, **details: Any) -> Goal:
         frames: tuple[int, ...] = ()
@@ -226,7 +236,7 @@ class Session:
                 goal,
                 branch,
             )
-            self._live_stop = None
+            self._live_stop, self.following = None, True
             self._then = "reading" if before == "reading" else "idle"
         try:
             moved = link.request(request, *arguments)
@@ -251,7 +261,7 @@ class Session:
         """Answer the program's `input()`. None is the end of the file."""
         link = self.link
         with self._changed:
-            self.activity, self._then = "running", "idle"
+            self.activity, self._then, self.following = "running", "idle", True
         if not self.reads_in_run:
             self._live_branch = link.request(
                 "wake_script", self._goal._replace(breakpoints=tuple(self.breakpoints))
@@ -353,6 +363,7 @@ class Session:
                 self.loaded = notice
                 if self.cursor is None:
                     self.activity = "running" if notice.called else "ready"
+                    self.following = notice.called
             case Choices():
                 self.activity, self.choices = "choosing", notice.names
             case Said():

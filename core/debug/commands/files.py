@@ -31,7 +31,7 @@ def export(session: Session, text: str) -> Answer:
     plain = text.startswith("plain ") or session.cursor is None
     path = _path(text.removeprefix("plain ").strip(), "export graph.svg")
     if path.suffix == ".py":
-        source, task = test_source(session, path)
+        source, task = test_source(session, path, session.selected)
         write_export(path, source.encode())
         return Answer(f"Wrote a test of {task} to {path}")
     at = None if plain else session.position

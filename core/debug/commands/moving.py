@@ -15,9 +15,7 @@ from graphdbg.core.recording.history import Cursor, History
 
 
 def forward(session: Session, goal: Goal) -> Answer | None:
-    if session.is_running and (
-        session.cursor is None or not session.stop or session.stop.cursor == session.cursor
-    ):
+    if session.is_running and session.following:
         session.retarget(goal)
         return None
     if stop := session.seek(goal, backwards=False):
@@ -25,6 +23,7 @@ def forward(session: Session, goal: Goal) -> Answer | None:
         return None
     cursor = session.position.cursor
     if session.is_running:
+        session.following = True
         session.retarget(goal)
         return None
     tip = session.recording.tip(cursor.branch)
