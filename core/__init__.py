@@ -35,7 +35,6 @@ from graphdbg.core.runtime.errors import (
     NodeTimeoutError,
     ParentCommand,
     ThreadConflictError,
-    UnsaveableError,
     UnsupportedError,
 )
 from graphdbg.core.runtime.graph import CompiledStateGraph
@@ -116,7 +115,6 @@ __all__ = [
     "StreamMode",
     "StreamWriter",
     "ThreadConflictError",
-    "UnsaveableError",
     "UnsupportedError",
     "add_messages",
     "after_model",

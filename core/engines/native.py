@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import Context
 from functools import cached_property
 from typing import Any, Literal
-from weakref import WeakKeyDictionary
 
 from graphdbg.core.engines import native_threads
 from graphdbg.core.engines.interface import EngineError, Graph, StoredCheckpoint
 from graphdbg.core.engines.native_isolation import OverlayStore, ShadowSaver
 from graphdbg.core.engines.native_threads import is_native_database
+from graphdbg.core.engines.timers import follow_clock, run_in_real_time
 from graphdbg.core.runtime import watch
 from graphdbg.core.runtime.builder import StateGraph
 from graphdbg.core.runtime.config import merge_configs
@@ -38,13 +37,18 @@ class NativeEngine:
     def __init__(self) -> None:
         # The library's own objects are the keys, and each wrapper keeps its key alive.
         self._graphs: dict[object, NativeGraph] = {}
+        self._release_timers: Callable[[], None] | None = None
 
     def attach(self, watcher: Watcher) -> None:
+        self.detach()
         watch.observer = _Observer(watcher)
+        self._release_timers = follow_clock()
 
     def detach(self) -> None:
         """Leave later calls alone. What the debugged ones saved is forgotten."""
-        watch.observer = None
+        if self._release_timers:
+            self._release_timers()
+            watch.observer = self._release_timers = None
 
     def is_builder(self, candidate: object) -> bool:
         return issubclass(type(candidate), StateGraph)
@@ -66,7 +70,7 @@ class _Observer:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
         self._shadows: dict[BaseCheckpointSaver, ShadowSaver] = {}
-        self._overlays: WeakKeyDictionary[BaseStore, OverlayStore] = WeakKeyDictionary()
+        self._overlays: dict[BaseStore, OverlayStore] = {}
 
     def tap(self, graph: CompiledStateGraph, call: Call) -> Tap | None:
         return self._watcher(graph, call)
@@ -95,7 +99,7 @@ class NativeGraph:
         self.input_schema = compiled.program.input.schema
         self._thread = new_id()
 
-    @cached_property
+    @property
     def topology(self) -> Topology:
         return self.compiled.topology
 
@@ -146,7 +150,7 @@ class NativeGraph:
             CURRENT.set(task)
             state = task.preview(chosen)
             if run.is_async:
-                return asyncio.run(chosen.action.run(state, task))
+                return run_in_real_time(chosen.action.run(state, task))
             return chosen.action.call(state, task)
 
         result = Context().run(ask)

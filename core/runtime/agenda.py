@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.runtime.program import Program
@@ -57,9 +57,14 @@ class Agenda:
             self._consume(program)
         self.names, self.sends, self.input = (START,), (), input
 
-    def add(self, targets: Iterable[Target]) -> None:
+    def add(self, program: Program, targets: Sequence[Target]) -> None:
         """Plan what a Command given as the input names. Its Sends replace those planned."""
-        self.names = sorted({*self.names, *(t.node for t in targets if not t.sent)})
+        named = {target.node for target in targets if not target.sent}
+        # In LangGraph a deferred node then waits for a step to end, even if none is to come.
+        held = _NONE if program.strict else program.deferred.intersection(named)
+        self.deferred |= held
+        self.released -= held
+        self.names = sorted(named.union(self.names) - held)
         self.sends = [target for target in targets if target.sent] or self.sends
 
     def snapshot(

@@ -24,18 +24,19 @@ async def drive(run: Run) -> AsyncGenerator[Any, None]:
     steps = run.steps()
     try:
         for number, tasks in enumerate(steps, 1):
+            if not number % _STEPS_BETWEEN_BREAKS:
+                # Nodes that never suspend must not starve the event loop.
+                await asyncio.sleep(0)
             if len(tasks) == 1 and not eager:
                 await _alone(tasks[0])
-            elif tasks:
+                continue
+            if tasks:
                 async with contextlib.aclosing(_together(run, tasks)) as chunks:
                     async for chunk in chunks:
                         yield chunk
             if outlet and outlet.chunks and not (tasks and run.errors):
                 for chunk in deliver(run):
                     yield chunk
-            if not number % _STEPS_BETWEEN_BREAKS:
-                # Nodes that never suspend must not starve the event loop.
-                await asyncio.sleep(0)
     finally:
         steps.close()
 

@@ -51,6 +51,8 @@ class StateGraph:
         self._edges: dict[tuple[str, str], None] = {}
         self._joins: dict[str, Join] = {}
         self._routers: dict[str, dict[str, RouterSpec]] = {}
+        self._implied: list[str] = []
+        """The nodes that a `path_map` added. Each leads to END unless it is given another way."""
         self._views: dict[Any, View] = {}
         self._fields: dict[str, FieldSpec] = {}
         self._view(state_schema)
@@ -241,7 +243,7 @@ class StateGraph:
         return self
 
     def _unknown(self, where: str, name: object) -> str:
-        hint = wording.suggestion(name, self.nodes, "nodes")
+        hint = wording.suggestion(name, [*self.nodes, END], "names")
         return f"{where} {wording.code(name)}, which is not a node. {hint}"
 
     def _named(self, target: Any, label: object = None) -> str:
@@ -255,6 +257,7 @@ class StateGraph:
         if label is not None and (name in ("<lambda>", "LangGraph") or name in self.nodes):
             name = str(label)
         self.add_node(name, target)
+        self._implied.append(name)
         return name
 
     def _view(self, schema: Any) -> View:
@@ -297,10 +300,14 @@ class StateGraph:
                 node.routers += (
                     Router(name, given.action, given.path_map, view, readers[view], not given.view),
                 )
+        sources = {source for source, _ in self._edges}
+        sources.update(
+            n for n, each in nodes.items() if each.joins or each.routers or each.spec.destinations
+        )
         return Program(
             state,
             nodes,
-            tuple(self._edges),
+            (*self._edges, *((name, END) for name in self._implied if name not in sources)),
             dict(self._joins),
             schema,
             input,

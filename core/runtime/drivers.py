@@ -27,7 +27,8 @@ def drive(run: Run) -> Generator[Any, None, None]:
         for tasks in steps:
             if len(tasks) == 1 and not eager:
                 _perform(tasks[0], copy_context())
-            elif tasks:
+                continue
+            if tasks:
                 yield from _together(run, tasks)
             # After an error the loop concludes first, since the reader may stop at its chunk.
             if outlet and outlet.chunks and not (tasks and run.errors):

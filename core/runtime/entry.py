@@ -90,7 +90,7 @@ def apply_command(run: Run, writes: Writes, targets: list[Target]) -> None:
     for batch in [[write] for write in writes] if run.program.strict else [writes]:
         task.writes = batch
         run.merge([task])
-    run.agenda.add(targets)
+    run.agenda.add(run.program, targets)
 
 
 def _allowance(run: Run) -> int:

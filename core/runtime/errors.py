@@ -39,11 +39,7 @@ class NodeTimeoutError(TimeoutError):
 
 
 class CheckpointError(Exception):
-    """A checkpoint cannot be saved or used."""
-
-
-class UnsaveableError(CheckpointError, TypeError):
-    """A value would not come back from a checkpoint as it is."""
+    """A checkpoint or a database cannot be used."""
 
 
 class ThreadConflictError(CheckpointError):

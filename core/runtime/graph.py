@@ -233,7 +233,7 @@ class CompiledStateGraph:
     def subgraphs(self) -> Mapping[str, CompiledStateGraph]:
         return shape.find_subgraphs(self)
 
-    @property
+    @functools.cached_property
     def topology(self) -> Topology:
         return shape.describe(self)
 

@@ -15,7 +15,7 @@ from graphdbg.core import wording
 from graphdbg.core.recording.capture import Shot, capture
 from graphdbg.core.recording.values import CHUNK, Box, Value, first_flaw
 from graphdbg.core.runtime.agenda import Agenda
-from graphdbg.core.runtime.errors import CheckpointError, UnsaveableError
+from graphdbg.core.runtime.errors import CheckpointError
 from graphdbg.core.runtime.program import Program
 from graphdbg.core.runtime.savers import BaseCheckpointSaver, Checkpoint, Note, TaskRecord
 from graphdbg.core.runtime.state import Values
@@ -272,7 +272,7 @@ class Ledger:
 
     def _check(self, value: Value, name: str, subject: str) -> None:
         if not self.saver.takes_any_value and (flaw := first_flaw(value)):
-            raise UnsaveableError(
+            raise TypeError(
                 f"{subject} {flaw[1]} at `{name}{flaw[0]}`, which a checkpoint cannot hold. Keep "
                 "plain data in the state, and pass live objects in `context`."
             )

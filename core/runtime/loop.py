@@ -78,7 +78,9 @@ class Run:
     deadline: Deadline | None = None
     before: Sequence[str] = ()
     after: Sequence[str] = ()
+    debugger: Tap | None = None
     tap: Tap | None = None
+    """The debugger's, or the narrator of an `events` stream, or one that serves both."""
 
     outlet: Outlet | None = None
     """Its own reader's. `outlets` adds those that stream an enclosing graph's subgraphs."""
@@ -110,13 +112,12 @@ class Run:
 
     def steps(self) -> Steps:
         """The whole call, with as many starts as its tap asks for."""
-        tap = self.tap
         while True:
             try:
                 error = yield from self._start()
                 break
             except Restart as restart:
-                if tap is None or restart.tap is not tap:
+                if self.debugger is None or restart.tap is not self.debugger:
                     raise
         if self.outlet:
             yield ()
@@ -194,7 +195,7 @@ class Run:
                         except Exception as error:
                             task.fail(error)
                             raise task.error or error from error.__cause__
-            if needs_review:
+            if needs_review or agenda.sends:
                 if not (is_input or self.approved) and _includes(self.before, tasks):
                     raise GraphInterrupt
                 yield reports.still_to_run(self, tasks)
@@ -253,7 +254,7 @@ class Run:
     def _conclude(self, tasks: Sequence[Task]) -> BaseException:
         """What a step that did not finish comes to."""
         if restarts := [error for error in self.errors if isinstance(error, Restart)]:
-            return next((r for r in restarts if r.tap is not self.tap), restarts[0])
+            return next((r for r in restarts if r.tap is not self.debugger), restarts[0])
         failures = [error for error in self.errors if not isinstance(error, GraphInterrupt)]
         if failures:
             return next((f for f in failures if not isinstance(f, ParentCommand)), failures[0])

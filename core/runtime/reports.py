@@ -11,7 +11,6 @@ from graphdbg.core.runtime.errors import (
     GraphBubbleUp,
     GraphInterrupt,
     ParentCommand,
-    UnsaveableError,
 )
 from graphdbg.core.runtime.ledger import thaw, thaw_task
 from graphdbg.core.runtime.messages import with_ids
@@ -125,19 +124,19 @@ def stopped(task: Task, error: BaseException) -> None:
     else:
         if tap and not is_cancellation(error):
             tap.task_failed(task.index, error, task.result() if task.has_returned else None)
-        counts = _counts_as_finished(task, error)
+        counts = _counts_as_finished(task)
         if ledger:
             ledger.note_error(task, error, counts)
         if task.node is not run.program.start and (counts or _streams_despite_failure(task)):
             _stream_update(task, False)
 
 
-def _counts_as_finished(task: Task, error: BaseException) -> bool:
+def _counts_as_finished(task: Task) -> bool:
     """LangGraph keeps what a node did when only its router fails, and does not run it again."""
     node = task.node
     did_something = bool(task.writes or task.targets or node.successors or node.joins)
-    lenient = not (task.run.program.strict or isinstance(error, UnsaveableError))
-    return lenient and task.has_returned and did_something
+    router_failed = task.has_returned and not task.has_routed
+    return router_failed and did_something and not task.run.program.strict
 
 
 def _streams_despite_failure(task: Task) -> bool:

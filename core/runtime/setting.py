@@ -60,7 +60,7 @@ def prepare(
             run.shares_config = True
 
     thread = thread_of(run.config) if run.saver and graph.checkpointer is not False else None
-    if watch.observer or run.modes:
+    if watch.observer:
         resume = run.input.resume if isinstance(run.input, Command) else None
         remembers = graph.checkpointer is True
         call = Call(
@@ -74,10 +74,15 @@ def prepare(
             run.is_async,
             options,
         )
-        run.tap = watch.tap_for(run, call)
-        run.shares_config = run.shares_config or run.tap is not None
+        run.tap = run.debugger = watch.observer.tap(graph, call)
+    if "events" in run.modes:
+        from graphdbg.core.runtime.events import narrated
+
+        run.tap = narrated(run)
+    if run.tap:
+        run.shares_config = True
     if run.saver and thread is not None:
-        run.saver = watch.saver_for(run.saver, thread, writes=watch.is_debugged(run))
+        run.saver = watch.saver_for(run.saver, thread, writes=run.debugger is not None)
         labels = {"parents": parent.run.lineage() if parent else {}, **labels_of(run.config)}
         run.ledger = Ledger(run.saver, thread, run.namespace, run.program, labels)
         run.ledger.at_exit = run.durability == "exit"

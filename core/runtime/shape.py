@@ -15,7 +15,7 @@ from graphdbg.core.runtime.messages import is_add_messages
 from graphdbg.core.runtime.program import Node, Program
 from graphdbg.core.runtime.state import FieldSpec, View
 from graphdbg.core.source import locate
-from graphdbg.core.topology import START, Edge, Topology
+from graphdbg.core.topology import END, START, Edge, Topology
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.graph import CompiledStateGraph
@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 
 def outline(program: Program) -> Topology:
     """Only what the structural checks need, which is quick to find."""
-    edges = [Edge(source, target) for source, target in program.edges]
-    for join in program.joins.values():
+    order = {name: place for place, name in enumerate([*program.nodes, END])}
+    edges = [Edge(*ends) for ends in sorted(program.edges, key=lambda ends: order[ends[1]])]
+    joins = tuple(sorted(program.joins.values()))
+    for join in joins:
         edges += [Edge(source, join.target, "join") for source in join.sources]
     routers = []
     for source, node in program.nodes.items():
@@ -32,13 +34,14 @@ def outline(program: Program) -> Topology:
             routes = [(str(label), target) for label, target in (router.path_map or {}).items()]
             edges += [Edge(source, to, "route", None if by == to else by) for by, to in routes]
             routers.append(topology.Router(source, router.name, tuple(dict(routes)) or None))
-        edges += [Edge(source, to, "command", by) for to, by in node.spec.destinations.items()]
+        declared = node.spec.destinations.items()
+        edges += [Edge(source, to, "command", None if by == to else by) for to, by in declared]
     return Topology(
         "",
         tuple(topology.Node(name) for name in program.names),
-        tuple(dict.fromkeys(edges)),
+        tuple(sorted(dict.fromkeys(edges), key=lambda edge: order[edge.source])),
         tuple(routers),
-        tuple(program.joins.values()),
+        joins,
     )
 
 

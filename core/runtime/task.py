@@ -49,6 +49,7 @@ class Task:
     targets: Sequence[Target] = ()
     """The nodes that its Command and its routers chose."""
     has_returned = False
+    has_routed = False
     finished = False
     error: BaseException | None = None
     answers: Sequence[Any] = ()
@@ -95,6 +96,7 @@ class Task:
                     if not await self._prepare_retry(error):
                         raise
             if run.observed:
+                self.has_routed = True
                 reports.finished(self)
             self.finished = True
         except BaseException as error:

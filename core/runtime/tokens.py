@@ -19,6 +19,7 @@ class TokenRelay(BaseCallbackHandler):
     def __init__(self, task: Task) -> None:
         self._task = task
         self._calls: dict[UUID, dict[str, Any]] = {}
+        self._streamed: set[UUID] = set()
 
     # A model streams, even when it is invoked, if a handler has these two methods.
     def tap_output_iter(self, run_id: UUID, output: Any) -> Any:
@@ -42,10 +43,17 @@ class TokenRelay(BaseCallbackHandler):
         message = getattr(call.get("chunk"), "message", None)
         if message is not None and run_id in self._calls:
             stream_message(self._task, message, self._calls[run_id], once=False)
-            if self._task.tap and message.text:
-                self._task.tap.token(str(message.text), message.id)
+            self._streamed.add(run_id)
+            self._report(message)
 
     def on_llm_end(self, response: Any, *, run_id: UUID, **call: Any) -> None:
         metadata = self._calls.pop(run_id, None)
         if metadata and response.generations and response.generations[0]:
-            stream_message(self._task, response.generations[0][0].message, metadata, once=True)
+            message = response.generations[0][0].message
+            stream_message(self._task, message, metadata, once=True)
+            if run_id not in self._streamed:
+                self._report(message)
+
+    def _report(self, message: Any) -> None:
+        if self._task.tap and message.text:
+            self._task.tap.token(str(message.text), message.id)

@@ -116,7 +116,9 @@ def _gather(
         writes += returned.items()
     elif (members := _members(program, returned)) is not None:
         writes += members
-    elif not (program.strict and type(returned) is list and not returned):
+    elif not (
+        type(returned) is list and not returned and (program.strict or node.spec.destinations)
+    ):
         # An empty list is what is left of a fan-out over nothing.
         raise InvalidUpdateError(_not_an_update(program, node, returned))
 

@@ -8,7 +8,6 @@ from graphdbg.core.tap import Call, Tap
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.graph import CompiledStateGraph
-    from graphdbg.core.runtime.loop import Run
     from graphdbg.core.runtime.savers import BaseCheckpointSaver
     from graphdbg.core.runtime.store import BaseStore
 
@@ -24,14 +23,6 @@ class Observer(Protocol):
 
 
 observer: Observer | None = None
-
-
-def tap_for(run: Run, call: Call) -> Tap | None:
-    return observer.tap(run.graph, call) if observer else None
-
-
-def is_debugged(run: Run) -> bool:
-    return run.tap is not None
 
 
 def saver_for(saver: BaseCheckpointSaver, thread: str, *, writes: bool) -> BaseCheckpointSaver:

@@ -1,0 +1,268 @@
+"""What the checkpointers promise."""
+
+import asyncio
+import collections
+import dataclasses
+import datetime
+import enum
+import random
+import shutil
+import sqlite3
+import string
+import subprocess
+import sys
+import threading
+import uuid
+from contextlib import closing
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, TypedDict
+
+import pydantic
+import pytest
+from langchain_core.messages import AIMessage
+from langgraph.checkpoint.sqlite import SqliteSaver as LangGraphSaver
+
+from graphdbg.core import (
+    AsyncSqliteSaver,
+    CheckpointError,
+    Command,
+    InMemorySaver,
+    SqliteSaver,
+    ThreadConflictError,
+)
+from graphdbg.core import dropin as api
+from runtime import apis
+from runtime.programs import counter, stored
+from runtime.programs.observe import Calls, ask, detail, thread, wire
+
+Colour = enum.Enum("Colour", "RED GREEN")
+Pair = collections.namedtuple("Pair", "left right")
+
+
+@dataclasses.dataclass
+class Parcel:
+    kilos: float
+
+
+class Address(pydantic.BaseModel):
+    lines: tuple[str, ...]
+
+
+class Anything(TypedDict):
+    value: Any
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "threads.sqlite"
+
+
+@pytest.fixture(params=["memory", "sqlite"])
+def saver(request, path):
+    if request.param == "memory":
+        yield InMemorySaver()
+    else:
+        with SqliteSaver.from_conn_string(path) as saver:
+            yield saver
+
+
+def start(*arguments):
+    command = [sys.executable, counter.__file__, *map(str, arguments)]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def saved_log(path):
+    with SqliteSaver.from_conn_string(path) as saver:
+        assert saver.conn.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+        return wire(api, "START>count").compile(saver).get_state(thread()).values["log"]
+
+
+def test_after_a_kill_only_the_step_in_flight_runs_again(path):
+    moments, last = random.Random(5), 0
+    for _ in range(5):
+        with start(path, "count") as process:
+            steps = [process.stdout.readline() for _ in range(moments.randint(1, 150))]
+            process.kill()
+            steps = [int(line) for line in [*steps, *process.stdout] if line.endswith("\n")]
+        assert steps[0] in (last, last + 1)
+        last = steps[-1]
+        assert saved_log(path) in (list(range(last)), list(range(last + 1)))
+
+
+def test_two_processes_on_one_thread_lose_no_turn_silently(path):
+    with start(path, "turns", "a") as first, start(path, "turns", "b") as second:
+        for process in first, second:
+            assert process.stdout.readline() == "ready\n"
+        for process in first, second:
+            print(file=process.stdin, flush=True)
+        reported = first.stdout.read().split() + second.stdout.read().split()
+    assert (first.returncode, second.returncode) == (0, 0)
+    assert reported
+    assert set(reported) <= set(saved_log(path))
+
+
+def test_the_run_that_was_overtaken_is_told(saver):
+    graph = wire(api, "START>a>b").compile(saver)
+    overtaken = graph.stream({}, thread())
+    next(overtaken)
+    assert graph.invoke({}, thread()) == {"log": ["a", "a", "b"]}
+    with pytest.raises(ThreadConflictError, match="Another run changed the thread 't'"):
+        list(overtaken)
+
+
+def test_values_come_back_exactly(path):
+    zone = datetime.timezone(datetime.timedelta(hours=2), "EET")
+    value = [
+        (1, True, 1.0, 2**80, -0.0, "\ud800", b"\xff", None),
+        {frozenset({1}): {2}, 3: collections.deque([1], 4)},
+        datetime.datetime(2031, 1, 2, tzinfo=zone),
+        [Decimal("1.50"), uuid.UUID(int=7), Path("a/b"), Colour.RED, Pair(1, (2,))],
+        [Parcel(1.5), Address(lines=("a",)), AIMessage("hi", id="1")],
+    ]
+    builder = wire(api, "START>a", Anything, a=lambda s: {"value": value})
+    with SqliteSaver.from_conn_string(path) as saver:
+        builder.compile(saver).invoke({}, thread())
+    with SqliteSaver.from_conn_string(path) as saver:
+        assert repr(builder.compile(saver).get_state(thread()).values["value"]) == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("action", "expected"),
+    [
+        (
+            lambda s: {"value": {"db": [threading.Lock()]}},
+            r"`a` wrote <lock> at `value\['db'\]\[0\]`",
+        ),
+        (lambda s: s["value"].append(len), r"After `a`, the state holds .* at `value\[0\]`"),
+        (lambda s: api.Send("b", {"f": len}), r"A Send of `a` to `b` carries .* at `arg\['f'\]`"),
+        (lambda s: api.interrupt([len]), r"`a` asked with .* at `value\[0\]`"),
+    ],
+)
+def test_a_value_that_would_not_come_back_stops_the_run(saver, action, expected):
+    calls = Calls()
+    graph = wire(api, "START>a>b", Anything, a=action, b=calls.node("b")).compile(saver)
+    with pytest.raises(TypeError, match=expected):
+        graph.invoke({"value": []}, thread())
+    assert calls.counts() == {}
+
+
+def test_changes_in_place_do_not_reach_a_checkpoint(saver):
+    graph = wire(
+        api, "START>a>b", Anything, a=lambda s: s["value"][0].append("a"), b=lambda s: None
+    )
+    graph = graph.compile(saver)
+    graph.invoke({"value": [[]]}, thread())["value"][0].append("result")
+    graph.get_state(thread()).values["value"][0].append("state")
+    values = [state.values.get("value") for state in graph.get_state_history(thread())]
+    assert values == [[["a"]], [["a"]], [[]], None]
+
+
+def test_a_message_changed_between_turns_stays_as_it_was_saved(saver):
+    graph = wire(api, "START>a", api.MessagesState, a=lambda s: None).compile(saver)
+    first = graph.invoke({"messages": "one"}, thread())
+    first["messages"][0].content = "changed"
+    assert [m.content for m in graph.invoke({"messages": "two"}, thread())["messages"]] == [
+        "one",
+        "two",
+    ]
+
+
+def test_a_checkpoint_that_the_graph_no_longer_fits_is_refused(saver):
+    wire(api, "START>a>review").compile(saver, interrupt_before=["review"]).invoke({}, thread())
+    renamed = wire(api, "START>a>reviews").compile(saver)
+    with pytest.raises(CheckpointError, match=r"about to run `review`.* Did you mean `reviews`"):
+        renamed.invoke(None, thread())
+    with pytest.raises(CheckpointError, match="holds `log`, which the graph's state no longer has"):
+        wire(api, "START>a>review", Anything).compile(saver).invoke(None, thread())
+    renamed.update_state(thread(), None, as_node="a")
+    assert renamed.invoke(None, thread()) == {"log": ["a", "reviews"]}
+
+
+def write_with_langgraph(path):
+    with LangGraphSaver.from_conn_string(str(path)) as saver:
+        wire(apis.langgraph, "START>a").compile(saver).invoke({}, thread())
+
+
+def write_a_later_format(path):
+    shutil.copy(Path(__file__).with_name("fixtures") / "format-1.sqlite", path)
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA user_version = 2")
+
+
+@pytest.mark.parametrize(
+    ("write", "expected"),
+    [
+        (write_with_langgraph, "not one of graphdbg's"),
+        (write_a_later_format, "format 2"),
+        (lambda path: path.write_text("notes " * 99), "cannot be read as a SQLite database"),
+    ],
+)
+def test_another_format_is_refused_and_left_untouched(path, write, expected):
+    write(path)
+    before = path.read_bytes()
+    with pytest.raises(CheckpointError, match=expected), SqliteSaver.from_conn_string(path):
+        pass
+    assert path.read_bytes() == before
+
+
+def test_a_file_in_format_1_opens_whole_and_resumes(path):
+    shutil.copy(Path(__file__).with_name("fixtures") / "format-1.sqlite", path)
+    fresh = stored.build(InMemorySaver())
+    stored.pause(fresh)
+
+    def everything(graph):
+        states = [
+            graph.get_state(stored.THREAD, subgraphs=True),
+            *graph.get_state_history(stored.THREAD),
+        ]
+        return [
+            detail(
+                state._replace(
+                    values=repr(state.values), tasks=state.tasks * (state.next != ("__start__",))
+                )
+            )
+            for state in states
+        ]
+
+    with SqliteSaver.from_conn_string(path) as saver:
+        graph = stored.build(saver)
+        assert everything(graph) == everything(fresh)
+        assert graph.invoke(Command(resume="large"), stored.THREAD) == {
+            "details": stored.DETAILS,
+            "log": ["hat", "scarf", "label", "pack", "ship"],
+            "verdict": "red large",
+        }
+
+
+def test_async_calls_and_deleting_a_thread(path):
+    async def main():
+        async with AsyncSqliteSaver.from_conn_string(path) as saver:
+            graph = wire(api, "START>a START>b", b=ask(api, "q")).compile(saver)
+            for name in "tu":
+                await graph.ainvoke({}, thread(name))
+            await saver.adelete_thread("u")
+            answered = await graph.ainvoke(Command(resume="r"), thread())
+            return answered, (await graph.aget_state(thread("u"))).values
+
+    assert asyncio.run(main()) == ({"log": ["a", "q=r"]}, {})
+
+
+def test_credentials_in_the_config_are_not_stored(path):
+    with SqliteSaver.from_conn_string(path) as saver:
+        config = {"configurable": {"thread_id": "t", "api_key": "hush-hush"}}
+        wire(api, "START>a").compile(saver).invoke({}, config)
+    assert b"hush-hush" not in path.read_bytes()
+
+
+def test_a_long_chat_takes_linear_space(path):
+    letters = random.Random(1)
+
+    def talk(state):
+        return {"messages": AIMessage("".join(letters.choices(string.ascii_letters, k=200)))}
+
+    builder = wire(api, "START>talk", api.MessagesState, talk=talk)
+    builder.add_conditional_edges("talk", lambda s: "talk" if len(s["messages"]) < 1000 else [])
+    with SqliteSaver.from_conn_string(path) as saver:
+        builder.compile(saver).invoke({}, thread())
+    assert path.stat().st_size < 890_000
