@@ -137,7 +137,8 @@ class RunStarted(NamedTuple):
     """The task of the parent frame that made the call."""
     ordinal: int = 0
     """How many calls that task had made before."""
-    remembers: bool = False
+    follows: int | None = None
+    """The run whose state this one builds on: the thread's previous turn."""
 
 
 class Planned(NamedTuple):

@@ -26,7 +26,7 @@ interrupts and reloaded code are all a seed, which holds nothing particular to a
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
@@ -136,8 +136,12 @@ class Tap(Protocol):
     """The observer of one graph call. `task` is an index into the latest snapshot's plan."""
 
     @property
-    def isolated(self) -> bool:
-        """Whether, in this start, store writes go to an overlay and the cache is bypassed."""
+    def layers(self) -> Sequence[Hashable]:
+        """Names for the overlays that lie on the store in this start, lowest first.
+
+        A branch has one, and sees those of the branches it came from. With any, store writes go
+        to the top one and the cache is bypassed.
+        """
 
     def seed(self) -> Seed | None:
         """Asked once before each start."""

@@ -12,7 +12,7 @@ from graphdbg.core.debug.paths import Path, format_path, lookup, require
 from graphdbg.core.debug.position import Position, standing
 from graphdbg.core.events import Committed, Edited, Merged, Moment, TaskFinished
 from graphdbg.core.recording.display import brief
-from graphdbg.core.recording.history import Cursor, History, kinds, tag
+from graphdbg.core.recording.history import Cursor, History, tag
 from graphdbg.core.recording.values import SEQUENCES, Box, is_message, same
 from graphdbg.core.tap import UNSET
 
@@ -78,14 +78,7 @@ def _carried_from(
 ) -> tuple[int, Path] | None:
     """The parent graph or the thread's previous turn, if the input only handed the value on."""
     start = history.frame(first.frame)
-    source = start.parent
-    if source is None and start.thread is not None:
-        earlier = history.walk(
-            branch, f"{kinds('run_start')} AND frame = run", until=first.frame - 1, backwards=True
-        )
-        source = next(
-            (m.frame for m in earlier if history.frame(m.frame).thread == start.thread), None
-        )
+    source = start.parent or start.follows
     if source is None:
         return None
     before = standing(history, source, Cursor(first.id, branch)).values

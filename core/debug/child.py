@@ -25,6 +25,7 @@ from graphdbg.core.debug.requests import Requests
 from graphdbg.core.debug.runner import UNWATCHED
 from graphdbg.core.engines import Engines, describe_engine
 from graphdbg.core.engines.interface import EngineError, Graph
+from graphdbg.core.engines.timers import running_loop
 from graphdbg.core.recording.failures import describe_failure, format_failure
 from graphdbg.core.tap import Call, Restart
 
@@ -151,7 +152,7 @@ class Child:
         graphs += filter(None, map(self._engines.adopt, offered.values()))
         host.atlas.loaded = [(graph, call) for graph in dict.fromkeys(graphs)]
         host.namespace.maps[:] = [vars(module)] if module else [{}]
-        host.runner.serving = not _loop_is_running()
+        host.runner.serving = running_loop() is None
         host.journal.flush()
         self._send(Loaded(graphs[0].topology, *describe_engine(graphs[0].engine)))
         return True
@@ -267,11 +268,6 @@ def _exit_is_fine() -> Iterator[None]:
     except SystemExit as exit:
         if exit.code not in (None, 0):
             raise
-
-
-def _loop_is_running() -> bool:
-    asyncio = sys.modules.get("asyncio")
-    return asyncio is not None and asyncio._get_running_loop() is not None
 
 
 def _explain(target: str, error: BaseException) -> str:

@@ -82,7 +82,7 @@ def build(
     if graph := engines.adopt(value):
         return graph
     made = value
-    if inspect.isroutine(value) or (callable(value) and not hasattr(value, "invoke")):
+    if callable(value) and not isinstance(value, type) and not hasattr(value, "invoke"):
         made = value(**_factory_arguments(name, value, config))
     if inspect.isawaitable(made):
         made = runner.wait_for(_awaited(made))

@@ -11,6 +11,7 @@ from graphdbg.core.debug.paths import Path, format_path, parse_path
 from graphdbg.core.debug.position import Standing
 from graphdbg.core.debug.replan import carry_over, replan
 from graphdbg.core.debug.resumption import revive
+from graphdbg.core.debug.secrets import conceal_fields
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import Cause, Edited, Task
 from graphdbg.core.recording.capture import capture
@@ -42,6 +43,7 @@ class Editor:
         from graphdbg.core.debug.validation import check_state
 
         field = self._field(path)
+        self._conceal(path, value)
         edit = Edited(action, format_path(path), capture(value).value)
         before = self._live()
         after = dict(before)
@@ -76,6 +78,7 @@ class Editor:
     def rewrite(self, task: str, path: Path, value: Any) -> Edited:
         """Change what a finished task wrote."""
         field = str(path[0])
+        self._conceal(path, value)
         written = dict(self._here.progress.finished[task].writes)
         if len(path) > 1:
             from graphdbg.core.debug.surgery import replace
@@ -106,6 +109,11 @@ class Editor:
             exits=(),
         )
         return Edited("goto", " ".join(names) or "END", capture(names).value, checkpoint)
+
+    def _conceal(self, path: Path, value: Any) -> None:
+        for key in reversed(path[1:]):
+            value = {key: value} if type(key) is str else [value]
+        conceal_fields(self._graph, [(str(path[0]), value)])
 
     def _field(self, path: Path) -> str:
         field, declared = str(path[0]), self._wiring.fields.get(str(path[0]))

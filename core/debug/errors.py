@@ -1,4 +1,4 @@
-"""The two ways in which the debugger says no."""
+"""The ways in which the debugger says no."""
 
 from collections.abc import Iterable
 
@@ -7,6 +7,10 @@ from graphdbg.core import wording
 
 class Refused(Exception):
     """A command cannot be carried out, and nothing was changed. The message says why."""
+
+
+class Gone(Refused):
+    """The program's process ended before it could answer."""
 
 
 class LoadError(Exception):

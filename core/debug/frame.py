@@ -15,6 +15,7 @@ from graphdbg.core.debug.journal import Source
 from graphdbg.core.debug.lane import Lane
 from graphdbg.core.debug.position import Standing
 from graphdbg.core.debug.resumption import Resumption, revive
+from graphdbg.core.debug.secrets import conceal_fields
 from graphdbg.core.debug.turns import Turns
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import (
@@ -86,8 +87,12 @@ class Frame(Narrator):
         self._culprits: list[tuple[BaseException | None, int]] = []
 
     @property
-    def isolated(self) -> bool:  # type: ignore[override]
-        return self.lane.branch != 0 or self.host.launch.thread is not None
+    def layers(self) -> Sequence[int]:  # type: ignore[override]
+        stored = self.host.launch.thread is not None
+        if self.lane.branch == 0:
+            return [0] if stored else []
+        lineage = self.journal.history.lineage(self.lane.branch)
+        return [branch for branch, _ in lineage if branch or stored]
 
     @property
     def doomed(self) -> bool:
@@ -151,6 +156,7 @@ class Frame(Narrator):
     @_reported
     def began(self, snapshot: Snapshot, resumed: bool) -> None:
         self.lane.wait(self)
+        conceal_fields(self.graph, snapshot.values.items())
         earlier = self.earlier if resumed else None
         old = earlier.checkpoint if earlier else None
         if not (
@@ -202,6 +208,7 @@ class Frame(Narrator):
         key = self.tasks[task].key
         if result.reused and key in self.progress.finished:
             return None
+        conceal_fields(self.graph, result.writes)
         super().task_finished(task, result)
         reported = self.progress.finished[key]
         if self._inputs:  # A sibling that is still running could take the process down.
@@ -228,6 +235,7 @@ class Frame(Narrator):
     @_reported
     def task_failed(self, task: int, error: BaseException, result: Result | None = None) -> None:
         self._leave(task)
+        conceal_fields(self.graph, result.writes if result else ())
         super().task_failed(task, error, result)
         self.turns.give_back(task)
 

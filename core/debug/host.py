@@ -22,6 +22,7 @@ from graphdbg.core.debug.messages import Broken, Launch, Loaded, Notice
 from graphdbg.core.debug.position import Standing, standing
 from graphdbg.core.debug.resumption import Resumption, live_values, resumption, revive, snapshot_of
 from graphdbg.core.debug.runner import UNWATCHED, Runner
+from graphdbg.core.debug.secrets import conceal, secret_fields
 from graphdbg.core.engines import describe_engine
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import Edited, Exited, Moment, Phase, RunStarted, Task
@@ -42,6 +43,7 @@ class Job:
     lane: Lane
     resumption: Resumption | None = None
     memory: Seed | None = None
+    follows: int | None = None
     frame: Frame | None = None
 
 
@@ -81,6 +83,8 @@ class Host:
 
     def open_frame(self, graph: Graph, call: Call) -> Frame:
         current, job = CURRENT.get(), JOB.get()
+        if secret_fields(graph):
+            conceal(call.input, graph.input_schema)
         with self.journal.lock:
             if current and current[0].host is self:
                 return self._open_nested(graph, call, *current)
@@ -101,7 +105,8 @@ class Host:
                 frame.place.frame = frame.place.run = frame.resumption.standing.frame
             else:
                 self._introduce(graph, called=frame.by_script)
-                frame.start(RunStarted(capture(call.input).value, call.thread))
+                follows = (job and job.follows) or self._threads.get((graph, call.thread or ""))
+                frame.start(RunStarted(capture(call.input).value, call.thread, follows=follows))
                 self.atlas.runs[frame.place.run] = graph, call
             lane.frames[frame.place.frame], lane.last_run = frame, frame.place.run
             return frame
@@ -155,11 +160,7 @@ class Host:
                 frame.earlier = standing(self.history, known, Cursor(LATEST, place.branch))
                 place.frame, frame.memory = known, None
             given = capture(call.input, parent.fields_hint()).value
-            frame.start(
-                RunStarted(
-                    given, call.thread, path, parent.place.frame, key, ordinal, call.remembers
-                )
-            )
+            frame.start(RunStarted(given, call.thread, path, parent.place.frame, key, ordinal))
         parent.lane.frames[place.frame] = frame
         return frame
 

@@ -16,7 +16,7 @@ from graphdbg.core.debug.requests import Requests
 from graphdbg.core.debug.runner import UNWATCHED
 from graphdbg.core.engines import Engines, describe_engine
 from graphdbg.core.engines.interface import EngineError
-from graphdbg.core.tap import Call
+from graphdbg.core.tap import CLOCK, Call
 
 _lock = threading.Lock()
 _users = 0
@@ -65,6 +65,7 @@ class InProcessLink:
         with self._host.journal.lock:
             for lane in self._host.lanes:
                 lane.abandon()
+        CLOCK.start()
         self._host.runner.stop()
         self._asker.shutdown(wait=False)
         self._host.journal.close()

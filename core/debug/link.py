@@ -14,7 +14,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from graphdbg.core.debug.errors import Refused
+from graphdbg.core.debug.errors import Gone, Refused
 from graphdbg.core.debug.messages import Broken, Launch, Notice
 
 _LEAVING_SECONDS = 2
@@ -70,7 +70,9 @@ class ChildLink:
             verdict, result = ("gone", None) if self._gone else self._replies.get()
         if verdict == "result":
             return result
-        raise Refused(result or "The program's process ended before it could answer.")
+        if verdict == "gone":
+            raise Gone("The program's process ended before it could answer.")
+        raise Refused(result)
 
     def tell(self, *message: Any) -> None:
         self._send(message)

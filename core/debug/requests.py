@@ -75,7 +75,12 @@ class Requests:
         memory = memory_of(root) if root.checkpoint else None
         cursor = cursor._replace(branch=self._branch_at(cursor, "turn"))
         host.call(
-            graph, call._replace(input=given, resume=None), goal, cursor.branch, memory=memory
+            graph,
+            call._replace(input=given, resume=None),
+            goal,
+            cursor.branch,
+            memory=memory,
+            follows=root.frame,
         )
         return cursor
 

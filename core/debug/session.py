@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from graphdbg.core.debug.breakpoints import Breakpoints
-from graphdbg.core.debug.errors import LoadError, Refused
+from graphdbg.core.debug.errors import Gone, LoadError, Refused
 from graphdbg.core.debug.evaluation import Evaluator
 from graphdbg.core.debug.goals import Goal, Judge, Stop
 from graphdbg.core.debug.link import ChildLink, Link
@@ -240,6 +240,8 @@ class Session:
             self._then = "reading" if before == "reading" else "idle"
         try:
             moved = link.request(request, *arguments)
+        except Gone:
+            return  # It ran, and its crash is in the recording.
         except Refused:
             with self._changed:
                 self.activity = before if self._link is link else self.activity

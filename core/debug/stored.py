@@ -180,12 +180,13 @@ def import_thread(host: Host) -> Cursor:
         if parent and replay and stored.source != "input":
             replay.follow(parent, stored)
         else:
+            follows = replay.place.run if replay else None
             if replay:
                 replay.end(returned=True)
             replay = _Replay(
                 host, graph, graph, Place(replay.place.branch if replay else 0, graph_id), {}
             )
-            replay.begin(RunStarted(None, thread), stored)
+            replay.begin(RunStarted(None, thread, follows=follows), stored)
             host.atlas.runs[replay.place.run] = graph, call
         replay.asked.clear()
         told[stored.id], tips[replay.place.branch] = (stored, replay.moment, replay), stored.id

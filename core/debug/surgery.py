@@ -9,8 +9,9 @@ from typing import Any
 
 from graphdbg.core import wording
 from graphdbg.core.debug.errors import Refused
+from graphdbg.core.debug.hints import hints_of
 from graphdbg.core.debug.paths import Key, Path, format_path
-from graphdbg.core.debug.validation import conform, hints_of
+from graphdbg.core.debug.validation import conform
 from graphdbg.core.recording.anatomy import record_kind
 from graphdbg.core.recording.failures import describe_failure
 

@@ -126,7 +126,7 @@ def _without_ids(value: Any) -> Any:
 
 
 class _OneTask(Narrator):
-    isolated = True
+    layers = ("test",)
 
     def __init__(self, graph: Graph, seed: Seed, answers: Sequence[Any]) -> None:
         super().__init__(Wiring(graph.topology))

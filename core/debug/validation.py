@@ -14,6 +14,7 @@ import typing_extensions
 from pydantic import AfterValidator, ConfigDict, InstanceOf, TypeAdapter, ValidationError
 
 from graphdbg.core.debug.errors import Refused
+from graphdbg.core.debug.hints import hints_of
 from graphdbg.core.debug.paths import Path, format_path
 from graphdbg.core.recording.capture import capture
 from graphdbg.core.recording.display import brief
@@ -47,21 +48,6 @@ def check_state(schema: Any, before: Mapping[str, Any], after: Mapping[str, Any]
     problems = _construct(schema, after)
     if problems and (new := problems - _construct(schema, before)):
         raise Refused(f"{schema.__name__} rejects that: {'; '.join(sorted(new))}.")
-
-
-def hints_of(cls: Any) -> dict[str, Any]:
-    """The annotation of each member of a model, dataclass, named tuple or TypedDict."""
-    if fields := getattr(cls, "__pydantic_fields__", None):
-        return {
-            name: Annotated[field.annotation, *field.metadata]
-            if field.metadata
-            else field.annotation
-            for name, field in fields.items()
-        }
-    try:
-        return typing.get_type_hints(cls, include_extras=True)
-    except Exception:
-        return dict.fromkeys(getattr(cls, "__annotations__", ()), Any)
 
 
 def adapter_for(annotation: Any) -> TypeAdapter[Any]:

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from graphdbg.core.engines.interface import Engine, EngineError, Graph
+from graphdbg.core.engines.timers import follow_clock
 from graphdbg.core.tap import Call, Tap
 
 GraphWatcher = Callable[[Graph, Call], Tap | None]
@@ -65,7 +66,10 @@ class Engines:
     def _attach(self, engine: Engine) -> None:
         def watch(compiled: Any, call: Call) -> Tap | None:
             graph = engine.adopt(compiled)
-            return self._watcher(graph, call) if graph else None
+            tap = self._watcher(graph, call) if graph else None
+            if tap:
+                follow_clock()
+            return tap
 
         engine.attach(watch)
         self.attached.append(engine)

@@ -39,6 +39,8 @@ class StoredCheckpoint(NamedTuple):
 class Graph(Protocol):
     """A compiled graph. An engine returns the same object each time for the same graph."""
 
+    def __hash__(self) -> int: ...
+
     @property
     def engine(self) -> Engine: ...
 

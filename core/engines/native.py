@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import asyncio
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextvars import Context
 from functools import cached_property
 from typing import Any, Literal
@@ -11,7 +12,6 @@ from graphdbg.core.engines import native_threads
 from graphdbg.core.engines.interface import EngineError, Graph, StoredCheckpoint
 from graphdbg.core.engines.native_isolation import OverlayStore, ShadowSaver
 from graphdbg.core.engines.native_threads import is_native_database
-from graphdbg.core.engines.timers import follow_clock, run_in_real_time
 from graphdbg.core.runtime import watch
 from graphdbg.core.runtime.builder import StateGraph
 from graphdbg.core.runtime.config import merge_configs
@@ -37,18 +37,13 @@ class NativeEngine:
     def __init__(self) -> None:
         # The library's own objects are the keys, and each wrapper keeps its key alive.
         self._graphs: dict[object, NativeGraph] = {}
-        self._release_timers: Callable[[], None] | None = None
 
     def attach(self, watcher: Watcher) -> None:
-        self.detach()
         watch.observer = _Observer(watcher)
-        self._release_timers = follow_clock()
 
     def detach(self) -> None:
         """Leave later calls alone. What the debugged ones saved is forgotten."""
-        if self._release_timers:
-            self._release_timers()
-            watch.observer = self._release_timers = None
+        watch.observer = None
 
     def is_builder(self, candidate: object) -> bool:
         return issubclass(type(candidate), StateGraph)
@@ -70,7 +65,7 @@ class _Observer:
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
         self._shadows: dict[BaseCheckpointSaver, ShadowSaver] = {}
-        self._overlays: dict[BaseStore, OverlayStore] = {}
+        self._overlays: dict[tuple[BaseStore, Hashable], OverlayStore] = {}
 
     def tap(self, graph: CompiledStateGraph, call: Call) -> Tap | None:
         return self._watcher(graph, call)
@@ -83,12 +78,10 @@ class _Observer:
             shadow.take_over(thread)
         return shadow if shadow.holds(thread) else saver
 
-    def overlay(self, store: BaseStore, fresh: bool) -> BaseStore:
-        if isinstance(store, OverlayStore):
-            return store
-        if fresh or store not in self._overlays:
-            self._overlays[store] = OverlayStore(store)
-        return self._overlays[store]
+    def overlay(self, store: BaseStore, layers: Sequence[Hashable]) -> BaseStore:
+        for layer in () if isinstance(store, OverlayStore) else layers:
+            store = self._overlays.setdefault((store, layer), OverlayStore(store))
+        return store
 
 
 class NativeGraph:
@@ -150,7 +143,7 @@ class NativeGraph:
             CURRENT.set(task)
             state = task.preview(chosen)
             if run.is_async:
-                return run_in_real_time(chosen.action.run(state, task))
+                return asyncio.run(chosen.action.run(state, task))
             return chosen.action.call(state, task)
 
         result = Context().run(ask)

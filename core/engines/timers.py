@@ -1,29 +1,21 @@
 """Keep asyncio's timers from firing because the debugger was stopped."""
 
-import asyncio
-import time
-from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from __future__ import annotations
+
+import sys
+from typing import Any
 
 from graphdbg.core.tap import CLOCK
 
-T = TypeVar("T")
+
+def running_loop() -> Any:
+    module = sys.modules.get("asyncio")
+    return module._get_running_loop() if module else None
 
 
-def follow_clock() -> Callable[[], None]:
-    """Make asyncio's event loops tell the time by `CLOCK`. Returns a function that undoes it."""
-    loops: Any = asyncio.BaseEventLoop
-    before = loops.time
-    loops.time = staticmethod(CLOCK.now)
-    return lambda: setattr(loops, "time", staticmethod(before) if before == CLOCK.now else before)
-
-
-class _RealTimeLoop(asyncio.SelectorEventLoop):
-    def time(self) -> float:
-        return time.monotonic()
-
-
-def run_in_real_time(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Like `asyncio.run`, for work done during a stop, when other loops' timers stand still."""
-    with asyncio.Runner(loop_factory=_RealTimeLoop) as runner:
-        return runner.run(coroutine)
+def follow_clock() -> None:
+    """Have this thread's event loop stand still during stops, so that no timer fires for one."""
+    loop = running_loop()
+    if "time" not in getattr(loop, "__dict__", ("time",)):
+        offset = loop.time() - CLOCK.now()
+        loop.time = lambda: CLOCK.now() + offset

@@ -15,12 +15,16 @@ from itertools import chain
 from operator import attrgetter, is_
 from typing import Any
 
-from graphdbg.core.recording.anatomy import Mutability, anatomy_of, describe, shape_of
+from graphdbg.core.recording.anatomy import SECRET, Mutability, anatomy_of, describe, shape_of
+from graphdbg.core.recording.restore import StandIn
 from graphdbg.core.recording.values import CHUNK, PLAIN, RECORDS, Box, Shape, Value, identical
 
 MAX_DEPTH = 200
 MAX_REPEATED_WEIGHT = 200_000_000
 """A value that holds one object many times is rebuilt as copies, which must stay affordable."""
+
+CONCEALED: dict[int, object] = {}
+"""Strings that are secrets, by id. They are captured as display-only wherever they appear."""
 
 _SHORT_TEXT = 64
 _SHORT_INT = 2**63
@@ -166,14 +170,16 @@ class _Camera:
 
     def shoot(self, live: Any, previous: Shot | None, depth: int) -> Shot:
         cls = type(live)
+        if CONCEALED and id(live) in CONCEALED:
+            return _opaque(live, SECRET)
         if cls is str and len(live) > _SHORT_TEXT:
             if previous and type(previous.live) is str and previous.live == live:
                 return previous
             return Shot(live, Box(PLAIN["str"], len(live), (live,), len(live)))
         if cls in _SCALARS or (cls is int and -_SHORT_INT <= live < _SHORT_INT):
             return Shot(live, live)
-        if cls is Box:
-            return Shot(live, live)
+        if cls is Box or cls is StandIn:
+            return Shot(live, live if cls is Box else live.__box__)
         trusted = depth > 0 and not self.recheck
         if previous and previous.live is live and (trusted or previous.unchanged()):
             return previous
@@ -225,7 +231,7 @@ class _Camera:
         for index, item in enumerate(held):
             cls = type(item)
             if cls is str:
-                if len(item) <= _SHORT_TEXT:
+                if len(item) <= _SHORT_TEXT and not (CONCEALED and id(item) in CONCEALED):
                     weight += len(item) + 3
                     continue
             elif cls in _SCALARS or (cls is int and -_SHORT_INT <= item < _SHORT_INT):

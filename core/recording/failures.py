@@ -5,8 +5,12 @@ from __future__ import annotations
 import linecache
 import traceback
 from types import FrameType
+from typing import Any
 
 from graphdbg.core.events import Failure, Line
+from graphdbg.core.recording.capture import capture
+from graphdbg.core.recording.display import brief
+from graphdbg.core.recording.values import has_members
 
 MAX_MESSAGE = 4000
 MAX_LINES = 40
@@ -70,6 +74,8 @@ def _line(file: str, number: int, function: str) -> Line:
 
 def _message(error: BaseException) -> str:
     try:
+        if _is_validation(error):
+            return _validation_message(error)[:MAX_MESSAGE]
         return str(error)[:MAX_MESSAGE]
     except Exception:
         return "<its __str__ raised>"
@@ -80,6 +86,24 @@ def _names(error: BaseException) -> tuple[str, ...]:
         return (error.args[0],)
     if isinstance(error, AttributeError) and error.name:
         return (error.name,)
-    if type(error).__module__.startswith("pydantic_core") and hasattr(error, "errors"):
-        return tuple(dict.fromkeys(str(e["loc"][0]) for e in error.errors() if e["loc"]))
+    if _is_validation(error):
+        return tuple(dict.fromkeys(str(e["loc"][0]) for e in _problems(error) if e["loc"]))
     return ()
+
+
+def _is_validation(error: BaseException) -> bool:
+    return type(error).__module__.startswith("pydantic_core") and hasattr(error, "errors")
+
+
+def _problems(error: Any) -> list[Any]:
+    return list(error.errors()[:20])
+
+
+def _validation_message(error: Any) -> str:
+    """pydantic's own text quotes whole inputs, which can hold secrets."""
+    lines = []
+    for problem in _problems(error):
+        place, given = ".".join(map(str, problem["loc"])), capture(problem["input"]).value
+        shown = f" (got {brief(given, 60)})" if place and not has_members(given) else ""
+        lines.append(f"{place or 'the whole'}: {problem['msg']}{shown}")
+    return f"{error.title} is invalid. {'; '.join(lines)}"

@@ -6,7 +6,7 @@ A `Narrator` only watches; the debugger's subclass adds the recording, the stops
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.events import (
@@ -73,7 +73,7 @@ class _Copy:
 class Narrator:
     """A `Tap`. Subclasses say where events go, in `tell`."""
 
-    isolated = False
+    layers: Sequence[Hashable] = ()
 
     def __init__(self, wiring: Wiring) -> None:
         self.wiring = wiring

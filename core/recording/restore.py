@@ -39,7 +39,9 @@ class StandIn:
         vars(self).update(members, __box__=box)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, StandIn) and repr(self) == repr(other)
+        if not isinstance(other, StandIn):
+            return vars(self)["__box__"].kind == "enum" and bool(vars(self)["value"] == other)
+        return repr(self) == repr(other)
 
     def __hash__(self) -> int:
         return hash(repr(self))

@@ -6,6 +6,7 @@ import copy
 import threading
 from typing import NamedTuple
 
+from graphdbg.core.engines.timers import follow_clock
 from graphdbg.core.tap import Restart, Seed
 
 
@@ -24,7 +25,7 @@ def _reporting(name):
 class Tap:
     def __init__(self, watcher, graph, call):
         self.watcher, self.graph, self.call = watcher, graph, call
-        self.isolated = watcher.isolated
+        self.layers = watcher.layers
         self.next_seed = None
         self.events = []
         self.snapshots = []
@@ -115,7 +116,7 @@ class Watcher:
     def __init__(self):
         self.taps = []
         self.rules = []
-        self.isolated = False
+        self.layers = []
         self.watching = True
         self.prepare = lambda tap: None
         self.lock = threading.Lock()
@@ -123,6 +124,7 @@ class Watcher:
     def __call__(self, graph, call):
         if not self.watching:
             return None
+        follow_clock()
         tap = Tap(self, graph, call)
         self.taps.append(tap)
         self.prepare(tap)

@@ -13,7 +13,6 @@ from langgraph.pregel import Pregel, _retry, _runner, main
 from langgraph.types import Command, interrupt
 
 from graphdbg.core.engines.interface import EngineError
-from graphdbg.core.engines.timers import follow_clock, run_in_real_time
 from graphdbg.core.tap import CLOCK
 from langgraph_engine import graphs, taps
 from langgraph_engine.graphs import State, asks, line, says, side_by_side, thread
@@ -246,18 +245,3 @@ def test_a_node_timeout_ignores_a_stop_but_not_slowness(watcher, kind):
 def test_the_programs_own_timer_ignores_a_stop(watcher):
     graph = side_by_side(inner=stop_in_the_subgraph(watcher)).compile()
     assert asyncio.run(asyncio.wait_for(graph.ainvoke({}), LIMIT)) == {"log": ["a"]}
-
-
-def test_work_during_a_stop_has_real_time():
-    before = asyncio.BaseEventLoop.time
-    undo = follow_clock()
-    follow_clock()()
-    CLOCK.stop()
-    try:
-        assert run_in_real_time(asyncio.sleep(0.001, "woke")) == "woke"
-        with asyncio.Runner() as runner:
-            assert runner.get_loop().time() == CLOCK.now()
-    finally:
-        CLOCK.start()
-        undo()
-    assert asyncio.BaseEventLoop.time is before

@@ -225,14 +225,14 @@ def test_an_isolated_call_writes_to_an_overlay_of_the_store(watcher, invoke):
         second = [item.key for item in overlay.search(("a",), offset=1, limit=1)]
         return {"log": [found, second, overlay.get(("a",), "deleted"), overlay.list_namespaces()]}
 
-    watcher.isolated = True
+    watcher.layers = ["fork"]
     graph = line(writes=writes, inner=side_by_side(reads=reads).compile()).compile(store=store)
     found = {"kept": "old", "changed": "new", "added": "new"}
     assert invoke(graph, {})["log"] == [found, ["changed"], None, [("a",), ("b",)]]
     later = line(reads=reads_async).compile(store=store)
     assert asyncio.run(later.ainvoke({})) == {"log": [{"v": "new"}]}
     assert [item.value["v"] for item in store.search(())] == ["old"] * 3
-    watcher.isolated = False
+    watcher.layers = []
     invoke(graph, {})
     assert store.get(("b",), "added").value == {"v": "new"}
 

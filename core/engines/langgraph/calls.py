@@ -35,7 +35,7 @@ class Attachment(NamedTuple):
     engine: LangGraphEngine
     watcher: Watcher
     shadows: Shadows
-    overlays: dict[int, Overlay]
+    overlays: dict[Any, Overlay]
 
 
 class Passed(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -18,7 +19,6 @@ from graphdbg.core.engines.interface import EngineError, StoredCheckpoint
 from graphdbg.core.engines.langgraph import history, probes, seams, shape, sources
 from graphdbg.core.engines.langgraph.awaiting import must_be_awaited
 from graphdbg.core.engines.langgraph.layout import Layout, holding, value_of
-from graphdbg.core.engines.timers import run_in_real_time
 from graphdbg.core.tap import Call, Target
 from graphdbg.core.topology import START, Topology
 
@@ -107,7 +107,7 @@ class CompiledGraph:
         schema = shape.router_schema(builder, source, branch)
         state = self._read(schema, values, step, config["recursion_limit"])
         if must_be_awaited(branch.path):
-            result = run_in_real_time(branch.path.ainvoke(state, config))
+            result = asyncio.run(branch.path.ainvoke(state, config))
         else:
             result = branch.path.invoke(state, config)
         return result, probes.resolve(branch, result)

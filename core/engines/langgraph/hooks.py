@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.engines.langgraph import calls, loop, seams, tasks
 from graphdbg.core.engines.langgraph.shadow import Shadows
-from graphdbg.core.engines.timers import follow_clock
 from graphdbg.core.tap import CLOCK, Watcher
 
 if TYPE_CHECKING:
@@ -38,7 +37,6 @@ def install(engine: LangGraphEngine, watcher: Watcher, undo: ExitStack) -> None:
     for name in (*_STATE_READERS, *_STATE_WRITERS):
         wrap(seams.Pregel, name, _on_shadow, attachment.shadows, name in _STATE_WRITERS)
 
-    undo.callback(follow_clock())
     for module in (seams.runner, seams.retry):
         wrap(module, "time", lambda _: _Altered(time, monotonic=CLOCK.now))
     futures = _Altered(concurrent.futures, wait=_wait_by_clock)

@@ -58,9 +58,9 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         settings["nodes"] = call.graph.probed_nodes
         settings["config"] = self._in_same_namespace(settings["config"])
         settings["checkpointer"] = call.attachment.shadows.of(settings["checkpointer"], lends=True)
-        if self.tap.isolated:
+        if layers := self.tap.layers:
             settings["cache"] = None
-            settings["store"] = Overlay.of(settings["store"], call.attachment.overlays)
+            settings["store"] = Overlay.of(settings["store"], layers, call.attachment.overlays)
         super().__init__(input, **settings)
         self.stream: Any = call.outlet.connect(settings["stream"], self.stream, self.checkpoint_ns)
         if self.checkpointer:

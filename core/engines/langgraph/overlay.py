@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from langgraph.store.base import BaseStore, GetOp, Op, PutOp, SearchOp
@@ -18,12 +18,13 @@ class Overlay(BaseStore):
         self.supports_ttl = store.supports_ttl
 
     @classmethod
-    def of(cls, store: BaseStore | None, known: dict[int, Overlay]) -> BaseStore | None:
-        if store is None or isinstance(store, Overlay):
-            return store
-        if id(store) not in known:
-            known[id(store)] = cls(store)
-        return known[id(store)]
+    def of(
+        cls, store: BaseStore | None, layers: Sequence[Hashable], known: dict[Hashable, Overlay]
+    ) -> BaseStore | None:
+        if store is not None and not isinstance(store, Overlay):
+            for layer in layers:
+                store = known.setdefault((id(store), layer), cls(store))
+        return store
 
     def batch(self, ops: Iterable[Op]) -> list[Any]:
         results = []

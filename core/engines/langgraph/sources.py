@@ -22,7 +22,6 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from graphdbg.core.engines.interface import EngineError
 from graphdbg.core.engines.langgraph import seams
-from graphdbg.core.engines.timers import run_in_real_time
 
 T = TypeVar("T")
 
@@ -52,7 +51,7 @@ def _wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(coroutine, loop).result()
     # This thread's own event loop, if it has one, is blocked by this very call.
     with ThreadPoolExecutor(1) as pool:
-        return pool.submit(run_in_real_time, coroutine).result()
+        return pool.submit(asyncio.run, coroutine).result()
 
 
 def _is(saver: Any, module: str, name: str) -> bool:

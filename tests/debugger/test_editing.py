@@ -1,0 +1,204 @@
+import pytest
+
+from debugger.graphs import FAN, JOIN, LINE, NESTED, ROUTED
+from driving import do, refusal
+
+TYPED = """
+import datetime, enum
+from pydantic import BaseModel, Field, model_validator
+
+class Size(enum.Enum):
+    SMALL = "s"
+    LARGE = "l"
+
+class Tent(BaseModel):
+    sleeps: int = Field(gt=0)
+    tags: list[str] = []
+
+    @model_validator(mode="after")
+    def sane(self):
+        assert self.sleeps < 50, "no tent is that large"
+        return self
+
+@dataclasses.dataclass(frozen=True)
+class Pitch:
+    size: Size
+    corner: tuple[int, int]
+
+class Address(TypedDict):
+    street: str
+    number: int
+
+class Camp(MessagesState):
+    tent: Tent
+    pitch: Pitch
+    address: Address
+    day: datetime.date
+    extras: dict[str, int]
+    lock: Any
+    seen: str
+
+def pack(state):
+    return {
+        "tent": Tent(sleeps=2, tags=["blue"]),
+        "pitch": Pitch(Size.SMALL, (1, 2)),
+        "messages": [("user", "hello"), ("ai", "hi")],
+        "address": {"street": "Quay", "number": 1},
+        "extras": {"pegs": 8},
+        "lock": threading.Lock(),
+    }
+
+def look(state):
+    with state["lock"]:
+        return {"seen": repr({k: v for k, v in state.items() if k not in ("lock", "messages")})}
+
+graph = StateGraph(Camp).add_sequence([pack, look]).add_edge(START, "pack").compile()
+"""
+
+
+def test_set_replaces_and_update_reduces(project, engine):
+    debugger = project.debug(LINE, {}, engine)
+    assert do(debugger, "next", "set log = ['x']").checkpoint == 2
+    reply = do(debugger, "update log = ['y']")
+    assert (reply.phase, reply.step, reply.checkpoint, reply.next) == ("plan", 2, 3, ["b"])
+    assert do(debugger, "continue").step == 3
+    assert debugger.state == {"log": ["x", "y", "b", "c"]}
+    assert project.calls == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("stop", ["next", "break after a;continue"])
+def test_routers_are_asked_again_and_other_edges_stay(project, engine, stop):
+    debugger = project.debug(ROUTED, {"n": 1}, engine)
+    reply = do(debugger, *stop.split(";"), "set n = 9")
+    assert reply.next == ["always", "high"]
+    assert "always, high, not always, low" in reply.text
+    assert "returned 'high'" in do(debugger, "why low").text
+    do(debugger, "continue")
+    assert debugger.state == {"log": ["a", "always", "high"], "n": 9}
+
+
+def test_a_router_sees_its_own_task_and_the_edit_but_not_its_siblings(project, engine):
+    source = """
+    builder = StateGraph(State).add_node("echo", lambda seen: {"log": [seen]})
+    for name in "ab":
+        builder.add_node(name, mark(name)).add_edge(START, name)
+    builder.add_conditional_edges("a", lambda s: Send("echo", f"{s['log']}{s['n']}"))
+    graph = builder.compile()
+    """
+    debugger = project.debug(source, {"n": 1}, engine)
+    do(debugger, "next", "set n = 2", "update log = ['e']", "continue")
+    assert debugger.state["log"] == ["a", "b", "e", "['a', 'e']2"]
+
+
+def test_goto_replaces_the_plan_and_later_edits_leave_it(project, engine):
+    debugger = project.debug(ROUTED, {"n": 1}, engine)
+    assert do(debugger, "next", "goto high", "set n = 0").next == ["high"]
+    do(debugger, "continue")
+    assert debugger.state["log"] == ["a", "high"]
+    assert do(debugger, "goto low", "continue").status == "finished"
+    assert debugger.state["log"] == ["a", "high", "low"]
+
+
+def test_an_edit_in_the_middle_of_a_step_applies_at_its_commit(project, engine):
+    debugger = project.debug(ROUTED, {"n": 1}, engine)
+    assert "when this step commits" in do(debugger, "step", "set n = 9").text
+    assert debugger.state["n"] == 1
+    assert do(debugger, "next").next == ["always", "high"]
+    assert project.calls.count("a") == 1
+
+
+def test_write_changes_a_task_before_the_merge_live_or_in_the_past(project, engine):
+    debugger = project.debug(LINE, {}, engine)
+    do(debugger, "step", "step", "write log = ['A']", "write n = 3", "continue")
+    assert debugger.state == {"log": ["A", "b", "c"], "n": 3}
+    do(debugger, "rewind 1", "step", "step", "write log[0] = 'B'", "continue")
+    assert debugger.state == {"log": ["A", "B", "c"], "n": 3}
+    assert project.calls == ["a", "b", "c", "c"]
+
+
+def test_types_survive_edits_at_any_depth(project, engine):
+    debugger = project.debug(TYPED, {}, engine)
+    do(
+        debugger,
+        "next",
+        "set tent.tags[1] = 'dry'",
+        "set pitch.corner[0] = 7",
+        "set pitch.size = 'l'",
+        "set address['number'] = '12'",
+        "set day = '2024-05-01'",
+        "set extras.rope = 1",
+        "remove extras.pegs",
+        "set messages[0].content = 'hey'",
+        "remove messages[1]",
+        "set messages[1] = ('ai', 'yo')",
+        "continue",
+    )
+    assert debugger.state["seen"] == (
+        "{'tent': Tent(sleeps=2, tags=['blue', 'dry']),"
+        " 'pitch': Pitch(size=<Size.LARGE: 'l'>, corner=(7, 2)),"
+        " 'address': {'street': 'Quay', 'number': 12},"
+        " 'day': datetime.date(2024, 5, 1), 'extras': {'rope': 1}}"
+    )
+    printed = do(debugger, "print [(type(m).__name__, m.content) for m in messages]")
+    assert printed.value == [["HumanMessage", "hey"], ["AIMessage", "yo"]]
+
+
+def test_a_rejected_edit_says_why_and_changes_nothing(project, engine):
+    debugger = project.debug(TYPED, {}, engine)
+    do(debugger, "next")
+    for command, cause in {
+        "set tent.sleeps = 0": "`tent.sleeps`: Input should be greater than 0",
+        "set tent.sleeps = 99": "no tent is that large",
+        "set tent.tags[0] = 5": "`tent.tags[0]`: Input should be a valid string",
+        "set tent.slept = 1": "Did you mean `sleeps`?",
+        "set address = {'street': 'Quay'}": "`address.number`: Field required",
+        "set address.number = 'one'": "valid integer",
+        "set pitch.corner[5] = 1": "no index 5",
+        "set messages = [('narrator', 'x')]": "reducer of `messages` rejects",
+        "update messages = 5": "reducer of `messages` rejects",
+        "set tnet = 1": "Did you mean `tent`?",
+        "set seen 1": "= EXPR",
+    }.items():
+        assert cause in refusal(debugger, command)
+
+
+def test_the_state_class_validates_an_edit(project, engine):
+    source = """
+    @dataclasses.dataclass
+    class Coach:
+        seats: int
+        def __post_init__(self):
+            assert self.seats >= 0, "overbooked"
+    graph = StateGraph(Coach).add_node("a", lambda s: None).add_edge(START, "a").compile()
+    """
+    assert "overbooked" in refusal(project.debug(source, {"seats": 1}, engine), "set seats = -1")
+
+
+def test_an_edit_keeps_sends_a_half_filled_join_and_a_deferred_node(project, engine):
+    debugger = project.debug(JOIN, {}, engine)
+    do(debugger, "continue")
+    plain = debugger.state["log"]
+    assert do(debugger, "rewind 1", "set n = 1").next == ["slow2", "sent", "sent"]
+    assert "the join has `quick` and still needs `slow2`" in do(debugger, "why meet").text
+    do(debugger, "continue")
+    assert debugger.state == {"log": plain, "n": 1}
+    assert project.calls.count("quick") == 1
+
+
+def test_an_edit_inside_a_subgraph_repeats_nothing(project, engine):
+    source = NESTED.replace('("sub", inner)', '("sub", lambda s: called("sub") or inner.invoke(s))')
+    debugger = project.debug(source, {"n": 2}, engine)
+    do(debugger, "break sub/describe", "continue", "set n = 100", "set log = ['outer']", "continue")
+    assert debugger.state == {"log": ["outer", "z"], "n": 101}
+    assert project.calls == ["a", "sub", "double", "describe", "z"]
+
+
+def test_fixing_one_item_of_a_failed_fan_out_runs_only_that_one(project, engine):
+    debugger = project.debug(FAN, {"items": [1, 0, 3]}, engine)
+    do(debugger, "break work")
+    while do(debugger, "step").status != "failed":
+        pass
+    finished = [call for call in project.calls if call != "work0"]
+    do(debugger, "delete 1", "set items[1] = 2", "continue")
+    assert debugger.state["log"] == ["12", "6", "4", "gather"]
+    assert all(project.calls.count(call) == 1 for call in finished)
