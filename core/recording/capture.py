@@ -11,7 +11,7 @@ comparisons that run in C: a few hundred nanoseconds for a chat message.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, takewhile
 from operator import attrgetter, is_
 from typing import Any
 
@@ -256,13 +256,21 @@ class _Camera:
         old = (previous.levels or [[previous]]) if previous else [[]]
         old_leaves = old[0] if previous and previous.levels else []
         reusable = Shot.unchanged if self.recheck else bool
-        runs = _regroup(held, old_leaves, reusable, stride=2 if pairs else 1)
+        leaves: list[Shot] = []
+        start = 0
+        if previous and old_leaves and _only_appended(previous, held, pairs):
+            # The usual change, found without a visit to each chunk.
+            leaves = list(takewhile(reusable, old_leaves[:-1]))
+            old_leaves = old_leaves[len(leaves) :]
+            start = len(previous.held) - sum([len(leaf.held) for leaf in old_leaves])
+        rest = held[start:]
+        runs = _regroup(rest, old_leaves, reusable, stride=2 if pairs else 1)
         kept = set(runs)
-        hints = _hints([leaf for leaf in old[0] if leaf not in kept])
-        leaves = [
+        hints = _hints([leaf for leaf in old_leaves or old[0] if leaf not in kept])
+        leaves += [
             run
             if type(run) is Shot
-            else self._small(PLAIN["chunk"], held[run.start : run.stop], hints, pairs, depth)
+            else self._small(PLAIN["chunk"], rest[run.start : run.stop], hints, pairs, depth)
             for run in runs
         ]
         levels = [leaves]
@@ -288,6 +296,11 @@ def _opaque(live: object, text: str) -> Shot:
     box = Box(shape_of("opaque", type(live)), 1, (text,), 100, exact=False)
     box.live = live
     return Shot(live, box)
+
+
+def _only_appended(previous: Shot, held: tuple[Any, ...], pairs: bool) -> bool:
+    alike = (previous.value.kind == "dict") == pairs  # type: ignore[union-attr]
+    return alike and len(held) >= len(previous.held) and all(map(is_, previous.held, held))
 
 
 def _bundle(shape: Shape, chunks: tuple[Any, ...]) -> Shot:

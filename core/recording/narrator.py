@@ -84,6 +84,8 @@ class Narrator:
         self._causes: dict[str, tuple[Cause, ...]] = {}
         self._state: Shot | None = None
         self._fields: dict[str, Shot] = {}
+        self._current: set[str] = set()
+        """Fields that none of the program's code can have changed since their shot was checked."""
         self._written: dict[str, Shot] = {}
         self._args: dict[int, Shot] = {}
         self._inputs: dict[int, tuple[_Copy, float]] = {}
@@ -123,6 +125,7 @@ class Narrator:
     def task_started(self, task: int, input: Any) -> None:
         key, node = self.tasks[task][:2]
         spawned = self._is_spawned(task)
+        self._current.clear()
         self.tell(TaskStarted(key, node, spawned, capture(input).value if spawned else None))
         self._inputs[task] = _Copy(input), CLOCK.now()
 
@@ -190,6 +193,10 @@ class Narrator:
             suspect = reducer.file and not declared.messages
             if new is old or (suspect and len(self.progress.merges) < _CHECKED_MERGES):
                 mutated = not before.unchanged()
+            if suspect or mutated:
+                self._current.clear()
+        if new is update:
+            self._current.discard(field)
         written = self._written.get(field)
         if written is None or written.live is not update:
             written = capture(update, written)
@@ -237,13 +244,19 @@ class Narrator:
         """Capture the live values, and keep the shots to tell what the tasks change in place."""
         old = self._fields
         self._fields = {
-            name: capture(value, old.get(name)) for name, value in snapshot.values.items()
+            name: self.shot_of(name, value) or capture(value, old.get(name))
+            for name, value in snapshot.values.items()
         }
+        self._current.clear()
         self._args = _arguments(snapshot.tasks, self._fields)
         self._state = capture(
             {name: shot.value for name, shot in self._fields.items()}, self._state
         )
         return self._state.value
+
+    def shot_of(self, field: str, value: Any) -> Shot | None:
+        shot = self._fields.get(field) if field in self._current else None
+        return shot if shot and shot.live is value else None
 
     def causes_of(self, event: Event) -> tuple[Cause, ...]:
         """The edges that a finished task came by."""
@@ -295,6 +308,7 @@ class Narrator:
                 after = self._fields[field] = capture(before.live, before)
                 if not same(before.value, after.value):
                     found.append((field, before.value, after.value))
+        self._current = set() if self._inputs else set(self._fields)
         return tuple(found)
 
 

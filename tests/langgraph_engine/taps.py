@@ -35,6 +35,9 @@ class Tap:
         self.turns = {}
         self.spawns = {}
 
+    def shot_of(self, field, value):
+        return None
+
     def report(self, name, *args):
         self.events.append(Event(name, args))
         for rule in list(self.watcher.rules):

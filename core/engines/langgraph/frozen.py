@@ -31,8 +31,8 @@ class Column:
         self._settled: set[Shot] = set()
         """The chunks whose items have been through the serializer."""
 
-    def freeze(self, live: Any) -> Value:
-        self._shot = capture(live, self._shot)
+    def freeze(self, live: Any, taken: Shot | None) -> Value:
+        self._shot = taken or capture(live, self._shot)
         self._value = _with_copies(self._shot.value)
         return self._value
 

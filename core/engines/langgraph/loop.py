@@ -125,7 +125,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     # Saving
 
     def _put(self, *arguments: Any) -> None:
-        self.checkpointer.put(*arguments[-4:])
+        self.checkpointer.put(*arguments[-4:], shot_of=self.tap.shot_of)
 
     def _submit(self, action: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if action not in (self._put, self.checkpointer_put_writes):

@@ -7,7 +7,7 @@ import copy
 import itertools
 import threading
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from langgraph.checkpoint.base import (
@@ -98,7 +98,14 @@ class Shadow(BaseCheckpointSaver[Any]):
 
     # Writing
 
-    def put(self, config: Any, checkpoint: Any, metadata: Any, new_versions: Any) -> Any:
+    def put(
+        self,
+        config: Any,
+        checkpoint: Any,
+        metadata: Any,
+        new_versions: Any,
+        shot_of: Callable[[str, Any], Any] = lambda name, value: None,
+    ) -> Any:
         thread, namespace, parent = _coordinates(config)
         with self._lock:
             line = self._line(config)
@@ -107,7 +114,7 @@ class Shadow(BaseCheckpointSaver[Any]):
             values = {
                 name: kept[name]
                 if name in kept and name not in new_versions
-                else line.values[name].freeze(_as_list(value))
+                else line.values[name].freeze(_as_list(value), shot_of(name, value))
                 for name, value in checkpoint["channel_values"].items()
             }
             metadata = copy.deepcopy(get_checkpoint_metadata(config, metadata))
