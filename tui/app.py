@@ -1,0 +1,87 @@
+"""The application: themes, signals, and one screen."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from textual.app import App, SystemCommand
+from textual.screen import Screen
+from textual.theme import Theme
+
+from graphdbg.core.debug.session import Session
+from graphdbg.tui import themes
+from graphdbg.tui.actions import available
+from graphdbg.tui.memory import Memory
+from graphdbg.tui.workbench import Workbench
+
+
+class DebuggerApp(App[None], inherit_bindings=False):
+    TITLE = "graphdbg"
+    BINDINGS = [("ctrl+q", "quit")]  # noqa: RUF012
+    ESCAPE_TO_MINIMIZE = False
+    CSS = """
+    * {
+        scrollbar-size: 1 1;
+        scrollbar-background: $background;
+        scrollbar-background-hover: $background;
+        scrollbar-background-active: $background;
+        scrollbar-corner-color: $background;
+        scrollbar-color: $foreground 25%;
+        scrollbar-color-hover: $primary;
+    }
+    """
+
+    def __init__(self, session: Session, commands: Sequence[str] = ()) -> None:
+        super().__init__()
+        self._settings = Memory("settings")
+        for theme in list(self.available_themes.values()):
+            # A terminal's own colours are unknown, so no shades can be mixed from them.
+            if theme.ansi:
+                self.unregister_theme(theme.name)
+        self.register_theme(themes.DARK)
+        self.register_theme(themes.LIGHT)
+        kept = self._settings.recall("theme", "")
+        self.theme = kept if kept in self.available_themes else themes.DARK.name
+        self.console.push_theme(themes.roles(self.get_css_variables()))
+        self.workbench = Workbench(session, commands)
+
+    def get_default_screen(self) -> Screen[Any]:
+        return self.workbench
+
+    def on_mount(self) -> None:
+        self.theme_changed_signal.subscribe(self, self._restyle, immediate=True)
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        for action in available(self.workbench.context):
+            if action.does != "@palette":
+                keys = "  ".join(action.key_names)
+                yield SystemCommand(action.help, keys, partial(self.workbench.perform, action))
+        yield SystemCommand("Choose among all themes", "", self.search_themes)
+
+    def _restyle(self, theme: Theme) -> None:
+        self.console.pop_theme()
+        self.console.push_theme(themes.roles(self.get_css_variables()))
+        if theme.name != self._settings.recall("theme", themes.DARK.name):
+            self._settings.keep("theme", theme.name)
+
+
+def show(session: Session, commands: list[str]) -> int:
+    """Run the screen until the user leaves, and return the exit status."""
+    app = DebuggerApp(session, commands)
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
+
+    async def run() -> None:
+        for number in handlers:
+            asyncio.get_running_loop().add_signal_handler(number, app.exit, None, 128 + number)
+        await app.run_async()
+
+    try:
+        asyncio.run(run())
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    return app.return_code or 0

@@ -1,0 +1,78 @@
+"""Write the graph, a test or the recording to a file."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from textual.app import ComposeResult
+from textual.widgets import Input, OptionList
+
+from graphdbg.core.recording.files import SUFFIX
+from graphdbg.renderers.text import visible
+from graphdbg.tui.desk import Desk
+from graphdbg.tui.dialogs.base import Dialog
+from graphdbg.tui.dialogs.picker import Choices
+from graphdbg.tui.view import View
+
+
+class _Kind(NamedTuple):
+    note: str
+    file: str
+    plain: bool = False
+
+
+_KINDS = {
+    "SVG": _Kind("the graph with the path taken, counts and times", "{program}.svg"),
+    "Plain SVG": _Kind("the graph alone", "{program}.svg", plain=True),
+    "PNG": _Kind("as the SVG, for a chat or a slide", "{program}.png"),
+    "Mermaid": _Kind("for Markdown", "{program}.mmd"),
+    "DOT": _Kind("for Graphviz", "{program}.dot"),
+    "Text": _Kind("as on this screen", "{program}.txt"),
+    "Test": _Kind("a pytest file that runs the selected task again", "test_{node}.py"),
+    "Recording": _Kind("every step and branch, to open anywhere", "{program}" + SUFFIX),
+}
+
+
+class Export(Dialog[None]):
+    BINDINGS: ClassVar = [*Choices.KEYS]
+
+    def __init__(self, desk: Desk, view: View, recording: bool) -> None:
+        super().__init__("Export", "↑↓ kind · enter write · esc cancel")
+        self._desk, self._recording = desk, recording
+        self._names = {
+            "program": visible(Path(view.program.partition(":")[0]).stem or "graph"),
+            "node": re.sub(r"\W+", "_", desk.session.selected or "node"),
+        }
+        self._file, self._choices = Input(compact=True), Choices()
+
+    def body(self) -> ComposeResult:
+        yield self._file
+        yield self._choices
+
+    def on_mount(self) -> None:
+        self._choices.fill({name: kind.note for name, kind in _KINDS.items()})
+        self.action_move(-1 if self._recording else 0)
+
+    @property
+    def _kind(self) -> _Kind:
+        return list(_KINDS.values())[self._choices.highlighted or 0]
+
+    def action_move(self, direction: int) -> None:
+        self._choices.move(direction)
+        self._suggest()
+
+    def on_option_list_option_selected(self, _: OptionList.OptionSelected) -> None:
+        self._suggest()
+
+    def _suggest(self) -> None:
+        self._file.value = self._kind.file.format(**self._names)
+        self._file.select_all()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        file = event.value.strip()
+        if file and not Path(file).suffix:
+            file += Path(self._kind.file).suffix
+        verb = "save" if file.endswith(SUFFIX) else "export plain" if self._kind.plain else "export"
+        self._desk.run(f'{verb} "{file}"', self.settle)

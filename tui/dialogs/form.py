@@ -1,0 +1,207 @@
+"""The graph's input, as a form made from its schema or as raw JSON."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.widgets import Button, Input, Select, Static
+
+from graphdbg.core.tap import UNSET
+from graphdbg.renderers.text import visible
+from graphdbg.renderers.values import line
+from graphdbg.tui.desk import Desk
+from graphdbg.tui.dialogs.base import Dialog, sentences
+from graphdbg.tui.dialogs.editor import Lines
+from graphdbg.tui.driver import Outcome
+from graphdbg.tui.memory import holds_secret, is_secret_name
+from graphdbg.tui.models import form
+
+if TYPE_CHECKING:
+    from graphdbg.core.debug.inputs import InputField
+
+
+class _Field(Vertical):
+    DEFAULT_CSS = """
+    _Field {
+        height: auto;
+        margin-bottom: 1;
+        Horizontal { height: 1; }
+        .name { width: 26; padding-right: 1; text-wrap: nowrap; text-overflow: ellipsis; }
+        Input, Select { width: 1fr; }
+        SelectCurrent { background: $panel; }
+        .problem { display: none; padding-left: 26; }
+    }
+    """
+
+    def __init__(self, field: InputField) -> None:
+        super().__init__()
+        self.field, self._choices = field, form.choices_of(field)
+        self._problem = Static(classes="problem")
+        self.control: Input | Select[int]
+        if self._choices:
+            options = [(line(str(choice)), n) for n, choice in enumerate(self._choices)]
+            prompt = form.example(field) if "default" in field.schema else "not set"
+            self.control = Select(options, prompt=visible(prompt).replace("[", "("), compact=True)
+        else:
+            hint, secret = visible(form.example(field)), is_secret_name(field.name)
+            self.control = Input(placeholder=hint, password=secret, compact=True)
+
+    def compose(self) -> ComposeResult:
+        field = self.field
+        name = line(
+            (field.name, "strong"), ("*" * field.required, "bad"), (f"  {field.type}", "muted")
+        )
+        yield Horizontal(Static(name, classes="name"), self.control)
+        yield self._problem
+
+    def complain(self, words: str) -> None:
+        self._problem.update(sentences(words, "bad"))
+        self._problem.display = bool(words)
+
+    def put(self, value: Any) -> None:
+        if isinstance(self.control, Input):
+            self.control.value = "" if value is UNSET else visible(form.to_text(self.field, value))
+        else:
+            self.control.value = (
+                self._choices.index(value) if value in self._choices else Select.NULL
+            )
+
+    def get(self) -> Any:
+        """`UNSET` if it was left empty."""
+        if isinstance(self.control, Input):
+            return form.from_text(self.field, self.control.value) if self.control.value else UNSET
+        return UNSET if self.control.selection is None else self._choices[self.control.selection]
+
+
+class InputForm(Dialog[None]):
+    BINDINGS: ClassVar = [
+        Binding("ctrl+t", "switch", priority=True),
+        Binding("down", "app.focus_next"),
+        Binding("up", "app.focus_previous"),
+    ]
+    AUTO_FOCUS = "Input, Select"
+    DEFAULT_CSS = """
+    InputForm {
+        #about { margin-bottom: 1; }
+        VerticalScroll { height: auto; max-height: 50vh; }
+        Lines { display: none; margin-bottom: 1; }
+        Button { width: 9; min-width: 9; }
+    }
+    """
+
+    def __init__(self, desk: Desk, fields: Sequence[InputField], problem: str) -> None:
+        name = desk.session.topology.name
+        super().__init__(f"Input for {name}", "enter start · ctrl+t form or JSON · esc cancel")
+        self._desk, self._opening_problem = desk, problem
+        self._whole = fields[0].name if fields[0].whole else None
+        self._fields = {field.name: _Field(field) for field in fields}
+        self._form = VerticalScroll(*self._fields.values(), can_focus=False)
+        self._raw = Lines()
+
+    def body(self) -> ComposeResult:
+        yield Static(line(("Leave empty whatever the nodes fill in.", "muted")), id="about")
+        yield self._form
+        yield self._raw
+        yield Button("Start", variant="primary", compact=True)
+
+    def on_mount(self) -> None:
+        given, memory = self._desk.session.launch.input, self._desk.memory
+        kept: dict[str, Any] = memory.recall("input", {}) if memory else {}
+        if given is None:
+            self._put({name: value for name, value in kept.items() if name in self._fields})
+        elif not self._put(self._by_field(given)):
+            self._show_raw(given)
+        self._explain(self._opening_problem)
+
+    def action_switch(self) -> None:
+        if (data := self._get(insist=False)) is UNSET:
+            return
+        if not self._raw.display:
+            self._show_raw(data)
+        elif self._put(self._by_field(data)):
+            self._form.display, self._raw.display = True, False
+            self.set_focus(next(iter(self._fields.values())).control)
+        else:
+            self.complain(
+                "The form has no place for some of this. Start from here, or take it out."
+            )
+
+    def on_input_submitted(self) -> None:
+        self._start()
+
+    def on_lines_submitted(self) -> None:
+        self._start()
+
+    def on_button_pressed(self) -> None:
+        self._start()
+
+    def _by_field(self, data: Any) -> Any:
+        return {self._whole: data} if self._whole else data
+
+    def _put(self, values: Any) -> bool:
+        fits = isinstance(values, dict) and values.keys() <= self._fields.keys()
+        for name, field in self._fields.items() if fits else ():
+            field.put(values.get(name, UNSET))
+        return fits
+
+    def _show_raw(self, data: Any) -> None:
+        text = json.dumps(data, indent=2, ensure_ascii=False, default=list)
+        self._raw.load_text(visible(text, multiline=True))
+        self._form.display, self._raw.display = False, True
+        self.call_after_refresh(self._raw.focus)
+
+    def _get(self, insist: bool) -> Any:
+        """The input, or `UNSET` once the user has been told what is wrong with it."""
+        self._explain("")
+        if self._raw.display:
+            try:
+                return json.loads(self._raw.text)
+            except (ValueError, RecursionError) as error:
+                self.complain(f"This is not valid JSON: {error}.")
+                return UNSET
+        values, wrong = {}, []
+        for name, field in self._fields.items():
+            try:
+                if (value := field.get()) is not UNSET:
+                    values[name] = value
+                elif insist and field.field.required:
+                    raise ValueError("This one is required.")
+            except ValueError as error:
+                field.complain(str(error))
+                wrong.append(field)
+        if wrong:
+            wrong[0].control.focus()
+            return UNSET
+        return values.get(self._whole, {}) if self._whole else values
+
+    def _explain(self, problem: str) -> None:
+        """Put a refusal under the field that it names, or else at the foot."""
+        named = re.match(r"`([^`.\[]+)", problem)
+        culprit = self._fields.get(named[1]) if named and not self._raw.display else None
+        for field in self._fields.values():
+            field.complain(problem if field is culprit else "")
+        self.complain("" if culprit else problem)
+        if culprit:
+            culprit.control.focus()
+
+    def _start(self) -> None:
+        if (data := self._get(insist=True)) is UNSET:
+            return
+
+        def started(outcome: Outcome) -> None:
+            if not outcome.ok:
+                self._explain(outcome.answer.text)
+                return
+            values = self._by_field(data)
+            if self._desk.memory and isinstance(values, dict):
+                safe = {name: v for name, v in values.items() if not holds_secret(name, v)}
+                self._desk.memory.keep("input", safe)
+            self.action_close()
+
+        self._desk.call(lambda s: s.start(data) if s.activity == "ready" else None, started)

@@ -1,0 +1,59 @@
+"""Answer an `interrupt()`."""
+
+from __future__ import annotations
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+from textual.widgets import Input, Static
+
+from graphdbg.core.debug.position import Position
+from graphdbg.core.recording.values import kind_of, text_of
+from graphdbg.renderers.text import visible
+from graphdbg.renderers.values import line, literal
+from graphdbg.tui.desk import Desk
+from graphdbg.tui.dialogs.base import Dialog
+from graphdbg.tui.models.spelling import LONGEST_EDIT, in_full, literal_or_text
+
+
+class Question(Dialog[None]):
+    AUTO_FOCUS = "Input"
+    DEFAULT_CSS = """
+    Question VerticalScroll { height: auto; max-height: 50vh; margin-bottom: 1; }
+    """
+
+    def __init__(self, desk: Desk, at: Position) -> None:
+        assert desk.session.history
+        asked, waiting = at.questions[0], len(at.questions)
+        moment = desk.session.history.moment(asked.moment)
+        asker = "/".join((*moment.path, getattr(moment.event, "task", "a node")))
+        more = f" (and {waiting - 1} more after this)" if waiting > 1 else ""
+        super().__init__(f"{asker} asks{more}", "enter answer and continue · esc look around first")
+        self._desk, self._payload = desk, asked.value
+        self._reading = Static()
+
+    def body(self) -> ComposeResult:
+        if kind_of(self._payload) == "str":
+            shown = Text(visible(text_of(self._payload, LONGEST_EDIT), multiline=True))
+        else:
+            shown = Text("\n").join(map(literal, in_full(self._payload)[:LONGEST_EDIT].split("\n")))
+        yield VerticalScroll(Static(shown))
+        yield Input(placeholder="your answer", compact=True)
+        yield self._reading
+
+    def on_mount(self) -> None:
+        self._explain("")
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._explain(event.value)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if event.value:
+            self._desk.run(f"resume {literal_or_text(event.value)!r}", self.settle)
+
+    def _explain(self, typed: str) -> None:
+        value = literal_or_text(typed)
+        kind = "text" if isinstance(value, str) else type(value).__name__
+        hint = ('Plain text, or a Python or JSON literal such as True or {"ok": 1}', "faint")
+        taken = line((f"Taken as {kind}: ", "muted"), literal(repr(value)[:200]))
+        self._reading.update(taken if typed else line(hint))

@@ -1,0 +1,117 @@
+"""The checkpoints along a branch, read outwards from one of them, with long loops folded."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from graphdbg.core.debug.commands.moving import after_checkpoint
+from graphdbg.core.recording.blobs import DamagedError
+from graphdbg.core.recording.history import LATEST, Cursor, History
+
+_MADE = "kind IN ('commit', 'edit') AND checkpoint IS NOT NULL"
+_UNFOLDED = 9
+"""A repeating stretch with more checkpoints than this on one side of the cursor is folded."""
+_KEPT = 2
+
+
+class Stone(NamedTuple):
+    """A checkpoint as the timeline needs it, or a fold that stands for those up to `last`."""
+
+    number: int
+    moment: int
+    branch: int
+    depth: int
+    source: str
+    label: bytes
+    lap: int
+    last: int | None = None
+
+    @property
+    def name(self) -> str:
+        try:
+            return str(json.loads(self.label))
+        except ValueError as error:
+            raise DamagedError(f"checkpoint {self.number} is malformed") from error
+
+
+_SELECT = "SELECT number, moment, branch, depth, source, label, lap, NULL FROM checkpoints"
+
+
+def stone(history: History, number: int) -> Stone:
+    for found in history.rows(Stone, f"{_SELECT} WHERE number = ?", number):
+        return found  # type: ignore[no-any-return]
+    raise DamagedError(f"checkpoint {number} is missing")
+
+
+def last_before(history: History, branch: int, moment: int) -> int:
+    """The number of the branch's last checkpoint up to a moment, or -1."""
+    made = history.last(branch, _MADE, until=moment)
+    return -1 if made is None or made.checkpoint is None else made.checkpoint
+
+
+def middle(history: History, branch: int, first: int, last: int) -> int:
+    """The branch's checkpoint halfway between two of its own."""
+    sql = f"{_SELECT} NOT INDEXED WHERE number >= ? AND branch = ? ORDER BY number LIMIT 1"
+    return int(history.rows(Stone, sql, (first + last) // 2, branch)[0].number)
+
+
+def along(history: History, branch: int, start: Stone, backwards: bool) -> Iterator[Stone]:
+    """Those before or after `start` on the way to a branch's end, nearest first."""
+    for id, reach in history.lineage(branch)[:: -1 if backwards else 1]:
+        if id == start.branch or (id < start.branch) == backwards:
+            last = LATEST if reach == LATEST else last_before(history, id, reach)
+            low, high = (0, min(last, start.number - 1)) if backwards else (start.number + 1, last)
+            yield from on_branch(history, id, low, high, backwards)
+
+
+def on_branch(
+    history: History, branch: int, low: int, high: int, backwards: bool = False
+) -> Iterator[Stone]:
+    """Those recorded on the branch itself with numbers from `low` to `high`."""
+
+    def read(lap: int, descending: bool, limit: int) -> list[Stone]:
+        sql = (
+            f"{_SELECT} WHERE branch = ? AND lap = ? AND number BETWEEN ? AND ?"
+            f" ORDER BY number {'DESC' if descending else 'ASC'} LIMIT ?"
+        )
+        return history.rows(Stone, sql, branch, lap, low, high, limit)
+
+    for lap in _laps(history, branch, low, high, backwards):
+        near = read(lap, backwards, _UNFOLDED + 1)
+        if len(near) > _UNFOLDED:
+            far = read(lap, not backwards, _KEPT + 1)[::-1]
+            first, last = sorted([near[_KEPT], far[0]])
+            near = [*near[:_KEPT], first._replace(last=last.number), *far[1:]]
+        yield from near
+
+
+def _laps(history: History, branch: int, low: int, high: int, backwards: bool) -> Iterator[int]:
+    """A lap is named by its first checkpoint, so the one that holds `low` may begin before it."""
+
+    def nearest(condition: str, number: int) -> int | None:
+        pick = "min" if ">" in condition else "max"
+        sql = f"SELECT {pick}(lap) FROM checkpoints WHERE branch = ? AND lap {condition} ?"
+        return history.rows(tuple[int | None], sql, branch, number)[0][0]  # type: ignore[no-any-return]
+
+    lap = nearest("<=", high if backwards else low)
+    if lap is None and not backwards:
+        lap = nearest(">", low)
+    while lap is not None and lap <= high:
+        yield lap
+        if backwards and lap <= low:
+            return
+        lap = nearest("<" if backwards else ">", lap)
+
+
+def neighbour(history: History, cursor: Cursor, backwards: bool) -> int | None:
+    """The nearest checkpoint that `rewind` would take back, or on, from the cursor."""
+    here = history.last(cursor.branch, _MADE, until=cursor.moment)
+    after, until = (0, cursor.moment) if backwards else (here.id - 1 if here else 0, LATEST)
+    for made in history.walk(cursor.branch, _MADE, after=after, until=until, backwards=backwards):
+        number = made.checkpoint or 0
+        there = after_checkpoint(history, number, cursor.branch).moment
+        if there < cursor.moment if backwards else there > cursor.moment:
+            return number
+    return None

@@ -1,0 +1,67 @@
+"""A node's code as it was when the run was recorded, with the routers that follow it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+from graphdbg.core.debug.telling import node_text
+from graphdbg.core.recording.history import descend
+from graphdbg.core.topology import Code, NodePath, Topology
+from graphdbg.renderers.values import line
+from graphdbg.tui.models.rows import Row, Rows
+from graphdbg.tui.view import View
+
+
+class Spot(NamedTuple):
+    """A line of the program, for the user's editor."""
+
+    file: str
+    line: int
+
+
+def codes_of(graph: Topology, path: NodePath) -> list[tuple[str, Code]]:
+    holder = descend(graph, path[:-1])
+    node = holder.node(path[-1])
+    codes = [("node", node.code)] if node and node.code else []
+    return codes + [("router", r.code) for r in holder.routers if r.source == path[-1] and r.code]
+
+
+def source_rows(view: View, path: NodePath | None, width: int) -> Rows:
+    if view.topology is None or path is None:
+        return Rows.saying("Select a node in the graph to see its code.", width)
+    codes = [(kind, code) for kind, code in codes_of(view.topology, path) if code.text]
+    if not codes:
+        inner = descend(view.topology, path).nodes
+        why = "is a subgraph. Select a node inside it" if inner else "has no source on disk"
+        return Rows.saying(f"`{node_text(path[-1])}` {why}.", width)
+    failure = view.at.failure if view.at else None
+    failing = {Spot(each.file, each.number) for each in failure.lines} if failure else set()
+    rows = Rows()
+    for kind, code in codes:
+        if len(rows):
+            rows.add(line())
+        _add_code(rows, kind, code, failing, code.file in view.changed_files)
+    return rows
+
+
+def _add_code(rows: Rows, kind: str, code: Code, failing: set[Spot], changed: bool) -> None:
+    from graphdbg.renderers.code import code_lines
+
+    lines = code_lines(code.text)
+    place = f"  {kind} · {Path(code.file).name}:{code.line}"
+    note = "  as it was loaded" if changed else ""
+    title = line((code.name, "strong"), (place, "muted"), (note, "warn"))
+    rows.add(title, Spot(code.file, code.line))
+    digits = len(str(code.line + len(lines)))
+    margin = min(len(text) - len(text.plain.lstrip()) for text in lines if text.plain.strip())
+
+    def make(index: int) -> Row:
+        spot = Spot(code.file, code.line + index)
+        mark, role = ("✗", "bad.strong") if spot in failing else (" ", "faint")
+        return Row(line((f"{spot.line:{digits}} {mark} ", role), lines[index][margin:]), spot)
+
+    for spot in failing:
+        if spot.file == code.file and 0 <= spot.line - code.line < len(lines):
+            rows.focus = len(rows) + spot.line - code.line
+    rows.add_lazily(len(lines), make)

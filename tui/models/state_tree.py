@@ -1,0 +1,270 @@
+"""The state as a tree. What is open is kept by path, so it stays open through time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from graphdbg.core.debug.diff import key_of
+from graphdbg.core.debug.paths import Path, format_path, lookup
+from graphdbg.core.debug.position import Standing
+from graphdbg.core.recording.display import brief, summary
+from graphdbg.core.recording.values import (
+    RECORDS,
+    SEQUENCES,
+    Box,
+    has_members,
+    identical,
+    same,
+    text_of,
+)
+from graphdbg.core.tap import UNSET
+from graphdbg.renderers.values import line, value_text
+from graphdbg.tui.models.rows import Row, Rows
+from graphdbg.tui.view import View
+
+PAGE = 100
+_SEARCHED_BY_KEY = 2000
+_WIDEST_NAME = 24
+
+
+class Entry(NamedTuple):
+    """A value in the state, or a page of a large container's members."""
+
+    frame: tuple[str, ...]
+    path: Path
+    value: Any
+    old: Any
+    """What stood there before the last change. Either may be `UNSET`."""
+    depth: int = 0
+    page: range | None = None
+    note: str = ""
+    """For a field, its reducer and whoever has just written it."""
+    name_width: int = 0
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        page = (self.page.start, self.page.step) if self.page else None
+        return self.frame, self.path, page
+
+    @property
+    def title(self) -> str:
+        return format_path(self.path)
+
+    @property
+    def can_open(self) -> bool:
+        return self.value is not UNSET and has_members(self.value) and self.value.size > 0
+
+    @property
+    def can_grow(self) -> bool:
+        return type(self.value) is Box and self.value.kind in ("dict", *SEQUENCES)
+
+
+class StateTree:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self._chosen: dict[tuple[Any, ...], bool] = {}
+        """What the user has opened or closed."""
+        self._roomy: set[tuple[Any, ...]] = set()
+        """Short containers that are open because there is room, and one row would cut them off."""
+
+    def is_open(self, entry: Entry) -> bool:
+        return self._chosen.get(entry.key, entry.key in self._roomy) and entry.can_open
+
+    def toggle(self, entry: Entry) -> None:
+        self._chosen[entry.key] = not self.is_open(entry)
+
+    def reveal(self, frame: Standing, path: Path) -> None:
+        """Open every row and page on the way to a path."""
+        holder = lookup(frame.values, path[:1])
+        for length, key in enumerate(path[1:], 1):
+            index = next(n for n, (name, _) in _numbered(holder, key) if key_of(name) == key)
+            self._chosen[frame.path, path[:length], None] = True
+            span = range(holder.length)
+            while pages := _pages(span):
+                span = next(page for page in pages if page.start <= index < page.stop)
+                self._chosen[frame.path, path[:length], (span.start, span.step)] = True
+            holder = next(holder.members(index))[1]
+
+    def rows(self, view: View, width: int, height: int = 0) -> Rows:
+        frames, fields = view.at.frames if view.at else (), []
+        for frame in reversed(frames):
+            fields += [Entry(frame.path, (), UNSET, UNSET)] if len(frames) > 1 else []
+            fields += fields_of(view, frame)
+        self._roomy, spare = set(), height - len(fields)
+        for field in fields:
+            room = width - field.name_width - cell_len(field.note) - 8
+            if (
+                field.can_open
+                and field.value.length <= spare
+                and len(brief(field.value, width)) > room
+            ):
+                self._roomy.add(field.key)
+                spare -= field.value.length
+        entries = self.entries = [entry for field in fields for entry in self._unfold(field)]
+        rows = Rows()
+        rows.add_lazily(len(entries), lambda index: self._row(entries[index], width))
+        return rows
+
+    def _unfold(self, root: Entry) -> Iterator[Entry]:
+        pending = [root]
+        while pending:
+            yield (entry := pending.pop())
+            if self.is_open(entry):
+                pending.extend(reversed(_children(entry)))
+
+    def _row(self, entry: Entry, width: int) -> Row:
+        if not entry.path:
+            title = f"in {'/'.join(entry.frame)}" if entry.frame else "in the root graph"
+            return Row(
+                line(("── ", "faint"), (title, "muted"), (" " + "─" * width, "faint"))[:width]
+            )
+        arrow = "▾ " if self.is_open(entry) else "▸ " if entry.can_open else "  "
+        start = line(_change_mark(entry), "  " * entry.depth, (arrow, "muted"))
+        if entry.page:
+            return Row(
+                line(start, (f"{entry.page.start:,} … {entry.page.stop - 1:,}", "muted")), entry
+            )
+        key = entry.path[-1]
+        role = "name.strong" if not entry.depth else "name" if type(key) is str else "muted"
+        name = line((str(key)[:80], role))
+        name.truncate(
+            max(entry.name_width, min(name.cell_len, width // 2)), overflow="ellipsis", pad=True
+        )
+        room = width - start.cell_len - name.cell_len - 2
+        note = line(("  " + entry.note, "muted") if entry.note else "")
+        if note.cell_len > (room - 12 if self.is_open(entry) else room // 2):
+            note = line()
+        body = self._body(entry, room - note.cell_len)
+        body.truncate(max(room - note.cell_len, 1), overflow="ellipsis", pad=bool(entry.note))
+        return Row(line(start, name, "  ", body, note), entry)
+
+    def _body(self, entry: Entry, room: int) -> Text:
+        value, old = entry.value, entry.old
+        if value is UNSET:
+            return line(("not set" if old is UNSET else "removed", "faint"))
+        if self.is_open(entry):
+            return line((summary(value), "type"), _growth(entry))
+        text = value_text(value, room)
+        if has_members(value):
+            counted = text.plain.endswith("…") and value.kind not in RECORDS
+            size = line((summary(value), "type"), _growth(entry), " ") if counted else line()
+            return line(size, text)
+        if old is not UNSET and text.cell_len + 12 < room and not same(old, value):
+            return line(text, (f"  was {brief(old, room - text.cell_len - 6)}", "faint"))
+        return text
+
+
+def fields_of(view: View, frame: Standing) -> list[Entry]:
+    """Those that the schema declares, set or not, and any others that the checkpoint has."""
+    assert view.history and view.at
+    parent = frame.checkpoint.parent if frame.checkpoint else None
+    now = dict(frame.values.members())
+    before = now if parent is None else dict(view.history.checkpoint(parent).values.members())
+    declared = {field.name: field for field in frame.topology.fields if not field.managed}
+    writers = _writers(view) if frame is view.at.here else {}
+    names = [*declared, *(name for name in now if name not in declared)]
+    width = min(max((cell_len(str(name)) for name in names), default=0), _WIDEST_NAME)
+    entries = []
+    for name in names:
+        reducer = declared[name].reducer if name in declared else None
+        note = " ".join(filter(None, [reducer and f"reducer {reducer.name}", writers.get(name)]))
+        values = now.get(name, UNSET), before.get(name, UNSET)
+        entries.append(Entry(frame.path, (key_of(name),), *values, note=note, name_width=width))
+    return entries
+
+
+def find(values: Box, text: str, after: Path | None) -> Path | None:
+    """The next path whose key or value holds the text, going round to the start."""
+    first, passed = None, after is None
+    for path, matches in _search(values, text.casefold()):
+        if matches and passed:
+            return path
+        first = first or (path if matches else None)
+        passed = passed or path == after
+    return first
+
+
+def _search(values: Box, folded: str) -> Iterator[tuple[Path, bool]]:
+    pending: list[tuple[Path, Iterator[Any]]] = [((), values.members())]
+    while pending:
+        if (member := next(pending[-1][1], None)) is None:
+            pending.pop()
+            continue
+        key, value = key_of(member[0]), member[1]
+        path, nested = (*pending[-1][0], key), has_members(value)
+        words = "" if nested else text_of(value) or brief(value, 1000)
+        yield path, folded in words.casefold() or (type(key) is str and folded in key.casefold())
+        if nested:
+            pending.append((path, value.members()))
+
+
+def _numbered(box: Box, key: Any) -> Iterator[tuple[int, Any]]:
+    start = key if box.kind in SEQUENCES else 0
+    return enumerate(box.members(start), start)
+
+
+def _writers(view: View) -> dict[Any, str]:
+    assert view.at
+    if view.at.edits:
+        return dict.fromkeys(view.at.edits[-1].changed, "edited")
+    if view.last is None or view.last.event.checkpoint.source != "step":
+        return {}
+    nodes: dict[str, dict[str, None]] = {}
+    for merge in view.last.progress.merges if view.last.progress else ():
+        nodes.setdefault(merge.field, {})[merge.node] = None
+    return {field: f"← {', '.join(names)}" for field, names in nodes.items()}
+
+
+def _pages(span: range) -> list[range]:
+    """A page's step is its size when full, which tells it from the first page inside it."""
+    count, size = span.stop - span.start, PAGE
+    while count > size * PAGE:
+        size *= PAGE
+    starts = range(span.start, span.stop, size) if count > PAGE else ()
+    return [range(start, min(start + size, span.stop), size) for start in starts]
+
+
+def _children(entry: Entry) -> list[Entry]:
+    box, depth = entry.value, entry.depth + 1
+    span = entry.page or range(box.length)
+    if pages := _pages(span):
+        return [entry._replace(depth=depth, page=page, note="") for page in pages]
+    members = [(key_of(k), v) for k, v in islice(box.members(span.start), span.stop - span.start)]
+    olds = dict(members) if identical(box, entry.old) else _earlier(entry.old, span)
+    width = min(max(cell_len(str(key)[:80]) for key, _ in members), _WIDEST_NAME)
+    return [
+        Entry(entry.frame, (*entry.path, key), value, olds.get(key, UNSET), depth, name_width=width)
+        for key, value in members
+        if not (box.kind == "model" and str(key).startswith("_"))
+    ]
+
+
+def _earlier(old: Any, span: range) -> dict[Any, Any]:
+    if old is UNSET or not has_members(old):
+        return {}
+    whole = old.kind not in SEQUENCES and old.length <= _SEARCHED_BY_KEY
+    members = old.members() if whole else islice(old.members(span.start), span.stop - span.start)
+    return {key_of(key): value for key, value in members}
+
+
+def _change_mark(entry: Entry) -> tuple[str, str]:
+    value, old = entry.value, entry.old
+    if entry.page:
+        length = old.length if old is not UNSET and has_members(old) else 0
+        return ("+", "good.strong") if entry.page.stop > length else (" ", "")
+    if value is old or same(value, old):
+        return " ", ""
+    if old is UNSET:
+        return "+", "good.strong"
+    return ("-", "bad.strong") if value is UNSET else ("~", "warn.strong")
+
+
+def _growth(entry: Entry) -> tuple[str, str]:
+    comparable = entry.old is not UNSET and has_members(entry.old)
+    change = entry.value.length - entry.old.length if comparable else 0
+    return f" {change:+,}" if change else "", "good" if change > 0 else "bad"

@@ -1,0 +1,43 @@
+"""The picture of the graph, with the run marked on it."""
+
+from __future__ import annotations
+
+from graphdbg.core.topology import NodePath
+from graphdbg.tui.graph_view import GraphView
+from graphdbg.tui.models.marks import marks_of
+from graphdbg.tui.panes.base import Pane
+from graphdbg.tui.view import View
+
+
+class GraphPane(Pane):
+    DEFAULT_CSS = "GraphPane { width: 38%; }"
+
+    def __init__(self) -> None:
+        self.picture = GraphView()
+        super().__init__("graph", self.picture)
+        self._heat = False
+        self._followed: object = None
+
+    def toggle_heat(self) -> None:
+        self._heat = not self._heat
+        self.set_note("shaded by time" if self._heat else "")
+        self.draw()
+
+    def show(self, view: View) -> None:
+        # The selection drives other panes, so it is kept up even while this one is out of sight.
+        self.view = view
+        self.draw()
+
+    def draw(self) -> None:
+        view = self.view
+        if view.topology is None:
+            return
+        self.picture.show(view.topology, marks_of(view, self._heat))
+        place = view.at and (view.at.cursor if view.mode != "running" else view.active_node)
+        if place != self._followed and view.active_node:
+            self.picture.select(view.active_node)
+        self._followed = place
+
+    @property
+    def selected(self) -> NodePath | None:
+        return self.picture.selected

@@ -1,0 +1,102 @@
+"""The panes that only show rows: Step, Source, Findings and Breakpoints."""
+
+from __future__ import annotations
+
+from graphdbg.core.debug.goals import Breakpoint
+from graphdbg.core.recording.history import Cursor
+from graphdbg.core.topology import NodePath
+from graphdbg.renderers.values import paragraphs
+from graphdbg.tui.models import lists
+from graphdbg.tui.models.rows import Rows
+from graphdbg.tui.models.source import source_rows
+from graphdbg.tui.models.step import Locals, step_rows
+from graphdbg.tui.panes.base import Asked, ListPane
+from graphdbg.tui.widgets.row_view import RowView
+
+
+class StepPane(ListPane):
+    def __init__(self) -> None:
+        super().__init__("step")
+        self._locals: tuple[Cursor | None, Locals] = None, ()
+
+    def set_locals(self, cursor: Cursor, locals_: Locals) -> None:
+        """A failure's locals come from the live program, after the failure itself."""
+        self._locals = cursor, locals_
+        self.show(self.view)
+
+    def rows(self, width: int) -> Rows:
+        at = self.view.at
+        if at is None:
+            return Rows.saying("Each step's plan, tasks and commit appear here.", width)
+        return step_rows(self.view, width, self._locals[1] if self._locals[0] == at.cursor else ())
+
+
+class SourcePane(ListPane):
+    def __init__(self) -> None:
+        super().__init__("source")
+        self._node: NodePath | None = None
+
+    def select(self, node: NodePath | None) -> None:
+        if node != self._node:
+            self._node = node
+            self.show(self.view)
+
+    def about(self) -> object:
+        return self._node, self.view.at and self.view.at.failure, self.size
+
+    def rows(self, width: int) -> Rows:
+        rows = source_rows(self.view, self._node, width)
+        rows.focus = rows.focus or 0
+        return rows
+
+
+class FindingsPane(ListPane):
+    def __init__(self) -> None:
+        super().__init__("findings")
+
+    def badge(self) -> str:
+        return f" {len(self.view.findings)}" if self.view.findings else ""
+
+    def rows(self, width: int) -> Rows:
+        self.set_note("enter jumps there" if self.view.findings else "")
+        return lists.finding_rows(self.view, width)
+
+
+class BreakpointsPane(ListPane):
+    def __init__(self) -> None:
+        super().__init__("breakpoints")
+
+    def rows(self, width: int) -> Rows:
+        self.set_note("enter switches on or off" if self.view.breakpoints else "")
+        return lists.breakpoint_rows(self.view, width)
+
+    def on_row_view_chosen(self, event: RowView.Chosen) -> None:
+        event.stop()
+        point: Breakpoint = event.subject
+        self.post_message(Asked(f"{'disable' if point.enabled else 'enable'} {point.number}"))
+
+
+class Trouble(RowView):
+    """Takes the place of the panes while there is no program to show in them."""
+
+    DEFAULT_CSS = """
+    Trouble { border: round $error; border-title-style: bold; padding: 1 2; }
+    """
+
+    def __init__(self) -> None:
+        super().__init__(has_cursor=False)
+        self.border_title = "The program did not load"
+        self.display = False
+        self._problem = self._output = ""
+
+    def show(self, problem: str, output: str) -> None:
+        self._problem, self._output = problem, output
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        rows = Rows()
+        rows.add_all(paragraphs(self._problem, self.room))
+        if self._output:
+            printed = f"\nBefore that, it printed:\n{self._output[-5000:]}"
+            rows.add_all(paragraphs(printed, self.room, "muted"))
+        self.set_rows(rows)

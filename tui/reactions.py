@@ -1,0 +1,113 @@
+"""What the screen does unasked when the session comes to a new state."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from graphdbg.core.debug import commands
+from graphdbg.core.debug.commands.table import Answer
+from graphdbg.core.debug.session import Session
+from graphdbg.core.recording.history import Cursor
+from graphdbg.tui.desk import Desk
+from graphdbg.tui.driver import Outcome, command_name
+from graphdbg.tui.view import View
+
+if TYPE_CHECKING:
+    from graphdbg.tui.workbench import Workbench
+
+
+class Reactions:
+    def __init__(self, screen: Workbench, desk: Desk, opening: Sequence[str]) -> None:
+        self._screen, self._desk, self._opening = screen, desk, opening
+        self._opened = False
+        self._asked_to_begin: object = None
+        self._kept: list[list[object]] | None = None
+        """The breakpoints as they were last saved. None until the earlier ones are restored."""
+        self._attended: set[tuple[str, int]] = set()
+        self._findings = 0
+        self._failure: Cursor | None = None
+
+    def react(self, before: View, view: View) -> None:
+        screen = self._screen
+        if view.mode == "choosing" and before.mode != "choosing":
+            screen.controls.choose()
+        elif view.mode == "ready" and self._asked_to_begin is not self._desk.session.loaded:
+            self._asked_to_begin = self._desk.session.loaded
+            self._desk.call(lambda session: Answer(value=session.begin()), self._begun)
+        elif view.mode == "loading":
+            screen.say("")
+        elif view.mode == "reading" and (before.mode != "reading" or before.newest != view.newest):
+            screen.controls.type_line()
+        if view.at and not self._opened:
+            self._opened = True
+            self._open(view)
+        if view.at and self._desk.driver.is_idle:
+            self._attend(view, view.at.cursor)
+        self._keep_breakpoints(view)
+
+    def _begun(self, outcome: Outcome) -> None:
+        if not (outcome.ok and outcome.answer.value):
+            self._screen.controls.give_input(outcome.answer.text)
+
+    def _open(self, view: View) -> None:
+        screen, desk = self._screen, self._desk
+        if view.messages is not None:
+            screen.decks[0].prefer(screen.chat)
+        if desk.memory:
+            kept: list[object] = desk.memory.recall("breakpoints", [])
+            desk.call(lambda session: _restore(session, kept), self._restored)
+        for line in self._opening:
+            desk.run(line, typed=True, scripted=True)
+
+    def _restored(self, outcome: Outcome) -> None:
+        self._kept = []
+        self._desk.report(outcome)
+
+    def _keep_breakpoints(self, view: View) -> None:
+        points: list[list[object]] = [
+            [str(each), each.enabled] for each in self._desk.session.breakpoints
+        ]
+        if self._desk.memory and self._kept not in (None, points):
+            self._desk.memory.keep("breakpoints", points)
+            self._kept = points
+
+    def _fetch_locals(self, cursor: Cursor) -> None:
+        if cursor != self._failure:
+            self._failure = cursor
+            self._desk.call(
+                lambda session: Answer(value=session.link.request("locals", cursor)),
+                lambda outcome: self._screen.step.set_locals(cursor, outcome.answer.value or ()),
+            )
+
+    def _attend(self, view: View, cursor: Cursor) -> None:
+        """Bring a failure, a question or a new finding forward, the first time it is reached."""
+        screen, desk, at = self._screen, self._desk, view.at
+        assert at
+        if view.mode == "failed" and desk.session.is_connected and not view.is_running:
+            self._fetch_locals(cursor)
+        if (view.mode, cursor.moment) in self._attended:
+            return
+        if view.mode in ("failed", "interrupted"):
+            self._attended.add((view.mode, cursor.moment))
+            screen.bring_forward(screen.step)
+        ours = view.has_program and not view.script_goes_on and not desk.session.launch.thread
+        if view.mode == "interrupted" and at.questions and ours and screen.is_active:
+            screen.controls.answer()
+        if not view.is_running and len(view.findings) > self._findings:
+            newest = view.findings[-1].finding
+            if newest.severity != "hint":
+                screen.say(f"{newest.message} `6` lists the findings.", "warn")
+            self._findings = len(view.findings)
+
+
+def _restore(session: Session, kept: list[object]) -> Answer:
+    """Those whose node or field has gone from the program are dropped."""
+    for each in kept:
+        match each:
+            case [str(line), bool(enabled)] if command_name(line) in ("break", "watch"):
+                if commands.execute(session, line)[0] and not enabled:
+                    commands.execute(session, f"disable {list(session.breakpoints)[-1].number}")
+    count = len(list(session.breakpoints))
+    plural = "breakpoint" if count == 1 else "breakpoints"
+    return Answer(f"Kept {count} {plural} from last time; `8` lists them." if count else "")

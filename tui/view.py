@@ -1,0 +1,185 @@
+"""One still picture of a session, from which every pane is drawn."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, NamedTuple, cast
+
+from graphdbg.core.debug.goals import Breakpoint
+from graphdbg.core.debug.messages import Said
+from graphdbg.core.debug.position import Position, edits_before, locate
+from graphdbg.core.debug.session import Session
+from graphdbg.core.events import Committed, Moment, Task
+from graphdbg.core.recording.blobs import DamagedError
+from graphdbg.core.recording.history import Branch, Cursor, History, Noted
+from graphdbg.core.recording.progress import Progress
+from graphdbg.core.recording.trails import trail_at
+from graphdbg.core.recording.values import SEQUENCES, Box, is_message, kind_of
+from graphdbg.core.topology import NodePath, Topology
+from graphdbg.core.trail import Trail
+
+Mode = Literal[
+    "loading", "choosing", "ready", "unloaded", "damaged",
+    "running", "reading", "paused", "past", "interrupted", "failed", "finished",
+]  # fmt: skip
+
+DAMAGE = (DamagedError, RecursionError)
+"""What reading a bad recording raises."""
+
+_WIDE_STEP = 200
+"""A step with more tasks than this is read only when the cursor is in it."""
+
+
+class Committal(NamedTuple):
+    """The step that made the checkpoint in view."""
+
+    moment: Moment
+    event: Committed
+    plan: tuple[Task, ...] = ()
+    progress: Progress | None = None
+
+
+@dataclass(frozen=True)
+class View:
+    mode: Mode = "loading"
+    program: str = ""
+    engine: str = ""
+    topology: Topology | None = None
+    history: History | None = None
+    at: Position | None = None
+    last: Committal | None = None
+    messages: Box | None = None
+    """The conversation of the innermost graph that has one."""
+    trail: Trail = field(default_factory=Trail)
+    branches: tuple[Branch, ...] = ()
+    findings: tuple[Noted, ...] = ()
+    breakpoints: tuple[Breakpoint, ...] = ()
+    stops: Mapping[int, int] = field(default_factory=dict)
+    reason: str = ""
+    """Why the cursor stopped here, if the user did not simply ask for it."""
+    problem: str = ""
+    choices: tuple[str, ...] = ()
+    changed_files: tuple[str, ...] = ()
+    early_output: tuple[Said, ...] = ()
+    horizon: int = 0
+    """The last moment whose output belongs to this view."""
+    newest: int = 0
+    is_running: bool = False
+    """The program is at work, though the user may be looking at the past."""
+    has_program: bool = True
+    released: float = 0
+    """When the program was last set running."""
+    now: float = 0
+
+    @property
+    def active_node(self) -> NodePath | None:
+        """The node that the cursor is about."""
+        if (at := self.at) is None:
+            return None
+        started = at.progress.started.get(at.task or "")
+        tasks = at.plan if at.phase == "commit" else at.here.unfinished or at.plan
+        running = [moment.event for moment in at.progress.running.values()]
+        choices = [started.event] if started and not (self.mode == "running" and running) else []
+        node = next((getattr(each, "node", None) for each in [*choices, *running, *tasks]), None)
+        return (*at.path, node) if node else at.path or None
+
+    @property
+    def script_goes_on(self) -> bool:
+        """The run has ended, and the script that called the graph waits for its outcome."""
+        ended = self.at.ended if self.at and self.has_program else None
+        return bool(self.at and ended and ended.returned and self.at.moment.event is ended)
+
+    def elapsed(self, started: Moment) -> float | None:
+        """How long a task has been at work. Time spent paused at its start does not count."""
+        return (
+            max(self.now - max(started.time, self.released), 0) if self.mode == "running" else None
+        )
+
+
+def damage_text(error: BaseException) -> str:
+    return f"The recording is damaged: {error}."
+
+
+def read_view(session: Session, released: float) -> View:
+    view = _without_position(session, released)
+    try:
+        return _with_position(view, session)
+    except DAMAGE as error:
+        return replace(view, mode="damaged", problem=damage_text(error))
+
+
+def _without_position(session: Session, released: float) -> View:
+    # The activity is read first: a stop sets it and then the cursor, and announces both.
+    activity, is_running = session.activity, session.is_running
+    return View(
+        "paused" if activity == "idle" else activity,
+        Path(session.launch.target).name,
+        session.loaded.title if session.loaded else "",
+        session.loaded.topology if session.loaded else None,
+        breakpoints=tuple(session.breakpoints),
+        stops=dict(session.breakpoints.stops),
+        problem=session.problem or "",
+        choices=session.choices,
+        changed_files=tuple(session.changed_files()),
+        early_output=tuple(session.early_output),
+        is_running=is_running,
+        has_program=session.has_program,
+        released=released,
+        now=time.time(),
+    )
+
+
+def _with_position(view: View, session: Session) -> View:
+    history, stop = session.history, session.stop
+    live = view.mode == "running" and session.following
+    cursor = (session.live_cursor() if live else None) or session.cursor
+    if history is None or cursor is None:
+        return view
+    at = locate(history, cursor) if live else session.position
+    past = not live and session.in_the_past
+    mode, newest = view.mode, history.newest()
+    if not live and (mode != "reading" or past):
+        behind = (past and at.status != "failed") or mode == "running"
+        mode = "past" if behind else at.status
+    about = {} if session.loaded else history.about()
+    return replace(
+        view,
+        mode=mode,
+        program=view.program or Path(about.get("program") or history.path).name,
+        engine=view.engine or about.get("title", ""),
+        topology=at.graph,
+        history=history,
+        at=at,
+        last=_committal(history, at),
+        messages=_messages(at),
+        trail=trail_at(history, at.moment.run, at.cursor),
+        branches=tuple(history.branches()),
+        findings=tuple(history.findings(at.cursor.branch)),
+        reason=stop.reason if stop and not live else "",
+        horizon=at.cursor.moment if past else newest,
+        newest=newest,
+    )
+
+
+def _committal(history: History, at: Position) -> Committal | None:
+    moment = edits_before(history, at.here.made)[0]
+    if not isinstance(event := moment.event, Committed):
+        return None
+    if at.progress.committed is event:
+        return Committal(moment, event, at.plan, at.progress)
+    if event.tasks > _WIDE_STEP:
+        return Committal(moment, event)
+    then = locate(history, Cursor(moment.id, at.cursor.branch))
+    return Committal(moment, event, then.plan, then.progress)
+
+
+def _messages(at: Position) -> Box | None:
+    for frame in reversed(at.frames):
+        chats = {field.name for field in frame.topology.fields if field.messages} | {"messages"}
+        for name, value in frame.values.members():
+            if kind_of(value) in SEQUENCES and (name in chats or is_message(value.get(0))):
+                return cast(Box, value)
+    return None

@@ -1,0 +1,60 @@
+"""Reads a new view whenever the session changes, on a thread of its own."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+
+from graphdbg.tui.driver import Driver
+from graphdbg.tui.view import View, read_view
+
+_QUICK_STEP = 0.1
+"""A run that stops within this time is never shown as running, so stepping does not flicker."""
+_FRAME = 0.125
+_AT_REST = 0.5
+_SHARE = 0.1
+"""The most of one core that following a run may take, painting included."""
+
+
+class Watcher:
+    def __init__(self, driver: Driver, deliver: Callable[[View], None]) -> None:
+        self._driver, self._deliver = driver, deliver
+        self._stale = threading.Event()
+        self._closed = False
+        self._thread = threading.Thread(target=self._watch, name="graphdbg-view", daemon=True)
+
+    def start(self) -> None:
+        self._driver.session.on_change = self.wake
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._driver.wake()
+        self._stale.set()
+
+    def close(self) -> None:
+        self._closed = True
+        self._stale.set()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def _watch(self) -> None:
+        session, shown, woken = self._driver.session, View(), True
+        while not self._closed:
+            spent = time.process_time()
+            if session.activity == "running" and not shown.is_running:
+                session.wait(_QUICK_STEP)
+            self._stale.clear()
+            if woken or shown.is_running or self._has_news(shown):
+                shown = read_view(session, self._driver.released)
+                self._deliver(shown)
+            woken = self._stale.wait(_FRAME if shown.is_running else _AT_REST)
+            if shown.is_running and not woken:
+                woken = self._stale.wait((time.process_time() - spent) / _SHARE - _FRAME)
+
+    def _has_news(self, shown: View) -> bool:
+        """Files are edited, and the program's threads print, without the session being told."""
+        session = self._driver.session
+        if tuple(session.changed_files()) != shown.changed_files:
+            return True
+        return shown.history is not None and shown.history.newest() != shown.newest

@@ -1,0 +1,120 @@
+"""The lines above and below the panes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from rich.text import Text
+from textual import events
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+
+from graphdbg.renderers.values import line, prose, wrap
+from graphdbg.tui.actions import Action, Context, available
+from graphdbg.tui.models.headline import header
+from graphdbg.tui.view import View
+from graphdbg.tui.widgets.row_view import strip_of
+
+_MOST_NOTICE_ROWS = 4
+
+
+class _Bar(Widget):
+    """Works out its rows when its content or its width changes, and repaints only if they did."""
+
+    DEFAULT_CSS = "_Bar { height: 1; }"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._rows: list[Text] = []
+
+    def rows(self, width: int) -> list[Text]:
+        raise NotImplementedError
+
+    def redraw(self) -> None:
+        rows = self.rows(self.size.width or self.app.size.width)
+        if rows != self._rows:
+            if len(rows) != len(self._rows):
+                self.styles.height = len(rows)
+            self._rows = rows
+            self.refresh()
+
+    def on_resize(self) -> None:
+        self.redraw()
+
+    def render_line(self, y: int) -> Strip:
+        text = self._rows[y] if y < len(self._rows) else line()
+        return strip_of(self, text, self.size.width).apply_style(self.rich_style)
+
+
+class Header(_Bar):
+    DEFAULT_CSS = "Header { dock: top; background: $panel; }"
+
+    _view, _playing = View(), False
+
+    def show(self, view: View, playing: bool) -> None:
+        self._view, self._playing = view, playing
+        self.redraw()
+
+    def rows(self, width: int) -> list[Text]:
+        return [header(self._view, width, self._playing)]
+
+
+class Notice(_Bar):
+    """The last reply, or else advice."""
+
+    _words = _role = ""
+
+    def show(self, words: str, role: str) -> None:
+        self._words, self._role = words, role
+        self.redraw()
+
+    def rows(self, width: int) -> list[Text]:
+        text = prose(self._words[:2000].replace("\n", " "), self._role)
+        if self._role == "muted":
+            return [line(" ", text)]
+        rows = wrap(text, width - 1, " ")
+        if len(rows) > _MOST_NOTICE_ROWS:
+            rows[_MOST_NOTICE_ROWS - 1 :] = [
+                prose(" … `7` shows the rest in the Console.", "muted")
+            ]
+        return rows
+
+
+class Footer(_Bar):
+    """The actions that apply now, as many as fit."""
+
+    DEFAULT_CSS = "Footer { background: $panel; }"
+
+    @dataclass
+    class Pressed(Message):
+        action: Action
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._offered: list[Action] = []
+        self._places: list[tuple[int, int, Action]] = []
+
+    def show(self, context: Context) -> None:
+        self._offered = [action for action in available(context) if action.offered(context)]
+        self.redraw()
+
+    def rows(self, width: int) -> list[Text]:
+        labels = {
+            each: line(" ", (each.key_names[0], "name.strong"), f" {each.label} ")
+            for each in self._offered
+        }
+        while (spare := width - sum(label.cell_len for label in labels.values())) < 0:
+            del labels[max(reversed(labels), key=lambda action: action.rank)]
+        text, self._places = line(), []
+        for action, label in labels.items():
+            if action.does == "@help":
+                text.append(" " * spare)
+            self._places.append((text.cell_len, text.cell_len + label.cell_len, action))
+            text.append_text(label)
+        return [text]
+
+    def on_click(self, event: events.Click) -> None:
+        for start, end, action in self._places:
+            if start <= event.x < end:
+                self.post_message(self.Pressed(action))

@@ -1,0 +1,109 @@
+"""Scrolls through a feed without ever counting it, and follows its end until scrolled away."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import ClassVar, NamedTuple
+
+from rich.text import Text
+from textual import events
+from textual.strip import Strip
+from textual.widget import Widget
+
+from graphdbg.renderers.values import line
+from graphdbg.tui.models.rows import Block, Feed, Key, Rows
+from graphdbg.tui.view import DAMAGE, damage_text
+from graphdbg.tui.widgets.row_view import MOVES, strip_of
+
+_FIRST: Key = (-1, 0)
+
+
+class _Line(NamedTuple):
+    key: Key
+    offset: int
+    text: Text
+
+
+class FeedView(Widget, can_focus=True):
+    BINDINGS: ClassVar = MOVES
+    DEFAULT_CSS = "FeedView { height: 1fr; }"
+
+    def __init__(self, when_empty: str) -> None:
+        super().__init__()
+        self._when_empty = when_empty
+        self._feed: Feed | None = None
+        self._top: tuple[Key, int] | None = None
+        """A block and one of its rows; None while the end is followed."""
+        self._lines: list[_Line] = []
+
+    def set_feed(self, feed: Feed) -> None:
+        self._feed = feed
+        self._read()
+
+    def on_resize(self) -> None:
+        self._read()
+
+    def render_line(self, y: int) -> Strip:
+        text = self._lines[y].text if y < len(self._lines) else line()
+        if self._top and y == self.size.height - 1:
+            text = line(("↓ more below; End goes to the latest", "muted"))
+        return strip_of(self, text, self.size.width).apply_style(self.rich_style)
+
+    def action_move(self, rows: int) -> None:
+        if not (self._feed and self._lines):
+            return
+        key, offset, _ = self._lines[0]
+        try:
+            if rows > 0:
+                passed = list(islice(self._from(key, offset), rows + 1))
+            else:
+                own = list(islice(self._from(key, 0), offset))[::-1]
+                earlier = _lines_of(self._feed.backwards(key, self.size.width), backwards=True)
+                passed = list(islice(chain(own, earlier), -rows))
+        except DAMAGE:
+            return
+        if passed:
+            self._top = passed[-1][:2]
+            self._read()
+
+    def action_page(self, direction: int) -> None:
+        self.action_move(direction * max(self.size.height - 2, 1))
+
+    def action_edge(self, direction: int) -> None:
+        self._top = (_FIRST, 0) if direction < 0 else None
+        self._read()
+
+    def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
+        self.action_move(-3)
+
+    def on_mouse_scroll_down(self, _: events.MouseScrollDown) -> None:
+        self.action_move(3)
+
+    def _from(self, key: Key, offset: int) -> Iterator[_Line]:
+        assert self._feed
+        return islice(_lines_of(self._feed.onwards(key, self.size.width)), offset, None)
+
+    def _read(self) -> None:
+        width, height = self.size
+        if self._feed is None or not height:
+            return
+        words = self._when_empty
+        try:
+            lines = list(islice(self._from(*self._top), height + 1)) if self._top else []
+            if len(lines) <= height:
+                last = _lines_of(self._feed.backwards(None, width), backwards=True)
+                self._top, lines = None, list(islice(last, height))[::-1]
+        except DAMAGE as damage:
+            lines, words = [], damage_text(damage)
+        if not lines:
+            said = Rows.saying(words, width)
+            lines = [_Line(_FIRST, n, said[n].text) for n in range(len(said))]
+        self._lines = lines
+        self.refresh()
+
+
+def _lines_of(blocks: Iterable[Block], backwards: bool = False) -> Iterator[_Line]:
+    for key, texts in blocks:
+        for offset in range(len(texts))[:: -1 if backwards else 1]:
+            yield _Line(key, offset, texts[offset])
