@@ -120,5 +120,10 @@ class _Reader:
 
 
 def _read_only(path: str | os.PathLike[str]) -> sqlite3.Connection:
-    uri = f"{Path(path).resolve().as_uri()}?mode=ro"
-    return sqlite3.connect(uri, uri=True, check_same_thread=False)
+    # On closing, a connection that may write folds a log into the file, and one that may not
+    # leaves behind the log files that it made.
+    mode = "ro" if os.path.exists(f"{path}-wal") else "rw"
+    uri = f"{Path(path).resolve().as_uri()}?mode={mode}"
+    connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
+    connection.execute("PRAGMA query_only = ON")
+    return connection

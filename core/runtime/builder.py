@@ -199,10 +199,8 @@ class StateGraph:
                 "`InMemorySaver()`, or the saver that `with SqliteSaver.from_conn_string(path)` "
                 "gives. For any other, install LangGraph."
             )
-        pauses = [
-            n for names in (interrupt_before, interrupt_after) for n in names or () if n != "*"
-        ]
-        self.validate(pauses)
+        lists = [names for names in (interrupt_before, interrupt_after) if names and names != "*"]
+        self.validate(name for names in lists for name in names)
         program = self._program()
         if self.strict and (faults := structure.faults(outline(program))):
             raise ValueError("\n".join(fault.message for fault in faults))

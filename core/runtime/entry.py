@@ -78,6 +78,7 @@ def enter(run: Run) -> None:
         )
     else:
         run.agenda.replace(run.program, given)
+        run.loose_answers = None
         run.step += 1
         if run.ledger:
             run.ledger.commit("input", run.step, run.values, run.agenda)
@@ -105,10 +106,10 @@ def _ask_for_seed(run: Run, tap: Tap) -> Seed | None:
     run.approved = False
     run.store = (run.parent.store if run.parent else None) or run.graph.store
     run.cache = run.graph.cache
-    if tap.isolated and watch.observer:
+    if (layers := tap.layers) and watch.observer:
         run.cache = None
         if run.store:
-            run.store = watch.observer.overlay(run.store, bool(seed and not run.parent))
+            run.store = watch.observer.overlay(run.store, layers)
     return seed
 
 
@@ -176,10 +177,12 @@ def _apply_commands(run: Run, past: _Past, resumes: bool, forks: bool) -> None:
         old_writes, old_targets = thaw_task(record)
         writes += old_writes
         targets += old_targets
-        if record.answers and not past.travels:
+        if record.answers and resumes and not past.travels:
             run.loose_answers = thaw(record.answers, "resume")
     command = run.input
     if isinstance(command, Command):
+        if command.update or command.goto:
+            run.loose_answers = None
         new_writes, new_targets = _read_command(run, command, past)
         if resumes or not program.strict:
             writes += new_writes

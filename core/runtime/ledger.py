@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from graphdbg.core.runtime.task import Task
 
 _RECENT_LINES = 32
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+_NUMBERS = frozenset({int, float, bool, type(None)})
+_SCALARS = _NUMBERS | {str}
 
 
 class Ledger:
@@ -57,10 +58,14 @@ class Ledger:
         self.program = program
         self.labels = labels
         self._notes: deque[Note] = deque()
+        self._fields: dict[str, Shot] = {}
+        """The shots of the last checkpoint's values, with which the next shares what it can."""
+        self._written: dict[str, Shot] = {}
+        """The shot of the last write to each field."""
 
     def borrow(self, parent: Ledger) -> None:
         """Share with the parent's checkpoints whatever the subgraph is given of its state."""
-        self._state = parent._state
+        self._written = dict(parent._fields)
 
     def open(self, id: int | None = None, before: int | None = None) -> Checkpoint | None:
         """Stand at the latest checkpoint, or the one asked for. A restart gets the same again."""
@@ -73,7 +78,7 @@ class Ledger:
                 found = saver.find(*line, id)
             elif before is not None:
                 found = next(saver.history(*line, before), None)
-            self._origin = found
+            self._origin = found and found._replace(progress=dict(found.progress))
         found = self._origin
         self.current = self._stored = found and found._replace(progress=dict(found.progress))
         return self.current
@@ -92,17 +97,17 @@ class Ledger:
         assert self.current
         state, stored = self.program.state, members_of(self.current.values)
         values: Values = {}
-        id, shot = self.saver.recent.get((self.thread, self.namespace), (0, None))
-        if shot and id == self.current.id:
+        id, shots = self.saver.recent.get((self.thread, self.namespace), (0, {}))
+        if id == self.current.id:
             # A long chat would otherwise be rebuilt, and stored anew, on every turn.
-            self._state = shot
-            for field, part in _field_shots(shot).items():
+            self._fields = dict(shots)
+            for field, shot in shots.items():
                 if (
-                    type(part.live) is list
-                    and (field in state.messages or _SCALARS.issuperset(map(type, part.live)))
-                    and part.unchanged()
+                    type(shot.live) is list
+                    and (field in state.messages or _SCALARS.issuperset(map(type, shot.live)))
+                    and shot.unchanged()
                 ):
-                    values[field] = part.live.copy()
+                    values[field] = shot.live.copy()
         for field in state.stored.intersection(stored).difference(values):
             values[field] = thaw(stored[field], field)
         return state.adopt(values)
@@ -121,15 +126,22 @@ class Ledger:
         }
 
     def commit(self, source: str, step: int, values: Values, agenda: Agenda) -> None:
-        shot = capture(values.copy(), self._state)
-        if not shot.value.exact:  # type: ignore[union-attr]
+        fields, written, frozen = {}, self._written, values.copy()
+        for field, live in values.items():
+            # Numbers are left to the capture of the whole, which is quicker.
+            if type(live) not in _NUMBERS:
+                known = written.get(field)
+                if known is None or known.live is not live:
+                    known = self._fields.get(field)
+                fields[field] = known = capture(live, known)
+                frozen[field] = known.value
+        shot = capture(frozen, self._state)
+        if first_flaw(shot.value):
             culprits = wording.listing(agenda.writers) if source == "loop" else "the edit"
-            for field, value in members_of(shot.value).items():
-                self._check(value, field, f"After {culprits}, the state holds")
-        input = None
-        if agenda.input is not None:
-            input = self._freeze_input(agenda.input)
-        self._state = shot
+            for field, known in fields.items():
+                self._check(known.value, field, f"After {culprits}, the state holds")
+        input = None if agenda.input is None else self._freeze_input(agenda.input)
+        self._state, self._fields = shot, fields
         self.current = Checkpoint(
             _next_id(self.head),
             self._stored.id if self._stored else None,
@@ -209,7 +221,7 @@ class Ledger:
         if saved and state and state.value is saved.values and ":" not in self.namespace:
             recent, line = self.saver.recent, (self.thread, self.namespace)
             recent.pop(line, None)
-            recent[line] = saved.id, state
+            recent[line] = saved.id, self._fields
             for stale in list(recent)[:-_RECENT_LINES]:
                 recent.pop(stale, None)
 
@@ -228,7 +240,7 @@ class Ledger:
     def _freeze_outcome(self, node: str, writes: Writes, targets: Sequence[Target]) -> TaskRecord:
         frozen = []
         for field, update in writes:
-            value = capture(update, self._hint(field, update)).value
+            value = self._freeze_write(field, update)
             if type(value) is Box and not value.exact:
                 self._check(value, field, f"{wording.code(node)} wrote")
             frozen.append((field, value))
@@ -242,13 +254,14 @@ class Ledger:
             frozen, names, self._freeze_sends(sends, f"A Send of {wording.code(node)}")
         )
 
-    def _hint(self, field: str, update: Any) -> Shot | None:
-        """The field's last shot, if the write is likely to repeat much of it."""
-        if type(update) in _SCALARS or not self._state:
-            return None
-        if field in self.program.state.reducers and type(update) is list and len(update) <= CHUNK:
-            return None
-        return _field_shots(self._state).get(field)
+    def _freeze_write(self, field: str, update: Any) -> Value:
+        """A write often repeats much of the field, or is passed on as it came."""
+        known = self._written.get(field)
+        if known is None or known.live is not update:
+            appends = field in self.program.state.reducers and type(update) is list
+            known = None if appends and len(update) <= CHUNK else self._fields.get(field)
+        shot = self._written[field] = capture(update, known)
+        return shot.value
 
     def _freeze_sends(self, sends: Sequence[Target], sender: str) -> Value:
         shot = self._sends = capture([part for s in sends for part in (s.node, s.arg)], self._sends)
@@ -260,8 +273,9 @@ class Ledger:
     def _freeze_input(self, input: Any) -> Value:
         if type(input) is dict and not self.program.state.is_root:
             # Other keys are dropped, and need not be values that can be saved.
-            input = {key: input[key] for key in input if key in self.program.start.writable}
-        value = capture(input, self._state).value
+            fields = [key for key in input if key in self.program.start.writable]
+            input = {field: self._freeze_write(field, input[field]) for field in fields}
+        value = capture(input).value
         self._check(value, "input", "The call was given")
         return value
 
@@ -285,11 +299,6 @@ def _next_id(head: int | None) -> int:
     global _last_id
     id = _last_id = max(time.time_ns(), _last_id + 1, (head or 0) + 1)
     return id
-
-
-def _field_shots(state: Shot) -> dict[Any, Shot]:
-    groups = state.levels[0] if state.levels else [state]
-    return {shot.slot: shot for group in groups for shot in group.inner}
 
 
 def members_of(values: Value) -> dict[str, Value]:

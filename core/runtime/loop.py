@@ -32,6 +32,7 @@ from graphdbg.core.runtime.errors import (
     InvalidUpdateError,
     ParentCommand,
 )
+from graphdbg.core.runtime.messages import batched
 from graphdbg.core.runtime.savers import id_text
 from graphdbg.core.runtime.state import ROOT, Conflict, Values, is_overwrite, select
 from graphdbg.core.runtime.task import Task
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
 Steps = Generator[Sequence[Task], None, None]
 
 _CYCLE_WINDOW = 200
+_WIDE_STEP = 32
 
 
 class Run:
@@ -228,6 +230,9 @@ class Run:
         report = None
         if tap:
             writes, report = reports.merges(tap, tasks)
+        elif len(tasks) > _WIDE_STEP:
+            for field in self.program.state.messages:
+                writes = batched(writes, field)
         try:
             self.program.state.merge(self.values, writes, report)
         except Conflict as conflict:
@@ -259,7 +264,10 @@ class Run:
         if failures:
             return next((f for f in failures if not isinstance(f, ParentCommand)), failures[0])
         if not self.parent:
-            self.show_values(self.merge([task for task in tasks if task.finished]))
+            # LangGraph's result also has the writes of a node whose router is asking.
+            lenient = not self.program.strict
+            done = [task for task in tasks if task.finished or (lenient and task.has_returned)]
+            self.show_values(self.merge(done))
         paused = [task.error for task in tasks if isinstance(task.error, GraphInterrupt)]
         return GraphInterrupt(tuple(each for error in paused for each in error.interrupts))
 

@@ -10,10 +10,12 @@ import functools
 import importlib
 import importlib.util
 import os
+from operator import attrgetter
 from typing import Annotated, Any, TypedDict
 
 from graphdbg.core.runtime.errors import UnsupportedError
 from graphdbg.core.runtime.types import Overwrite
+from graphdbg.core.tap import Writes
 
 REMOVE_ALL_MESSAGES = "__remove_all__"
 CLASSES = (
@@ -25,6 +27,8 @@ CLASSES = (
     "SystemMessage",
     "ToolMessage",
 )
+
+_id_of = attrgetter("id")
 
 
 @functools.cache
@@ -52,16 +56,16 @@ def add_messages(left: Any = None, right: Any = None, *, format: str | None = No
     if left is None or right is None:
         raise ValueError("`add_messages` got None in place of messages. For no change, write [].")
     merged, arrivals = _identified(left), _identified(right)
-    ids = [message.id for message in merged]
+    ids = set(map(_id_of, merged))
     if None in ids:
-        ids = [_stamp(message).id for message in merged]
+        ids = {_stamp(message).id for message in merged}
     for message in arrivals:
         _stamp(message)
     for at in reversed(range(len(arrivals))):
         if arrivals[at].id == REMOVE_ALL_MESSAGES and arrivals[at].type == "remove":
             return arrivals[at + 1 :]
-    known = {message.id for message in arrivals}.intersection(ids)
-    places = {id: at for at, id in enumerate(ids) if id in known} if known else {}
+    all_new = ids.isdisjoint(map(_id_of, arrivals))
+    places = {} if all_new else {message.id: at for at, message in enumerate(merged)}
     removed = set()
     for message in arrivals:
         if message.type == "remove":
@@ -92,6 +96,15 @@ def with_ids(update: Any) -> Any:
     if isinstance(update, list):
         return [_with_id(item) for item in update]
     return _with_id(update)
+
+
+def batched(writes: Writes, field: str) -> Writes:
+    """Join a step's writes to a chat, if they only add to it, so that it is searched once."""
+    updates = [update for written, update in writes if written == field]
+    arrivals = [m for update in updates for m in (update if type(update) is list else [update])]
+    if updates and all(_is_whole_message(m.__class__) and m.type != "remove" for m in arrivals):
+        return [*(write for write in writes if write[0] != field), (field, arrivals)]
+    return writes
 
 
 def _with_id(item: Any) -> Any:

@@ -62,7 +62,7 @@ class BaseCheckpointSaver(abc.ABC):
     takes_any_value = False
 
     def __init__(self) -> None:
-        self.recent: dict[tuple[str, str], tuple[int, Shot]] = {}
+        self.recent: dict[tuple[str, str], tuple[int, Mapping[str, Shot]]] = {}
         """The state that the latest runs ended with, for the next turn to build on."""
 
     def __enter__(self) -> Self:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from graphdbg.core import wording
 from graphdbg.core.runtime import langchain, watch
 from graphdbg.core.runtime.config import COORDINATES, TASK, labels_of, merge_configs, thread_of
 from graphdbg.core.runtime.context import CURRENT
@@ -75,6 +76,9 @@ def prepare(
             options,
         )
         run.tap = run.debugger = watch.observer.tap(graph, call)
+        if run.tap and (amended := run.tap.amended):
+            configure(run, amended.config, amended.context)
+            thread = thread and thread_of(run.config)
     if "events" in run.modes:
         from graphdbg.core.runtime.events import narrated
 
@@ -149,6 +153,10 @@ def _apply_options(
         raise ValueError(f'`durability` is "sync", "async" or "exit", not {durability!r}.')
     run.before, run.after = interrupt_before or run.before, interrupt_after or run.after
     run.durability = durability or run.durability
+    for names in (run.before, run.after) if run.program.strict else ():
+        if names != "*" and (unknown := [n for n in names if n not in run.program.nodes]):
+            hint = wording.suggestion(unknown[0], run.program.names, "nodes")
+            raise ValueError(f"An interrupt is set at `{unknown[0]}`, which is not a node. {hint}")
 
 
 def _check_limits(run: Run) -> None:

@@ -70,7 +70,7 @@ def read_route(program: Program, source: str, router: Router, result: Any) -> li
     targets = []
     path_map = router.path_map
     for choice in result if isinstance(result, (list, tuple)) else (result,):
-        if type(choice) is Send:
+        if isinstance(choice, Send):
             if choice.node == END:
                 raise InvalidUpdateError(f"`{router.name}` returned a Send to END. Name a node.")
             targets.append(Target(choice.node, True, choice.arg))

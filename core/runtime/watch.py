@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from graphdbg.core.tap import Call, Tap
@@ -18,7 +19,7 @@ class Observer(Protocol):
     def saver(self, saver: BaseCheckpointSaver, thread: str, writes: bool) -> BaseCheckpointSaver:
         """What to use for a thread. `writes` says that the debugger must see to the saving."""
 
-    def overlay(self, store: BaseStore, fresh: bool) -> BaseStore:
+    def overlay(self, store: BaseStore, layers: Sequence[Hashable]) -> BaseStore:
         """What to use in place of a store that must not be written."""
 
 

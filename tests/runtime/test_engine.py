@@ -27,8 +27,10 @@ both_ways = pytest.mark.parametrize(
 class Log:
     """A tap that notes every report. Keyword arguments answer for the methods of those names."""
 
-    def __init__(self, isolated=False, **behaviour):
-        self.isolated, self.behaviour, self.heard = isolated, behaviour, []
+    amended = None
+
+    def __init__(self, layers=(), **behaviour):
+        self.layers, self.behaviour, self.heard = layers, behaviour, []
 
     def __getattr__(self, name):
         def hear(*arguments):
@@ -245,7 +247,7 @@ def test_an_isolated_start_spares_the_store_and_the_cache(engine):
     builder = wire(api, "START>a", a=node(count, cache_policy=api.CachePolicy()))
     graph = builder.compile(store=store, cache=api.InMemoryCache())
     graph.invoke({})
-    watch(engine, isolated=True)
+    watch(engine, layers=["fork"])
     assert [graph.invoke({})["n"] for _ in range(2)] == [2, 3]
     assert store.get(("visits",), "all").value == {"n": 1}
 
@@ -274,6 +276,7 @@ def test_stored_threads(engine, tmp_path):
     assert label.outcome == Outcome([("log", ["label"])], [])
     [(inner, [paused])] = check.calls
     assert (inner, paused.tasks[0].answers) == (graph.subgraph("check"), ["red"])
+    assert list(tmp_path.iterdir()) == [path]
     with pytest.raises(EngineError, match="no file"):
         graph.stored_threads(str(tmp_path / "absent"))
 

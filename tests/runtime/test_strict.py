@@ -66,6 +66,11 @@ def test_a_router_that_names_no_node():
     assert "Did you mean `baker`?" in message_of(InvalidUpdateError, graph.invoke, {})
 
 
+def test_an_interrupt_at_no_node():
+    graph = wire(core, "START>baker>END").compile()
+    assert "mean `baker`?" in message_of(ValueError, graph.invoke, {}, interrupt_after=["bakr"])
+
+
 def test_a_conflict_names_every_writer():
     writers = dict.fromkeys("abc", lambda state: {"n": 1})
     graph = wire(dropin, "START>a START>b START>c", **writers).compile()

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, TypedDict
 from runtime.programs.observe import (
     Calls,
     Trail,
+    after,
     answers,
     ask,
     brief,
@@ -428,4 +429,125 @@ def store_searches(api):
         store.list_namespaces(suffix=("x",)),
         store.list_namespaces(prefix=("*", "y"), max_depth=1),
         outcome(store.put, ("a.b",), "k", {}),
+    ]
+
+
+def an_old_answer_reaches_neither_a_new_turn_nor_an_edit(api):
+    def run(given):
+        form = wire(api, "START>a", a=lambda s: {"log": [api.interrupt(q) for q in "xyz"]})
+        graph = saved(api, form)
+        return [graph.invoke(each, thread()) for each in ({}, api.Command(resume=1), given)]
+
+    return [run({"n": 1}), run(api.Command(update={"n": 1}))]
+
+
+def a_wide_fan_out_writes_messages(api):
+    def run(last):
+        def reply(n):
+            return {
+                "messages": last
+                if n == 39
+                else {"role": "ai", "content": "x", "id": f"id-{n % 35}"}
+                if last
+                else ("ai", str(n))
+            }
+
+        builder = wire(api, "reply", api.MessagesState, reply=reply)
+        builder.add_conditional_edges(
+            api.START, lambda s: [api.Send("reply", n) for n in range(40)]
+        )
+        return builder.compile().invoke({"messages": "go"})
+
+    return [run([]), run([api.RemoveMessage(id="id-3")])]
+
+
+def an_answer_to_a_thread_that_asked_nothing(api):
+    graph = saved(api, wire(api, "START>a", a=ask(api, "q")))
+    return [graph.invoke(api.Command(resume=r), thread()) for r in ("early", "asked", "late")]
+
+
+def parallel_subgraphs_each_ask(api):
+    child = wire(api, "START>x>y", y=lambda s: {"log": [api.interrupt(s["n"])]}).compile()
+    builder = wire(api, "child>merge", child=lambda arg: {"log": child.invoke(arg)["log"]})
+    builder.set_conditional_entry_point(lambda s: [api.Send("child", {"n": n}) for n in (1, 2)])
+    graph = saved(api, builder)
+    asked = graph.invoke({}, thread())["__interrupt__"]
+    seen = [detail(graph.get_state(thread(), subgraphs=True))]
+    for replies in {2: "two"}, {1: "one"}:
+        seen.append(graph.invoke(api.Command(resume=answers(asked, replies)), thread()))
+    return [seen, _details(graph)]
+
+
+def a_subgraph_leaves_from_two_levels_down_and_is_routed(api):
+    def leave(state):
+        return api.Command(graph=api.Command.PARENT, goto=[api.Send("w", 1)], update={"n": 7})
+
+    inner = wire(api, "START>leave", leave=leave).compile()
+    middle = wire(api, "START>inner w z", inner=inner, w=echo)
+    middle.add_conditional_edges("inner", lambda s: "z" if s["n"] == 7 else [])
+    graph = saved(api, wire(api, "START>middle", middle=middle.compile()))
+    return [
+        scoped(graph.stream({}, thread(), stream_mode="values", subgraphs=True)),
+        outcome(inner.invoke, {}),
+    ]
+
+
+def output_schemas_in_streams_and_subgraphs(api):
+    class Out(TypedDict):
+        n: int
+
+    child = wire(api, "START>x>y", api.StateGraph(Trail, output_schema=Out), y=bump).compile()
+    graph = saved(
+        api,
+        wire(
+            api,
+            "START>child>b",
+            api.StateGraph(Trail, output_schema=Out),
+            child=child,
+            b=ask(api, "q"),
+        ),
+    )
+    return [
+        scoped(graph.stream({}, thread(), stream_mode=["values", "updates"], subgraphs=True)),
+        graph.invoke({}, thread("u")),
+        graph.invoke({}, thread("v"), stream_mode="updates"),
+    ]
+
+
+def a_router_asks_and_a_reducer_fails(api):
+    class Picky(TypedDict):
+        total: Annotated[int, lambda old, new: old + 1 // new]
+
+    asking = wire(api, "START>a b").add_conditional_edges("a", lambda s: api.interrupt("where"))
+    graph = saved(api, asking)
+    failing = saved(api, wire(api, "START>a", Picky, a=lambda s: {"total": 0}))
+    return [
+        [graph.invoke(given, thread()) for given in ({}, api.Command(resume="b"))],
+        outcome(failing.invoke, {}, thread()),
+        outcome(lambda: brief(failing.get_state(thread()))),
+        _details(failing),
+    ]
+
+
+def a_failing_router_at_the_start(api):
+    calls = Calls()
+    flaky = calls.flaky("route")
+    graph = saved(api, wire(api, "a").set_conditional_entry_point(lambda s: flaky(s) and "a"))
+    return [
+        outcome(graph.invoke, {}, thread()),
+        detail(graph.get_state(thread())),
+        graph.invoke(None, thread()),
+        _details(graph),
+    ]
+
+
+def a_finished_sibling_survives_a_sync_failure_that_comes_first(api):
+    calls = Calls()
+    nodes = {"a": after(0.01, calls.flaky("a")), "b": after(0.1, calls.node("b"))}
+    graph = saved(api, wire(api, "START>a START>b", **nodes))
+    return [
+        outcome(graph.invoke, {}, thread()),
+        detail(graph.get_state(thread())),
+        graph.invoke(None, thread()),
+        calls.counts(),
     ]
