@@ -65,6 +65,8 @@ def _dispatch(options: argparse.Namespace) -> int:
             print(demos.listing())
             return 0
         options.target = str(demos.find(options.target))
+    if options.checkpoints and options.thread is None:
+        options.mode = "threads"
     on_screen = options.mode in ("debug", "demo", "last")
     launch = launch_from(options, console=on_screen)
     if on_screen and not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
@@ -85,7 +87,7 @@ def _dispatch(options: argparse.Namespace) -> int:
 
 
 def _look(session: Session, options: argparse.Namespace) -> int:
-    """`export` and `check`, which need the graph and no run."""
+    """`export`, `check` and the list of stored threads, which need the graph and no run."""
     from graphdbg.cli.api import Debugger
     from graphdbg.cli.headless import emit, finding_json, say
     from graphdbg.core.debug import findings
@@ -93,6 +95,13 @@ def _look(session: Session, options: argparse.Namespace) -> int:
 
     debugger = Debugger(session)
     debugger.load()
+    if options.mode == "threads":
+        threads = session.link.request("stored_threads")
+        if options.json:
+            emit({"type": "threads", "threads": threads})
+        else:
+            say("\n".join(threads) or "No threads are stored there.")
+        return 0
     if options.mode == "export":
         reply = debugger.do(f'export "{options.output}"')
         if not reply.ok:

@@ -143,6 +143,10 @@ class Tap(Protocol):
         to the top one and the cache is bypassed.
         """
 
+    @property
+    def amended(self) -> Call | None:
+        """A root call whose config and context are to be used in place of the program's."""
+
     def seed(self) -> Seed | None:
         """Asked once before each start."""
 

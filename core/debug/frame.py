@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from graphdbg.core.debug.findings import Scene
+from graphdbg.core.debug.findings import Past, Scene
 from graphdbg.core.debug.goals import Stop
 from graphdbg.core.debug.journal import Source
 from graphdbg.core.debug.lane import Lane
@@ -80,6 +80,7 @@ class Frame(Narrator):
         self._fate: Restart | None = None
         self._moment: Moment | None = None
         self._alarm: str | None = None
+        self._past, self._input = Past(), None
         self._outer: dict[int, tuple[Frame, int] | None] = {}
         self._asked: dict[str, Question] = {}
         """By id, from the task that asked first. Only the root's is used."""
@@ -148,7 +149,7 @@ class Frame(Narrator):
         return self.turns.take(task) if one_by_one else None
 
     def start(self, event: RunStarted) -> None:
-        moment = self.journal.record(self.place, event)
+        moment, self._input = self.journal.record(self.place, event), event.input
         if self.parent:
             self.parent.progress.add(moment)
         self.place.round = self.place.frame
@@ -338,7 +339,10 @@ class Frame(Narrator):
         after: Checkpoint | None,
         progress: Progress,
     ) -> None:
-        scene = Scene(self.journal.history, moment, self.wiring, before, after, progress)
+        history = self.journal.history
+        scene = Scene(
+            history, moment, self.wiring, before, after, progress, self._past, self._input
+        )
         for finding in self.host.inspector.review(scene):
             new = self.journal.recorder.note(finding, moment)
             if new and finding.stops and self.lane.goal.kind != "finish":

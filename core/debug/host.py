@@ -81,6 +81,16 @@ class Host:
     def history(self) -> History:
         return self.journal.history
 
+    def with_settings(self, call: Call) -> Call:
+        """The call with the user's --config, --context and --thread laid over its own."""
+        launch, own = self.launch, call.config or {}
+        given = launch.config or {}
+        configurable = {**own.get("configurable", {}), **given.get("configurable", {})}
+        if launch.thread is not None:
+            configurable["thread_id"] = launch.thread
+        context = call.context if launch.context is None else launch.context
+        return call._replace(config={**own, **given, "configurable": configurable}, context=context)
+
     def open_frame(self, graph: Graph, call: Call) -> Frame:
         current, job = CURRENT.get(), JOB.get()
         if secret_fields(graph):
@@ -88,7 +98,8 @@ class Host:
         with self.journal.lock:
             if current and current[0].host is self:
                 return self._open_nested(graph, call, *current)
-            lane = job.lane if job else self.script
+            # With no job, it is the script's call, or that of a thread which some node started.
+            lane = job.lane if job else min(self.lanes, key=lambda each: each.stopped)
             try:
                 graph_id = self.atlas.record(self.journal.recorder, graph, (), graph)
             except Exception as error:
@@ -100,6 +111,8 @@ class Host:
                 job.frame, frame.resumption, frame.memory = frame, job.resumption, job.memory
             else:
                 frame.by_script = True
+                if not job and (self.launch.config or self.launch.context is not None):
+                    call = frame.amended = self.with_settings(call)
                 self._pick_up(frame)
             if frame.resumption:
                 frame.place.frame = frame.place.run = frame.resumption.standing.frame

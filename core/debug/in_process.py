@@ -43,10 +43,7 @@ class InProcessLink:
         if adopted is None:
             self.close()
             raise LoadError(f"A {type(graph).__name__} is not a graph or a graph builder.")
-        config = dict(launch.config or {})
-        if launch.thread is not None:
-            config["configurable"] = {**config.get("configurable", {}), "thread_id": launch.thread}
-        host.atlas.loaded = [(adopted, Call(config=config, context=launch.context))]
+        host.atlas.loaded = [(adopted, host.with_settings(Call()))]
         self._requests = Requests(host)
         notify(self, Loaded(adopted.topology, *describe_engine(adopted.engine)))
 

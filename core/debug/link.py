@@ -31,6 +31,9 @@ class Link(Protocol):
     def close(self, *, at_once: bool = False) -> None: ...
 
 
+Connect = Callable[[Launch, Callable[[Link, Notice], None]], Link]
+
+
 class ChildLink:
     """The child leads its own process group: Ctrl-C misses it, and what it starts ends with it."""
 

@@ -59,6 +59,9 @@ class Requests:
             given = prepare_input(graph, given)
         self._host.call(graph, call._replace(input=given), goal, 0)
 
+    def stored_threads(self) -> list[str]:
+        return self._host.atlas.loaded[0][0].stored_threads(self._host.launch.checkpoints)
+
     def open_thread(self) -> Cursor:
         from graphdbg.core.debug.stored import import_thread
 

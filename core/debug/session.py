@@ -6,7 +6,6 @@ and to run on from the end of a branch.
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import threading
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from graphdbg.core.debug.breakpoints import Breakpoints
 from graphdbg.core.debug.errors import Gone, LoadError, Refused
 from graphdbg.core.debug.evaluation import Evaluator
 from graphdbg.core.debug.goals import Goal, Judge, Stop
-from graphdbg.core.debug.link import ChildLink, Link
+from graphdbg.core.debug.link import ChildLink, Connect, Link
 from graphdbg.core.debug.messages import (
     Broken,
     Choices,
@@ -32,6 +31,7 @@ from graphdbg.core.debug.messages import (
 )
 from graphdbg.core.debug.position import Position, locate
 from graphdbg.core.debug.salvage import record_crash
+from graphdbg.core.debug.successor import Successor
 from graphdbg.core.recording.history import Cursor, History
 from graphdbg.core.topology import Topology
 from graphdbg.core.trail import Trail
@@ -39,7 +39,6 @@ from graphdbg.core.trail import Trail
 Activity = Literal["loading", "choosing", "ready", "running", "reading", "idle", "unloaded"]
 """`ready`: the graph waits for its input. `reading`: the program waits for a line."""
 
-Connect = Callable[[Launch, Callable[[Link, Notice], None]], Link]
 Render = Callable[[Topology, str, Trail | None], bytes]
 
 
@@ -70,7 +69,7 @@ class Session:
         """Called from any thread when the activity or the cursor has changed."""
         self.connect = connect
         self._link: Link | None = None
-        self._standby: tuple[list[Notice], threading.Event] | None = None
+        self._successor: Successor | None = None
         self._then: Activity = "idle"
         """What the program goes back to when the running call stops."""
         self._goal = Goal("next")
@@ -91,9 +90,9 @@ class Session:
             self.activity, self.problem, self._sources, self._chosen = "loading", None, {}, []
             self._link = self.connect(self.launch, self._notice)
 
-    def view(self, path: Path, *, live: bool = False) -> None:
+    def view(self, path: Path) -> None:
         """Open a recording at its end."""
-        self.history = History(path, live=live)
+        self.history = History(path)
         newest = self.history.rows(
             tuple[int], "SELECT branch FROM moments ORDER BY id DESC LIMIT 1"
         )
@@ -122,17 +121,13 @@ class Session:
         self.activity = "idle"
         self.move(cursor)
         if launch.input is not None:
-            self.run(
-                "turn",
-                cursor,
-                repr(launch.input),
-                Goal("next"),
-                goal=Goal("next"),
-                branch=cursor.branch,
-            )
+            goal, given = Goal("next"), repr(launch.input)
+            self.run("turn", cursor, given, goal, goal=goal, branch=cursor.branch)
         return True
 
     def close(self) -> None:
+        if self._successor:
+            self._successor.cancel()
         self._drop_link(at_once=self.activity in ("running", "loading"))
         if self.history:
             self.history.close()
@@ -212,15 +207,11 @@ class Session:
 
     def seek(self, goal: Goal, backwards: bool) -> Stop | None:
         cursor = self.position.cursor
-        if (
-            self._link
-            and not self.is_running
-            and any(point.condition for point in goal.breakpoints)
-        ):
+        conditional = any(point.condition for point in goal.breakpoints)
+        if conditional and self._link and not self.is_running:
             return self._link.request("seek", cursor, goal, backwards)  # type: ignore[no-any-return]
-        return Judge(self.recording, Evaluator(), goal, cursor.branch).seek(
-            cursor.moment, backwards
-        )
+        judge = Judge(self.recording, Evaluator(), goal, cursor.branch)
+        return judge.seek(cursor.moment, backwards)
 
     def arrive(self, stop: Stop) -> None:
         self.breakpoints.count(stop.breakpoint)
@@ -230,12 +221,8 @@ class Session:
         """Make a request that sets the program running. It ends with a `Stop`."""
         link = self.link
         with self._changed:
-            before, self.activity, self._goal, self._live_branch = (
-                self.activity,
-                "running",
-                goal,
-                branch,
-            )
+            before, self.activity = self.activity, "running"
+            self._goal, self._live_branch = goal, branch
             self._live_stop, self.following = None, True
             self._then = "reading" if before == "reading" else "idle"
         try:
@@ -273,6 +260,9 @@ class Session:
 
     def kill(self) -> None:
         """End the program's process. The next command that needs it starts another."""
+        if successor := self._successor:
+            successor.cancel()
+            return
         was_running = self.is_running
         self._drop_link(at_once=True)
         self._lost("The program was stopped by the user.", was_running)
@@ -301,47 +291,31 @@ class Session:
                 "This is a recording, with no program to run. To fork it, name its program:"
                 " `reload app.py`, or --program."
             )
-        notices: list[Notice] = []
-        self._standby = notices, (settled := threading.Event())
-        launch = dataclasses.replace(self.launch, graph_only=True, continues=True)
-        link, chosen = self.connect(launch, self._notice), iter(self._chosen)
+        successor = self._successor = Successor(self.connect, self.launch)
         try:
-            while settled.wait() and isinstance(notices[-1], Choices):
-                settled.clear()
-                names = notices[-1].names
-                link.tell("choose", next((name for name in chosen if name in names), names[0]))
-            outcome = next(n for n in notices if isinstance(n, Loaded | LoadFailed | Broken))
-            if not isinstance(outcome, Loaded):
-                raise Refused(outcome.message)
-            accepted = accept(link)
+            loaded = successor.load(self._chosen)
+            accepted = accept(successor.link)
         except BaseException:
-            link.close(at_once=True)
+            successor.link.close(at_once=True)
             raise
         finally:
-            self._standby = None
+            self._successor = None
         was_running = self.is_running
         self._drop_link(at_once=True)
         if was_running:
             record_crash(self.recording, self._live_branch, "The program was reloaded.")
         with self._changed:
-            self._link, self.loaded, self.activity, self._live_stop = link, outcome, "idle", None
-            self._sources = {n.file: n.modified for n in notices if isinstance(n, Sourced)}
+            self._link, self.loaded, self._sources = successor.link, loaded, successor.sources
+            self.activity, self._live_stop = "idle", None
+            successor.hand_over(self._notice)
         return accepted
 
     def _drop_link(self, at_once: bool = False) -> None:
         link, self._link = self._link, None
-        if standby := self._standby:
-            standby[0].append(Broken("Loading was cancelled."))
-            standby[1].set()
         if link:
             link.close(at_once=at_once)
 
     def _notice(self, link: Link, notice: Notice) -> None:
-        if (standby := self._standby) and link is not self._link:
-            standby[0].append(notice)
-            if isinstance(notice, Loaded | LoadFailed | Broken | Choices):
-                standby[1].set()
-            return
         with self._changed:
             if link is not self._link and not (self._link is None and self.activity == "loading"):
                 return

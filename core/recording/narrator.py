@@ -37,7 +37,18 @@ from graphdbg.core.recording.failures import describe_failure
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.restore import restore
 from graphdbg.core.recording.values import Box, same
-from graphdbg.core.tap import CLOCK, UNSET, Outcome, Result, Seed, Snapshot, Tap, Target, Writes
+from graphdbg.core.tap import (
+    CLOCK,
+    UNSET,
+    Call,
+    Outcome,
+    Result,
+    Seed,
+    Snapshot,
+    Tap,
+    Target,
+    Writes,
+)
 from graphdbg.core.topology import START, Topology
 
 if TYPE_CHECKING:
@@ -74,6 +85,7 @@ class Narrator:
     """A `Tap`. Subclasses say where events go, in `tell`."""
 
     layers: Sequence[Hashable] = ()
+    amended: Call | None = None
 
     def __init__(self, wiring: Wiring) -> None:
         self.wiring = wiring

@@ -54,6 +54,12 @@ while True:
     except BaseException:
         called("caught")
 """,
+    "called from threads at import": f"""
+graph = {BUILD}.compile()
+threads = [threading.Thread(target=graph.invoke, args=({{}},)) for _ in range(4)]
+for action in threading.Thread.start, threading.Thread.join:
+    list(map(action, threads))
+""",
     "connection made at import": """
 import sqlite3
 db = sqlite3.connect(":memory:")

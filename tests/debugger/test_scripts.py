@@ -124,3 +124,16 @@ while line := input("> "):
         debugger.wait()
         assert debugger.status == "finished"
     assert [call for call in project.calls if call.isdigit()] == ["4", "4"]
+
+
+def test_config_and_context_given_to_graphdbg_reach_the_scripts_call(project, engine):
+    source = """
+    def read(state, config, runtime):
+        return {"log": [config["configurable"][key] for key in "ab"] + [runtime.context["c"]]}
+    graph = StateGraph(State).add_node(read).add_edge(START, "read").compile()
+    graph.invoke({}, {"configurable": {"a": "own", "b": "own"}})
+    """
+    settings = {"config": {"configurable": {"b": "given"}}, "context": {"c": "context"}}
+    debugger = project.debug(source, engine=engine, **settings)
+    do(debugger, "continue")
+    assert debugger.state["log"] == ["own", "given", "context"]

@@ -23,6 +23,8 @@ def _reporting(name):
 
 
 class Tap:
+    amended = None
+
     def __init__(self, watcher, graph, call):
         self.watcher, self.graph, self.call = watcher, graph, call
         self.layers = watcher.layers

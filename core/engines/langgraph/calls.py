@@ -140,10 +140,18 @@ def _open(
     return None if tap is None else TappedCall(attachment, graph, tap)
 
 
+def _amend(call: TappedCall | None, config: Any, options: dict[str, Any]) -> Any:
+    if call and (amended := call.tap.amended):
+        options["context"] = amended.context
+        return amended.config
+    return config
+
+
 def tapped_stream(plain: Callable[..., Any], attachment: Attachment) -> Callable[..., Any]:
     @functools.wraps(plain)
     def stream(self: Any, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
         call = _open(attachment, self, input, config, options, is_async=False)
+        config = _amend(call, config, options)
         while True:
             try:
                 if call:
@@ -163,6 +171,7 @@ def tapped_astream(plain: Callable[..., Any], attachment: Attachment) -> Callabl
         self: Any, input: Any, config: Any = None, **options: Any
     ) -> AsyncIterator[Any]:
         call = _open(attachment, self, input, config, options, is_async=True)
+        config = _amend(call, config, options)
         while True:
             try:
                 if call:
