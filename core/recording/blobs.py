@@ -12,6 +12,7 @@ A row refers only to earlier rows, so no stored value can hold itself.
 from __future__ import annotations
 
 import json
+import threading
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +47,8 @@ class Blobs:
     """
 
     def __init__(self, connection: sqlite3.Connection, owner: int | None = None) -> None:
+        self.reading = threading.RLock()
+        """From Python 3.12, threads that run one query on one connection share its statement."""
         self._connection = connection
         self._owner = owner
         self._written: dict[bytes, int] = {}
@@ -136,7 +139,9 @@ class Blobs:
     def _row(self, row: int) -> Any:
         try:
             select = "SELECT data FROM blobs WHERE id = ?"
-            return json.loads(self._connection.execute(select, (row,)).fetchone()[0])
+            with self.reading:
+                found = self._connection.execute(select, (row,)).fetchone()
+            return json.loads(found[0])
         except (
             self._connection.Error,
             TypeError,

@@ -90,7 +90,8 @@ class History:
     def rows(self, shape: Any, sql: str, *parameters: object) -> list[Any]:
         """Run a query, and check that each row has the type `shape`."""
         try:
-            found = self.connection.execute(sql, parameters).fetchall()
+            with self.blobs.reading:
+                found = self.connection.execute(sql, parameters).fetchall()
             return _validator(list[shape])(found)  # type: ignore[no-any-return]
         except (sqlite3.DatabaseError, ValueError, OverflowError) as error:
             raise DamagedError(str(error).partition("\n")[0]) from error
