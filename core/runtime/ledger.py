@@ -20,7 +20,7 @@ from graphdbg.core.runtime.program import Program
 from graphdbg.core.runtime.savers import BaseCheckpointSaver, Checkpoint, Note, TaskRecord
 from graphdbg.core.runtime.state import Values
 from graphdbg.core.runtime.types import Interrupt
-from graphdbg.core.tap import Target, Writes
+from graphdbg.core.tap import Tap, Target, Writes
 from graphdbg.core.topology import START
 
 if TYPE_CHECKING:
@@ -125,7 +125,10 @@ class Ledger:
             for question in thaw(record.questions, "interrupt") or ()
         }
 
-    def commit(self, source: str, step: int, values: Values, agenda: Agenda) -> None:
+    def commit(
+        self, source: str, step: int, values: Values, agenda: Agenda, debugger: Tap | None = None
+    ) -> None:
+        """`debugger` has just seen the step's merges, and may have captured fields already."""
         fields, written, frozen = {}, self._written, values.copy()
         for field, live in values.items():
             # Numbers are left to the capture of the whole, which is quicker.
@@ -133,8 +136,9 @@ class Ledger:
                 known = written.get(field)
                 if known is None or known.live is not live:
                     known = self._fields.get(field)
-                fields[field] = known = capture(live, known)
-                frozen[field] = known.value
+                taken: Shot | None = debugger.shot_of(field, live) if debugger else None
+                fields[field] = taken = taken or capture(live, known)
+                frozen[field] = taken.value
         shot = capture(frozen, self._state)
         if first_flaw(shot.value):
             culprits = wording.listing(agenda.writers) if source == "loop" else "the edit"

@@ -210,7 +210,9 @@ class Run:
             agenda.advance(program, tasks)
             self.step += 1
             if ledger:
-                ledger.commit("loop", self.step, values, agenda)
+                ledger.commit(
+                    "loop", self.step, values, agenda, None if is_input else self.debugger
+                )
             if self.approved or self.progress is not None:
                 self.approved, self.progress, self.loose_answers = False, None, None
             if self.modes or not self.has_output:

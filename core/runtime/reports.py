@@ -10,6 +10,7 @@ from graphdbg.core.runtime import langchain
 from graphdbg.core.runtime.errors import (
     GraphBubbleUp,
     GraphInterrupt,
+    InvalidUpdateError,
     ParentCommand,
 )
 from graphdbg.core.runtime.ledger import thaw, thaw_task
@@ -123,7 +124,9 @@ def stopped(task: Task, error: BaseException) -> None:
             tap.task_finished(task.index, Result((), returned=getattr(error, "command", None)))
     else:
         if tap and not is_cancellation(error):
-            tap.task_failed(task.index, error, task.result() if task.has_returned else None)
+            refused = isinstance(error, InvalidUpdateError) and task.returned is not None
+            result = task.result() if task.has_returned or refused else None
+            tap.task_failed(task.index, error, result)
         counts = _counts_as_finished(task)
         if ledger:
             ledger.note_error(task, error, counts)

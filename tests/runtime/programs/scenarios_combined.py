@@ -391,7 +391,7 @@ def an_async_node_times_out_and_is_retried(api):
 
     def run(attempts):
         policy = quick_retry(api, max_attempts=attempts)
-        graph = wire(api, "START>a>b", a=node(stall, timeout=0.05, retry_policy=policy)).compile()
+        graph = wire(api, "START>a>b", a=node(stall, timeout=0.2, retry_policy=policy)).compile()
         return outcome(asyncio.run, graph.ainvoke({}))
 
     return [run(1), run(2), calls.counts()]
@@ -543,7 +543,8 @@ def a_failing_router_at_the_start(api):
 
 def a_finished_sibling_survives_a_sync_failure_that_comes_first(api):
     calls = Calls()
-    nodes = {"a": after(0.01, calls.flaky("a")), "b": after(0.1, calls.node("b"))}
+    late = calls.node("b", after(0.25, lambda s: {"log": ["b"]}))
+    nodes = {"a": calls.flaky("a", wait_for=["b"]), "b": late}
     graph = saved(api, wire(api, "START>a START>b", **nodes))
     return [
         outcome(graph.invoke, {}, thread()),
