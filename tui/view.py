@@ -12,7 +12,7 @@ from graphdbg.core.debug.goals import Breakpoint
 from graphdbg.core.debug.messages import Said
 from graphdbg.core.debug.position import Position, edits_before, locate
 from graphdbg.core.debug.session import Session
-from graphdbg.core.events import Committed, Moment, Task
+from graphdbg.core.events import Committed, Moment, RunEnded, Task
 from graphdbg.core.recording.blobs import DamagedError
 from graphdbg.core.recording.history import Branch, Cursor, History, Noted
 from graphdbg.core.recording.progress import Progress
@@ -89,8 +89,8 @@ class View:
     @property
     def script_goes_on(self) -> bool:
         """The run has ended, and the script that called the graph waits for its outcome."""
-        ended = self.at.ended if self.at and self.has_program else None
-        return bool(self.at and ended and ended.returned and self.at.moment.event is ended)
+        event = self.at.moment.event if self.at and self.at.ended else None
+        return self.has_program and isinstance(event, RunEnded) and event.returned
 
     def elapsed(self, started: Moment) -> float | None:
         """How long a task has been at work. Time spent paused at its start does not count."""
@@ -168,7 +168,7 @@ def _committal(history: History, at: Position) -> Committal | None:
     moment = edits_before(history, at.here.made)[0]
     if not isinstance(event := moment.event, Committed):
         return None
-    if at.progress.committed is event:
+    if at.progress.committed:
         return Committal(moment, event, at.plan, at.progress)
     if event.tasks > _WIDE_STEP:
         return Committal(moment, event)

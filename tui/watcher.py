@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable
 
 from graphdbg.tui.driver import Driver
-from graphdbg.tui.view import View, read_view
+from graphdbg.tui.view import DAMAGE, View, read_view
 
 _QUICK_STEP = 0.1
 """A run that stops within this time is never shown as running, so stepping does not flicker."""
 _FRAME = 0.125
+_LONGEST_FRAME = 3.0
 _AT_REST = 0.5
 _SHARE = 0.1
 """The most of one core that following a run may take, painting included."""
@@ -26,6 +28,7 @@ class Watcher:
 
     def start(self) -> None:
         self._driver.session.on_change = self.wake
+        self._stale.set()
         self._thread.start()
 
     def wake(self) -> None:
@@ -39,22 +42,26 @@ class Watcher:
             self._thread.join()
 
     def _watch(self) -> None:
-        session, shown, woken = self._driver.session, View(), True
+        session, shown = self._driver.session, View()
         while not self._closed:
             spent = time.process_time()
             if session.activity == "running" and not shown.is_running:
                 session.wait(_QUICK_STEP)
-            self._stale.clear()
-            if woken or shown.is_running or self._has_news(shown):
+            if self._stale.is_set() or shown.mode == "running" or self._has_news(shown):
+                self._stale.clear()
                 shown = read_view(session, self._driver.released)
                 self._deliver(shown)
-            woken = self._stale.wait(_FRAME if shown.is_running else _AT_REST)
-            if shown.is_running and not woken:
-                woken = self._stale.wait((time.process_time() - spent) / _SHARE - _FRAME)
+            if not self._stale.wait(_FRAME if shown.mode == "running" else _AT_REST):
+                busy = time.process_time() - spent
+                self._stale.wait(min(busy / _SHARE, _LONGEST_FRAME) - _FRAME)
 
     def _has_news(self, shown: View) -> bool:
         """Files are edited, and the program's threads print, without the session being told."""
         session = self._driver.session
         if tuple(session.changed_files()) != shown.changed_files:
             return True
-        return shown.history is not None and shown.history.newest() != shown.newest
+        if len(session.early_output) != len(shown.early_output):
+            return True
+        with contextlib.suppress(*DAMAGE):
+            return shown.history is not None and shown.history.newest() != shown.newest
+        return False

@@ -11,6 +11,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
+from textual.widgets import Input
 
 from graphdbg.core.debug.session import Session
 from graphdbg.core.recording.history import Cursor, Noted
@@ -112,7 +113,7 @@ class Workbench(Screen[None]):
         self._header.show(self.view, self.controls.is_playing)
         words = _PAUSING if self.controls.is_pausing else advice(self.view)
         self._notice.show(*(self._said or (words, "muted")))
-        self._footer.show(self.context)
+        self._footer.show(self.context, typing=isinstance(self.focused, Input))
 
     def say(self, words: str, role: str = "") -> None:
         """Put a reply where the advice was, until the user's next action."""

@@ -41,6 +41,7 @@ class Dialog(ModalScreen[T | None]):
             border-subtitle-color: $foreground 65%;
         }
         &.-large #frame { width: 92%; max-width: 130; height: 88%; padding: 0 1; }
+        RowView { scrollbar-background: $surface; }
         #error { display: none; margin-top: 1; max-height: 8; }
         Input, Input:focus, TextArea, TextArea:focus { background: $panel; }
         OptionList, OptionList:focus { background: $surface; background-tint: transparent; }

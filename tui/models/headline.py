@@ -68,7 +68,9 @@ def header(view: View, width: int, playing: bool = False) -> Text:
         (4, line(("" if view.has_program else "recording", "type"))),
     ]
     for rank in range(7, -1, -1):
-        start, end = _joined(left, rank), _joined(right, rank)
+        # That LangGraph's imports are being stood in for must show, even where its title cannot.
+        short = [(4, line(("drop-in", "muted")))] if rank < 6 and "drop-in" in view.engine else []
+        start, end = _joined(left, rank), _joined(right + short, rank)
         if (gap := width - start.cell_len - end.cell_len - 1) >= 2:
             break
     return line(start, " " * gap, end)
@@ -90,7 +92,7 @@ def advice(view: View) -> str:
     """Where the user is and what they might do, with keys and names in backticks."""
     at = view.at
     if view.mode == "reading":
-        return "The program is waiting for a line. `i` types it in the Console."
+        return "The program is waiting for a line, which is typed in the Console."
     if at is None or view.mode == "damaged":
         return {
             "loading": f"Loading {view.program}…",

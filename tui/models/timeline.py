@@ -107,7 +107,7 @@ class Timeline:
         name = line("›" * stone.depth + " " * bool(stone.depth), stone.name or stone.source)
         name.truncate(_LONGEST_LABEL, overflow="ellipsis")
         if stone.number == self._at.number:
-            text = line((f"{glyph.replace('●', '◉')} {stone.number} {name.plain} ", "name.badge"))
+            text = line((f" {glyph.replace('●', '◉')} {stone.number} {name.plain} ", "name.badge"))
         else:
             text = line((f"{glyph} {stone.number} ", role), (name.plain, "" if behind else "muted"))
         return Cell(stone, line(text, flag, self._ending(stone.branch, stone.moment, stone.number)))

@@ -30,6 +30,7 @@ class Asked(Message):
 class Pane(Vertical):
     """A pane that is out of sight does no work: it is drawn when it appears."""
 
+    ALLOW_MAXIMIZE = True
     DEFAULT_CSS = """
     Pane {
         border: round $foreground 22%;
@@ -148,5 +149,5 @@ class Deck(Horizontal):
         shown = {first: [first], self._beside: others} if self._split else {self._front: self.panes}
         for pane in self.panes:
             pane.display = pane in shown
-            if pane in shown:
-                pane.set_tabs(shown[pane])
+        for pane, tabs in shown.items():
+            pane.set_tabs(tabs)

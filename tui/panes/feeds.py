@@ -58,7 +58,7 @@ class ConsolePane(_FeedPane):
         self.feed.action_edge(1)
 
     def badge(self) -> str:
-        return " •" if self._latest > self._seen else ""
+        return " •" if self._latest > self._seen and not self.display else ""
 
     def show(self, view: View) -> None:
         printed = None
@@ -71,7 +71,7 @@ class ConsolePane(_FeedPane):
         if self.display:
             self._seen = max(self._seen, self._latest)
         if view.mode == "reading":
-            self.prompt.offer("›", self._send, "a line for the program; esc leaves, ctrl+d ends")
+            self.prompt.offer("›", self._send, "a line for the program; ctrl+d ends")
         elif view.mode != "running":
             self.close_prompt()
         super().show(view)
@@ -94,7 +94,7 @@ class MessagesPane(_FeedPane):
 
     def show(self, view: View) -> None:
         if is_chatting(Context(view)):
-            self.prompt.offer("you ›", self._say, "the next turn; i to type, esc to leave")
+            self.prompt.offer("you ›", self._say, "i types the next turn")
         elif view.mode != "running":
             self.close_prompt()
         super().show(view)

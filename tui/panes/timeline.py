@@ -51,13 +51,11 @@ class TimelinePane(ListPane):
         return self._timeline.rows()
 
     def on_click(self, event: events.Click) -> None:
-        at = event.get_content_offset(self)
-        if at is None or self._timeline is None:
+        x, y = event.screen_offset - self.list.region.offset
+        branch = y + self.list.scroll_offset.y
+        if not (self._timeline and 0 <= y < self.size.height and branch < len(self.view.branches)):
             return
-        branch = at.y + self.list.scroll_offset.y
-        if branch >= len(self.view.branches):
-            return
-        number = self._timeline.checkpoint_at(branch, at.x)
+        number = self._timeline.checkpoint_at(branch, x)
         if number is None:
             self.post_message(Asked(f"branch {branch}"))
         elif event.ctrl or event.button == 3:

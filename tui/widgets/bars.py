@@ -93,18 +93,23 @@ class Footer(_Bar):
     def __init__(self) -> None:
         super().__init__()
         self._offered: list[Action] = []
+        self._typing = False
         self._places: list[tuple[int, int, Action]] = []
 
-    def show(self, context: Context) -> None:
+    def show(self, context: Context, typing: bool) -> None:
         self._offered = [action for action in available(context) if action.offered(context)]
+        self._typing = typing
         self.redraw()
 
     def rows(self, width: int) -> list[Text]:
+        if self._typing:
+            self._places = []
+            return [prose(" `enter` send  `↑` recall  `esc` back to the debugger's keys")]
         labels = {
             each: line(" ", (each.key_names[0], "name.strong"), f" {each.label} ")
             for each in self._offered
         }
-        while (spare := width - sum(label.cell_len for label in labels.values())) < 0:
+        while (spare := width - sum(label.cell_len for label in labels.values())) < 0 and labels:
             del labels[max(reversed(labels), key=lambda action: action.rank)]
         text, self._places = line(), []
         for action, label in labels.items():
