@@ -1,0 +1,94 @@
+"""Imports go one way, light parts stay light, and the wheel holds the whole tree."""
+
+import ast
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+FOLDERS = ["core", "renderers", "tui", "cli", "sample_graphs"]
+SOURCES = sorted(path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py"))
+
+MAY_IMPORT = {
+    "vocabulary": set(),
+    "recording": {"vocabulary"},
+    "runtime": {"vocabulary", "recording"},
+    "engines": {"vocabulary", "recording", "runtime"},
+    "debug": {"vocabulary", "recording", "runtime", "engines"},
+    "renderers": {"vocabulary", "recording"},
+    "sample_graphs": {"runtime"},
+    "tui": {"vocabulary", "recording", "debug", "renderers"},
+    "cli": {"vocabulary", "recording", "debug", "renderers", "tui", "sample_graphs"},
+}
+
+
+def layer(parts):
+    if parts[0] != "core":
+        return parts[0]
+    if len(parts) > 1 and parts[1] in MAY_IMPORT:
+        return parts[1]
+    is_module = len(parts) > 1 and (ROOT / "core" / f"{parts[1]}.py").exists()
+    return "vocabulary" if is_module and parts[1] not in ("__init__", "dropin") else "runtime"
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_go_one_way():
+    strays = []
+    for path in SOURCES:
+        own = layer(path.relative_to(ROOT).with_suffix("").parts)
+        for name in imports(path):
+            package, *parts = name.split(".")
+            if package == "graphdbg" and layer(parts) not in {own, *MAY_IMPORT[own]}:
+                strays.append(f"{path.relative_to(ROOT)} imports {name}")
+    assert strays == []
+
+
+def test_only_its_engine_imports_langgraph():
+    users = {path.parent for path in SOURCES if any(n.startswith("langgraph.") for n in imports(path))}
+    assert users == {ROOT / "core/engines/langgraph", ROOT / "sample_graphs"}
+
+
+@pytest.mark.parametrize(
+    ("module", "heavy"),
+    [
+        ("graphdbg.core", "asyncio sqlite3 pydantic textual langchain_core langgraph"),
+        ("graphdbg.cli.main", "pydantic textual rich pygraphviz langchain_core langgraph"),
+        ("graphdbg.core.debug.child", "pydantic textual rich langchain_core langgraph"),
+    ],
+)
+def test_importing_loads_nothing_heavy(module, heavy):
+    script = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-P", "-c", script], text=True).split()
+    assert set(heavy.split()) & set(loaded) == set()
+
+
+def test_the_wheel_is_told_of_every_package_and_data_file():
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]
+    folders = {".".join(["graphdbg", *path.parent.relative_to(ROOT).parts]) for path in SOURCES}
+    assert sorted(settings["packages"]) == sorted(folders)
+    others = [
+        path
+        for folder in FOLDERS
+        for path in (ROOT / folder).rglob("*")
+        if path.is_file() and path.suffix not in (".py", ".pyc")
+    ]
+    assert all(any(map(path.match, settings["package-data"]["*"])) for path in others)
+    assert all((ROOT / folder / "py.typed").exists() for folder in FOLDERS)
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text("utf-8"))
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
