@@ -71,7 +71,7 @@ def _container(c: Context) -> object:
 
 
 def is_chatting(c: Context) -> object:
-    return _still(c) and c.view.at and c.view.at.status == "finished" and c.view.messages
+    return _still(c) and c.view.mode == "finished" and c.view.messages
 
 
 def _asked(c: Context) -> object:
@@ -177,6 +177,7 @@ GROUPS: dict[str, list[Action]] = {
         Action("D", "density", "Change how tightly the graph is drawn", "@density", _drawn),
         Action("H", "heat", "Shade the nodes by time spent", "@heat", _drawn),
         Action("T", "theme", "Switch between dark and light", "@switch_theme"),
+        Action("ctrl+t", "themes", "Choose among all themes", "@choose_theme"),
         Action(":", "command", "Type a command", "@prompt('')", _always, _always, 5),
         Action("ctrl+p", "palette", "Search all actions", "@palette"),
         Action("?", "help", "Show this help", "@help", _always, _always, 0),

@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import asyncio
 import signal
-from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
-from textual.app import App, SystemCommand
+from textual.app import App
 from textual.screen import Screen
 from textual.theme import Theme
 
 from graphdbg.core.debug.session import Session
 from graphdbg.tui import themes
-from graphdbg.tui.actions import available
 from graphdbg.tui.memory import Memory
 from graphdbg.tui.workbench import Workbench
 
 
 class DebuggerApp(App[None], inherit_bindings=False):
     TITLE = "graphdbg"
-    BINDINGS = [("ctrl+q", "quit")]  # noqa: RUF012
+    BINDINGS: ClassVar = [("ctrl+q", "quit")]
+    ENABLE_COMMAND_PALETTE = False
     ESCAPE_TO_MINIMIZE = False
     CSS = """
     * {
@@ -54,13 +53,6 @@ class DebuggerApp(App[None], inherit_bindings=False):
 
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, self._restyle, immediate=True)
-
-    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for action in available(self.workbench.context):
-            if action.does != "@palette":
-                keys = "  ".join(action.key_names)
-                yield SystemCommand(action.help, keys, partial(self.workbench.perform, action))
-        yield SystemCommand("Choose among all themes", "", self.search_themes)
 
     def _restyle(self, theme: Theme) -> None:
         self.console.pop_theme()

@@ -20,6 +20,7 @@ from graphdbg.core.recording.values import kind_of, text_of
 from graphdbg.core.tap import UNSET
 from graphdbg.core.topology import NodePath
 from graphdbg.tui import external, themes
+from graphdbg.tui.actions import available
 from graphdbg.tui.driver import Outcome
 from graphdbg.tui.edits import Edits
 from graphdbg.tui.models import checkpoints, state_tree
@@ -81,15 +82,13 @@ class Controls(Edits):
         return self.view.is_running and self._paused_run == self.desk.driver.released
 
     def _offer_to_kill(self) -> None:
-        from graphdbg.tui.dialogs.picker import Picker
-
-        def decide(choice: str | None) -> None:
+        def decide(choice: str) -> None:
             if choice == "kill":
                 # Not through the driver, which may itself be waiting for the program.
                 threading.Thread(target=self.desk.session.kill, daemon=True).start()
 
         options = {"kill": "end its process; the history stays", "wait": "it pauses when it can"}
-        self.app.push_screen(Picker("The program has not stopped yet", options), decide)
+        self.pick("The program has not stopped yet", options, decide)
 
     def hop(self, direction: int) -> None:
         def rewind(session: Session) -> Answer:
@@ -263,7 +262,14 @@ class Controls(Edits):
         self.app.theme = (themes.LIGHT if self.app.current_theme.dark else themes.DARK).name
 
     def palette(self) -> None:
-        self.app.action_command_palette()
+        actions = {a.help: a for a in available(self.screen.context) if a.does != "@palette"}
+        keys = {words: " ".join(action.key_names) for words, action in actions.items()}
+        self.pick("Actions", keys, lambda words: self.screen.perform(actions[words]))
+
+    def choose_theme(self) -> None:
+        known = self.app.available_themes
+        shades = {name: "dark" if known[name].dark else "light" for name in sorted(known)}
+        self.pick("Theme", shades, lambda name: setattr(self.app, "theme", name))
 
     def help(self) -> None:
         from graphdbg.tui.dialogs.reading import Help

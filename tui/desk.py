@@ -12,7 +12,7 @@ from graphdbg.core.debug.session import Session
 from graphdbg.core.recording.history import Cursor
 from graphdbg.tui.driver import Driver, Outcome, Then, Work, command_name
 from graphdbg.tui.memory import Memory
-from graphdbg.tui.view import DAMAGE, View, damage_text
+from graphdbg.tui.view import View, trouble_text
 from graphdbg.tui.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -77,9 +77,8 @@ class Desk:
     def attempt(self, action: Callable[[], object]) -> None:
         try:
             action()
-        except (Refused, *DAMAGE) as error:
-            refusal = str(error) if isinstance(error, Refused) else damage_text(error)
-            self.report(Outcome("", False, Answer(refusal)))
+        except Exception as error:
+            self.report(Outcome("", False, Answer(trouble_text(error))))
 
     def report(self, outcome: Outcome, typed: bool = False) -> None:
         screen, (line, ok, answer) = self._screen, outcome
@@ -112,4 +111,9 @@ class Desk:
     def _show_latest(self) -> None:
         # Views that the screen was too busy to show are skipped.
         if self._latest and self._latest is not self._screen.view:
-            self._screen.show(self._latest)
+            try:
+                self._screen.show(self._latest)
+            except Exception as error:
+                self._screen.show(
+                    View("damaged", self._latest.program, problem=trouble_text(error))
+                )

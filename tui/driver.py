@@ -16,7 +16,7 @@ from graphdbg.core.debug import commands
 from graphdbg.core.debug.commands.table import Answer
 from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.session import Session
-from graphdbg.tui.view import DAMAGE, damage_text
+from graphdbg.tui.view import trouble_text
 
 PATIENCE = 0.5
 _STEPS = frozenset({"step", "next", "out", "until"})
@@ -138,7 +138,7 @@ class Driver:
             return False
         try:
             return session.position.status == "failed"
-        except DAMAGE:
+        except Exception:
             return False
 
     def _carry_out(self, job: _Job) -> Outcome:
@@ -152,13 +152,8 @@ class Driver:
             if job.work is None:
                 return Outcome(job.line, *commands.execute(session, job.line))
             return Outcome(job.line, True, job.work(session) or Answer())
-        except Refused as refusal:
-            return Outcome(job.line, False, Answer(str(refusal)))
-        except DAMAGE as damage:
-            return Outcome(job.line, False, Answer(damage_text(damage)))
         except Exception as error:
-            # The history is worth more than this one command, so the debugger carries on.
-            return Outcome(job.line, False, Answer(f"graphdbg failed: {error!r}"))
+            return Outcome(job.line, False, Answer(trouble_text(error)))
 
 
 def command_name(line: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from textual.app import App
@@ -53,8 +53,6 @@ class Edits:
 
     def with_entry(self, verb: str, then: Callable[[Entry], None]) -> None:
         """Act on the selected row of the state, or else ask which field."""
-        from graphdbg.tui.dialogs.picker import Picker
-
         if isinstance(self.subject, Entry):
             then(self.subject)
             return
@@ -63,14 +61,16 @@ class Edits:
         for frame in reversed(self.view.at.frames):
             entries |= {e.title: e for e in fields_of(self.view, frame) if e.title not in entries}
         options = {n: "not set" if e.value is UNSET else brief(e.value) for n, e in entries.items()}
-        self._pick(Picker(f"{verb} which field?", options), lambda name: then(entries[name]))
+        self.pick(f"{verb} which field?", options, lambda name: then(entries[name]))
 
-    def _pick(self, picker: Any, then: Callable[[str], None]) -> None:
+    def pick(self, title: str, options: Mapping[str, str], then: Callable[[str], None]) -> None:
+        from graphdbg.tui.dialogs.picker import Picker
+
         def picked(choice: str | None) -> None:
             if choice is not None:
                 self.desk.attempt(lambda: then(choice))
 
-        self.app.push_screen(picker, picked)
+        self.app.push_screen(Picker(title, options), picked)
 
     # Changing
 
@@ -140,20 +140,18 @@ class Edits:
             self.desk.run(f"remove {subject.title}")
 
     def goto(self) -> None:
-        from graphdbg.tui.dialogs.picker import Picker
-
         assert self.view.at
         options = {node.name: "" for node in self.view.at.here.topology.nodes}
-        picker = Picker("Run which node next?", options | {"END": "plan nothing"})
-        self._pick(picker, lambda name: self.desk.run(f"goto {name}"))
+        options["END"] = "plan nothing"
+        self.pick("Run which node next?", options, lambda name: self.desk.run(f"goto {name}"))
 
     # Answering
 
     def choose(self) -> None:
-        from graphdbg.tui.dialogs.picker import Picker
+        def choose(name: str) -> None:
+            self.desk.call(lambda session: session.choose(name))
 
-        picker = Picker("Debug which graph?", dict.fromkeys(self.view.choices, ""))
-        self._pick(picker, lambda name: self.desk.call(lambda session: session.choose(name)))
+        self.pick("Debug which graph?", dict.fromkeys(self.view.choices, ""), choose)
 
     def give_input(self, problem: str = "") -> None:
         from graphdbg.tui.dialogs.form import InputForm

@@ -37,7 +37,9 @@ class Reactions:
             self._desk.call(lambda session: Answer(value=session.begin()), self._begun)
         elif view.mode == "loading":
             screen.say("")
-        elif view.mode == "reading" and (before.mode != "reading" or before.newest != view.newest):
+        elif view.mode == "reading" and (
+            before.mode != "reading" or before.released != view.released
+        ):
             screen.controls.type_line()
         if view.at and not self._opened:
             self._opened = True

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, cast
 
+from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.goals import Breakpoint
 from graphdbg.core.debug.messages import Said
 from graphdbg.core.debug.position import Position, edits_before, locate
@@ -25,9 +26,6 @@ Mode = Literal[
     "loading", "choosing", "ready", "unloaded", "damaged",
     "running", "reading", "paused", "past", "interrupted", "failed", "finished",
 ]  # fmt: skip
-
-DAMAGE = (DamagedError, RecursionError)
-"""What reading a bad recording raises."""
 
 _WIDE_STEP = 200
 """A step with more tasks than this is read only when the cursor is in it."""
@@ -90,7 +88,8 @@ class View:
     def script_goes_on(self) -> bool:
         """The run has ended, and the script that called the graph waits for its outcome."""
         event = self.at.moment.event if self.at and self.at.ended else None
-        return self.has_program and isinstance(event, RunEnded) and event.returned
+        waiting = self.has_program and self.mode != "reading"
+        return waiting and isinstance(event, RunEnded) and event.returned
 
     def elapsed(self, started: Moment) -> float | None:
         """How long a task has been at work. Time spent paused at its start does not count."""
@@ -99,16 +98,25 @@ class View:
         )
 
 
-def damage_text(error: BaseException) -> str:
-    return f"The recording is damaged: {error}."
+def trouble_text(error: Exception) -> str:
+    """For whatever reading a recording has raised.
+
+    A damaged file can break a reader in any way, and the user's history is worth more than any one
+    pane or command. So the screen catches everything, says this, and carries on.
+    """
+    if isinstance(error, Refused):
+        return str(error)
+    if isinstance(error, DamagedError | RecursionError):
+        return f"The recording is damaged: {error}."
+    return f"graphdbg failed to read this part of the recording: {error!r}"
 
 
 def read_view(session: Session, released: float) -> View:
     view = _without_position(session, released)
     try:
         return _with_position(view, session)
-    except DAMAGE as error:
-        return replace(view, mode="damaged", problem=damage_text(error))
+    except Exception as error:
+        return replace(view, mode="damaged", problem=trouble_text(error))
 
 
 def _without_position(session: Session, released: float) -> View:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from graphdbg.tui.driver import Driver
-from graphdbg.tui.view import DAMAGE, View, read_view
+from graphdbg.tui.view import View, read_view
 
 _QUICK_STEP = 0.1
 """A run that stops within this time is never shown as running, so stepping does not flicker."""
@@ -62,6 +62,6 @@ class Watcher:
             return True
         if len(session.early_output) != len(shown.early_output):
             return True
-        with contextlib.suppress(*DAMAGE):
+        with contextlib.suppress(Exception):
             return shown.history is not None and shown.history.newest() != shown.newest
         return False

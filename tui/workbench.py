@@ -101,6 +101,8 @@ class Workbench(Screen[None]):
             self._trouble.show(view.problem, "".join(said.text for said in view.early_output))
         self._trouble.display = unloaded
         self._middle.display = self.timeline.display = not unloaded
+        if unloaded != (before.mode == "unloaded"):
+            self.set_focus(self._trouble if unloaded else self._last_pane.body)
         for pane in self.panes.values():
             pane.show(view)
         for deck in self.decks:

@@ -32,15 +32,16 @@ class _Field(Vertical):
         height: auto;
         margin-bottom: 1;
         Horizontal { height: 1; }
-        .name { width: 26; padding-right: 1; text-wrap: nowrap; text-overflow: ellipsis; }
+        .name { width: 28; padding-right: 1; text-wrap: nowrap; text-overflow: ellipsis; }
         Input, Select { width: 1fr; }
         SelectCurrent { background: $panel; }
-        .problem { display: none; padding-left: 26; }
+        .problem { display: none; padding-left: 28; }
     }
     """
 
-    def __init__(self, field: InputField) -> None:
+    def __init__(self, field: InputField, name_width: int) -> None:
         super().__init__()
+        self._name_width = name_width
         self.field, self._choices = field, form.choices_of(field)
         self._problem = Static(classes="problem")
         self.control: Input | Select[int]
@@ -53,9 +54,9 @@ class _Field(Vertical):
             self.control = Input(placeholder=hint, password=secret, compact=True)
 
     def compose(self) -> ComposeResult:
-        field = self.field
+        name = line((self.field.name, "strong"), ("*" * self.field.required, "bad"))
         name = line(
-            (field.name, "strong"), ("*" * field.required, "bad"), (f"  {field.type}", "muted")
+            name, " " * max(self._name_width - name.cell_len, 1), (self.field.type, "muted")
         )
         yield Horizontal(Static(name, classes="name"), self.control)
         yield self._problem
@@ -96,11 +97,11 @@ class InputForm(Dialog[None]):
     """
 
     def __init__(self, desk: Desk, fields: Sequence[InputField], problem: str) -> None:
-        name = desk.session.topology.name
-        super().__init__(f"Input for {name}", "enter start · ctrl+t form or JSON · esc cancel")
+        super().__init__("The graph's input", "enter start · ctrl+t form or JSON · esc cancel")
         self._desk, self._opening_problem = desk, problem
         self._whole = fields[0].name if fields[0].whole else None
-        self._fields = {field.name: _Field(field) for field in fields}
+        width = min(max(len(field.name) for field in fields) + 2, 16)
+        self._fields = {field.name: _Field(field, width) for field in fields}
         self._form = VerticalScroll(*self._fields.values(), can_focus=False)
         self._raw = Lines()
 

@@ -35,7 +35,7 @@ class Choices(OptionList, can_focus=False):
     def fill(self, options: Mapping[str, str]) -> None:
         width = max(map(cell_len, options), default=0) + 2
         self.set_options(
-            line((name, "strong"), " " * (width - cell_len(name)), (note, "muted"))
+            line(name, " " * (width - cell_len(name)), (note, "muted"))
             for name, note in options.items()
         )
         self.highlighted = 0 if options else None
@@ -62,7 +62,8 @@ class Picker(Dialog[str]):
 
     def on_input_changed(self, event: Input.Changed) -> None:
         typed = event.value.casefold()
-        found = [name for name in self._options if typed in name.casefold()]
+        words = typed.split()
+        found = [name for name in self._options if all(w in name.casefold() for w in words)]
         self._names = sorted(found, key=lambda name: name.casefold() != typed)
         self._choices.fill({name: self._options[name] for name in self._names})
 

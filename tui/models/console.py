@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, cast
 
@@ -14,7 +13,7 @@ from graphdbg.core.events import Moment, Printed
 from graphdbg.core.recording.history import LATEST, kinds
 from graphdbg.renderers.text import visible
 from graphdbg.renderers.values import change_text, line, literal, paragraphs, prose, wrap
-from graphdbg.tui.models.rows import Block, Key
+from graphdbg.tui.models.rows import FIRST, Block, Key
 from graphdbg.tui.view import View
 
 _MOST_PIECES = 200
@@ -31,6 +30,11 @@ class Exchange(NamedTuple):
     """The command's name, or `refused`."""
 
 
+def next_key(view: View, count: int) -> Key:
+    """For an exchange that comes after `count` others, and after all output so far."""
+    return view.newest or FIRST[0] + len(view.early_output), count + 1
+
+
 class ConsoleFeed:
     """Output is shown as far as the cursor has come. Replies always are."""
 
@@ -41,16 +45,15 @@ class ConsoleFeed:
         return self._blocks(start, (LATEST, 0), width, backwards=False)
 
     def backwards(self, end: Key | None, width: int) -> Iterator[Block]:
-        return self._blocks((-1, 0), end or (LATEST, 0), width, backwards=True)
+        return self._blocks(FIRST, end or (LATEST, 0), width, backwards=True)
 
     def _blocks(self, start: Key, end: Key, width: int, backwards: bool) -> Iterator[Block]:
         order = -1 if backwards else 1
-        streams = groupby(self._view.early_output, key=lambda said: said.stream)
-        early = [(stream, "".join(said.text for said in group)) for stream, group in streams]
+        early = self._view.early_output
         before = (
-            ((-1, n), _output_rows(Printed(None, None, *early[n]), width))
+            (key, _output_rows(Printed(None, None, *early[n]), width))
             for n in range(len(early))[::order]
-            if start <= (-1, n) < end
+            if start <= (key := (FIRST[0] + n + 1, 0)) < end
         )
         replies = (
             (each.key, _exchange_rows(each, width))

@@ -44,6 +44,8 @@ def choices_of(field: InputField) -> list[Any]:
 def example(field: InputField) -> str:
     if "default" in field.schema:
         return f"default: {json.dumps(field.schema['default'], ensure_ascii=False)}"
+    if members := _schema(field).get("properties"):
+        return "{" + ", ".join(f'"{name}": …' for name in members) + "}"
     return _EXAMPLES.get(kind_of(field), "text or JSON")
 
 

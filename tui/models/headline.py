@@ -105,8 +105,9 @@ def advice(view: View) -> str:
         return "`ctrl+c` pauses. The past can be browsed meanwhile, with `N` and `[`."
     if at.failure:
         culprit = f" in `{at.task}`" if at.task else ""
-        fixes = " Fix the state with `e` or the code with `o`, then `R` retries."
-        return f"{at.failure.type}{culprit}.{fixes if view.has_program else ''}"
+        fixes = " `e` edits the state, `o` the code, and `R` retries." if view.has_program else ""
+        handed = " `c` hands it to the script." if view.script_goes_on else ""
+        return f"{at.failure.type}{culprit}.{fixes}{handed}"
     if view.mode == "past":
         fork = ", and an edit starts a branch" if view.has_program else ""
         return f"{_reason(view)}This is recorded: moving runs nothing{fork}."
@@ -114,8 +115,9 @@ def advice(view: View) -> str:
         waits = f"`c` runs {telling.plan_text(at.here.unfinished)}."
         return f"`{at.task}` asks a question. `i` answers it." if at.questions else waits
     if view.mode == "finished":
-        more = "`c` lets the script go on, and " if view.script_goes_on else ""
-        return f"{_reason(view)}The run has finished. {more}`[` rewinds."
+        return f"{_reason(view)}The run has finished. `[` rewinds."
+    if not view.has_program:
+        return f"{_reason(view)}The recording ends here."
     return _reason(view) + _doing(at)
 
 

@@ -65,6 +65,7 @@ class Rows:
 
 
 Key = tuple[int, int]
+FIRST: Key = -(2**62), 0
 Block = tuple[Key, list[Text]]
 
 

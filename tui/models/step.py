@@ -200,7 +200,7 @@ class _Story:
 
     def _route(self, route: Routed, indent: str) -> None:
         targets = ("rejected", "bad") if route.choices is None else _targets(route.choices)
-        lead = line((f"{indent}→   ", "muted"), targets, (f"  {route.router}: ", "muted"))
+        lead = line((f"{indent}→   ", "muted"), targets, (f"  {route.router} returned ", "muted"))
         self._add_value(lead, route.result, Shown(f"result of {route.router}", route.result))
 
     def _merges(self, merges: Sequence[Merged]) -> None:

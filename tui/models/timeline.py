@@ -97,7 +97,7 @@ class Timeline:
         noted = any(n is not None and stone.number <= n <= last for n in self._noted)
         flag = (" ▲" if noted else "", "warn")
         if stone.last:
-            return Cell(stone, line((f"↻ {stone.number:,}…{last:,}", "muted"), flag))
+            return Cell(stone, line((f"↻ {stone.number}…{last}", "muted"), flag))
         cursor = self._at.cursor
         on_the_way = self._history.leads_to(cursor.branch, stone.moment, stone.branch)
         behind = on_the_way and stone.moment <= cursor.moment
@@ -165,7 +165,12 @@ class Timeline:
         name.truncate(self._margin - 4, overflow="ellipsis", pad=True)
         start = cells[0].x if cells else self._start(branch)
         if stem and stem.x < start:
-            lead = line(" " * stem.x, ("╰" + "─" * (start - stem.x - 2) + " ", "faint"))
+            # Where the parent's lane is not the one above, the corner alone would mislead.
+            origin = f"from {self._fork(branch)} " * (stem.stone.branch != branch - 1)
+            origin = origin if len(origin) <= stem.x else ""
+            lead = line(
+                (origin.rjust(stem.x), "faint"), ("╰" + "─" * (start - stem.x - 2) + " ", "faint")
+            )
         elif self._earlier and cells[:1] == self._spine[:1]:
             lead = line(("‹ ", "muted"))
         else:

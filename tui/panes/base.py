@@ -14,7 +14,7 @@ from textual.widget import Widget
 
 from graphdbg.tui.actions import PANES
 from graphdbg.tui.models.rows import Rows
-from graphdbg.tui.view import DAMAGE, View, damage_text
+from graphdbg.tui.view import View, trouble_text
 from graphdbg.tui.widgets.row_view import RowView
 
 _KEYS = "¹²³⁴⁵⁶⁷⁸⁹"
@@ -113,8 +113,8 @@ class ListPane(Pane):
     def draw(self) -> None:
         try:
             rows = self.rows(self.list.room)
-        except DAMAGE as damage:
-            rows = Rows.saying(damage_text(damage), self.list.room, "bad")
+        except Exception as error:
+            rows = Rows.saying(trouble_text(error), self.list.room, "bad")
         before, self._about = self._about, self.about()
         self.list.set_rows(rows, follow=before != self._about)
 

@@ -12,10 +12,10 @@ from textual.message import Message
 
 from graphdbg.core.recording.history import kinds
 from graphdbg.tui.actions import Context, is_chatting
-from graphdbg.tui.models.console import ConsoleFeed, Exchange
+from graphdbg.tui.models.console import ConsoleFeed, Exchange, next_key
 from graphdbg.tui.models.conversation import Conversation
 from graphdbg.tui.panes.base import Asked, Pane
-from graphdbg.tui.view import DAMAGE, View
+from graphdbg.tui.view import View
 from graphdbg.tui.widgets.feed_view import FeedView
 from graphdbg.tui.widgets.prompt import Prompt
 
@@ -52,7 +52,7 @@ class ConsolePane(_FeedPane):
         self._seen = self._latest = (0, 0)
 
     def add(self, prompt: str, reply: str = "", kind: str = "") -> None:
-        key = self.view.newest, len(self._exchanges) + 1
+        key = next_key(self.view, len(self._exchanges))
         self._exchanges.append(Exchange(key, prompt, reply, kind))
         self.show(self.view)
         self.feed.action_edge(1)
@@ -63,7 +63,7 @@ class ConsolePane(_FeedPane):
     def show(self, view: View) -> None:
         printed = None
         if view.history and view.at:
-            with contextlib.suppress(*DAMAGE):
+            with contextlib.suppress(Exception):
                 printed = view.history.last(
                     view.at.cursor.branch, kinds("output"), until=view.horizon
                 )

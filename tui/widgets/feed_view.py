@@ -12,11 +12,9 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from graphdbg.renderers.values import line
-from graphdbg.tui.models.rows import Block, Feed, Key, Rows
-from graphdbg.tui.view import DAMAGE, damage_text
+from graphdbg.tui.models.rows import FIRST, Block, Feed, Key, Rows
+from graphdbg.tui.view import trouble_text
 from graphdbg.tui.widgets.row_view import MOVES, strip_of
-
-_FIRST: Key = (-1, 0)
 
 
 class _Line(NamedTuple):
@@ -61,7 +59,7 @@ class FeedView(Widget, can_focus=True):
                 own = list(islice(self._from(key, 0), offset))[::-1]
                 earlier = _lines_of(self._feed.backwards(key, self.size.width), backwards=True)
                 passed = list(islice(chain(own, earlier), -rows))
-        except DAMAGE:
+        except Exception:
             return
         if passed:
             self._top = passed[-1][:2]
@@ -71,7 +69,7 @@ class FeedView(Widget, can_focus=True):
         self.action_move(direction * max(self.size.height - 2, 1))
 
     def action_edge(self, direction: int) -> None:
-        self._top = (_FIRST, 0) if direction < 0 else None
+        self._top = (FIRST, 0) if direction < 0 else None
         self._read()
 
     def on_mouse_scroll_up(self, _: events.MouseScrollUp) -> None:
@@ -94,11 +92,11 @@ class FeedView(Widget, can_focus=True):
             if len(lines) <= height:
                 last = _lines_of(self._feed.backwards(None, width), backwards=True)
                 self._top, lines = None, list(islice(last, height))[::-1]
-        except DAMAGE as damage:
-            lines, words = [], damage_text(damage)
+        except Exception as error:
+            lines, words = [], trouble_text(error)
         if not lines:
             said = Rows.saying(words, width)
-            lines = [_Line(_FIRST, n, said[n].text) for n in range(len(said))]
+            lines = [_Line(FIRST, n, said[n].text) for n in range(len(said))]
         self._lines = lines
         self.refresh()
 

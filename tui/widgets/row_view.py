@@ -16,7 +16,7 @@ from textual.widget import Widget
 
 from graphdbg.renderers.values import line
 from graphdbg.tui.models.rows import Row, Rows
-from graphdbg.tui.view import DAMAGE, damage_text
+from graphdbg.tui.view import trouble_text
 
 MOVES: list[BindingType] = [
     Binding("up,k", "move(-1)", show=False),
@@ -129,5 +129,5 @@ class RowView(ScrollView, can_focus=True, inherit_bindings=False):
     def _row(self, index: int) -> Row:
         try:
             return self.rows[index]
-        except DAMAGE as damage:
-            return Row(line((damage_text(damage), "bad")))
+        except Exception as error:
+            return Row(line((trouble_text(error), "bad")))
