@@ -1,0 +1,99 @@
+"""A graph laid out in cells: where things are, with nothing yet said of how they look."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from graphdbg.core.diagram import Link
+from graphdbg.core.topology import NodePath
+
+Point = tuple[int, int]
+Density = Literal["full", "compact"]
+Form = Literal["terminal", "node", "folded", "frame"]
+
+
+class Box(NamedTuple):
+    """A vertex. Its face is the one row that holds its name and marks."""
+
+    path: NodePath
+    form: Form
+    name: str
+    width: int
+    height: int
+    face_width: int
+    face_offset: int = 0
+    x: int = 0
+    y: int = 0
+
+    @property
+    def right(self) -> int:
+        return self.x + self.width - 1
+
+    @property
+    def bottom(self) -> int:
+        return self.y + self.height - 1
+
+    @property
+    def walled(self) -> bool:
+        """It is a node with an outline, rather than a single row."""
+        return self.height > 1 and self.form != "frame"
+
+    @property
+    def face(self) -> Point:
+        """The first cell of the face. A frame's face is its title."""
+        return self.x + self.face_offset, self.y + self.walled
+
+    @property
+    def anchor(self) -> int:
+        """The column at which edges arrive."""
+        return self.face[0] + (self.face_width - 1) // 2
+
+    @property
+    def side_row(self) -> int:
+        """The row in which edges meet its sides."""
+        return self.y + (self.height > 1)
+
+    def moved(self, dx: int, dy: int) -> Box:
+        return self._replace(x=self.x + dx, y=self.y + dy)
+
+
+class Caption(NamedTuple):
+    """Free cells beside a wire: enough for its label, and often for its count too."""
+
+    x: int
+    y: int
+    room: int
+    label: str
+    flush_right: bool = False
+
+
+class Wire(NamedTuple):
+    link: Link
+    points: tuple[Point, ...]
+    """From a cell of the source's outline, by way of each bend, to the arrowhead."""
+    own_cell: Point | None = None
+    """A cell that it shares with no other wire, where its kind can be shown."""
+    caption: Caption | None = None
+
+    def moved(self, dx: int, dy: int) -> Wire:
+        cell, caption = self.own_cell, self.caption
+        return Wire(
+            self.link,
+            tuple((x + dx, y + dy) for x, y in self.points),
+            cell and (cell[0] + dx, cell[1] + dy),
+            caption and caption._replace(x=caption.x + dx, y=caption.y + dy),
+        )
+
+
+class Drawing(NamedTuple):
+    width: int
+    height: int
+    density: Density
+    boxes: tuple[Box, ...]
+    """A frame comes before the boxes inside it."""
+    wires: tuple[Wire, ...]
+
+    def box_at(self, x: int, y: int) -> Box | None:
+        """The innermost box that covers a cell."""
+        covering = (b for b in reversed(self.boxes) if b.x <= x <= b.right and b.y <= y <= b.bottom)
+        return next(covering, None)

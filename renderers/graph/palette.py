@@ -1,0 +1,25 @@
+"""The colours of a drawing. They only repeat what the glyphs already say."""
+
+from typing import NamedTuple
+
+from rich.style import Style
+
+from graphdbg.renderers.graph.glyphs import HEAT
+
+
+class Palette(NamedTuple):
+    """The default has no colours at all."""
+
+    text: Style = Style()
+    muted: Style = Style()
+    line: Style = Style()
+    frame: Style = Style()
+    chip: Style = Style()
+    """The background of a one-row node."""
+    done: Style = Style()
+    active: Style = Style()
+    warning: Style = Style()
+    error: Style = Style()
+    selected: Style = Style(reverse=True, bold=True)
+    heat: tuple[Style, ...] = (Style(),) * len(HEAT)
+    """Backgrounds, from cool to hot."""

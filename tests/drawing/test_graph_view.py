@@ -1,0 +1,85 @@
+import asyncio
+
+from textual.app import App
+
+from drawing.graphs import chain, realistic
+from graphdbg.renderers.graph.marks import Marks
+from graphdbg.tui.graph_view import GraphView
+
+
+class Host(App):
+    def __init__(self):
+        super().__init__()
+        self.view = GraphView()
+        self.toggled = []
+
+    def compose(self):
+        yield self.view
+
+    def on_graph_view_breakpoint_toggled(self, message):
+        self.toggled.append((message.path, message.after))
+
+    def rows(self):
+        return [self.view.render_line(y).text for y in range(self.view.size.height)]
+
+    def find(self, text):
+        return next((row.index(text), y) for y, row in enumerate(self.rows()) if text in row)
+
+
+def play(topology, story):
+    async def run():
+        app = Host()
+        async with app.run_test(size=(34, 16)) as pilot:
+            app.view.show(topology, Marks())
+            await app.workers.wait_for_complete()
+            await pilot.pause()
+            await story(app, pilot)
+
+    asyncio.run(run())
+
+
+def test_keys_select_and_fold():
+    async def story(app, pilot):
+        await pilot.press("down", "down", "down")
+        assert app.view.selected == ("sub", "inner")
+        await pilot.press("enter")
+        assert app.view.selected == ("sub",)
+        assert "inner" not in "".join(app.rows())
+
+    play(chain("first", "sub", subgraphs={"sub": chain("inner")}), story)
+
+
+def test_clicks_select_and_toggle_breakpoints():
+    async def story(app, pilot):
+        x, y = app.find("first")
+        await pilot.click(offset=(x, y))
+        assert (app.view.selected, app.toggled) == (("first",), [])
+        await pilot.click(offset=(x - 4, y))
+        await pilot.click(offset=(x, y), button=3)
+        await pilot.pause()
+        assert app.toggled == [(("first",), False), (("first",), True)]
+
+    play(chain("first", "second"), story)
+
+
+def test_a_large_graph_follows_the_active_node_on_one_layout():
+    topology = realistic("gen200")
+
+    async def story(app, pilot):
+        drawing = app.view.drawing
+        app.view.show(topology, Marks(status={("step_150",): "planned"}))
+        await pilot.pause()
+        await pilot.pause()
+        assert app.view.drawing is drawing
+        assert "▶ step_150" in "".join(app.rows())
+
+    play(topology, story)
+
+
+def test_every_theme_paints():
+    async def story(app, pilot):
+        for app.theme in app.available_themes:
+            app.view.show(chain("first"), Marks())
+            assert "first" in "".join(app.rows())
+
+    play(chain("first"), story)
