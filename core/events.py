@@ -186,6 +186,8 @@ class TaskFinished(NamedTuple):
     unsaveable: tuple[tuple[str, str], ...] = ()
     left: bool = False
     """It left the subgraph by `Command.PARENT`."""
+    ignored: Value = None
+    """What it returned, if that was an object with none of the state's fields."""
 
 
 class Merged(NamedTuple):

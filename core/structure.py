@@ -59,6 +59,12 @@ def endless_loops(topology: Topology) -> list[tuple[str, ...]]:
     return loops[::-1]
 
 
+def upstream(topology: Topology, node: str, avoiding: str | None = None) -> set[str]:
+    """The nodes, START among them, from which `node` can be reached without passing `avoiding`."""
+    links = {**_links(topology, backwards=True), avoiding or END: []}
+    return _reach([*links.get(node, ()), *_openly_routed(topology)], links)
+
+
 def _openly_routed(topology: Topology) -> set[str]:
     return {router.source for router in topology.routers if router.labels is None}
 

@@ -83,7 +83,8 @@ def overwrite_conflict(writers: Sequence[str], field: str, step: int) -> str:
 def unknown_key(node: str, key: object, fields: Iterable[str]) -> str:
     match = nearest(key, fields)
     fix = f"Did you mean {code(match)}?" if match else "Declare it in the state's schema."
-    return f"{code(node)} wrote {code(key)}, which is not a field of the state. {fix}"
+    writer = "The input has" if node == START else f"{code(node)} wrote"
+    return f"{writer} {code(key)}, which is not a field of the state. {fix}"
 
 
 def unknown_target(chooser: str, target: object, nodes: Iterable[str]) -> str:
@@ -117,17 +118,30 @@ def not_an_update(node: str, shown: str, names_a_node: bool = False) -> str:
     return f"{code(node)} returned {shown}, which is not an update. {fix}"
 
 
+def cycle(plans: Sequence[Sequence[str]]) -> str:
+    """As in "`a` → `b` + `c` → `a`", from the nodes of each step of one lap."""
+    return _circle([_step(plan) for plan in plans])
+
+
 def recursion_limit(limit: int, plans: Sequence[Sequence[str]]) -> str:
     """`plans` holds the nodes of each of the last steps, oldest first."""
-    steps = [" + ".join(map(code, dict.fromkeys(plan))) for plan in plans]
+    steps = [_step(plan) for plan in plans]
     reached = f"The run reached its `recursion_limit` of {limit}"
-    if cycle := _repeated_tail(steps):
+    if lap := _repeated_tail(steps):
         return (
-            f"{reached} in the cycle {' → '.join([*cycle, cycle[0]])}. Check the condition that "
+            f"{reached} in the cycle {_circle(lap)}. Check the condition that "
             "should end the cycle, or raise the limit in the config."
         )
     last = f" after {' → '.join(steps[-_LISTED:])}" if steps else ""
     return f"{reached}{last}. Raise the limit in the config if the run needs more steps."
+
+
+def _step(plan: Sequence[str]) -> str:
+    return " + ".join(map(code, dict.fromkeys(plan)))
+
+
+def _circle(steps: Sequence[str]) -> str:
+    return " → ".join([*steps, steps[0]])
 
 
 def _repeated_tail(steps: Sequence[str]) -> Sequence[str]:

@@ -80,7 +80,8 @@ class Frame(Narrator):
         self._fate: Restart | None = None
         self._moment: Moment | None = None
         self._alarm: str | None = None
-        self._past, self._input = Past(), None
+        self._past = Past()
+        self._input: Any = None
         self._outer: dict[int, tuple[Frame, int] | None] = {}
         self._asked: dict[str, Question] = {}
         """By id, from the task that asked first. Only the root's is used."""

@@ -6,6 +6,7 @@ A `Narrator` only watches; the debugger's subclass adds the recording, the stops
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -61,11 +62,14 @@ _CHECKED_MERGES = 64
 class _Copy:
     """The state object that a node or router was handed, and what it held then."""
 
-    __slots__ = ("held", "state")
+    __slots__ = ("contents", "held", "state")
 
     def __init__(self, state: Any) -> None:
         self.state = state
         self.held = dict(self._members())
+        # Pydantic copies containers as it validates, so a change inside one is lost as well.
+        copied = self.held.items() if record_kind(type(state)) == "model" else ()
+        self.contents = {name: _contents(value) for name, value in copied}
 
     def _members(self) -> dict[Any, Any]:
         if isinstance(self.state, dict):
@@ -77,8 +81,29 @@ class _Copy:
         return tuple(
             (name, capture(value).value)
             for name, value in list(self._members().items())
-            if held.get(name, UNSET) is not value and type(name) is str
+            if type(name) is str
+            and (held.get(name, UNSET) is not value or self._was_refilled(name, value))
         )
+
+    def _was_refilled(self, name: str, value: Any) -> bool:
+        if (then := self.contents.get(name)) is None:
+            return False
+        now = _contents(value) or []
+        return len(now) != len(then) or not all(map(operator.is_, now, then))
+
+
+def _contents(value: Any) -> list[Any] | None:
+    if type(value) is dict:
+        return [*value.values()]
+    return [*value] if type(value) in (list, set) else None
+
+
+def _ignored(result: Result, given: _Copy | None) -> Any:
+    """A returned object that has no field of the state, such as a bare message."""
+    kind = type(result.returned)
+    if result.writes or given is None or kind is type(given.state) or kind.__name__ == "Command":
+        return None
+    return capture(result.returned).value if record_kind(kind) and not result.goto else None
 
 
 class Narrator:
@@ -175,6 +200,7 @@ class Narrator:
                 tuple(result.unsaveable),
                 type(result.returned).__name__ == "Command"
                 and result.returned.graph == "__parent__",
+                _ignored(result, given),
             )
         )
         return None

@@ -1,0 +1,205 @@
+"""Changes that bypass the update: to a copy of the state, or to a value inside it."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Iterator
+from itertools import islice
+
+from graphdbg.core.debug.diff import Change, changes
+from graphdbg.core.debug.findings.reducers import repeats_field
+from graphdbg.core.debug.findings.scene import Clue, Scene, is_empty, member, node_source
+from graphdbg.core.debug.findings.source import Source, callee, source_of
+from graphdbg.core.debug.paths import format_path, lookup
+from graphdbg.core.events import Merged, Pairs, TaskFinished, Value
+from graphdbg.core.recording.display import brief
+from graphdbg.core.recording.values import Box, kind_of, same
+from graphdbg.core.tap import UNSET
+from graphdbg.core.topology import START, Code
+from graphdbg.core.wording import code, listing
+
+_MOST_CHANGES = 20
+
+
+def lost_assignment(scene: Scene) -> Iterator[Clue]:
+    for done in scene.progress.finished.values():
+        if done.assigned and not done.left:
+            source = scene.source(done.node)
+            kept = {write[0] for write in (*done.writes, *done.mutated)}
+            if lost := _lost(scene, source, done.assigned, kept):
+                message = (
+                    f"{code(done.node)} changed {listing(lost)} on its own copy of the state and "
+                    f"did not return the change, so it was lost. Return {_update(lost)}."
+                )
+                yield _loss(done.node, source, lost, message)
+    for routes in scene.progress.routes.values():
+        for route in routes:
+            if route.assigned:
+                source = source_of(scene.router(route.node, route.router).code)
+                if lost := _lost(scene, source, route.assigned, set(scene.progress.mutated)):
+                    message = (
+                        f"{code(route.router)}, the router after {code(route.node)}, changed "
+                        f"{listing(lost)} on its own copy of the state, so the change was lost. "
+                        f"A router cannot write: return {_update(lost)} from a node."
+                    )
+                    yield _loss(route.node, source, lost, message)
+
+
+def _lost(scene: Scene, source: Source, assigned: Pairs, kept: set[str]) -> list[str]:
+    return [
+        field
+        for field, value in assigned
+        if field in scene.wiring.fields
+        and field not in kept
+        and not same(value, scene.value(field))
+        and not _is_fallback(source, field, value)
+    ]
+
+
+def _is_fallback(source: Source, field: str, value: Value) -> bool:
+    """`state.setdefault(...)` is a way to read."""
+    untouched = type(value) is not Box or is_empty(value)
+    defaulted = any(callee(read) == "setdefault" for read in source.reads.get(field, ()))
+    return untouched and defaulted and field not in source.writes
+
+
+def _update(fields: list[str]) -> str:
+    entries = ", ".join(f'"{field}": ...' for field in fields)
+    return f"`{{{entries}}}`"
+
+
+def _loss(node: str, source: Source, fields: list[str], message: str) -> Clue:
+    spot = source.spot(source.assignment(fields[0]) or source.mutation_of(fields[0]))
+    return Clue(f"{node}:{fields[0]}", message, () if node == START else (node,), spot)
+
+
+def mutation(scene: Scene) -> Iterator[Clue]:
+    if not scene.progress.mutated:
+        return
+    merges = {(merge.node, merge.field): merge for merge in reversed(scene.progress.merges)}
+    by_reducer = {merge.field for merge in _mutating_merges(scene)}
+    for done in scene.progress.finished.values():
+        for field, before, after in done.mutated:
+            nodes, source, who = _suspects(scene, done, field)
+            if field in by_reducer or (scene.called_a_graph(done.task) and not source):
+                continue
+            merge = next(filter(None, (merges.get((node, field)) for node in nodes)), None)
+            if _is_rewritten(scene, done, field, merge):
+                continue
+            found = islice(changes(before, after, (field,)), _MOST_CHANGES)
+            unannounced = (c for c in found if not _is_harmless(scene, c, after, merge))
+            if change := next(unannounced, None):
+                message = (
+                    f"{who} changed {code(field)} in place ({_describe(change)}), so the state "
+                    "changed without an update. Work on a copy, and return what should change."
+                )
+                source = source or scene.source(nodes[0])
+                spot = source.spot(source.mutation_of(field))
+                yield Clue(f"{nodes[0]}:{field}", message, nodes, spot)
+
+
+def _suspects(
+    scene: Scene, done: TaskFinished, field: str
+) -> tuple[tuple[str, ...], Source | None, str]:
+    """The nodes that could have made a change, the function that shows it, and how to name them."""
+    nodes = tuple(dict.fromkeys([done.node, *done.beside]))
+    for node in nodes:
+        if scene.source(node).mutation_of(field):
+            return (node,), scene.source(node), code(node)
+    for route in scene.progress.routes.get(done.task, ()):
+        source = source_of(scene.router(done.node, route.router).code)
+        if source.mutation_of(field):
+            return (
+                (done.node,),
+                source,
+                f"{code(route.router)}, the router after {code(done.node)},",
+            )
+    nodes = tuple([node for node in nodes if field in scene.source(node).reads]) or nodes
+    return nodes, None, listing(nodes, "or")
+
+
+def _is_rewritten(scene: Scene, done: TaskFinished, field: str, merge: Merged | None) -> bool:
+    """Whether an update makes the change good, or has a fault of its own that tells more."""
+    if merge is None:
+        # A round that failed or was interrupted has no merges to judge by.
+        return scene.after is None and field in dict(done.writes)
+    if not scene.wiring.fields[field].reducer or same(merge.new, merge.update):
+        return True
+    return repeats_field(scene, merge, merge.old)
+
+
+def _is_harmless(scene: Scene, change: Change, after: Value, merge: Merged | None) -> bool:
+    """Whether it is an object's own bookkeeping, or an update that repeats it has no effect."""
+    field, *steps = change.path
+    if steps and (str(steps[-1]).startswith("_") or (steps[-1] == "id" and change.old is None)):
+        return True
+    if merge is None or not steps or (item := lookup(after, steps[:1])) is UNSET:
+        return False
+    if kind_of(merge.update) == kind_of(after) == "dict":
+        return same(lookup(merge.update, steps[:1]), item) and same(
+            lookup(merge.new, steps[:1]), item
+        )
+    if scene.wiring.fields[str(field)].messages:
+        written = merge.update.flat() if kind_of(merge.update) == "list" else [merge.update]
+        return any(same(member(each, "content"), member(item, "content")) for each in written)
+    return same(merge.old, merge.new) and not is_empty(merge.update)
+
+
+def _describe(change: Change) -> str:
+    path = code(format_path(change.path))
+    if change.old is UNSET:
+        return f"{path} = {brief(change.new, 40)} was added"
+    if change.new is UNSET:
+        return f"{path} = {brief(change.old, 40)} was removed"
+    return f"{path} went from {brief(change.old, 40)} to {brief(change.new, 40)}"
+
+
+def mutating_reducer(scene: Scene) -> Iterator[Clue]:
+    for merge in _mutating_merges(scene):
+        reducer = scene.wiring.fields[merge.field].reducer
+        assert reducer
+        routed = merge.task in scene.progress.routes
+        twice = routed and not same(merge.old, merge.new)
+        if not routed and _has_routed_writer(scene, merge.field):
+            continue  # The damage will be plain when that node runs.
+        effect = (
+            f"The update from {code(merge.node)} was applied twice: once for its router, and "
+            "once for real."
+            if twice
+            else f"Applying the update from {code(merge.node)} also changed the earlier value, "
+            "which routers, streams and checkpoints may still hold."
+        )
+        message = (
+            f"{code(reducer.name)}, the reducer of {code(merge.field)}, changes its first "
+            f"argument in place. {effect} Build and return a new value."
+        )
+        spot = source_of(reducer).spot(_changes_argument(reducer))
+        yield Clue(f"{merge.field}:{twice}", message, (merge.node,), spot, twice, travels=True)
+
+
+def _mutating_merges(scene: Scene) -> list[Merged]:
+    """Where applying an update twice is the same as once, only the router's turn shows a change."""
+    progress, fields = scene.progress, scene.wiring.fields
+    return [
+        merge
+        for merge in progress.merges
+        if merge.mutated
+        or (
+            merge.field in progress.mutated
+            and merge.task in progress.routes
+            and _changes_argument(fields[merge.field].reducer)
+        )
+    ]
+
+
+@functools.lru_cache(maxsize=256)
+def _changes_argument(reducer: Code | None) -> ast.AST | None:
+    source = source_of(reducer)
+    first = [parameter.arg for parameter in source.parameters[:1]]
+    return source.mutation(lambda part: isinstance(part, ast.Name) and part.id in first)
+
+
+def _has_routed_writer(scene: Scene, field: str) -> bool:
+    routers = scene.wiring.topology.routers
+    return any(field in node_source(scene.wiring, router.source).writes for router in routers)

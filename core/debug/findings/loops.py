@@ -1,0 +1,173 @@
+"""Loops that do not end."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+from collections.abc import Iterator, Sequence
+
+from graphdbg.core import wording
+from graphdbg.core.debug.findings.scene import REMEMBERED, Clue, Scene, member, routers_of
+from graphdbg.core.debug.findings.source import Source, Spot, callee, source_of
+from graphdbg.core.events import Checkpoint
+from graphdbg.core.recording.causes import Wiring
+from graphdbg.core.recording.display import brief
+from graphdbg.core.recording.values import same
+from graphdbg.core.tap import UNSET
+from graphdbg.core.wording import code, listing
+
+_LAPS = 3
+_STEPS = 8
+"""A loop is reported once it has repeated itself for this many laps and this many steps."""
+_LONGEST_LAP = (REMEMBERED - 1) // _LAPS
+_SHOWN_FIELDS = 8
+_LIMIT = re.compile(r"limit\W* of (\d+)")
+
+
+def endless(scene: Scene) -> Iterator[Clue]:
+    """Polling looks the same, so it is a hint; but one that is worth a stop."""
+    if scene.past.unattended < _STEPS or not (scene.after and scene.after.tasks):
+        return
+    if length := _repeating_lap(scene):
+        trouble = "comes back to the same state on every lap"
+    elif length := _stalled_lap(scene):
+        trouble = "never writes what decides when it ends"
+    else:
+        return
+    lap = _last(scene, length)
+    nodes = _nodes(lap)
+    deciders = _deciders(scene.wiring, nodes)
+    fields = scene.wiring.fields
+    if any(fields[name].managed for _, source in deciders for name in _read(scene.wiring, source)):
+        return  # It counts its remaining steps.
+    cycle = wording.cycle([[task.node for task in each.tasks] for each in lap])
+    message = (
+        f"The loop {cycle} {trouble}. {_reading(scene, nodes, lap)} Unless it is waiting for "
+        "something outside the graph, have a node update what should end it."
+    )
+    yield Clue("+".join(sorted(nodes)), message, nodes, _spot(deciders), False, stops=True)
+
+
+def _repeating_lap(scene: Scene) -> int:
+    """The number of steps after which the state has been coming back, or 0."""
+    past = scene.past.checkpoints
+    now, reach = past[-1], min(scene.past.unattended // _LAPS, _LONGEST_LAP)
+    # Each step tries the last visit to its node, and one other distance in turn, for a state that
+    # takes several visits to come back.
+    node, usual = now.tasks[0].node, 1
+    while usual < reach and past[-1 - usual].tasks[0].node != node:
+        usual += 1
+    other = now.step % reach + 1
+    if not (_alike(now, past[-1 - usual]) or (other > usual and _alike(now, past[-1 - other]))):
+        return 0
+    length = next(n for n in range(1, reach + 1) if _alike(now, past[-1 - n]))
+    laps = max(_LAPS, _STEPS // length)
+    return length if all(_alike(now, past[-1 - length * n]) for n in range(2, laps + 1)) else 0
+
+
+def _alike(a: Checkpoint, b: Checkpoint) -> bool:
+    return (
+        len(a.tasks) == len(b.tasks)
+        and a.tasks[0].node == b.tasks[0].node
+        and same(a.values, b.values)
+        and all(
+            x.node == y.node and same(x.arg, y.arg) for x, y in zip(a.tasks, b.tasks, strict=True)
+        )
+    )
+
+
+def _stalled_lap(scene: Scene) -> int:
+    """The length of a lap whose state changes, but in no field that its routers read; or 0."""
+    if scene.past.unattended % REMEMBERED:
+        return 0
+    past = list(scene.past.checkpoints)
+    plans = [[task.node for task in checkpoint.tasks] for checkpoint in past]
+    length = next((n for n in range(1, _LONGEST_LAP + 1) if plans[n:] == plans[:-n]), 0)
+    nodes = _nodes(past[-length:]) if length else ()
+    routers = [source_of(each.code) for node in nodes for each in routers_of(scene.wiring, node)]
+    read = {field for router in routers for field in _read(scene.wiring, router)}
+    sure = read and all(map(_depends_only_on_state, routers))
+    if not sure or not all(_writes_none(scene.source(node), read) for node in nodes):
+        return 0
+    return 0 if any(_changed(field, past) for field in read) else length
+
+
+def _depends_only_on_state(router: Source) -> bool:
+    calls = (callee(part) for part in router.parts if isinstance(part, ast.Call))
+    return router.function is not None and all(name in ("get", "len") for name in calls)
+
+
+def _writes_none(source: Source, fields: set[str]) -> bool:
+    spelled_out = all(
+        isinstance(value, ast.Dict) and all(isinstance(key, ast.Constant) for key in value.keys)
+        for value in source.returns
+    )
+    return source.function is not None and spelled_out and fields.isdisjoint(source.writes)
+
+
+def recursion_limit(scene: Scene) -> Iterator[Clue]:
+    failed = scene.progress.failed.get(None)
+    if not failed or failed.failure.type != "GraphRecursionError":
+        return
+    past = [checkpoint for checkpoint in scene.past.checkpoints if checkpoint.tasks]
+    limit = _LIMIT.search(failed.failure.message)
+    if not (past and limit) or scene.explained("endless-loop", naming=past[-1].tasks[0].node):
+        return
+    plans = [[task.node for task in checkpoint.tasks] for checkpoint in past]
+    message = wording.recursion_limit(int(limit[1]), plans)
+    latest = past[len(past) // 2 :]
+    nodes = _nodes(latest)
+    if plans[-1] in plans[:-1]:
+        message += f" {_reading(scene, nodes, latest)}"
+    yield Clue("", message, nodes, _spot(_deciders(scene.wiring, nodes)))
+
+
+def _last(scene: Scene, count: int) -> list[Checkpoint]:
+    return [scene.past.checkpoints[-n] for n in range(count, 0, -1)]
+
+
+def _nodes(checkpoints: Sequence[Checkpoint]) -> tuple[str, ...]:
+    return tuple({task.node: None for checkpoint in checkpoints for task in checkpoint.tasks})
+
+
+@functools.lru_cache(maxsize=256)
+def _deciders(wiring: Wiring, nodes: tuple[str, ...]) -> list[tuple[str, Source]]:
+    """The routers of a loop, then its nodes, each with its name in a sentence."""
+    routers = [router for node in nodes for router in routers_of(wiring, node)]
+    return [
+        *((f"The router {code(router.name)}", source_of(router.code)) for router in routers),
+        *((code(node), source_of(wiring.nodes[node].code)) for node in nodes),
+    ]
+
+
+def _spot(deciders: list[tuple[str, Source]]) -> Spot:
+    return deciders[0][1].start
+
+
+def _read(wiring: Wiring, source: Source) -> list[str]:
+    return [name for name in source.reads if name in wiring.fields]
+
+
+def _changed(field: str, checkpoints: Sequence[Checkpoint]) -> bool:
+    last = member(checkpoints[-1].values, field)
+    return not all(same(member(each.values, field), last) for each in checkpoints[:-1])
+
+
+def _reading(scene: Scene, nodes: tuple[str, ...], checkpoints: Sequence[Checkpoint]) -> str:
+    """What the loop's routers and nodes read, with the values."""
+
+    def shown(field: str) -> str:
+        value = member(checkpoints[-1].values, field)
+        if value is UNSET:
+            return f"{code(field)} (never set)"
+        when = "now" if _changed(field, checkpoints) else "always"
+        return f"{code(field)} ({when} {brief(value, 40)})"
+
+    sentences, told = [], set[str]()
+    for name, source in _deciders(scene.wiring, nodes):
+        if fields := [field for field in _read(scene.wiring, source) if field not in told]:
+            sentences.append(f"{name} reads {', '.join(map(shown, fields[:_SHOWN_FIELDS]))}.")
+            told.update(fields)
+    held = list(scene.wiring.fields)[:_SHOWN_FIELDS]
+    return " ".join(sentences) or f"The state holds {listing(held)}."

@@ -1,0 +1,278 @@
+"""Writes that expected another reducer than the field has."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+
+from graphdbg.core import structure
+from graphdbg.core.debug.findings.scene import (
+    Clue,
+    Scene,
+    is_empty,
+    is_sent,
+    member,
+    node_source,
+    routers_of,
+)
+from graphdbg.core.debug.findings.source import Source, callee, source_of
+from graphdbg.core.debug.position import standing
+from graphdbg.core.events import Committed, Merged, Value
+from graphdbg.core.recording.causes import Wiring
+from graphdbg.core.recording.display import brief, summary
+from graphdbg.core.recording.values import (
+    SEQUENCES,
+    Box,
+    is_message,
+    kind_of,
+    same,
+    shared_run,
+    text_of,
+)
+from graphdbg.core.tap import UNSET
+from graphdbg.core.wording import code, listing
+
+_COMPARED = 16
+_CLEARING = re.compile("clear|reset|empty|flush|wipe|drain|restart", re.IGNORECASE)
+_EMPTY_CALLS = frozenset({"dict", "frozenset", "list", "set", "tuple"})
+
+
+def duplicated(scene: Scene) -> Iterator[Clue]:
+    fields = scene.wiring.fields
+    given: dict[str, Value] = {}
+    repeated: dict[str, list[Merged]] = defaultdict(list)
+    for merge in scene.progress.merges:
+        old = given.setdefault(merge.field, merge.old)
+        if old and fields[merge.field].reducer and repeats_field(scene, merge, old):
+            repeated[merge.task].append(merge)
+    for task, merges in repeated.items():
+        node, names = merges[0].node, [merge.field for merge in merges]
+        source = scene.source(node)
+        if scene.called_a_graph(task):
+            how = f"{code(node)} handed back all that its subgraph holds in"
+            fix = "Keep it out of the subgraph's input, or call the subgraph in a node that returns"
+        elif scene.progress.finished[task].returned_input or names[0] not in source.writes:
+            how, fix = f"{code(node)} returned the whole state, including", "Return"
+        else:
+            how, fix = f"{code(node)} wrote back what was already in", "Return"
+        message = (
+            f"{how} {listing(names)}, so the reducer added the old value "
+            f"({brief(given[names[0]], 50)}) a second time. {fix} only what is new."
+        )
+        written = source.writes.get(names[0]) or source.returns[-1:]
+        spot = source.spot(written[0] if written else None)
+        yield Clue(f"{node}:{'+'.join(names)}", message, (node,), spot)
+
+
+def repeats_field(scene: Scene, merge: Merged, given: Value) -> bool:
+    """Whether the update held what the task was `given`, and the reducer added all of it.
+
+    Equal values prove nothing: a loop may well add "tick" to ["tick"], or 1 to 1.
+    """
+    if merge.mutated or merge.batch or is_empty(given) or not _was_added(merge):
+        return False
+    counts = type(given) in (int, float)
+    done = scene.progress.finished[merge.task]
+    source = scene.source(merge.node)
+    written = source.writes.get(merge.field)
+    if done.returned_input and not written and not is_sent(done.task, done.node):
+        return merge.field not in dict(done.assigned) or counts or _holds(merge.update, given)
+    if not (counts or _holds(merge.update, given)):
+        return False
+    if scene.called_a_graph(merge.task) and _came_through_subgraph(scene, merge, given):
+        return True
+    if is_sent(done.task, done.node) and counts:
+        return False
+    if written:
+        return _carries(source, merge.field)
+    if counts:
+        return source.copies_state and merge.update == given
+    return source.copies_state or _length(merge.update) > _length(given) > 1
+
+
+@functools.lru_cache(maxsize=4096)
+def _carries(source: Source, field: str) -> bool:
+    return any(source.carries(value, field) for value in source.writes[field])
+
+
+def _was_added(merge: Merged) -> bool:
+    old, update, new = merge.old, merge.update, merge.new
+    if type(old) in (int, float):
+        return type(update) in (int, float) and update != 0 and new == old + update
+    size = _length(update)
+    if kind_of(new) == "str":  # A reducer of text may put a separator in.
+        return size > 0 and _length(new) >= _length(old) + size
+    return size > 0 and _length(new) == _length(old) + size
+
+
+def _length(value: Value) -> int:
+    if type(value) is str:
+        return len(value)
+    return value.size if type(value) is Box and value.kind in ("str", *SEQUENCES) else 0
+
+
+def _holds(update: Value, given: Value) -> bool:
+    """Whether the update starts or ends with all of `given`."""
+    if kind_of(update) != kind_of(given) or _length(update) < _length(given):
+        return False
+    if kind_of(given) == "str":
+        return text_of(given) in text_of(update)
+    return given.size in (shared_run(given, update), shared_run(given, update, backwards=True))
+
+
+def _came_through_subgraph(scene: Scene, merge: Merged, given: Value) -> bool:
+    history, field = scene.history, merge.field
+    for frame in scene.calls(merge.task):
+        first = history.first(
+            scene.moment.branch, "round = ? AND kind = 'commit'", frame, after=frame
+        )
+        if not (first and isinstance(first.event, Committed)):
+            continue
+        if not same(member(first.event.checkpoint.values, field), given):
+            continue
+        if _length(merge.update) > _length(given):
+            return True
+        last = standing(history, frame, scene.cursor)
+        left = any(done.left for done in last.progress.finished.values())
+        if not left and same(member(last.values, field), merge.update):
+            inner = last.topology.field(field)
+            return same(merge.update, given) or bool(inner and inner.reducer)
+    return False
+
+
+def not_cleared(scene: Scene) -> Iterator[Clue]:
+    for merge in scene.progress.merges:
+        if merge.update is None or not is_empty(merge.update) or is_empty(merge.old):
+            continue
+        if is_sent(merge.task, merge.node) or not same(merge.old, merge.new):
+            continue
+        source = scene.source(merge.node)
+        if clearing := _clearing(source, merge.field):
+            shown = brief(merge.update)
+            message = (
+                f"{code(merge.node)} wrote {shown} to {code(merge.field)}, but its reducer merges "
+                f"that with the old value, so it is still {brief(merge.new, 50)}. To clear it, "
+                f"write `Overwrite({shown})`."
+            )
+            yield Clue(f"{merge.node}:{merge.field}", message, (merge.node,), source.spot(clearing))
+
+
+@functools.lru_cache(maxsize=1024)
+def _clearing(source: Source, field: str) -> ast.AST | None:
+    """The write that means "empty it", as opposed to "I found nothing to add"."""
+    written = source.writes.get(field, [])
+    says_so = source.function and _CLEARING.search(ast.unparse(source.function))
+    if not (empty := [value for value in written if _is_empty_literal(value)]):
+        return source.function if says_so and not written else None
+    if says_so or len(empty) == len(written):
+        return empty[0]
+    alone = [
+        part.values[0]
+        for part in source.parts
+        if isinstance(part, ast.Dict) and len(part.keys) == 1
+    ]
+    return next((v for v in empty if isinstance(v, ast.Constant) or v not in alone), None)
+
+
+def _is_empty_literal(value: ast.AST) -> bool:
+    match value:
+        case ast.Constant(constant):
+            return not constant
+        case ast.List([]) | ast.Tuple([]) | ast.Dict([]):
+            return True
+        case ast.Call(_, [], []):
+            return callee(value) in _EMPTY_CALLS
+        case ast.IfExp(_, either, other):
+            return any(
+                _is_empty_literal(v) and not isinstance(v, ast.List) for v in (either, other)
+            )
+    return False
+
+
+def missing(scene: Scene) -> Iterator[Clue]:
+    for merge in scene.progress.merges:
+        old, new, field = merge.old, merge.new, merge.field
+        if type(old) is not Box or type(new) is not Box or scene.wiring.fields[field].reducer:
+            continue
+        if old.kind != new.kind or old.kind not in ("list", "set", "dict"):
+            continue
+        if not (old.size and new.size) or scene.called_a_graph(merge.task):
+            continue
+        chat = old.kind == "list" and _is_chat(old.get(0)) and _is_chat(new.get(0))
+        if _means_to_add(scene.wiring, merge.node, field, chat) and not _overlap(old, new):
+            reducer = "operator.add" if old.kind == "list" else "operator.or_"
+            others = [node for node in writers_of(scene.wiring, field) if node != merge.node]
+            message = (
+                f"{code(merge.node)} replaced {code(field)}, which has no reducer, and its "
+                f"{summary(old)} was lost: {brief(old, 50)}. "
+                + (f"It is also written by {listing(others)}. " if others else "")
+                + "To add to it instead, declare it as "
+                f"`Annotated[{old.kind}, {'add_messages' if chat else reducer}]`."
+            )
+            yield Clue(field, message, (merge.node,), scene.source(merge.node).write(field))
+
+
+def _is_chat(item: Value) -> bool:
+    if kind_of(item) == "tuple":
+        return text_of(item.get(0)) in ("user", "human", "assistant", "ai", "system")
+    return is_message(item) or member(item, "role") is not UNSET
+
+
+def _overlap(old: Box, new: Box) -> bool:
+    """Whether anything was kept, judging by the first items, or a dict's first keys."""
+    stride = 2 if old.kind == "dict" else 1
+    olds, news = (list(islice(box.flat(), 0, _COMPARED, stride)) for box in (old, new))
+    return any(same(a, b) for a in olds for b in news)
+
+
+@functools.lru_cache(maxsize=4096)
+def _means_to_add(wiring: Wiring, node: str, field: str, chat: bool) -> bool:
+    """Whether the node writes a new item, or replaces a value that nothing can have used."""
+    source = node_source(wiring, node)
+    if field not in source.writes or _carries(source, field):
+        return False
+    if chat:
+        return _writes_items(source, field)
+    if _uses(source, field):
+        return False
+    writers = [node_source(wiring, name) for name in writers_of(wiring, field)]
+    routers = [source_of(router.code) for router in wiring.topology.routers]
+    if len(writers) > 1 and all(_writes_items(writer, field) for writer in writers):
+        return not any(_uses(router, field) for router in routers)
+    earlier = structure.upstream(wiring.topology, node)
+    readers = [node_source(wiring, name) for name in earlier if name in wiring.nodes]
+    readers += [source_of(router.code) for name in earlier for router in routers_of(wiring, name)]
+    if _writes_items(source, field):
+        return not any(_uses(reader, field) for reader in readers)
+    return not any(
+        field in reader.reads or reader.may_read_anything for reader in [source, *readers]
+    )
+
+
+def _writes_items(source: Source, field: str) -> bool:
+    """Whether each of its writes spells out one item, as in `[line]`."""
+    return all(
+        (isinstance(value, ast.List | ast.Set) and len(value.elts) == 1)
+        or (isinstance(value, ast.Dict) and len(value.keys) == 1)
+        for value in source.writes[field]
+    )
+
+
+def _uses(source: Source, field: str) -> bool:
+    """Whether it reads the field, other than to count its items."""
+    counted = [
+        part.args[0]
+        for part in source.parts
+        if isinstance(part, ast.Call) and callee(part) == "len"
+    ]
+    return any(read not in counted for read in source.reads.get(field, ()))
+
+
+@functools.lru_cache(maxsize=1024)
+def writers_of(wiring: Wiring, field: str) -> list[str]:
+    """The nodes whose text writes the field."""
+    return [node for node in wiring.nodes if field in node_source(wiring, node).writes]

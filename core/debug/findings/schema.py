@@ -1,0 +1,321 @@
+"""Where the state's schema does not do what it seems to."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from graphdbg.core.debug.findings.reducers import writers_of
+from graphdbg.core.debug.findings.scene import (
+    Clue,
+    Scene,
+    is_empty,
+    is_sent,
+    member,
+    node_source,
+    routers_of,
+)
+from graphdbg.core.debug.findings.source import NOWHERE, Source, Spot, source_of
+from graphdbg.core.events import Edited, Failed, Failure, Merged, Value
+from graphdbg.core.recording.causes import Wiring
+from graphdbg.core.recording.display import brief
+from graphdbg.core.recording.history import tag
+from graphdbg.core.recording.narrator import changed_fields
+from graphdbg.core.recording.values import Box, text_of
+from graphdbg.core.tap import UNSET
+from graphdbg.core.topology import START, View
+from graphdbg.core.wording import code, listing
+
+_EMPTY_DEFAULTS = frozenset({"None", "False", "0", "0.0", "''", "b''", "[]", "{}", "()", "set()"})
+_NOT_GIVEN = re.compile(r"__init__\(\) missing \d+ required")
+_REQUIRED = re.compile(r"^(\w+)\n  Field required", re.MULTILINE)
+_CAUSES_OF_ABSENCE = ("unknown-key", "lost-assignment")
+
+
+class _Reader(NamedTuple):
+    """A node, or one of its routers."""
+
+    node: str
+    router: str | None
+    source: Source
+    view: View | None
+
+    def __str__(self) -> str:
+        if self.router is None:
+            return code(self.node)
+        return f"{code(self.router)}, the router after {code(self.node)},"
+
+    def hides(self, field: str) -> bool:
+        return self.view is not None and field not in self.view.fields
+
+    def clue(self, field: str, message: str, spot: Spot) -> Clue:
+        nodes = () if self.node == START else (self.node,)
+        return Clue(f"{self.node}:{field}", message, nodes, spot)
+
+
+def _readers(wiring: Wiring, node: str) -> list[_Reader]:
+    own = [wiring.nodes[node]] if node in wiring.nodes else []
+    return [
+        *(_Reader(node, None, source_of(each.code), each.view) for each in own),
+        *(_Reader(node, r.name, source_of(r.code), r.view) for r in routers_of(wiring, node)),
+    ]
+
+
+def _culprit(scene: Scene, failed: Failed) -> _Reader | None:
+    """The node or router that was running, or about to."""
+    readers = _readers(scene.wiring, failed.node or START)
+    if failed.node_returned or failed.node is None:
+        asked = {route.router for route in scene.progress.routes.get(failed.task, ())}
+        readers = [reader for reader in readers if reader.router and reader.router not in asked]
+    return readers[0] if readers and (failed.node or not scene.before) else None
+
+
+def _missed(scene: Scene) -> Iterator[tuple[Failed, _Reader, str, Spot]]:
+    """Each failure to read a field."""
+    for failed in scene.failures():
+        failure, reader = failed.failure, _culprit(scene, failed)
+        if reader and failure.type in ("KeyError", "AttributeError") and failure.names:
+            field = failure.names[0]
+            if field in scene.wiring.fields and _is_about_the_state(reader.source, failure):
+                lines = [line for line in failure.lines if line.file == reader.source.start.file]
+                spot = Spot(*lines[-1][:2]) if lines else reader.source.start
+                yield failed, reader, field, spot
+
+
+def _is_about_the_state(source: Source, failure: Failure) -> bool:
+    """Another dict can lack a key of the same name."""
+    name = failure.names[0]
+    spelled = source.mention(name) != source.start or any(
+        name in line.text for line in failure.lines
+    )
+    return name in source.reads or source.may_read_anything or not spelled or name in source.writes
+
+
+def hidden_field(scene: Scene) -> Iterator[Clue]:
+    for failed, reader, field, spot in _missed(scene) if scene.progress.failed else ():
+        if reader.hides(field) and not _reads_argument(reader, failed.task):
+            yield _hidden(reader, field, spot)
+    if not (blind := _blind_reads(scene.wiring)):
+        return
+    ran = [(done.task, done.node, done.writes) for done in scene.progress.finished.values()]
+    for task, node, writes in ran if scene.before else [(START, START, ())]:
+        for reader, field, spot in blind.get(node, ()):
+            just_written = reader.router is not None and field in dict(writes)
+            # A router with no hint of its own sees what its node returned.
+            if _reads_argument(reader, task) or (just_written and not reader.source.is_hinted):
+                continue
+            if just_written or scene.value(field) is not UNSET:
+                yield _hidden(reader, field, spot)
+
+
+def _reads_argument(reader: _Reader, task: str | None) -> bool:
+    return reader.router is None and is_sent(task or "", reader.node)
+
+
+@functools.lru_cache(maxsize=256)
+def _blind_reads(wiring: Wiring) -> dict[str, list[tuple[_Reader, str, Spot]]]:
+    """By node, the reads such as `state.get(...)` that find nothing and raise nothing."""
+    topology, found = wiring.topology, {}
+    views = [(node.name, node.view) for node in topology.nodes]
+    views += [(router.source, router.view) for router in topology.routers]
+    for node in {name for name, view in views if view and len(view.fields) < len(wiring.fields)}:
+        blind = [
+            (reader, field, reader.source.spot(read))
+            for reader in _readers(wiring, node)
+            for field, (read, *_) in reader.source.reads.items()
+            if field in wiring.fields and reader.hides(field)
+            if isinstance(read, ast.Call | ast.Compare)
+        ]
+        if blind:
+            found[node] = blind
+    return found
+
+
+def _hidden(reader: _Reader, field: str, spot: Spot) -> Clue:
+    assert reader.view
+    schema = code(reader.view.schema)
+    message = (
+        f"{reader} reads {code(field)}, but is given only the fields of {schema}, and that is not "
+        f"one of them. Add {code(field)} to {schema}, or use a type hint that has it."
+    )
+    return reader.clue(field, message, spot)
+
+
+def unset_field(scene: Scene) -> Iterator[Clue]:
+    for failed, reader, field, spot in _missed(scene):
+        if _reads_argument(reader, failed.task):
+            task = scene.task(failed.task)
+            if task and member(task.arg, field) is UNSET:
+                message = (
+                    f"{reader} read {code(field)}, but a node that a `Send` starts is given only "
+                    f"that Send's argument, {brief(task.arg, 50)}. Put {code(field)} in it."
+                )
+                yield reader.clue(field, message, spot)
+        elif not reader.hides(field) and _latest(scene, failed, field) is UNSET:
+            yield from _unset(scene, reader, "read", [field], spot)
+    for failed, reader in _rejections(scene):
+        if fields := _required(scene, failed.failure):
+            yield from _unset(scene, reader, "needs", fields, reader.source.start)
+
+
+def _unset(
+    scene: Scene, reader: _Reader, verb: str, fields: list[str], spot: Spot
+) -> Iterator[Clue]:
+    field = fields[0]
+    if scene.explained(*_CAUSES_OF_ABSENCE, naming=field):
+        return
+    sentences = [
+        f"{reader} {verb} {listing(fields)}, which neither the input nor any node has set."
+    ]
+    if default := scene.wiring.fields[field].default:
+        sentences.append(f"Its default of {default} has no effect in a TypedDict.")
+    if writers := [node for node in writers_of(scene.wiring, field) if node != reader.node]:
+        sentences.append(f"It is written by {listing(writers)}, but not before this step.")
+    fallback = "read it with `.get()`" if verb == "read" else "give it a default"
+    sentences.append(f"Pass it in the input, write it earlier, or {fallback}.")
+    yield reader.clue(field, " ".join(sentences), spot)
+
+
+def _required(scene: Scene, failure: Failure) -> list[str]:
+    """The fields without which the state's class could not be built."""
+    quoted = _NOT_GIVEN.search(failure.message) and re.findall(r"'(\w+)'", failure.message)
+    return [
+        name for name in quoted or _REQUIRED.findall(failure.message) if name in scene.wiring.fields
+    ]
+
+
+def _update(failed: Failed) -> Value:
+    returned = failed.returned
+    is_command = type(returned) is Box and returned.shape.title == "Command"
+    return member(returned, "update") if is_command else returned
+
+
+def _latest(scene: Scene, failed: Failed, field: str) -> Value:
+    """The field as the failed task last knew it."""
+    written = member(_update(failed), field)
+    return scene.value(field) if written is UNSET else written
+
+
+def _rejections(scene: Scene) -> Iterator[tuple[Failed, _Reader]]:
+    """Each failure to build the state's class, which happens before a node or router is called."""
+    for failed in scene.failures():
+        failure = failed.failure
+        if failure.lines:
+            building = failure.lines[0].function == "__init__"
+        else:
+            building = failure.type == "ValidationError" or bool(_NOT_GIVEN.search(failure.message))
+        if building and (reader := _culprit(scene, failed)):
+            yield failed, reader
+
+
+def invalid_value(scene: Scene) -> Iterator[Clue]:
+    for failed, reader in _rejections(scene):
+        fields = _suspect_fields(scene, failed)
+        if not fields or _required(scene, failed.failure):
+            continue
+        writers = {field: _last_writers(scene, failed, field) for field in fields}
+        writes = [
+            f"{listing(nodes) if nodes else 'the input or an edit'} left "
+            f"{brief(_latest(scene, failed, field), 50)} in {code(field)}"
+            for field, nodes in writers.items()
+        ]
+        schema = reader.view.schema if reader.view else scene.wiring.topology.schema
+        story = "; ".join(writes)
+        message = (
+            f"{story[0].upper()}{story[1:]}. {code(schema)} rejected that only when the state was "
+            f"next read, for {str(reader).rstrip(',')}: {_reason(failed.failure)}. Fix the write, "
+            "or loosen the schema."
+        )
+        nodes = tuple(dict.fromkeys(node for each in writers.values() for node in each))
+        spot = scene.source(nodes[0]).write(fields[0]) if nodes else NOWHERE
+        yield Clue("+".join(fields), message, nodes, spot)
+
+
+def _suspect_fields(scene: Scene, failed: Failed) -> list[str]:
+    """Those that the error names; or else those just written, if the check seems to read them."""
+    failure, fields, past = failed.failure, scene.wiring.fields, scene.past.checkpoints
+    if failure.type == "ValidationError" and (named := [n for n in failure.names if n in fields]):
+        return [name for name in named if _latest(scene, failed, name) is not UNSET]
+    if type(update := _update(failed)) is Box:
+        fresh = [text_of(key) for key, _ in update.members()]
+    elif len(past) > 1:
+        fresh = list(changed_fields(past[-2].values, past[-1].values))
+    else:
+        fresh = list(fields)
+    fresh = [name for name in fresh if name in fields and _latest(scene, failed, name) is not UNSET]
+    check = _reason(failure) + "".join(
+        linecache.getline(line.file, line.number - back)
+        for line in failure.lines[-1:]
+        for back in (0, 1)
+    )
+    words = set(re.findall(r"\w+", check))
+    return [name for name in fresh if name in words] or fresh
+
+
+def _last_writers(scene: Scene, failed: Failed, field: str) -> list[str]:
+    if failed.node and member(_update(failed), field) is not UNSET:
+        return [failed.node]
+    history, moment = scene.history, scene.moment
+    changed = "frame = ? AND instr(tags, ?)"
+    commit = history.last(moment.branch, changed, moment.frame, tag("=", field))
+    if commit is None or isinstance(commit.event, Edited):
+        return []
+    events = (each.event for each in history.round(commit.round, scene.cursor))
+    return list({e.node: None for e in events if isinstance(e, Merged) and e.field == field})
+
+
+def _reason(failure: Failure) -> str:
+    """Pydantic indents each reason, and follows it with the details in brackets."""
+    indented = re.search(r"^  (\S.*?)(?: \[type=|$)", failure.message, re.MULTILINE)
+    return (indented[1] if indented else str(failure).partition("\n")[0]).rstrip(".")
+
+
+def ignored_default(scene: Scene) -> Iterator[Clue]:
+    if scene.after is None or scene.after.step > 0:
+        return
+    for field in scene.wiring.fields.values():
+        if not (field.reducer and field.default) or field.default in _EMPTY_DEFAULTS:
+            continue
+        value = member(scene.after.values, field.name)
+        if not is_empty(value) or member(scene.input, field.name) is not UNSET:
+            continue
+        if type(value) is Box and field.default == f"{value.shape.title}()":
+            continue
+        # What the program's own factory would make is unknown: it is never called.
+        known = not field.default.endswith("()")
+        message = (
+            f"{code(field.name)} has a reducer, so it starts from {brief(value)}, and its "
+            f"{f'default of {field.default}' if known else '`default_factory`'} is ignored. "
+            "Pass the starting value in the input."
+        )
+        spot = _declaration(scene.wiring, field.name)
+        yield Clue(field.name, message, (), spot, known, travels=True)
+
+
+@functools.lru_cache(maxsize=256)
+def _declaration(wiring: Wiring, field: str) -> Spot:
+    """Where a field is given its default, if that is in a file with one of the nodes."""
+    declares = re.compile(rf"\s+{re.escape(field)}: .*Annotated\[")
+    for file in filter(None, {node_source(wiring, node).start.file: None for node in wiring.nodes}):
+        for number, line in enumerate(linecache.getlines(file), 1):
+            if declares.match(line):
+                return Spot(file, number)
+    return NOWHERE
+
+
+def unsaveable_value(scene: Scene) -> Iterator[Clue]:
+    for done in scene.progress.finished.values():
+        if done.unsaveable:
+            paths = [path for path, _ in done.unsaveable[:4]]
+            field = re.split(r"[.\[]", paths[0])[0]
+            message = (
+                f"{code(done.node)} wrote a value that the checkpointer cannot save, at "
+                f"{listing(paths)}: {done.unsaveable[0][1].rstrip('.')}. Keep plain data in the "
+                "state, and pass live objects in `context`."
+            )
+            spot = scene.source(done.node).write(field)
+            yield Clue(field, message, (done.node,), spot, travels=True)

@@ -1,0 +1,147 @@
+"""Faults that need no run.
+
+LangGraph lets a `Command` or `Send` go to a node that no edge declares. So before a node is called
+unreachable, the graph's edges are joined by the jumps that its functions' text shows or may hide.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import re
+from collections.abc import Iterator
+
+from graphdbg.core import structure, wording
+from graphdbg.core.debug.findings.routing import also_run, beside_edge
+from graphdbg.core.debug.findings.scene import Clue, Scene, node_source, routers_of
+from graphdbg.core.debug.findings.source import COPIERS, Source, callee, source_of, text_in
+from graphdbg.core.recording.causes import Wiring
+from graphdbg.core.topology import END, START, Edge, Node, Topology
+from graphdbg.core.wording import code, listing
+
+_JUMPING = re.compile(r"\bgoto\b|\bSend\(")
+
+
+def unreachable_in_run(scene: Scene) -> list[Clue]:
+    return unreachable(scene.wiring)
+
+
+@functools.lru_cache(maxsize=256)
+def unreachable(wiring: Wiring) -> list[Clue]:
+    if not (nodes := unreachable_nodes(wiring)):
+        return []
+    led_to = {edge.target for edge in wiring.topology.edges if edge.source != edge.target}
+    first, *others = sorted(nodes, key=led_to.__contains__)
+    message = wording.unreachable(first)
+    if others:
+        message += f" The same goes for {listing(others)}."
+    for join in wiring.topology.joins:
+        if not set(nodes).isdisjoint(join.sources):
+            message += f" {code(join.target)} waits for {listing(join.sources)} in vain."
+    return [Clue(first, message, (first, *others), node_source(wiring, first).start)]
+
+
+def unreachable_nodes(wiring: Wiring) -> list[str]:
+    return structure.unreachable(wiring.topology) and structure.unreachable(_with_jumps(wiring))
+
+
+def closed_loop(wiring: Wiring) -> Iterator[Clue]:
+    """A loop that pauses on its way round is a conversation, and need not end."""
+    topology = wiring.topology
+    pauses = {*topology.interrupt_before, *topology.interrupt_after}
+    for loop in structure.endless_loops(topology) and structure.endless_loops(_with_jumps(wiring)):
+        sources = [each for name in loop for each in _sources(wiring.nodes[name])]
+        may_leave = any(
+            not source.function
+            or "interrupt" in source.module.text
+            or any(isinstance(part, ast.Raise) for part in source.parts)
+            or any(_targets(source))
+            for source in sources
+        )
+        if pauses.isdisjoint(loop) and not may_leave:
+            spot = node_source(wiring, loop[0]).start
+            yield Clue("+".join(sorted(loop)), wording.endless_loop(loop), loop, spot)
+
+
+def goto_beside_edge(wiring: Wiring) -> Iterator[Clue]:
+    for node, fixed in wiring.fixed.items():
+        source = node_source(wiring, node)
+        if any(callee(part) == "Send" for part in source.parts) or _leaves_graph(source):
+            continue
+        chosen = [name for name in dict.fromkeys(_targets(source)) if name and name not in fixed]
+        chosen = [name for name in chosen if name in wiring.nodes or name == END]
+        if chosen and (others := also_run(wiring, fixed, chosen)):
+            yield beside_edge(wiring, node, chosen, others)
+
+
+def _with_jumps(wiring: Wiring) -> Topology:
+    declared = {edge.source for edge in wiring.topology.edges if edge.kind == "command"}
+    jumps = []
+    for name in START, *wiring.nodes:
+        targets: set[str | None] = set()
+        for source in _sources(wiring.nodes[name]) if name != START else ():
+            own = source is node_source(wiring, name)
+            if _may_hide_a_jump(source):
+                targets.add(None)
+            elif own or _leaves_graph(source):
+                targets.update(_targets(source))
+        if name in declared:
+            targets.discard(None)
+        for router in routers_of(wiring, name):
+            targets.update(_targets(source_of(router.code)))
+        anywhere = [*wiring.nodes, END] if None in targets else filter(None, targets)
+        jumps += [Edge(name, target, "command") for target in anywhere]
+    return wiring.topology._replace(edges=(*wiring.topology.edges, *jumps))
+
+
+def _sources(node: Node) -> Iterator[Source]:
+    """The node's function, and those of its subgraph."""
+    if not node.is_subgraph:
+        yield source_of(node.code)
+    for inner in node.subgraph.nodes if node.subgraph else ():
+        yield from _sources(inner)
+
+
+def _leaves_graph(source: Source) -> bool:
+    return any(isinstance(part, ast.keyword) and part.arg == "graph" for part in source.parts)
+
+
+def _targets(source: Source) -> Iterator[str | None]:
+    """What each `goto` and `Send` names; None for a name that is computed."""
+    for part in source.parts:
+        if isinstance(part, ast.keyword) and part.arg == "goto":
+            for target in _outcomes(source, part.value):
+                if callee(target) != "Send":
+                    yield END if getattr(target, "id", None) == "END" else text_in(target)
+        elif isinstance(part, ast.Call) and callee(part) == "Send":
+            yield text_in(part.args[0]) if part.args else None
+
+
+def _may_hide_a_jump(source: Source) -> bool:
+    """Whether it returns what other code made, which could be a `Command`."""
+    for value in source.returns:
+        for part in _outcomes(source, value):
+            name = callee(part) or "?"
+            if not isinstance(part, ast.Call) or name in COPIERS or name[0].isupper():
+                continue
+            if not source.module.helper(part) or _JUMPING.search(source.module.text):
+                return True
+    return source.function is None
+
+
+def _outcomes(source: Source, value: ast.AST, depth: int = 4) -> Iterator[ast.AST]:
+    """The expressions that a value may be, or be a list of."""
+    inner: list[ast.expr] = []
+    match value:
+        case ast.Name(name) if depth:
+            inner = source.bindings.get(name, [])
+        case ast.IfExp(_, either, other):
+            inner = [either, other]
+        case ast.List(items) | ast.Tuple(items):
+            inner = items
+        case ast.ListComp(item) | ast.Await(item):
+            inner = [item]
+    if not inner:
+        yield value
+    for part in inner:
+        yield from _outcomes(source, part, max(depth - 1, 0))
