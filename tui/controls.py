@@ -253,7 +253,7 @@ class Controls(Edits):
         self.screen.graph.picture.toggle_fold()
 
     def density(self) -> None:
-        self.screen.graph.picture.cycle_density()
+        self.screen.say(f"The graph's density is {self.screen.graph.picture.cycle_density()}.")
 
     def heat(self) -> None:
         self.screen.graph.toggle_heat()

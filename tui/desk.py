@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -98,11 +99,7 @@ class Desk:
             screen.say(answer.text + offer, "" if ok else "bad")
 
     def _on_screen(self, then: Then) -> Then:
-        def from_driver(outcome: Outcome) -> None:
-            self._screen.call_later(then, outcome)
-            self._watcher.wake()
-
-        return from_driver
+        return partial(self._screen.call_later, then)
 
     def _deliver(self, view: View) -> None:
         self._latest = view

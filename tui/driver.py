@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
     answer: Answer
 
 
-Then = Callable[[Outcome], None]
+Then = Callable[[Outcome], object]
 Work = Callable[[Session], Answer | None]
 
 
@@ -121,7 +121,6 @@ class Driver:
     def _serve(self) -> None:
         while True:
             with self._changed:
-                self._working = False
                 while not self._closed and (job := self._next_job()) is None:
                     self._changed.wait(PATIENCE / 5 if self._jobs else None)
                 if self._closed or job is None:
@@ -130,6 +129,9 @@ class Driver:
                 self._working = True
             if not self._is_overshoot(job):
                 job.then(self._carry_out(job))
+            self._working = False
+            # Breakpoints change, and the queue empties, without the session announcing it.
+            self.session.on_change()
 
     def _is_overshoot(self, job: _Job) -> bool:
         """A move typed before a failure could be seen must not run the failed node again."""

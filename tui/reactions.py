@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -37,9 +38,7 @@ class Reactions:
             self._desk.call(lambda session: Answer(value=session.begin()), self._begun)
         elif view.mode == "loading":
             screen.say("")
-        elif view.mode == "reading" and (
-            before.mode != "reading" or before.released != view.released
-        ):
+        elif view.mode == "reading" and before.mode not in ("reading", "past") and self._is_free:
             screen.controls.type_line()
         if view.at and not self._opened:
             self._opened = True
@@ -48,9 +47,34 @@ class Reactions:
             self._attend(view, view.at.cursor)
         self._keep_breakpoints(view)
 
+    @property
+    def _is_free(self) -> bool:
+        """The user is not in the middle of typing something else."""
+        return self._screen.is_active and not self._screen.line.display
+
     def _begun(self, outcome: Outcome) -> None:
-        if not (outcome.ok and outcome.answer.value):
-            self._screen.controls.give_input(outcome.answer.text)
+        desk, controls, thread = self._desk, self._screen.controls, self._desk.session.launch.thread
+
+        def offer(listed: Outcome) -> None:
+            if threads := listed.answer.value:
+                title = f"There is no thread {thread}. Open which?"
+                controls.pick(title, dict.fromkeys(threads, ""), self._open_thread)
+            else:
+                controls.give_input(outcome.answer.text)
+
+        if outcome.ok and outcome.answer.value:
+            return
+        if desk.session.cursor:
+            desk.report(outcome)
+        elif thread is None:
+            controls.give_input(outcome.answer.text)
+        else:
+            self._screen.say(outcome.answer.text, "bad")
+            desk.call(lambda session: Answer(value=session.link.request("stored_threads")), offer)
+
+    def _open_thread(self, thread: str) -> None:
+        self._desk.session.launch = dataclasses.replace(self._desk.session.launch, thread=thread)
+        self._desk.run("reload")
 
     def _open(self, view: View) -> None:
         screen, desk = self._screen, self._desk
@@ -93,8 +117,7 @@ class Reactions:
         if view.mode in ("failed", "interrupted"):
             self._attended.add((view.mode, cursor.moment))
             screen.bring_forward(screen.step)
-        ours = view.has_program and not view.script_goes_on and not desk.session.launch.thread
-        if view.mode == "interrupted" and at.questions and ours and screen.is_active:
+        if view.mode == "interrupted" and at.questions and view.has_program and self._is_free:
             screen.controls.answer()
         if not view.is_running and len(view.findings) > self._findings:
             newest = view.findings[-1].finding

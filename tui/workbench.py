@@ -154,6 +154,7 @@ class Workbench(Screen[None]):
         for deck in self.decks:
             deck.split(event.size.width >= _ROOM_FOR_TWO)
         self.timeline.show(self.view)
+        self.graph.show(self.view)
 
     # Acting
 
@@ -233,4 +234,4 @@ class Workbench(Screen[None]):
         self._follow_selection()
 
     def on_graph_view_breakpoint_toggled(self, event: GraphView.BreakpointToggled) -> None:
-        self.desk.attempt(lambda: self.controls.toggle_break("before", event.path))
+        self.controls.toggle_break("after" if event.after else "before", event.path)

@@ -8,15 +8,22 @@ from graphdbg.tui.models.marks import marks_of
 from graphdbg.tui.panes.base import Pane
 from graphdbg.tui.view import View
 
+_LEFT_FOR_OTHERS = 48
+
 
 class GraphPane(Pane):
-    DEFAULT_CSS = "GraphPane { width: 38%; }"
+    DEFAULT_CSS = "GraphPane { width: 34%; }"
 
     def __init__(self) -> None:
         self.picture = GraphView()
         super().__init__("graph", self.picture)
         self._heat = False
         self._followed: object = None
+        self._fitted: object = None
+
+    @property
+    def is_drawn(self) -> bool:
+        return self.view.topology is None or self.picture.drawing is not None
 
     def toggle_heat(self) -> None:
         self._heat = not self._heat
@@ -33,10 +40,29 @@ class GraphPane(Pane):
         if view.topology is None:
             return
         self.picture.show(view.topology, marks_of(view, self._heat))
+        self._fit()
         place = view.at and (view.at.cursor if view.mode != "running" else view.active_node)
         if place != self._followed and view.active_node:
             self.picture.select(view.active_node)
         self._followed = place
+
+    def _fit(self) -> None:
+        """Take the width that the graph needs, from a third to a half of the screen."""
+        fitted = (
+            self.view.topology,
+            self.app.size,
+            self.size.height,
+            self.is_maximized,
+            self.is_drawn,
+        )
+        if fitted == self._fitted:
+            return
+        self._fitted, screen = fitted, self.app.size.width
+        wanted = self.picture.natural_size("full")
+        if wanted.height > self.size.height:
+            wanted = self.picture.natural_size("compact")
+        width = max(min(wanted.width + 6, screen // 2, screen - _LEFT_FOR_OTHERS), screen // 3)
+        self.styles.width = "1fr" if self.is_maximized else width
 
     @property
     def selected(self) -> NodePath | None:
