@@ -22,7 +22,7 @@ def themed_palette(variables: Mapping[str, str], background: Color) -> Palette:
         return colour if colour.ansi is not None else background.blend(colour, strength)
 
     blends = Color.parse(variables["foreground"]).ansi is None
-    shades = [(level + 1) / len(HEAT) / 2 for level in range(len(HEAT))]
+    shades = [(level + 1) / len(HEAT) / 3 for level in range(len(HEAT))]
     return Palette(
         text=ink("foreground"),
         muted=ink("foreground", 0.7),

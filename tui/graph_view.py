@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -206,7 +207,8 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
             self._adopt(self._lay_out_now(request))
         else:
             self._placeholder = f"Laying out {len(self._topology.paths()):,} nodes…"
-            self.run_worker(partial(self._lay_out_in_child, request), group="layout")
+            job: Callable[[], object] = partial(self._lay_out_in_child, request)
+            self.run_worker(job, group="layout")
 
     def _lay_out_now(self, request: Request) -> Drawing:
         if request not in self._layouts:

@@ -58,14 +58,14 @@ class Face:
             paint_face(line)
             self._paint_breakpoints(line)
         elif box.walled:
-            note = self._facts.count if y == box.y else self._time
+            note = self._facts.tally if y == box.y else self._time
             style = self._ink + BOLD if y == box.y else self._palette.muted
             line.write(max(box.right - len(note), box.x), note, style)
 
     def _paint_outline(self, line: Line, y: int) -> None:
         box = self._box
         outline = _DOUBLE if box.form == "frame" else _HEAVY if self._active else _LIGHT
-        left, filling, right = outline[(y > box.y) + (y == box.bottom)]
+        left, filling, right = tuple(outline[(y > box.y) + (y == box.bottom)])
         line.wall(box.x, left, self._ink)
         line.wall(box.right, right, self._ink)
         if filling != " ":
@@ -91,11 +91,11 @@ class Face:
         self._paint_finding(line, left + 2)
 
         # One note has room. A long one borrows the cell before the name, then some of the name.
-        note = facts.count
+        note = facts.tally
         if self._time and (facts.heat is not None or not note):
             note = _brief(facts.seconds or 0)
         start = left + 3 - (len(note) > 2 and not facts.finding)
-        room = right - start - len(note) - (0 < len(note) < 4)
+        room = right - start - len(note) - bool(note)
         line.write(start, shorten(box.name, max(room, 1)), self._name_style)
         line.write(max(right - len(note), start), note, ink)
 

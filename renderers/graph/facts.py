@@ -17,7 +17,7 @@ BY_GRAVITY: tuple[Severity, ...] = ("error", "warning", "hint")
 
 class Facts(NamedTuple):
     status: Status | None
-    count: str
+    tally: str
     seconds: float | None
     """How long it has been running, or else how long it took in all."""
     heat: int | None
@@ -42,7 +42,7 @@ class FactFinder:
         running_for = max(_values(box, marks.running_for), default=None)
         return Facts(
             status,
-            _count(visits, marks.progress.get(path)),
+            _tally(visits, marks.progress.get(path)),
             running_for if status == "running" else spent,
             self._heat(spent) if marks.heat and spent is not None else None,
             _first(BY_GRAVITY, _values(box, marks.findings)),
@@ -80,7 +80,7 @@ def _first(ranking: tuple[T, ...], found: list[T]) -> T | None:
     return min(found, key=ranking.index, default=None)
 
 
-def _count(visits: int, progress: tuple[int, int] | None) -> str:
+def _tally(visits: int, progress: tuple[int, int] | None) -> str:
     if progress and progress[1] > 1:
         done, total = progress
         return f"{done}/{total}" if 0 < done < total else f"×{total}"

@@ -62,7 +62,7 @@ def _postorder(root: NodePath, successors: Successors, seen: set[NodePath]) -> I
     seen.add(root)
     stack = [(root, iter(successors[root]))]
     while stack:
-        path, targets = stack[-1]
+        _, targets = stack[-1]
         if target := next((target for target in targets if target not in seen), None):
             seen.add(target)
             stack.append((target, iter(successors[target])))

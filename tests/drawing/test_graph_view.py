@@ -78,7 +78,8 @@ def test_a_large_graph_follows_the_active_node_on_one_layout():
 
 def test_every_theme_paints():
     async def story(app, pilot):
-        for app.theme in app.available_themes:
+        for theme in app.available_themes:
+            app.theme = theme
             app.view.show(chain("first"), Marks())
             assert "first" in "".join(app.rows())
 
