@@ -1,0 +1,166 @@
+"""The graphs that are measured, written for LangGraph. Each takes its size.
+
+As a script it is the program under the debugger: `workloads.py NAME SIZE`.
+"""
+
+import asyncio
+import operator
+import random
+import sqlite3
+import string
+import sys
+import tempfile
+from typing import Annotated, TypedDict
+
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.types import Send
+
+CONFIG = {"configurable": {"thread_id": "1"}, "recursion_limit": 10**7}
+FOLDER = tempfile.TemporaryDirectory()
+
+
+class Count(TypedDict):
+    n: int
+
+
+class Log(Count):
+    log: Annotated[list, operator.add]
+
+
+def add_one(state):
+    return {"n": state["n"] + 1}
+
+
+async def add_one_later(state):
+    return {"n": state["n"] + 1}
+
+
+def looping(node, size, schema=Count, saver=None, count=operator.itemgetter("n")):
+    builder = StateGraph(schema).add_node("work", node).add_edge(START, "work")
+    builder.add_conditional_edges("work", lambda s: "work" if count(s) < size else END, ["work", END])
+    return builder.compile(saver)
+
+
+def sqlite_saver():
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    path = tempfile.mkdtemp(dir=FOLDER.name) + "/threads.db"
+    return SqliteSaver(sqlite3.connect(path, check_same_thread=False))
+
+
+def loop(size):
+    return looping(add_one, size), {"n": 0}
+
+
+def chain(size):
+    builder = StateGraph(Count).add_sequence([(f"n{n}", add_one) for n in range(size)])
+    return builder.add_edge(START, "n0").compile(), {"n": 0}
+
+
+def async_loop(size):
+    return looping(add_one_later, size), {"n": 0}
+
+
+def subgraph(size, depth=1):
+    inner = add_one
+    for _ in range(depth):
+        inner = StateGraph(Count).add_node("inner", inner).add_edge(START, "inner").compile()
+    return looping(inner, size), {"n": 0}
+
+
+def five_levels(size):
+    return subgraph(size, depth=5)
+
+
+def fan_out(size):
+    builder = StateGraph(Log).add_node("work", lambda n: {"log": [n]})
+    builder.add_conditional_edges(START, lambda _: [Send("work", n) for n in range(size)], ["work"])
+    return builder.compile(), {"n": 0}
+
+
+def in_memory(size):
+    from langgraph.checkpoint.memory import InMemorySaver
+
+    return looping(add_one, size, saver=InMemorySaver()), {"n": 0}
+
+
+def on_sqlite(size):
+    return looping(add_one, size, saver=sqlite_saver()), {"n": 0}
+
+
+def chat(size):
+    from langchain_core.messages import AIMessage
+
+    chance = random.Random(0)
+    texts = ["".join(chance.choices(string.ascii_letters, k=200)) for _ in range(size)]
+
+    def speak(state):
+        return {"messages": [AIMessage(texts[len(state["messages"])])]}
+
+    graph = looping(speak, size, MessagesState, sqlite_saver(), lambda s: len(s["messages"]))
+    return graph, {"messages": []}
+
+
+def long_chat(size):
+    """Twenty steps on top of a conversation that is long already."""
+
+    class Chat(MessagesState):
+        n: int
+
+    graph = looping(lambda s: add_one(s) | {"messages": [("ai", "more")]}, 20, Chat)
+    return graph, {"n": 0, "messages": [("user", f"message {n}") for n in range(size)]}
+
+
+def growing_list(size):
+    return looping(lambda s: add_one(s) | {"log": [f"item {s['n']}"]}, size, Log), {"n": 0}
+
+
+def many_fields(size):
+    fields = {f"field{n}": int for n in range(size)}
+    schema = TypedDict("Wide", {"n": int, **fields})
+    return looping(add_one, 1000, schema), {"n": 0, **dict.fromkeys(fields, 0)}
+
+
+def pydantic_state(size):
+    from pydantic import BaseModel
+
+    class Model(BaseModel):
+        n: int
+        tags: list[str] = ["a", "b"]
+
+    graph = looping(lambda s: {"n": s.n + 1}, size, Model, count=lambda s: s.n)
+    return graph, {"n": 0}
+
+
+def large_value(size):
+    text = random.Random(0).randbytes(size // 2).hex()
+    return looping(add_one, 1000, Log), {"n": 0, "log": [text]}
+
+
+def prints(size):
+    def noisy(state):
+        for n in range(size):
+            print(n)
+        return add_one(state)
+
+    return looping(noisy, 1), {"n": 0}
+
+
+def tokens(size):
+    from langchain_core.language_models import GenericFakeChatModel
+
+    def talk(state):
+        model = GenericFakeChatModel(messages=iter(["word " * (size // 2)]))
+        return {"n": sum(1 for _ in model.stream("go"))}
+
+    return looping(talk, 1), {"n": 0}
+
+
+def call(name, graph, given):
+    if name == "async_loop":
+        return asyncio.run(graph.ainvoke(given, CONFIG))
+    return graph.invoke(given, CONFIG)
+
+
+if __name__ == "__main__":
+    call(sys.argv[1], *globals()[sys.argv[1]](int(sys.argv[2])))
