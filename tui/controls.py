@@ -247,7 +247,7 @@ class Controls(Edits):
             screen.minimize()
         else:
             screen.maximize(screen.pane, container=False)
-        screen.show(self.view)
+        screen.draw_panes()
 
     def fold(self) -> None:
         self.screen.graph.picture.toggle_fold()

@@ -17,7 +17,7 @@ from graphdbg.core.recording.display import brief
 from graphdbg.core.tap import UNSET
 from graphdbg.core.topology import END, START
 from graphdbg.tui.desk import Desk
-from graphdbg.tui.driver import Outcome
+from graphdbg.tui.driver import Outcome, Then
 from graphdbg.tui.models.spelling import editable
 from graphdbg.tui.models.state_tree import Entry, fields_of
 from graphdbg.tui.models.step import Write
@@ -112,7 +112,7 @@ class Edits:
 
         verb, _, rest = str(point).partition(" ")
 
-        def replace(typed: str, then: Callable[[Outcome], None]) -> None:
+        def replace(typed: str, then: Then) -> None:
             def set_(outcome: Outcome) -> None:
                 if outcome.ok and not outcome.answer.text.startswith(f"Breakpoint {point.number}:"):
                     self.desk.call(lambda session: _forget(session, point))

@@ -122,7 +122,7 @@ class Reactions:
         if not view.is_running and len(view.findings) > self._findings:
             newest = view.findings[-1].finding
             if newest.severity != "hint":
-                screen.say(f"{newest.message} `6` lists the findings.", "warn")
+                screen.say(f"{newest.message} Press `6` for the findings.", "warn")
             self._findings = len(view.findings)
 
 
@@ -135,4 +135,4 @@ def _restore(session: Session, kept: list[object]) -> Answer:
                     commands.execute(session, f"disable {list(session.breakpoints)[-1].number}")
     count = len(list(session.breakpoints))
     plural = "breakpoint" if count == 1 else "breakpoints"
-    return Answer(f"Kept {count} {plural} from last time; `8` lists them." if count else "")
+    return Answer(f"Kept {count} {plural} from last time. Press `8` for the list." if count else "")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple, cast
 
@@ -13,7 +14,7 @@ from graphdbg.core.debug.goals import Breakpoint
 from graphdbg.core.debug.messages import Said
 from graphdbg.core.debug.position import Position, edits_before, locate
 from graphdbg.core.debug.session import Session
-from graphdbg.core.events import Committed, Moment, RunEnded, Task
+from graphdbg.core.events import Committed, Edited, Moment, RunEnded, Task
 from graphdbg.core.recording.blobs import DamagedError
 from graphdbg.core.recording.history import Branch, Cursor, History, Noted
 from graphdbg.core.recording.progress import Progress
@@ -27,15 +28,17 @@ Mode = Literal[
     "running", "reading", "paused", "past", "interrupted", "failed", "finished",
 ]  # fmt: skip
 
+_RECENT_STEPS = 4
 _WIDE_STEP = 200
 """A step with more tasks than this is read only when the cursor is in it."""
 
 
 class Committal(NamedTuple):
-    """The step that made the checkpoint in view."""
+    """A step that has been committed, and the edits that followed it."""
 
     moment: Moment
     event: Committed
+    edits: tuple[Edited, ...]
     plan: tuple[Task, ...] = ()
     progress: Progress | None = None
 
@@ -48,7 +51,8 @@ class View:
     topology: Topology | None = None
     history: History | None = None
     at: Position | None = None
-    last: Committal | None = None
+    steps: tuple[Committal, ...] = ()
+    """The last few of the frame in view, up to the one that made its checkpoint."""
     messages: Box | None = None
     """The conversation of the innermost graph that has one."""
     trail: Trail = field(default_factory=Trail)
@@ -90,6 +94,20 @@ class View:
         event = self.at.moment.event if self.at and self.at.ended else None
         waiting = self.has_program and self.mode != "reading"
         return waiting and isinstance(event, RunEnded) and event.returned
+
+    @property
+    def outline(self) -> tuple[object, ...]:
+        """Two views with the same outline give the same panes."""
+        place = self.at and self.at.cursor, self.newest, len(self.branches), len(self.early_output)
+        marks = self.breakpoints, self.stops, self.changed_files
+        return (
+            self.mode,
+            self.mode == "running" and self.now,
+            self.topology,
+            self.problem,
+            place,
+            marks,
+        )
 
     def elapsed(self, started: Moment) -> float | None:
         """How long a task has been at work. Time spent paused at its start does not count."""
@@ -161,7 +179,7 @@ def _with_position(view: View, session: Session) -> View:
         topology=at.graph,
         history=history,
         at=at,
-        last=_committal(history, at),
+        steps=tuple(islice(_committals(history, at), _RECENT_STEPS))[::-1],
         messages=_messages(at),
         trail=trail_at(history, at.moment.run, at.cursor),
         branches=tuple(history.branches()),
@@ -172,16 +190,19 @@ def _with_position(view: View, session: Session) -> View:
     )
 
 
-def _committal(history: History, at: Position) -> Committal | None:
-    moment = edits_before(history, at.here.made)[0]
-    if not isinstance(event := moment.event, Committed):
-        return None
-    if at.progress.committed:
-        return Committal(moment, event, at.plan, at.progress)
-    if event.tasks > _WIDE_STEP:
-        return Committal(moment, event)
-    then = locate(history, Cursor(moment.id, at.cursor.branch))
-    return Committal(moment, event, then.plan, then.progress)
+def _committals(history: History, at: Position) -> Iterator[Committal]:
+    moment, edits = edits_before(history, at.here.made)
+    while isinstance(event := moment.event, Committed):
+        step = Committal(moment, event, tuple(edits))
+        if at.progress.committed == event:
+            step = step._replace(plan=at.plan, progress=at.progress)
+        elif event.tasks <= _WIDE_STEP:
+            then = locate(history, Cursor(moment.id, at.cursor.branch))
+            step = step._replace(plan=then.plan, progress=then.progress)
+        yield step
+        if event.checkpoint.parent is None:
+            return
+        moment, edits = edits_before(history, history.checkpoint_moment(event.checkpoint.parent))
 
 
 def _messages(at: Position) -> Box | None:

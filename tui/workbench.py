@@ -96,20 +96,25 @@ class Workbench(Screen[None]):
 
     def show(self, view: View) -> None:
         before, self.view = self.view, view
-        unloaded = view.mode == "unloaded"
-        if unloaded:
-            self._trouble.show(view.problem, "".join(said.text for said in view.early_output))
-        self._trouble.display = unloaded
-        self._middle.display = self.timeline.display = not unloaded
-        if unloaded != (before.mode == "unloaded"):
-            self.set_focus(self._trouble if unloaded else self._last_pane.body)
-        for pane in self.panes.values():
-            pane.show(view)
-        for deck in self.decks:
-            deck.arrange_panes()
-        self._follow_selection()
+        if (view.mode == "unloaded") != self._trouble.display:
+            self._show_trouble(view.mode == "unloaded")
+        if view.outline != before.outline:
+            self.draw_panes()
         self._reactions.react(before, view)
         self.show_bars()
+
+    def draw_panes(self) -> None:
+        for pane in self.panes.values():
+            pane.show(self.view)
+        for deck in self.decks:
+            deck.arrange_panes()
+        self._trouble.show(self.view)
+        self._follow_selection()
+
+    def _show_trouble(self, shown: bool) -> None:
+        self._trouble.display = shown
+        self._middle.display = self.timeline.display = not shown
+        self.set_focus(self._trouble if shown else self._last_pane.body)
 
     def show_bars(self) -> None:
         self._header.show(self.view, self.controls.is_playing)
@@ -153,8 +158,7 @@ class Workbench(Screen[None]):
     def on_resize(self, event: events.Resize) -> None:
         for deck in self.decks:
             deck.split(event.size.width >= _ROOM_FOR_TWO)
-        self.timeline.show(self.view)
-        self.graph.show(self.view)
+        self.draw_panes()
 
     # Acting
 

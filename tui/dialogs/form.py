@@ -89,6 +89,8 @@ class InputForm(Dialog[None]):
     AUTO_FOCUS = "Input, Select"
     DEFAULT_CSS = """
     InputForm {
+        align-horizontal: right;  /* The graph stays in sight. */
+        #frame { margin-right: 2; }
         #about { margin-bottom: 1; }
         VerticalScroll { height: auto; max-height: 50vh; }
         Lines { display: none; margin-bottom: 1; }

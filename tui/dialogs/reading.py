@@ -22,7 +22,7 @@ from graphdbg.tui.models.spelling import in_full
 from graphdbg.tui.widgets.row_view import RowView
 
 _PAGE = 40_000
-_TWO_COLUMNS = 116
+_TWO_COLUMNS = 100
 _INTRODUCTION = (
     "`n` runs one super-step, `b` sets a breakpoint and `c` runs to it. `[` goes back in time,"
     " which runs nothing. `e` edits the state, and in the past that starts a branch."

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from graphdbg.core.debug.commands.moving import after_checkpoint
+from graphdbg.core.events import Exited
 from graphdbg.core.recording.blobs import DamagedError
-from graphdbg.core.recording.history import LATEST, Cursor, History
+from graphdbg.core.recording.history import LATEST, Cursor, History, kinds
 
 _MADE = "kind IN ('commit', 'edit') AND checkpoint IS NOT NULL"
 _UNFOLDED = 9
@@ -107,6 +108,10 @@ def _laps(history: History, branch: int, low: int, high: int, backwards: bool) -
 
 def neighbour(history: History, cursor: Cursor, backwards: bool) -> int | None:
     """The nearest checkpoint that `rewind` would take back, or on, from the cursor."""
+    if backwards and isinstance(history.moment(cursor.moment).event, Exited):
+        # A script's exit looks just like the end of its last run.
+        end = history.last(cursor.branch, kinds("run_end"), until=cursor.moment)
+        cursor = cursor._replace(moment=end.id) if end else cursor
     here = history.last(cursor.branch, _MADE, until=cursor.moment)
     after, until = (0, cursor.moment) if backwards else (here.id - 1 if here else 0, LATEST)
     for made in history.walk(cursor.branch, _MADE, after=after, until=until, backwards=backwards):

@@ -5,11 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from graphdbg.core.recording.history import descend
+from graphdbg.renderers.graph.glyphs import FINDING
 from graphdbg.renderers.values import line, prose, wrap
 from graphdbg.tui.models.rows import Rows
 from graphdbg.tui.view import View
 
-SEVERITIES = {"error": ("✗", "bad"), "warning": ("▲", "warn"), "hint": ("△", "type")}
+_ROLES = {"error": "bad", "warning": "warn", "hint": "type"}
 
 
 def finding_rows(view: View, width: int) -> Rows:
@@ -18,7 +19,7 @@ def finding_rows(view: View, width: int) -> Rows:
     rows = Rows()
     for noted in view.findings:
         finding = noted.finding
-        glyph, role = SEVERITIES[finding.severity]
+        glyph, role = FINDING[finding.severity], _ROLES[finding.severity]
         facts = [finding.severity, f"step {noted.step}"]
         facts += [f"{Path(finding.file).name}:{finding.line}"] if finding.file else []
         facts += [f"{noted.times:,} times"] if noted.times > 1 else []

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from graphdbg.core.debug.telling import node_text
 from graphdbg.core.recording.history import descend
 from graphdbg.core.topology import Code, NodePath, Topology
-from graphdbg.renderers.values import line
-from graphdbg.tui.models.rows import Row, Rows
+from graphdbg.renderers.values import line, wrap
+from graphdbg.tui.models.rows import Rows
 from graphdbg.tui.view import View
 
 
@@ -41,11 +41,13 @@ def source_rows(view: View, path: NodePath | None, width: int) -> Rows:
     for kind, code in codes:
         if len(rows):
             rows.add(line())
-        _add_code(rows, kind, code, failing, code.file in view.changed_files)
+        _add_code(rows, kind, code, failing, code.file in view.changed_files, width)
     return rows
 
 
-def _add_code(rows: Rows, kind: str, code: Code, failing: set[Spot], changed: bool) -> None:
+def _add_code(
+    rows: Rows, kind: str, code: Code, failing: set[Spot], changed: bool, width: int
+) -> None:
     from graphdbg.renderers.code import code_lines
 
     lines = code_lines(code.text)
@@ -55,13 +57,10 @@ def _add_code(rows: Rows, kind: str, code: Code, failing: set[Spot], changed: bo
     rows.add(title, Spot(code.file, code.line))
     digits = len(str(code.line + len(lines)))
     margin = min(len(text) - len(text.plain.lstrip()) for text in lines if text.plain.strip())
-
-    def make(index: int) -> Row:
-        spot = Spot(code.file, code.line + index)
+    for number, text in enumerate(lines, code.line):
+        spot = Spot(code.file, number)
         mark, role = ("✗", "bad.strong") if spot in failing else (" ", "faint")
-        return Row(line((f"{spot.line:{digits}} {mark} ", role), lines[index][margin:]), spot)
-
-    for spot in failing:
-        if spot.file == code.file and 0 <= spot.line - code.line < len(lines):
-            rows.focus = len(rows) + spot.line - code.line
-    rows.add_lazily(len(lines), make)
+        first, *rest = wrap(text[margin:], width - digits - 5)
+        rows.focus = len(rows) if spot in failing else rows.focus
+        rows.add(line((f"{number:{digits}} {mark} ", role), first), spot)
+        rows.add_all((line(" " * digits, (" ↳   ", "faint"), each) for each in rest), spot)

@@ -19,17 +19,20 @@ from graphdbg.core.recording.values import (
     Box,
     has_members,
     identical,
+    kind_of,
     same,
     text_of,
 )
 from graphdbg.core.tap import UNSET
-from graphdbg.renderers.values import line, value_text
+from graphdbg.renderers.values import line, paragraphs, value_text
 from graphdbg.tui.models.rows import Row, Rows
 from graphdbg.tui.view import View
 
 PAGE = 100
 _SEARCHED_BY_KEY = 2000
 _WIDEST_NAME = 24
+_SHORT_TEXT = 24
+_MOST_PASSAGES = 30
 
 
 class Entry(NamedTuple):
@@ -45,11 +48,13 @@ class Entry(NamedTuple):
     note: str = ""
     """For a field, its reducer and whoever has just written it."""
     name_width: int = 0
+    passage: tuple[int, Text] | None = None
+    """One of the rows over which an open text is wrapped, and which."""
 
     @property
     def key(self) -> tuple[Any, ...]:
         page = (self.page.start, self.page.step) if self.page else None
-        return self.frame, self.path, page
+        return self.frame, self.path, self.passage[0] if self.passage else page
 
     @property
     def title(self) -> str:
@@ -57,7 +62,13 @@ class Entry(NamedTuple):
 
     @property
     def can_open(self) -> bool:
-        return self.value is not UNSET and has_members(self.value) and self.value.size > 0
+        if self.is_text:
+            return not self.passage and len(text_of(self.value, _SHORT_TEXT + 1)) > _SHORT_TEXT
+        return has_members(self.value) and self.value.size > 0
+
+    @property
+    def is_text(self) -> bool:
+        return kind_of(self.value) == "str"
 
     @property
     def can_grow(self) -> bool:
@@ -70,7 +81,7 @@ class StateTree:
         self._chosen: dict[tuple[Any, ...], bool] = {}
         """What the user has opened or closed."""
         self._roomy: set[tuple[Any, ...]] = set()
-        """Short containers that are open because there is room, and one row would cut them off."""
+        """Fields that are open because one row would cut them off, and there is room."""
 
     def is_open(self, entry: Entry) -> bool:
         return self._chosen.get(entry.key, entry.key in self._roomy) and entry.can_open
@@ -98,24 +109,23 @@ class StateTree:
         self._roomy, spare = set(), height - len(fields)
         for field in fields:
             room = width - field.name_width - cell_len(field.note) - 8
-            if (
-                field.can_open
-                and field.value.length <= spare
-                and len(brief(field.value, width)) > room
-            ):
-                self._roomy.add(field.key)
-                spare -= field.value.length
-        entries = self.entries = [entry for field in fields for entry in self._unfold(field)]
+            if field.can_open and spare > 0 and len(brief(field.value, width)) > room:
+                needed = len(_passages(field, width)) if field.is_text else field.value.length
+                if needed <= spare:
+                    self._roomy.add(field.key)
+                    spare -= needed
+        entries = self.entries = [entry for field in fields for entry in self._unfold(field, width)]
         rows = Rows()
         rows.add_lazily(len(entries), lambda index: self._row(entries[index], width))
         return rows
 
-    def _unfold(self, root: Entry) -> Iterator[Entry]:
+    def _unfold(self, root: Entry, width: int) -> Iterator[Entry]:
         pending = [root]
         while pending:
             yield (entry := pending.pop())
             if self.is_open(entry):
-                pending.extend(reversed(_children(entry)))
+                inside = _passages(entry, width) if entry.is_text else _children(entry)
+                pending.extend(reversed(inside))
 
     def _row(self, entry: Entry, width: int) -> Row:
         if not entry.path:
@@ -123,6 +133,8 @@ class StateTree:
             return Row(
                 line(("── ", "faint"), (title, "muted"), (" " + "─" * width, "faint"))[:width]
             )
+        if entry.passage:
+            return Row(line(" " * (2 * entry.depth + 3), entry.passage[1]), entry)
         arrow = "▾ " if self.is_open(entry) else "▸ " if entry.can_open else "  "
         start = line(_change_mark(entry), "  " * entry.depth, (arrow, "muted"))
         if entry.page:
@@ -148,10 +160,11 @@ class StateTree:
         if value is UNSET:
             return line(("not set" if old is UNSET else "removed", "faint"))
         if self.is_open(entry):
-            return line((summary(value), "type"), _growth(entry))
+            kind = f"str[{len(value):,}]" if type(value) is str else summary(value)
+            return line((kind, "type"), _growth(entry))
         text = value_text(value, room)
         if has_members(value):
-            counted = text.plain.endswith("…") and value.kind not in RECORDS
+            counted = text.plain.endswith("…") and value.kind not in RECORDS and value.length > 2
             size = line((summary(value), "type"), _growth(entry), " ") if counted else line()
             return line(size, text)
         if old is not UNSET and text.cell_len + 12 < room and not same(old, value):
@@ -212,10 +225,9 @@ def _writers(view: View) -> dict[Any, str]:
     assert view.at
     if view.at.edits:
         return dict.fromkeys(view.at.edits[-1].changed, "edited")
-    if view.last is None or view.last.event.checkpoint.source != "step":
-        return {}
+    progress = view.steps[-1].progress if view.steps else None
     nodes: dict[str, dict[str, None]] = {}
-    for merge in view.last.progress.merges if view.last.progress else ():
+    for merge in progress.merges if progress else ():
         nodes.setdefault(merge.field, {})[merge.node] = None
     return {field: f"← {', '.join(names)}" for field, names in nodes.items()}
 
@@ -244,6 +256,14 @@ def _children(entry: Entry) -> list[Entry]:
     ]
 
 
+def _passages(entry: Entry, width: int) -> list[Entry]:
+    room = width - 2 * entry.depth - 5
+    rows = paragraphs(text_of(entry.value, room * (_MOST_PASSAGES + 2)), room, "string")
+    if len(rows) > _MOST_PASSAGES:
+        rows[_MOST_PASSAGES:] = [line(("… v shows all of it", "muted"))]
+    return [entry._replace(depth=entry.depth + 1, passage=each) for each in enumerate(rows)]
+
+
 def _earlier(old: Any, span: range) -> dict[Any, Any]:
     if old is UNSET or not has_members(old):
         return {}
@@ -265,6 +285,6 @@ def _change_mark(entry: Entry) -> tuple[str, str]:
 
 
 def _growth(entry: Entry) -> tuple[str, str]:
-    comparable = entry.old is not UNSET and has_members(entry.old)
+    comparable = has_members(entry.old) and has_members(entry.value)
     change = entry.value.length - entry.old.length if comparable else 0
     return f" {change:+,}" if change else "", "good" if change > 0 else "bad"

@@ -1,4 +1,4 @@
-"""A super-step told as plan, execute and commit."""
+"""The latest super-steps, each told as plan, execute and commit."""
 
 from __future__ import annotations
 
@@ -40,25 +40,29 @@ class Write(NamedTuple):
     value: Any
 
 
-def step_rows(view: View, width: int, locals_: Locals = ()) -> Rows:
+def step_rows(view: View, width: int, height: int = 0, locals_: Locals = ()) -> Rows:
     assert view.at
-    return _Story(view, view.at, width).tell(locals_)
+    return _Story(view, view.at, width, height).tell(locals_)
 
 
 class _Story:
-    def __init__(self, view: View, at: Position, width: int) -> None:
+    def __init__(self, view: View, at: Position, width: int, height: int) -> None:
         self._view, self._at, self._width = view, at, width
         self._room = width - len(_MARGIN)
+        self._rows_for_a_value = max(height // 10, 1)
         self._rows = Rows()
         self._label = line(_MARGIN)
 
     def tell(self, locals_: Locals) -> Rows:
-        at, last, rows = self._at, self._view.last, self._rows
+        at, rows = self._at, self._rows
         committed = at.progress.committed is not None
-        # `n` goes from plan to plan, so a plan comes with the step that led to it.
-        if last and (committed or at.phase == "plan"):
-            self._committed(last)
-        self._edits(at.edits)
+        for step in self._view.steps:
+            rows.top = len(rows)
+            self._committed(step)
+            self._edits(step.edits)
+        # `n` goes from plan to plan, so a plan keeps in sight the step that led to it.
+        if not committed and at.phase != "plan":
+            rows.top = len(rows)
         if committed:
             self._plan("NEXT", at.here.unfinished)
         elif at.plan:
@@ -91,7 +95,13 @@ class _Story:
             self._add(text, subject=subject)
 
     def _add_value(self, lead: Text, value: Any, subject: Any) -> None:
-        self._add(lead, value_text(value, self._room - lead.cell_len), subject=subject)
+        room, most = self._room - lead.cell_len, self._rows_for_a_value
+        text = value_text(value, room * most)
+        first, *rest = wrap(text, room)[:most] if most > 1 else [text]
+        if rest and not text.plain.endswith(rest[-1].plain):
+            rest[-1].append("…")
+        self._add(lead, first, subject=subject)
+        self._add_wrapped((line(" " * lead.cell_len, row) for row in rest), subject)
 
     def _committed(self, last: Committal) -> None:
         checkpoint, progress = last.event.checkpoint, last.progress
@@ -282,7 +292,7 @@ class _Story:
             self._add_wrapped(wrap(literal(frame.text), self._room, "  "), spot)
             for name, value in locals_[depth].items() if depth < len(locals_) else ():
                 self._add((f"    {name} = ", "muted"), literal(value), subject=Shown(name, value))
-        self._rows.focus, self._rows.top = start, max(start - 1, 0)
+        self._rows.focus, self._rows.top = start, max(start - 1, self._rows.top or 0)
 
 
 def _targets(choices: Sequence[Choice]) -> Text:

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from graphdbg.core.events import RunEnded
 from graphdbg.core.recording.history import LATEST, kinds
+from graphdbg.renderers.graph.glyphs import FINDING
 from graphdbg.renderers.values import line
 from graphdbg.tui.models import checkpoints
 from graphdbg.tui.models.checkpoints import Stone
@@ -78,7 +79,7 @@ class Timeline:
         sides = [checkpoints.along(history, cursor.branch, here.stone, b) for b in (True, False)]
         before, after = (self._fill(side, room) for side in sides)
         spare = room - min(_length(after), room * 2 // 5)
-        while _length(before) > spare:
+        while before and _length(before) > spare:
             before.pop()
             self._earlier = True
         return _in_line([*reversed(before), here, *after], 2 * self._earlier)
@@ -95,7 +96,7 @@ class Timeline:
     def _cell(self, stone: Stone) -> Cell:
         last = stone.last or stone.number
         noted = any(n is not None and stone.number <= n <= last for n in self._noted)
-        flag = (" ▲" if noted else "", "warn")
+        flag = (f" {FINDING['warning']}" if noted else "", "warn")
         if stone.last:
             return Cell(stone, line((f"↻ {stone.number}…{last}", "muted"), flag))
         cursor = self._at.cursor

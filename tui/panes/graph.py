@@ -9,6 +9,8 @@ from graphdbg.tui.panes.base import Pane
 from graphdbg.tui.view import View
 
 _LEFT_FOR_OTHERS = 48
+_ROWS_OF_OTHERS = 8
+_COMFORTABLE = 40
 
 
 class GraphPane(Pane):
@@ -47,21 +49,16 @@ class GraphPane(Pane):
         self._followed = place
 
     def _fit(self) -> None:
-        """Take the width that the graph needs, from a third to a half of the screen."""
-        fitted = (
-            self.view.topology,
-            self.app.size,
-            self.size.height,
-            self.is_maximized,
-            self.is_drawn,
-        )
+        """Take the width that the graph needs, up to half of the screen."""
+        fitted = self.view.topology, self.app.size, self.is_maximized, self.is_drawn
         if fitted == self._fitted:
             return
         self._fitted, screen = fitted, self.app.size.width
         wanted = self.picture.natural_size("full")
-        if wanted.height > self.size.height:
+        if wanted.height > self.app.size.height - _ROWS_OF_OTHERS:
             wanted = self.picture.natural_size("compact")
-        width = max(min(wanted.width + 6, screen // 2, screen - _LEFT_FOR_OTHERS), screen // 3)
+        narrowest = min(screen // 3, _COMFORTABLE)
+        width = max(min(wanted.width + 6, screen // 2, screen - _LEFT_FOR_OTHERS), narrowest)
         self.styles.width = "1fr" if self.is_maximized else width
 
     @property

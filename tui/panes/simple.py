@@ -11,6 +11,7 @@ from graphdbg.tui.models.rows import Rows
 from graphdbg.tui.models.source import source_rows
 from graphdbg.tui.models.step import Locals, step_rows
 from graphdbg.tui.panes.base import Asked, ListPane
+from graphdbg.tui.view import View
 from graphdbg.tui.widgets.row_view import RowView
 
 
@@ -28,7 +29,8 @@ class StepPane(ListPane):
         at = self.view.at
         if at is None:
             return Rows.saying("Each step's plan, tasks and commit appear here.", width)
-        return step_rows(self.view, width, self._locals[1] if self._locals[0] == at.cursor else ())
+        locals_ = self._locals[1] if self._locals[0] == at.cursor else ()
+        return step_rows(self.view, width, self.size.height, locals_)
 
 
 class SourcePane(ListPane):
@@ -87,16 +89,17 @@ class Trouble(RowView):
         super().__init__(has_cursor=False)
         self.border_title = "The program did not load"
         self.display = False
-        self._problem = self._output = ""
+        self._view = View()
 
-    def show(self, problem: str, output: str) -> None:
-        self._problem, self._output = problem, output
-        self.on_resize()
+    def show(self, view: View) -> None:
+        self._view = view
+        if self.display:
+            self.on_resize()
 
     def on_resize(self) -> None:
         rows = Rows()
-        rows.add_all(paragraphs(self._problem, self.room))
-        if self._output:
-            printed = f"\nBefore that, it printed:\n{self._output[-5000:]}"
+        rows.add_all(paragraphs(self._view.problem, self.room))
+        if output := "".join(said.text for said in self._view.early_output[-100:]):
+            printed = f"\nBefore that, it printed:\n{output[-5000:]}"
             rows.add_all(paragraphs(printed, self.room, "muted"))
         self.set_rows(rows)

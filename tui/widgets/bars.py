@@ -76,7 +76,7 @@ class Notice(_Bar):
         rows = wrap(text, width - 1, " ")
         if len(rows) > _MOST_NOTICE_ROWS:
             rows[_MOST_NOTICE_ROWS - 1 :] = [
-                prose(" … `7` shows the rest in the Console.", "muted")
+                prose(" … Press `7` for the rest, in the Console.", "muted")
             ]
         return rows
 

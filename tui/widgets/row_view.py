@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -58,6 +59,7 @@ class RowView(ScrollView, can_focus=True, inherit_bindings=False):
         self.rows = Rows()
         self.index = 0
         self._has_cursor = has_cursor
+        self._paper = Style()
 
     @property
     def room(self) -> int:
@@ -86,12 +88,17 @@ class RowView(ScrollView, can_focus=True, inherit_bindings=False):
         self._scroll_to_row(max(min(self.scroll_offset.y, self.index), lowest))
         self.refresh()
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        # Textual works a widget's style out anew each time that it is asked.
+        self._paper = self.rich_style
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
         index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
         if index >= len(self.rows):
-            return Strip.blank(width, self.rich_style)
+            return Strip.blank(width, self._paper)
         selected = index == self.index and self.has_focus and self._has_cursor
-        style = self.get_component_rich_style("row-view--cursor") if selected else self.rich_style
+        style = self.get_component_rich_style("row-view--cursor") if selected else self._paper
         return strip_of(self, self._row(index).text, width).apply_style(style)
 
     def action_move(self, rows: int) -> None:
