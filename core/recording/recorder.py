@@ -101,6 +101,7 @@ class Recorder:
         self._untallied = Counter[tuple[int, int]]()
         self._laps: dict[int, _Laps] = {}
         self._findings: dict[tuple[int, str, str], int] = {}
+        self._hints: set[tuple[int, str, str]] = set()
 
     def flush(self) -> None:
         if self._db.in_transaction:
@@ -164,10 +165,16 @@ class Recorder:
         """Record a finding or count it again. Returns whether it is new on this branch."""
         key = moment.branch, finding.rule, finding.key
         if key in self._findings:
+            if finding.severity != "hint" and key in self._hints:
+                self._hints.remove(key)  # What was a guess has now happened.
+                update = "UPDATE findings SET data = ? WHERE id = ?"
+                self._write(update, to_bytes(finding), self._findings[key])
             self._write("UPDATE findings SET count = count + 1 WHERE id = ?", self._findings[key])
             return False
         insert = "INSERT INTO findings (moment, branch, count, data) VALUES (?, ?, 1, ?)"
         self._findings[key] = self._write(insert, moment.id, moment.branch, to_bytes(finding))
+        if finding.severity == "hint":
+            self._hints.add(key)
         return True
 
     def _add_checkpoint(

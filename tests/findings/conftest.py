@@ -46,8 +46,12 @@ def chain(schema, **nodes):
 """
 
 
+def graph_of(program):
+    return program.graph if hasattr(program, "graph") else program.builder.compile()
+
+
 class Bench:
-    """Loads programs into this process, on one engine, and debugs their `graph`."""
+    """Loads a program into this process, on one engine, and debugs its `graph` or `builder`."""
 
     def __init__(self, folder, engine, monkeypatch):
         self.folder, self.engine, self.monkeypatch = folder, engine, monkeypatch
@@ -70,7 +74,7 @@ class Bench:
     def open(self, source):
         program = self.load(source)
         config = getattr(program, "CONFIG", None)
-        self.opened.append(debug(program.graph, getattr(program, "INPUT", {}), config=config))
+        self.opened.append(debug(graph_of(program), getattr(program, "INPUT", {}), config=config))
         return self.opened[-1]
 
     def finish(self, source):

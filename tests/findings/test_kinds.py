@@ -2,6 +2,7 @@
 
 import json
 import linecache
+import re
 
 import pytest
 
@@ -75,4 +76,20 @@ def test_a_question_can_be_answered_differently(bench):
     debugger = bench.open(BUGS / "stale_resume_value.py")
     do(debugger, "continue", "resume 'window'", "rewind 0", "rerun", "continue", "resume 'aisle'")
     assert debugger.state["seat"] == "aisle"
+    assert debugger.findings == []
+
+
+def test_the_drawing_has_the_routes_that_no_map_declares(bench, tmp_path):
+    debugger = bench.finish(BUGS / "drawing_omits_edges.py")
+    do(debugger, f"export {tmp_path / 'soup.mmd'}")
+    drawing = (tmp_path / "soup.mmd").read_text("utf-8")
+    names = dict(re.findall(r'^ +(n\d+)\W+"(\w+)', drawing, re.MULTILINE))
+    edges = re.findall(r"^ +(n\d+) -\S+ (n\d+)$", drawing, re.MULTILINE)
+    assert {f"{names[source]} {names[target]}" for source, target in edges} == {
+        "START taste",
+        "taste season",
+        "taste ladle",
+        "season taste",
+        "ladle END",
+    }
     assert debugger.findings == []

@@ -9,8 +9,9 @@ from itertools import islice
 
 from graphdbg.core.debug.diff import Change, changes
 from graphdbg.core.debug.findings.reducers import repeats_field
-from graphdbg.core.debug.findings.scene import Clue, Scene, is_empty, member, node_source
+from graphdbg.core.debug.findings.scene import Clue, Scene, is_empty, member
 from graphdbg.core.debug.findings.source import Source, callee, source_of
+from graphdbg.core.debug.findings.writes import is_overwrite
 from graphdbg.core.debug.paths import format_path, lookup
 from graphdbg.core.events import Merged, Pairs, TaskFinished, Value
 from graphdbg.core.recording.display import brief
@@ -85,11 +86,13 @@ def mutation(scene: Scene) -> Iterator[Clue]:
             if field in by_reducer or (scene.called_a_graph(done.task) and not source):
                 continue
             merge = next(filter(None, (merges.get((node, field)) for node in nodes)), None)
-            if _is_rewritten(scene, done, field, merge):
+            if _is_rewritten(scene, nodes, field, merge):
                 continue
             found = islice(changes(before, after, (field,)), _MOST_CHANGES)
             unannounced = (c for c in found if not _is_harmless(scene, c, after, merge))
             if change := next(unannounced, None):
+                if len(change.path) == 2 and _was_reordered(change, before, after):
+                    change = Change((field,), before, after)
                 message = (
                     f"{who} changed {code(field)} in place ({_describe(change)}), so the state "
                     "changed without an update. Work on a copy, and return what should change."
@@ -119,12 +122,14 @@ def _suspects(
     return nodes, None, listing(nodes, "or")
 
 
-def _is_rewritten(scene: Scene, done: TaskFinished, field: str, merge: Merged | None) -> bool:
+def _is_rewritten(scene: Scene, nodes: tuple[str, ...], field: str, merge: Merged | None) -> bool:
     """Whether an update makes the change good, or has a fault of its own that tells more."""
     if merge is None:
         # A round that failed or was interrupted has no merges to judge by.
-        return scene.after is None and field in dict(done.writes)
-    if not scene.wiring.fields[field].reducer or same(merge.new, merge.update):
+        finished = scene.progress.finished.values() if scene.after is None else ()
+        return any(done.node in nodes and field in dict(done.writes) for done in finished)
+    declared = scene.wiring.fields[field]
+    if not declared.reducer or is_overwrite(merge.update) or same(merge.new, merge.update):
         return True
     return repeats_field(scene, merge, merge.old)
 
@@ -146,6 +151,11 @@ def _is_harmless(scene: Scene, change: Change, after: Value, merge: Merged | Non
     return same(merge.old, merge.new) and not is_empty(merge.update)
 
 
+def _was_reordered(change: Change, before: Value, after: Value) -> bool:
+    moved = change.old is UNSET or change.new is UNSET
+    return moved and kind_of(before) == "list" and bool(before.size == after.size)
+
+
 def _describe(change: Change) -> str:
     path = code(format_path(change.path))
     if change.old is UNSET:
@@ -159,10 +169,7 @@ def mutating_reducer(scene: Scene) -> Iterator[Clue]:
     for merge in _mutating_merges(scene):
         reducer = scene.wiring.fields[merge.field].reducer
         assert reducer
-        routed = merge.task in scene.progress.routes
-        twice = routed and not same(merge.old, merge.new)
-        if not routed and _has_routed_writer(scene, merge.field):
-            continue  # The damage will be plain when that node runs.
+        twice = merge.task in scene.progress.routes and not same(merge.old, merge.new)
         effect = (
             f"The update from {code(merge.node)} was applied twice: once for its router, and "
             "once for real."
@@ -175,7 +182,7 @@ def mutating_reducer(scene: Scene) -> Iterator[Clue]:
             f"argument in place. {effect} Build and return a new value."
         )
         spot = source_of(reducer).spot(_changes_argument(reducer))
-        yield Clue(f"{merge.field}:{twice}", message, (merge.node,), spot, twice, travels=True)
+        yield Clue(merge.field, message, (merge.node,), spot, twice, travels=True)
 
 
 def _mutating_merges(scene: Scene) -> list[Merged]:
@@ -198,8 +205,3 @@ def _changes_argument(reducer: Code | None) -> ast.AST | None:
     source = source_of(reducer)
     first = [parameter.arg for parameter in source.parameters[:1]]
     return source.mutation(lambda part: isinstance(part, ast.Name) and part.id in first)
-
-
-def _has_routed_writer(scene: Scene, field: str) -> bool:
-    routers = scene.wiring.topology.routers
-    return any(field in node_source(scene.wiring, router.source).writes for router in routers)

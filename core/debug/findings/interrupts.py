@@ -16,7 +16,7 @@ _GRAPH_CALLS = frozenset({"invoke", "ainvoke", "stream", "astream"})
 _HARMLESS = frozenset(
     {*dir(builtins), *dir(str), *dir(dict), *dir(list), *dir(set)}
     | {"asdict", "cast", "dedent", "deepcopy", "dumps", "loads", "model_copy", "model_dump"}
-    | {"debug", "get_config", "get_stream_writer", "info", "sleep", "warning"}
+    | {"debug", "get_config", "get_stream_writer", "info", "result", "sleep", "warning"}
 ) - {*MUTATORS, "exec", "input", "next", "open", "setattr"}
 """Calls that change nothing, or whose repetition nobody minds."""
 

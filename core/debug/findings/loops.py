@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from graphdbg.core import wording
-from graphdbg.core.debug.findings.scene import REMEMBERED, Clue, Scene, member, routers_of
+from graphdbg.core.debug.findings.scene import REMEMBERED, Clue, Past, Scene, member, routers_of
 from graphdbg.core.debug.findings.source import Source, Spot, callee, source_of
 from graphdbg.core.events import Checkpoint
 from graphdbg.core.recording.causes import Wiring
@@ -26,44 +26,69 @@ _LIMIT = re.compile(r"limit\W* of (\d+)")
 
 
 def endless(scene: Scene) -> Iterator[Clue]:
-    """Polling looks the same, so it is a hint; but one that is worth a stop."""
-    if scene.past.unattended < _STEPS or not (scene.after and scene.after.tasks):
+    """Polling looks the same, so this is a hint, worth a stop, until the run fails of it."""
+    past = scene.past
+    if past.unattended < _STEPS or not past.checkpoints[-1].tasks:
         return
-    if length := _repeating_lap(scene):
+    if (failed := scene.after is None) and not _reached_limit(scene):
+        return
+    if length := _repeating_lap(past, failed):
         trouble = "comes back to the same state on every lap"
-    elif length := _stalled_lap(scene):
+    elif (failed or past.unattended % REMEMBERED == 0) and (length := _stalled_lap(scene)):
         trouble = "never writes what decides when it ends"
     else:
         return
-    lap = _last(scene, length)
-    nodes = _nodes(lap)
+    lap = [past.checkpoints[-n] for n in range(length, 0, -1)]
+    plans = _from_entry(scene.wiring, _plans(lap))
+    nodes = tuple({node: None for plan in plans for node in plan})
     deciders = _deciders(scene.wiring, nodes)
-    fields = scene.wiring.fields
-    if any(fields[name].managed for _, source in deciders for name in _read(scene.wiring, source)):
+    read = (name for _, source in deciders for name in _read(scene.wiring, source))
+    if any(scene.wiring.fields[name].managed for name in read):
         return  # It counts its remaining steps.
-    cycle = wording.cycle([[task.node for task in each.tasks] for each in lap])
-    message = (
-        f"The loop {cycle} {trouble}. {_reading(scene, nodes, lap)} Unless it is waiting for "
-        "something outside the graph, have a node update what should end it."
+    advice = (
+        "It ran until the `recursion_limit`:"
+        if failed
+        else "Unless it is waiting for something outside the graph,"
     )
-    yield Clue("+".join(sorted(nodes)), message, nodes, _spot(deciders), False, stops=True)
+    message = (
+        f"The loop {wording.cycle(plans)} {trouble}. {_reading(scene, nodes, lap)} {advice} have "
+        "a node update what should end it."
+    )
+    yield Clue("+".join(sorted(nodes)), message, nodes, _spot(deciders), failed, stops=True)
 
 
-def _repeating_lap(scene: Scene) -> int:
+def _repeating_lap(memory: Past, thorough: bool) -> int:
     """The number of steps after which the state has been coming back, or 0."""
-    past = scene.past.checkpoints
-    now, reach = past[-1], min(scene.past.unattended // _LAPS, _LONGEST_LAP)
+    past = memory.checkpoints
+    now, reach = past[-1], min(memory.unattended // _LAPS, _LONGEST_LAP)
     # Each step tries the last visit to its node, and one other distance in turn, for a state that
     # takes several visits to come back.
     node, usual = now.tasks[0].node, 1
     while usual < reach and past[-1 - usual].tasks[0].node != node:
         usual += 1
     other = now.step % reach + 1
-    if not (_alike(now, past[-1 - usual]) or (other > usual and _alike(now, past[-1 - other]))):
+    seen = _alike(now, past[-1 - usual]) or (other > usual and _alike(now, past[-1 - other]))
+    distances = range(1, reach + 1) if seen or thorough else ()
+    if not (length := next((n for n in distances if _alike(now, past[-1 - n])), 0)):
         return 0
-    length = next(n for n in range(1, reach + 1) if _alike(now, past[-1 - n]))
     laps = max(_LAPS, _STEPS // length)
     return length if all(_alike(now, past[-1 - length * n]) for n in range(2, laps + 1)) else 0
+
+
+def _plans(checkpoints: Iterable[Checkpoint]) -> list[list[str]]:
+    return [[task.node for task in checkpoint.tasks] for checkpoint in checkpoints]
+
+
+def _period(plans: list[list[str]]) -> int:
+    return next(n for n in range(1, len(plans) + 1) if plans[n:] == plans[: len(plans) - n])
+
+
+def _from_entry(wiring: Wiring, plans: list[list[str]]) -> list[list[str]]:
+    """One visit to each step of a lap, from the node that was added first."""
+    period = _period(plans + plans)
+    order = list(wiring.nodes)
+    start = min(range(period), key=lambda at: order.index(plans[at][0]))
+    return (plans + plans)[start : start + period]
 
 
 def _alike(a: Checkpoint, b: Checkpoint) -> bool:
@@ -79,12 +104,10 @@ def _alike(a: Checkpoint, b: Checkpoint) -> bool:
 
 def _stalled_lap(scene: Scene) -> int:
     """The length of a lap whose state changes, but in no field that its routers read; or 0."""
-    if scene.past.unattended % REMEMBERED:
-        return 0
     past = list(scene.past.checkpoints)
-    plans = [[task.node for task in checkpoint.tasks] for checkpoint in past]
-    length = next((n for n in range(1, _LONGEST_LAP + 1) if plans[n:] == plans[:-n]), 0)
-    nodes = _nodes(past[-length:]) if length else ()
+    if scene.past.unattended < REMEMBERED or (length := _period(_plans(past))) > _LONGEST_LAP:
+        return 0
+    nodes = _nodes(past[-length:])
     routers = [source_of(each.code) for node in nodes for each in routers_of(scene.wiring, node)]
     read = {field for router in routers for field in _read(scene.wiring, router)}
     sure = read and all(map(_depends_only_on_state, routers))
@@ -106,25 +129,26 @@ def _writes_none(source: Source, fields: set[str]) -> bool:
     return source.function is not None and spelled_out and fields.isdisjoint(source.writes)
 
 
-def recursion_limit(scene: Scene) -> Iterator[Clue]:
+def _reached_limit(scene: Scene) -> int:
+    """The `recursion_limit`, if that is what ended the frame."""
     failed = scene.progress.failed.get(None)
-    if not failed or failed.failure.type != "GraphRecursionError":
-        return
-    past = [checkpoint for checkpoint in scene.past.checkpoints if checkpoint.tasks]
+    if failed is None or failed.failure.type != "GraphRecursionError":
+        return 0
     limit = _LIMIT.search(failed.failure.message)
-    if not (past and limit) or scene.explained("endless-loop", naming=past[-1].tasks[0].node):
+    return int(limit[1]) if limit else 0
+
+
+def recursion_limit(scene: Scene) -> Iterator[Clue]:
+    past = [checkpoint for checkpoint in scene.past.checkpoints if checkpoint.tasks]
+    if not (past and (limit := _reached_limit(scene))) or any(endless(scene)):
         return
-    plans = [[task.node for task in checkpoint.tasks] for checkpoint in past]
-    message = wording.recursion_limit(int(limit[1]), plans)
+    plans = _plans(past)
+    message = wording.recursion_limit(limit, plans)
     latest = past[len(past) // 2 :]
     nodes = _nodes(latest)
     if plans[-1] in plans[:-1]:
         message += f" {_reading(scene, nodes, latest)}"
     yield Clue("", message, nodes, _spot(_deciders(scene.wiring, nodes)))
-
-
-def _last(scene: Scene, count: int) -> list[Checkpoint]:
-    return [scene.past.checkpoints[-n] for n in range(count, 0, -1)]
 
 
 def _nodes(checkpoints: Sequence[Checkpoint]) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ from graphdbg.core.debug.findings.scene import (
     node_source,
     routers_of,
 )
-from graphdbg.core.debug.findings.source import Source, callee, source_of
+from graphdbg.core.debug.findings.source import Source, callee, is_empty_literal, source_of
 from graphdbg.core.debug.position import standing
 from graphdbg.core.events import Committed, Merged, Value
 from graphdbg.core.recording.causes import Wiring
@@ -38,7 +38,7 @@ from graphdbg.core.wording import code, listing
 
 _COMPARED = 16
 _CLEARING = re.compile("clear|reset|empty|flush|wipe|drain|restart", re.IGNORECASE)
-_EMPTY_CALLS = frozenset({"dict", "frozenset", "list", "set", "tuple"})
+_RECORD = re.compile("messages|history|transcript|conversation|turns|trail|events|logs?$")
 
 
 def duplicated(scene: Scene) -> Iterator[Clue]:
@@ -73,7 +73,7 @@ def repeats_field(scene: Scene, merge: Merged, given: Value) -> bool:
 
     Equal values prove nothing: a loop may well add "tick" to ["tick"], or 1 to 1.
     """
-    if merge.mutated or merge.batch or is_empty(given) or not _was_added(merge):
+    if merge.mutated or merge.batch or is_empty(given) or not _was_added(merge, given):
         return False
     counts = type(given) in (int, float)
     done = scene.progress.finished[merge.task]
@@ -91,7 +91,7 @@ def repeats_field(scene: Scene, merge: Merged, given: Value) -> bool:
         return _carries(source, merge.field)
     if counts:
         return source.copies_state and merge.update == given
-    return source.copies_state or _length(merge.update) > _length(given) > 1
+    return done.returned_input or source.copies_state or _length(merge.update) > _length(given) > 1
 
 
 @functools.lru_cache(maxsize=4096)
@@ -99,10 +99,12 @@ def _carries(source: Source, field: str) -> bool:
     return any(source.carries(value, field) for value in source.writes[field])
 
 
-def _was_added(merge: Merged) -> bool:
+def _was_added(merge: Merged, given: Value) -> bool:
     old, update, new = merge.old, merge.update, merge.new
     if type(old) in (int, float):
         return type(update) in (int, float) and update != 0 and new == old + update
+    if kind_of(old) == "dict":  # Merging a dict with itself changes it only if its values add up.
+        return old is given and same(update, old) and not same(old, new)
     size = _length(update)
     if kind_of(new) == "str":  # A reducer of text may put a separator in.
         return size > 0 and _length(new) >= _length(old) + size
@@ -119,6 +121,8 @@ def _holds(update: Value, given: Value) -> bool:
     """Whether the update starts or ends with all of `given`."""
     if kind_of(update) != kind_of(given) or _length(update) < _length(given):
         return False
+    if kind_of(given) == "dict":
+        return same(update, given)
     if kind_of(given) == "str":
         return text_of(given) in text_of(update)
     return given.size in (shared_run(given, update), shared_run(given, update, backwards=True))
@@ -164,33 +168,21 @@ def not_cleared(scene: Scene) -> Iterator[Clue]:
 @functools.lru_cache(maxsize=1024)
 def _clearing(source: Source, field: str) -> ast.AST | None:
     """The write that means "empty it", as opposed to "I found nothing to add"."""
-    written = source.writes.get(field, [])
     says_so = source.function and _CLEARING.search(ast.unparse(source.function))
-    if not (empty := [value for value in written if _is_empty_literal(value)]):
-        return source.function if says_so and not written else None
-    if says_so or len(empty) == len(written):
-        return empty[0]
-    alone = [
-        part.values[0]
-        for part in source.parts
-        if isinstance(part, ast.Dict) and len(part.keys) == 1
+    if field not in source.writes:
+        return source.function if says_so else None
+    written = [
+        side
+        for value in source.writes[field]
+        for side in ((value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,))
     ]
-    return next((v for v in empty if isinstance(v, ast.Constant) or v not in alone), None)
-
-
-def _is_empty_literal(value: ast.AST) -> bool:
-    match value:
-        case ast.Constant(constant):
-            return not constant
-        case ast.List([]) | ast.Tuple([]) | ast.Dict([]):
-            return True
-        case ast.Call(_, [], []):
-            return callee(value) in _EMPTY_CALLS
-        case ast.IfExp(_, either, other):
-            return any(
-                _is_empty_literal(v) and not isinstance(v, ast.List) for v in (either, other)
-            )
-    return False
+    empty = list(filter(is_empty_literal, written))
+    if not says_so and len(empty) < len(written):
+        # Where it sometimes adds items, `[]` is a way to add none, unless more changes with it.
+        dicts = [part for part in source.parts if isinstance(part, ast.Dict) and len(part.keys) > 1]
+        with_more = [value for part in dicts for value in part.values]
+        empty = [value for value in empty if isinstance(value, ast.Constant) or value in with_more]
+    return empty[0] if empty else None
 
 
 def missing(scene: Scene) -> Iterator[Clue]:
@@ -235,8 +227,8 @@ def _means_to_add(wiring: Wiring, node: str, field: str, chat: bool) -> bool:
     source = node_source(wiring, node)
     if field not in source.writes or _carries(source, field):
         return False
-    if chat:
-        return _writes_items(source, field)
+    if (chat or _RECORD.search(field)) and _writes_items(source, field):
+        return True
     if _uses(source, field):
         return False
     writers = [node_source(wiring, name) for name in writers_of(wiring, field)]
@@ -246,11 +238,9 @@ def _means_to_add(wiring: Wiring, node: str, field: str, chat: bool) -> bool:
     earlier = structure.upstream(wiring.topology, node)
     readers = [node_source(wiring, name) for name in earlier if name in wiring.nodes]
     readers += [source_of(router.code) for name in earlier for router in routers_of(wiring, name)]
-    if _writes_items(source, field):
-        return not any(_uses(reader, field) for reader in readers)
-    return not any(
-        field in reader.reads or reader.may_read_anything for reader in [source, *readers]
-    )
+    unsure = any(reader.may_read_anything for reader in [source, *readers])
+    used = any(_uses(reader, field) for reader in readers)
+    return not used and (not unsure or _writes_items(source, field))
 
 
 def _writes_items(source: Source, field: str) -> bool:

@@ -13,10 +13,8 @@ from graphdbg.core.debug.findings.reducers import writers_of
 from graphdbg.core.debug.findings.scene import (
     Clue,
     Scene,
-    is_empty,
     is_sent,
     member,
-    node_source,
     routers_of,
 )
 from graphdbg.core.debug.findings.source import NOWHERE, Source, Spot, source_of
@@ -30,9 +28,7 @@ from graphdbg.core.tap import UNSET
 from graphdbg.core.topology import START, View
 from graphdbg.core.wording import code, listing
 
-_EMPTY_DEFAULTS = frozenset({"None", "False", "0", "0.0", "''", "b''", "[]", "{}", "()", "set()"})
 _NOT_GIVEN = re.compile(r"__init__\(\) missing \d+ required")
-_REQUIRED = re.compile(r"^(\w+)\n  Field required", re.MULTILINE)
 _CAUSES_OF_ABSENCE = ("unknown-key", "lost-assignment")
 
 
@@ -158,7 +154,7 @@ def unset_field(scene: Scene) -> Iterator[Clue]:
         elif not reader.hides(field) and _latest(scene, failed, field) is UNSET:
             yield from _unset(scene, reader, "read", [field], spot)
     for failed, reader in _rejections(scene):
-        if fields := _required(scene, failed.failure):
+        if fields := _required(scene, failed):
             yield from _unset(scene, reader, "needs", fields, reader.source.start)
 
 
@@ -180,12 +176,13 @@ def _unset(
     yield reader.clue(field, " ".join(sentences), spot)
 
 
-def _required(scene: Scene, failure: Failure) -> list[str]:
+def _required(scene: Scene, failed: Failed) -> list[str]:
     """The fields without which the state's class could not be built."""
-    quoted = _NOT_GIVEN.search(failure.message) and re.findall(r"'(\w+)'", failure.message)
-    return [
-        name for name in quoted or _REQUIRED.findall(failure.message) if name in scene.wiring.fields
-    ]
+    failure = failed.failure
+    names = failure.names if failure.type == "ValidationError" else ()
+    if _NOT_GIVEN.search(failure.message):
+        names = tuple(re.findall(r"'(\w+)'", failure.message))
+    return [n for n in names if n in scene.wiring.fields and _latest(scene, failed, n) is UNSET]
 
 
 def _update(failed: Failed) -> Value:
@@ -215,7 +212,7 @@ def _rejections(scene: Scene) -> Iterator[tuple[Failed, _Reader]]:
 def invalid_value(scene: Scene) -> Iterator[Clue]:
     for failed, reader in _rejections(scene):
         fields = _suspect_fields(scene, failed)
-        if not fields or _required(scene, failed.failure):
+        if not fields or _required(scene, failed):
             continue
         writers = {field: _last_writers(scene, failed, field) for field in fields}
         writes = [
@@ -225,10 +222,12 @@ def invalid_value(scene: Scene) -> Iterator[Clue]:
         ]
         schema = reader.view.schema if reader.view else scene.wiring.topology.schema
         story = "; ".join(writes)
+        reason = (failed.failure.message or failed.failure.type).partition("\n")[0].rstrip(".")
+        reason = reason.removeprefix(f"{schema} is invalid. ")
         message = (
             f"{story[0].upper()}{story[1:]}. {code(schema)} rejected that only when the state was "
-            f"next read, for {str(reader).rstrip(',')}: {_reason(failed.failure)}. Fix the write, "
-            "or loosen the schema."
+            f"next read, for {str(reader).rstrip(',')} ({reason}). Fix the write, or loosen the "
+            "schema."
         )
         nodes = tuple(dict.fromkeys(node for each in writers.values() for node in each))
         spot = scene.source(nodes[0]).write(fields[0]) if nodes else NOWHERE
@@ -247,13 +246,18 @@ def _suspect_fields(scene: Scene, failed: Failed) -> list[str]:
     else:
         fresh = list(fields)
     fresh = [name for name in fresh if name in fields and _latest(scene, failed, name) is not UNSET]
-    check = _reason(failure) + "".join(
-        linecache.getline(line.file, line.number - back)
-        for line in failure.lines[-1:]
-        for back in (0, 1)
-    )
-    words = set(re.findall(r"\w+", check))
-    return [name for name in fresh if name in words] or fresh
+    for text in _checks(failure):
+        words = set(re.findall(r"\w+", text))
+        if read := [name for name in fresh if name in words]:
+            return read
+    return fresh
+
+
+def _checks(failure: Failure) -> Iterator[str]:
+    """Text that may name what was checked: the message, then the lines that led to the `raise`."""
+    yield failure.message
+    for line in failure.lines[-1:]:
+        yield from (linecache.getline(line.file, line.number - back) for back in range(3))
 
 
 def _last_writers(scene: Scene, failed: Failed, field: str) -> list[str]:
@@ -266,45 +270,6 @@ def _last_writers(scene: Scene, failed: Failed, field: str) -> list[str]:
         return []
     events = (each.event for each in history.round(commit.round, scene.cursor))
     return list({e.node: None for e in events if isinstance(e, Merged) and e.field == field})
-
-
-def _reason(failure: Failure) -> str:
-    """Pydantic indents each reason, and follows it with the details in brackets."""
-    indented = re.search(r"^  (\S.*?)(?: \[type=|$)", failure.message, re.MULTILINE)
-    return (indented[1] if indented else str(failure).partition("\n")[0]).rstrip(".")
-
-
-def ignored_default(scene: Scene) -> Iterator[Clue]:
-    if scene.after is None or scene.after.step > 0:
-        return
-    for field in scene.wiring.fields.values():
-        if not (field.reducer and field.default) or field.default in _EMPTY_DEFAULTS:
-            continue
-        value = member(scene.after.values, field.name)
-        if not is_empty(value) or member(scene.input, field.name) is not UNSET:
-            continue
-        if type(value) is Box and field.default == f"{value.shape.title}()":
-            continue
-        # What the program's own factory would make is unknown: it is never called.
-        known = not field.default.endswith("()")
-        message = (
-            f"{code(field.name)} has a reducer, so it starts from {brief(value)}, and its "
-            f"{f'default of {field.default}' if known else '`default_factory`'} is ignored. "
-            "Pass the starting value in the input."
-        )
-        spot = _declaration(scene.wiring, field.name)
-        yield Clue(field.name, message, (), spot, known, travels=True)
-
-
-@functools.lru_cache(maxsize=256)
-def _declaration(wiring: Wiring, field: str) -> Spot:
-    """Where a field is given its default, if that is in a file with one of the nodes."""
-    declares = re.compile(rf"\s+{re.escape(field)}: .*Annotated\[")
-    for file in filter(None, {node_source(wiring, node).start.file: None for node in wiring.nodes}):
-        for number, line in enumerate(linecache.getlines(file), 1):
-            if declares.match(line):
-                return Spot(file, number)
-    return NOWHERE
 
 
 def unsaveable_value(scene: Scene) -> Iterator[Clue]:

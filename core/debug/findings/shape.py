@@ -53,7 +53,7 @@ def closed_loop(wiring: Wiring) -> Iterator[Clue]:
         sources = [each for name in loop for each in _sources(wiring.nodes[name])]
         may_leave = any(
             not source.function
-            or "interrupt" in source.module.text
+            or "interrupt(" in source.module.text
             or any(isinstance(part, ast.Raise) for part in source.parts)
             or any(_targets(source))
             for source in sources
@@ -110,7 +110,7 @@ def _targets(source: Source) -> Iterator[str | None]:
     """What each `goto` and `Send` names; None for a name that is computed."""
     for part in source.parts:
         if isinstance(part, ast.keyword) and part.arg == "goto":
-            for target in _outcomes(source, part.value):
+            for target in source.outcomes(part.value):
                 if callee(target) != "Send":
                     yield END if getattr(target, "id", None) == "END" else text_in(target)
         elif isinstance(part, ast.Call) and callee(part) == "Send":
@@ -120,28 +120,10 @@ def _targets(source: Source) -> Iterator[str | None]:
 def _may_hide_a_jump(source: Source) -> bool:
     """Whether it returns what other code made, which could be a `Command`."""
     for value in source.returns:
-        for part in _outcomes(source, value):
+        for part in source.outcomes(value):
             name = callee(part) or "?"
             if not isinstance(part, ast.Call) or name in COPIERS or name[0].isupper():
                 continue
             if not source.module.helper(part) or _JUMPING.search(source.module.text):
                 return True
     return source.function is None
-
-
-def _outcomes(source: Source, value: ast.AST, depth: int = 4) -> Iterator[ast.AST]:
-    """The expressions that a value may be, or be a list of."""
-    inner: list[ast.expr] = []
-    match value:
-        case ast.Name(name) if depth:
-            inner = source.bindings.get(name, [])
-        case ast.IfExp(_, either, other):
-            inner = [either, other]
-        case ast.List(items) | ast.Tuple(items):
-            inner = items
-        case ast.ListComp(item) | ast.Await(item):
-            inner = [item]
-    if not inner:
-        yield value
-    for part in inner:
-        yield from _outcomes(source, part, max(depth - 1, 0))

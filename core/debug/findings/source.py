@@ -37,19 +37,24 @@ NOWHERE = Spot(None, None)
 
 
 class Module:
-    """A file's text, with its functions by first line and by name."""
+    """A file's text, with its functions by first line and by name, and its classes' defaults."""
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.at_line: dict[int, list[Function]] = {}
         self.named: dict[str, Function] = {}
+        self.defaults: dict[str, ast.expr] = {}
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(text)
         except (SyntaxError, ValueError):
             return
         for node in ast.walk(tree):
-            if isinstance(node, ast.Lambda):
+            if isinstance(node, ast.ClassDef):
+                for statement in node.body:
+                    for target, value in assignments(statement):
+                        self.defaults.setdefault(ast.unparse(target), value)
+            elif isinstance(node, ast.Lambda):
                 self.at_line.setdefault(node.lineno, []).append(node)
             elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 first = min(part.lineno for part in (node, *node.decorator_list))
@@ -106,6 +111,23 @@ class Source:
                 if isinstance(target, ast.Name):
                     bound.setdefault(target.id, []).append(value)
         return bound
+
+    def outcomes(self, value: ast.expr, depth: int = 4) -> Iterator[ast.expr]:
+        """The expressions that a value may be, or be a list of."""
+        inner: list[ast.expr] = []
+        match value:
+            case ast.Name(name) if depth:
+                inner = self.bindings.get(name, [])
+            case ast.IfExp(_, either, other):
+                inner = [either, other]
+            case ast.List(items) | ast.Tuple(items):
+                inner = items
+            case ast.ListComp(item) | ast.Await(item):
+                inner = [item]
+        if not inner:
+            yield value
+        for part in inner:
+            yield from self.outcomes(part, max(depth - 1, 0))
 
     @property
     def is_hinted(self) -> bool:
@@ -277,6 +299,17 @@ def callee(part: ast.AST) -> str | None:
         case ast.Call(ast.Name(name) | ast.Attribute(_, name)):
             return name
     return None
+
+
+def is_empty_literal(value: ast.AST) -> bool:
+    match value:
+        case ast.Constant(constant):
+            return not constant
+        case ast.List([]) | ast.Tuple([]) | ast.Dict([]):
+            return True
+        case ast.Call(_, [], []):
+            return callee(value) in ("dict", "frozenset", "list", "set", "tuple")
+    return False
 
 
 def assignments(part: ast.AST) -> list[tuple[ast.expr, ast.expr]]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 from graphdbg.core.debug.findings import (
+    defaults,
     in_place,
     interrupts,
     joins,
@@ -151,10 +152,10 @@ _RULES = (
     ),
     Rule(
         "endless-loop",
-        "warning",
+        "error",
         "A loop repeats the same state, or has no way out",
         loops.endless,
-        _STEP,
+        (*_STEP, *_FAILURE),
         shape.closed_loop,
     ),
     Rule(
@@ -181,9 +182,9 @@ _RULES = (
     Rule(
         "ignored-default",
         "warning",
-        "A field has a reducer, so its declared default was ignored",
-        schema.ignored_default,
-        _INPUT,
+        "A declared default had no effect, because of a reducer or in a TypedDict",
+        defaults.ignored,
+        (*_INPUT, *_TASKS),
     ),
     Rule(
         "invalid-value",

@@ -28,7 +28,7 @@ def conflict(scene: Scene) -> Iterator[Clue]:
     claims: dict[str, list[TaskFinished]] = defaultdict(list)
     for done in filter(None, (scene.progress.finished.get(t.key) for t in scene.before.tasks)):
         for field, value in done.writes:
-            if not _has_reducer(scene, field) or _is_overwrite(value):
+            if not _has_reducer(scene, field) or is_overwrite(value):
                 claims[field].append(done)
     by_writers: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for field, writers in claims.items():
@@ -57,7 +57,7 @@ def _has_reducer(scene: Scene, field: str) -> bool:
     return field in scene.wiring.fields and scene.wiring.fields[field].reducer is not None
 
 
-def _is_overwrite(value: Value) -> bool:
+def is_overwrite(value: Value) -> bool:
     return type(value) is Box and (
         value.shape.title == "Overwrite" or member(value, "__overwrite__") is not UNSET
     )
@@ -65,7 +65,9 @@ def _is_overwrite(value: Value) -> bool:
 
 def not_an_update(scene: Scene) -> Iterator[Clue]:
     for done in scene.progress.finished.values():
-        if done.ignored is not None:
+        if done.ignored is not None and scene.wiring.fields.keys().isdisjoint(
+            done.ignored.shape.fields
+        ):
             yield _no_update(scene, done.node, done.ignored)
     for failed in scene.progress.failed.values():
         refused = any(words in failed.failure.message for words in _REFUSALS)

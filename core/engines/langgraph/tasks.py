@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
+import dataclasses
 import functools
 import sys
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from langgraph.channels import UntrackedValue
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, InvalidUpdateError, ParentCommand
-from langgraph.types import interrupt
+from langgraph.types import Command, interrupt
 
 from graphdbg.core.engines.langgraph import results, seams, tokens
 from graphdbg.core.engines.langgraph.running import RUNNING
@@ -129,7 +130,7 @@ class TappedTask:
     def __enter__(self) -> None:
         self.loop.check()
         RUNNING.set(self)
-        tokens.listen()
+        tokens.listen(self.tap.streams)
         if self.index is not None:
             self._give_answers(self.tap.answers(self.index))
             self._watch_interrupts()
@@ -143,7 +144,9 @@ class TappedTask:
             return
         self.loop.check()
         if isinstance(error, ParentCommand):
-            self.tap.task_finished(self.index, Result((), returned=error.args[0]))
+            # LangGraph has by now put the parent's namespace in place of `Command.PARENT`.
+            command = dataclasses.replace(error.args[0], graph=Command.PARENT)
+            self.tap.task_finished(self.index, Result((), returned=command))
         elif isinstance(error, GraphBubbleUp):
             raised = error.args[0] if isinstance(error, GraphInterrupt) else ()
             questions = [(question.id, question.value) for question in raised]
