@@ -104,11 +104,13 @@ def chat(size):
 def long_chat(size):
     """Twenty steps on top of a conversation that is long already."""
 
+    from langchain_core.messages import AIMessage, HumanMessage
+
     class Chat(MessagesState):
         n: int
 
-    graph = looping(lambda s: add_one(s) | {"messages": [("ai", "more")]}, 20, Chat)
-    return graph, {"n": 0, "messages": [("user", f"message {n}") for n in range(size)]}
+    graph = looping(lambda s: add_one(s) | {"messages": [AIMessage("more")]}, 20, Chat)
+    return graph, {"n": 0, "messages": [HumanMessage(f"message {n}") for n in range(size)]}
 
 
 def growing_list(size):

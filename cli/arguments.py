@@ -53,6 +53,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         mode=mode,
         arguments=tuple(words[cut + 1 :]),
         json=False,
+        stream_tokens=False,
     )
     return _parser(mode).parse_args(words[mode != "debug" : cut], defaults)
 
@@ -111,6 +112,7 @@ def _add_debugging(add: Any) -> None:
     add(
         "-c", dest="commands", action="append", metavar="COMMAND", help="run a command at the start"
     )
+    add("--stream-tokens", action="store_true", help="have chat models stream even when invoked")
     add("--record", metavar="FILE", help="keep the recording there")
     add("--thread", metavar="ID", help="open a thread that a checkpointer stored")
     add("--checkpoints", metavar="FILE_OR_URL", help="a SQLite file or PostgreSQL URL of threads")

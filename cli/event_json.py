@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 from graphdbg.core import events
@@ -13,11 +14,11 @@ _BUDGET = 2000
 """Characters of a value, beyond which an event abbreviates it."""
 
 
-def event_json(history: History, moment: Moment) -> dict[str, Any] | None:
-    """None for what is only the debugger's bookkeeping."""
+def event_json(history: History, moment: Moment) -> list[dict[str, Any]]:
+    """One object, or one for each token, or none for the debugger's own bookkeeping."""
     event = moment.event
     if isinstance(event, events.Answered | events.Exited):
-        return None
+        return []
     step = moment.step
     if isinstance(event, events.RunEnded) and moment.checkpoint is not None:
         step -= not history.checkpoint(moment.checkpoint).tasks
@@ -28,7 +29,10 @@ def event_json(history: History, moment: Moment) -> dict[str, Any] | None:
         "path": list(moment.path),
     }
     head |= {name: getattr(event, name) for name in ("node", "task") if hasattr(event, name)}
-    return head | _details(moment)
+    if isinstance(event, events.Streamed):
+        cuts = pairwise(accumulate(event.sizes, initial=0))
+        return [head | {"text": event.text[start:end]} for start, end in cuts]
+    return [head | _details(moment)]
 
 
 def _details(moment: Moment) -> dict[str, Any]:
@@ -66,8 +70,6 @@ def _details(moment: Moment) -> dict[str, Any]:
             }
         case events.Printed():
             return {"stream": event.stream, "text": event.text}
-        case events.Streamed():
-            return {"text": event.text}
         case events.RunEnded():
             return {"status": event.status}
     return {}

@@ -156,7 +156,7 @@ class Run:
             traced = () if options.json or options.commands else TRACED
             where, newest = "1" if options.events else kinds("output", *traced), history.newest()
             for moment in history.since(self._shown, newest, where):
-                if options.json and options.events and (line := event_json(history, moment)):
+                for line in event_json(history, moment) if options.json and options.events else ():
                     emit(line)
                 if isinstance(moment.event, Printed):
                     self._pass_on(moment.event.stream, moment.event.text)

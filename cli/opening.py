@@ -53,6 +53,7 @@ def launch_from(options: argparse.Namespace, console: bool) -> Launch:
         if stored and "://" not in stored and "=" not in stored
         else stored,
         disabled_rules(options.disable, options.program or target),
+        options.stream_tokens,
         graph_only=options.mode in ("export", "check") or any(each is not None for each in wanted),
         console=console,
     )

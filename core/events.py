@@ -262,6 +262,8 @@ class Streamed(NamedTuple):
     node: str | None
     message: str
     text: str
+    sizes: tuple[int, ...] = ()
+    """The length of each token: those that arrive together share one event."""
 
 
 class RunEnded(NamedTuple):

@@ -147,6 +147,10 @@ class Tap(Protocol):
     def amended(self) -> Call | None:
         """A root call whose config and context are to be used in place of the program's."""
 
+    @property
+    def streams(self) -> bool:
+        """Whether chat models that are only invoked should stream, which can alter a reply."""
+
     def seed(self) -> Seed | None:
         """Asked once before each start."""
 

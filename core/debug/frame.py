@@ -70,6 +70,7 @@ class Frame(Narrator):
         self.graph, self.call, self.parent, self.place = graph, call, parent, place
         self.root: Frame = parent.root if parent else self
         self.by_script = False
+        self.streams = host.launch.stream_tokens
         self.resumption: Resumption | None = None
         self.memory: Seed | None = None
         """The thread so far, for a call that starts from its input."""

@@ -8,7 +8,8 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from operator import itemgetter
+from typing import Literal, NamedTuple
 
 from graphdbg.core.debug.evaluation import Evaluator
 from graphdbg.core.debug.goals import Stop
@@ -110,11 +111,9 @@ class Journal:
 
     def _write_text(self) -> None:
         pieces = [self._text.popleft() for _ in range(len(self._text))]
-        for source, group in groupby(pieces, key=lambda piece: piece[0]):
-            text = "".join([piece[1] for piece in group])
+        for source, group in groupby(pieces, key=itemgetter(0)):
             place = source.place or self.idle_place
-            for at in range(0, len(text), _LONGEST_OUTPUT):
-                event = _text_event(source, text[at : at + _LONGEST_OUTPUT])
+            for event in _text_events(source, [piece[1] for piece in group]):
                 if place and self._recorder:
                     self._recorder.add(place, event)
                 elif isinstance(event, Printed):
@@ -128,7 +127,9 @@ class Journal:
                         self.flush()
 
 
-def _text_event(source: Source, text: str) -> Any:
+def _text_events(source: Source, pieces: list[str]) -> list[Printed] | list[Streamed]:
+    text = "".join(pieces)
     if source.stream == "token":
-        return Streamed(source.task, source.node, source.message, text)
-    return Printed(source.task, source.node, source.stream, text)
+        return [Streamed(source.task, source.node, source.message, text, tuple(map(len, pieces)))]
+    parts = (text[at : at + _LONGEST_OUTPUT] for at in range(0, len(text), _LONGEST_OUTPUT))
+    return [Printed(source.task, source.node, source.stream, part) for part in parts]

@@ -25,6 +25,7 @@ class Launch:
     thread: str | None = None
     checkpoints: str | None = field(default=None, repr=False)
     disabled_rules: frozenset[str] = frozenset()
+    stream_tokens: bool = False
     recording: Path = Path()
     graph_only: bool = False
     """Load the graph, and let no call that the script makes run."""

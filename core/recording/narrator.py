@@ -111,6 +111,7 @@ class Narrator:
 
     layers: Sequence[Hashable] = ()
     amended: Call | None = None
+    streams = False
 
     def __init__(self, wiring: Wiring) -> None:
         self.wiring = wiring

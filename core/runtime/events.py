@@ -11,7 +11,7 @@ from graphdbg.core.tap import Seed, Tap
 if TYPE_CHECKING:
     from graphdbg.core.runtime.loop import Run
 
-_QUESTIONS = frozenset({"layers", "shot_of", "recall", "answers", "turn"})
+_QUESTIONS = frozenset({"layers", "streams", "shot_of", "recall", "answers", "turn"})
 
 
 def narrated(run: Run) -> Tap:

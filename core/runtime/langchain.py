@@ -49,7 +49,8 @@ def share_config(task: Task) -> None:
 
 def handlers(task: Task) -> list[Any] | None:
     if (task.tap or "messages" in task.run.modes) and _CONFIG_MODULE in sys.modules:
-        return [_relay_class()(task)]
+        streams = "messages" in task.run.modes or bool(task.tap and task.tap.streams)
+        return [_relay_class(streams)(task)]
     return None
 
 
@@ -84,7 +85,7 @@ def _messages_in(value: Any, depth: int = 2) -> Iterator[Any]:
 
 
 @functools.cache
-def _relay_class() -> Any:
-    from graphdbg.core.runtime.tokens import TokenRelay
+def _relay_class(streams: bool) -> Any:
+    from graphdbg.core.runtime.tokens import StreamingRelay, TokenRelay
 
-    return TokenRelay
+    return StreamingRelay if streams else TokenRelay

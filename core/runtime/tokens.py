@@ -21,12 +21,6 @@ class TokenRelay(BaseCallbackHandler):
         self._calls: dict[UUID, dict[str, Any]] = {}
         self._streamed: set[UUID] = set()
 
-    # A model streams, even when it is invoked, if a handler has these two methods.
-    def tap_output_iter(self, run_id: UUID, output: Any) -> Any:
-        return output
-
-    tap_output_aiter = tap_output_iter
-
     def on_chat_model_start(
         self, serialized: Any, messages: Any, *, run_id: UUID, **call: Any
     ) -> None:
@@ -57,3 +51,12 @@ class TokenRelay(BaseCallbackHandler):
     def _report(self, message: Any) -> None:
         if self._task.tap and message.text:
             self._task.tap.token(str(message.text), message.id)
+
+
+class StreamingRelay(TokenRelay):
+    """A model streams, even when it is invoked, if a handler has these two methods."""
+
+    def tap_output_iter(self, run_id: UUID, output: Any) -> Any:
+        return output
+
+    tap_output_aiter = tap_output_iter

@@ -137,3 +137,23 @@ def test_config_and_context_given_to_graphdbg_reach_the_scripts_call(project, en
     debugger = project.debug(source, engine=engine, **settings)
     do(debugger, "continue")
     assert debugger.state["log"] == ["own", "given", "context"]
+
+
+def test_a_model_streams_only_if_the_program_or_the_user_asks(project, engine):
+    source = """
+    from langchain_core.language_models import GenericFakeChatModel
+    model = GenericFakeChatModel(messages=iter(["one two", "three four"]))
+    def talk(state):
+        return {"log": [model.invoke("?").content, *(c.content for c in model.stream("?"))]}
+    graph = StateGraph(State).add_node(talk).add_edge(START, "talk").compile()
+    """
+
+    def tokens(*flags):
+        outcome = run(project.write(source), flags=["--engine", engine, "--events", *flags])
+        return [
+            (line["node"], line["text"]) for line in outcome.of("event") if line["event"] == "token"
+        ]
+
+    streamed = [("talk", text) for text in ("three", " ", "four")]
+    assert tokens() == [("talk", "one two"), *streamed]
+    assert tokens("--stream-tokens") == [("talk", "one"), ("talk", " "), ("talk", "two"), *streamed]

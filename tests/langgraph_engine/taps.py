@@ -24,6 +24,7 @@ def _reporting(name):
 
 class Tap:
     amended = None
+    streams = False
 
     def __init__(self, watcher, graph, call):
         self.watcher, self.graph, self.call = watcher, graph, call

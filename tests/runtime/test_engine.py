@@ -28,6 +28,7 @@ class Log:
     """A tap that notes every report. Keyword arguments answer for the methods of those names."""
 
     amended = None
+    streams = True
 
     def __init__(self, layers=(), **behaviour):
         self.layers, self.behaviour, self.heard = layers, behaviour, []

@@ -1,7 +1,7 @@
 """Pass on what chat models say.
 
-No model is switched to streaming: a streamed reply can lose its usage or tool calls, and its
-metadata differs. A reply that was not streamed is passed on whole when it arrives.
+No model is switched to streaming unless the user asks: a streamed reply can lose its usage or
+tool calls, and its metadata differs. A reply that was not streamed is passed on whole.
 """
 
 from __future__ import annotations
@@ -43,17 +43,26 @@ class _Listener(BaseCallbackHandler):
         self._streamed.discard(run_id)
 
 
+class _StreamingListener(_Listener):
+    """A model streams, even when it is invoked, if a handler has these two methods."""
+
+    def tap_output_iter(self, run_id: UUID, output: Any) -> Any:
+        return output
+
+    tap_output_aiter = tap_output_iter
+
+
 def _report(text: Any, generation: Any, run_id: UUID) -> None:
     if text and (task := RUNNING.get()):
         message_id = getattr(getattr(generation, "message", None), "id", None)
         task.tap.token(str(text), message_id or str(run_id))
 
 
-_LISTENER = _Listener()
+_LISTENERS = {False: _Listener(), True: _StreamingListener()}
 _LISTENING: ContextVar[Any] = ContextVar("graphdbg_tokens", default=None)
 register_configure_hook(_LISTENING, inheritable=False)
 
 
-def listen() -> None:
+def listen(streams: bool) -> None:
     """Hear every model that is called in this context."""
-    _LISTENING.set(_LISTENER)
+    _LISTENING.set(_LISTENERS[streams])
