@@ -28,7 +28,12 @@ def locate(action: object) -> Code:
         return Code(name, "", 0, "")
     code = action.__code__
     lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : _last_line(code)]
-    return Code(name, code.co_filename, code.co_firstlineno, "".join(lines))
+    return Code(name, code.co_filename, code.co_firstlineno, "".join(lines), _column(code))
+
+
+def _column(code: CodeType) -> int:
+    spans = code.co_positions() if code.co_name == "<lambda>" else ()
+    return min(((line, start) for line, _, start, _ in spans if line and start), default=(0, 0))[1]
 
 
 def _last_line(code: CodeType) -> int:

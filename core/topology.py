@@ -20,6 +20,8 @@ class Code(NamedTuple):
     file: str
     line: int
     text: str
+    column: int = 0
+    """Where a lambda's body starts, which tells it from others on its line."""
 
 
 class Field(NamedTuple):

@@ -67,9 +67,14 @@ class _Copy:
     def __init__(self, state: Any) -> None:
         self.state = state
         self.held = dict(self._members())
-        # Pydantic copies containers as it validates, so a change inside one is lost as well.
-        copied = self.held.items() if record_kind(type(state)) == "model" else ()
-        self.contents = {name: _contents(value) for name, value in copied}
+        # Pydantic copies containers as it validates, and a dataclass makes its defaults afresh, so
+        # a change inside one is lost as well.
+        kind = None if type(state) is dict else record_kind(type(state))
+        self.contents = {
+            name: _contents(value)
+            for name, value in (self.held.items() if kind else ())
+            if type(value) in (list, set, dict) and (kind == "model" or not value)
+        }
 
     def _members(self) -> dict[Any, Any]:
         if isinstance(self.state, dict):
@@ -88,14 +93,12 @@ class _Copy:
     def _was_refilled(self, name: str, value: Any) -> bool:
         if (then := self.contents.get(name)) is None:
             return False
-        now = _contents(value) or []
+        now = _contents(value)
         return len(now) != len(then) or not all(map(operator.is_, now, then))
 
 
-def _contents(value: Any) -> list[Any] | None:
-    if type(value) is dict:
-        return [*value.values()]
-    return [*value] if type(value) in (list, set) else None
+def _contents(value: Any) -> list[Any]:
+    return [*(value.values() if type(value) is dict else value)]
 
 
 def _ignored(result: Result, given: _Copy | None) -> Any:

@@ -47,6 +47,12 @@ BUGS = {
         builder = build(State, "START a", a=choose, review=idle)
         """,
     ),
+    "goto misspelt, and not declared": Bug(
+        "error unknown-target a reveiw review",
+        """
+        builder = build(State, "START a", a=lambda s: Command(goto="reveiw"), review=idle)
+        """,
+    ),
     "Sends misspelt": Bug(
         "error unknown-target a wrok",
         """

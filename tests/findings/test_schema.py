@@ -52,6 +52,25 @@ BUGS = {
         INPUT = {"n": 1}
         """,
     ),
+    "left out of a subgraph's schema": Bug(
+        "error unset-field inner b n Narrow",
+        """
+        class Narrow(TypedDict):
+            text: str
+        inner = chain(Narrow, b=lambda s: {"text": str(s["n"])}).compile()
+        builder = chain(State, a=lambda s: {"n": 1}, inner=inner)
+        """,
+    ),
+    "left out of the input schema": Bug(
+        "error unset-field a n input_schema",
+        """
+        class Given(TypedDict):
+            text: str
+        builder = StateGraph(State, input_schema=Given)
+        builder.add_node("a", lambda s: {"n": s["n"] + 1}).add_edge(START, "a")
+        INPUT = {"text": "x", "n": 1}
+        """,
+    ),
     "not in the Send": Bug(
         "error unset-field work text",
         """
@@ -130,6 +149,14 @@ BUGS = {
         builder.add_conditional_edges("a", lambda e: END)
         """,
     ),
+    "rejected by a subgraph": Bug(
+        "error invalid-value inner a n",
+        """
+        class Positive(BaseModel):
+            n: int = Field(0, ge=0)
+        builder = chain(State, a=lambda s: {"n": -1}, inner=chain(Positive, b=idle).compile())
+        """,
+    ),
     "a model validator beside a sibling": Bug(
         "error invalid-value a low",
         """
@@ -203,6 +230,17 @@ BUGS = {
             confirm("Send?")
             send()
             return {"text": confirm("Done?")}
+        graph = chain(State, a=ask).compile(checkpointer=InMemorySaver())
+        """,
+    ),
+    "an effect through an alias": Bug(
+        "hint repeats-on-resume a",
+        """
+        MAIL = {"sent": []}
+        def ask(state):
+            outbox = MAIL["sent"]
+            outbox.append(1)
+            interrupt("Sure?")
         graph = chain(State, a=ask).compile(checkpointer=InMemorySaver())
         """,
     ),

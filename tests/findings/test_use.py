@@ -136,9 +136,10 @@ def test_check_finds_structural_faults_at_any_depth(bench):
     topology = bench.open("""
         inner = build(State, "START a b a", a=idle, b=idle, lost=idle).compile()
         builder = build(State, "START inner pick x", inner=inner, x=idle, y=idle,
-            pick=lambda s: Command(goto="y"))
+            pick=lambda s: Command(goto=["y", "why"]))
     """).session.topology
     assert [(finding.rule, finding.nodes) for finding in check(topology)] == [
+        ("unknown-target", (("pick",),)),
         ("goto-beside-edge", (("pick",), ("x",))),
         ("unreachable-node", (("inner", "lost"),)),
         ("endless-loop", (("inner", "a"), ("inner", "b"))),

@@ -86,6 +86,24 @@ BUGS = {
         INPUT = {"tags": ["old"]}
         """,
     ),
+    "append to a dataclass's default": Bug(
+        "warning lost-assignment a users",
+        """
+        @dataclass
+        class Team:
+            users: list = field(default_factory=list)
+        builder = chain(Team, a=lambda team: team.users.append("x"))
+        """,
+    ),
+    "assignment for its own use": Bug(
+        "hint lost-assignment a text",
+        """
+        def measure(state):
+            state["text"] = state["text"].strip()
+            return {"n": len(state["text"])}
+        builder, INPUT = chain(State, a=measure), {"text": " x "}
+        """,
+    ),
     "assignment in a router": Bug(
         "warning lost-assignment route a n",
         """
@@ -236,6 +254,21 @@ BUGS = {
         INPUT = {"votes": {"yes": 1}}
         """,
     ),
+    "whole state from a helper": Bug(
+        "warning duplicated-items a log",
+        """
+        def merged(state, **changes):
+            return {**state, **changes}
+        builder, INPUT = chain(State, a=lambda s: merged(s, n=1)), {"log": [1]}
+        """,
+    ),
+    "a filtered list": Bug(
+        "warning duplicated-items a log",
+        """
+        builder = chain(State, a=lambda s: {"log": [x for x in s["log"] if x > 1]})
+        INPUT = {"log": [1, 2, 3]}
+        """,
+    ),
     "copied model": Bug(
         "warning duplicated-items a lines",
         """
@@ -261,6 +294,15 @@ BUGS = {
         INPUT = {"count": 5}
         """,
     ),
+    "parallel subgraphs": Bug(
+        "warning duplicated-items x y log",
+        """
+        class Log(TypedDict):
+            log: Annotated[list, operator.add]
+        inner = chain(Log, a=lambda s: {"log": ["a"]}).compile()
+        builder, INPUT = build(Log, "START x, START y", x=inner, y=inner), {"log": [0]}
+        """,
+    ),
     "subgraph of a subgraph": Bug(
         "warning duplicated-items middle inner log",
         """
@@ -281,6 +323,30 @@ BUGS = {
         """
         builder = chain(MessagesState, forget=lambda s: Command(update=dict(messages=[])))
         INPUT = {"messages": [("user", "hi")]}
+        """,
+    ),
+    "an empty set, from the second lambda on its line": Bug(
+        "hint not-cleared b seen",
+        """
+        class Seen(TypedDict):
+            seen: Annotated[set, operator.or_]
+        builder = chain(Seen, a=lambda s: {"seen": {1}}, b=lambda s: {"seen": set()})
+        """,
+    ),
+    "a blank constant": Bug(
+        "hint not-cleared a log count",
+        """
+        BLANK = {"log": [], "count": 0}
+        builder, INPUT = chain(State, a=lambda s: BLANK), {"log": [1], "count": 1}
+        """,
+    ),
+    "an empty local": Bug(
+        "hint not-cleared a log",
+        """
+        def ship(state):
+            pending = []
+            return {"log": pending}
+        builder, INPUT = chain(State, a=ship), {"log": [1]}
         """,
     ),
     "chat without add_messages": Bug(

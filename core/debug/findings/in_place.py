@@ -27,13 +27,13 @@ def lost_assignment(scene: Scene) -> Iterator[Clue]:
     for done in scene.progress.finished.values():
         if done.assigned and not done.left:
             source = scene.source(done.node)
-            kept = {write[0] for write in (*done.writes, *done.mutated)}
+            kept = {*dict(done.writes), *scene.progress.mutated}
             if lost := _lost(scene, source, done.assigned, kept):
                 message = (
                     f"{code(done.node)} changed {listing(lost)} on its own copy of the state and "
                     f"did not return the change, so it was lost. Return {_update(lost)}."
                 )
-                yield _loss(done.node, source, lost, message)
+                yield _loss(done.node, source, lost[0], message)
     for routes in scene.progress.routes.values():
         for route in routes:
             if route.assigned:
@@ -44,7 +44,7 @@ def lost_assignment(scene: Scene) -> Iterator[Clue]:
                         f"{listing(lost)} on its own copy of the state, so the change was lost. "
                         f"A router cannot write: return {_update(lost)} from a node."
                     )
-                    yield _loss(route.node, source, lost, message)
+                    yield _loss(route.node, source, lost[0], message)
 
 
 def _lost(scene: Scene, source: Source, assigned: Pairs, kept: set[str]) -> list[str]:
@@ -70,9 +70,13 @@ def _update(fields: list[str]) -> str:
     return f"`{{{entries}}}`"
 
 
-def _loss(node: str, source: Source, fields: list[str], message: str) -> Clue:
-    spot = source.spot(source.assignment(fields[0]) or source.mutation_of(fields[0]))
-    return Clue(f"{node}:{fields[0]}", message, () if node == START else (node,), spot)
+@functools.lru_cache(maxsize=256)
+def _loss(node: str, source: Source, field: str, message: str) -> Clue:
+    statement = source.assignment(field)
+    # A function may tidy a value for its own use. A count that it adds to is meant to last.
+    scratch = isinstance(statement, ast.Assign) and source.uses_after(statement, field)
+    spot = source.spot(statement or source.mutation_of(field))
+    return Clue(f"{node}:{field}", message, () if node == START else (node,), spot, not scratch)
 
 
 def mutation(scene: Scene) -> Iterator[Clue]:

@@ -113,14 +113,13 @@ def _is_task(function: ast.AST) -> bool:
 
 
 def _has_effect(source: Source, part: ast.AST, shared: set[str]) -> bool:
-    def is_own(holder: ast.AST) -> bool:
+    def is_own(holder: ast.AST, depth: int = 8) -> bool:
         if isinstance(holder, ast.Subscript | ast.Attribute):
-            return source.is_state(holder.value) or is_own(holder.value)
-        return (
-            isinstance(holder, ast.Name)
-            and holder.id in source.bindings
-            and holder.id not in shared
-        )
+            return source.is_state(holder.value) or is_own(holder.value, depth)
+        if not isinstance(holder, ast.Name):
+            return callee(holder) not in ("get", "setdefault")
+        bound = [] if holder.id in shared else source.bindings.get(holder.id, [])
+        return bool(bound) and (not depth or all(is_own(value, depth - 1) for value in bound))
 
     name = callee(part)
     match part:

@@ -49,23 +49,32 @@ def duplicated(scene: Scene) -> Iterator[Clue]:
         old = given.setdefault(merge.field, merge.old)
         if old and fields[merge.field].reducer and repeats_field(scene, merge, old):
             repeated[merge.task].append(merge)
+    alike: dict[tuple[bool, tuple[str, ...]], dict[str, str]] = defaultdict(dict)
     for task, merges in repeated.items():
-        node, names = merges[0].node, [merge.field for merge in merges]
-        source = scene.source(node)
-        if scene.called_a_graph(task):
-            how = f"{code(node)} handed back all that its subgraph holds in"
-            fix = "Keep it out of the subgraph's input, or call the subgraph in a node that returns"
-        elif scene.progress.finished[task].returned_input or names[0] not in source.writes:
-            how, fix = f"{code(node)} returned the whole state, including", "Return"
-        else:
-            how, fix = f"{code(node)} wrote back what was already in", "Return"
-        message = (
-            f"{how} {listing(names)}, so the reducer added the old value "
-            f"({brief(given[names[0]], 50)}) a second time. {fix} only what is new."
-        )
-        written = source.writes.get(names[0]) or source.returns[-1:]
-        spot = source.spot(written[0] if written else None)
-        yield Clue(f"{node}:{'+'.join(names)}", message, (node,), spot)
+        names = tuple([merge.field for merge in merges])
+        alike[scene.called_a_graph(task), names][merges[0].node] = task
+    for (_, names), tasks in alike.items():
+        yield _duplication(scene, tasks, names, given[names[0]])
+
+
+def _duplication(scene: Scene, tasks: dict[str, str], fields: tuple[str, ...], old: Value) -> Clue:
+    """`tasks` has a task of each node that made the same mistake in this step."""
+    node, task = next(iter(tasks.items()))
+    source, fix = scene.source(node), "Return"
+    if scene.called_a_graph(task):
+        how = "handed back a subgraph's whole state, including"
+        fix = "Keep it out of the subgraph's input, or call the subgraph in a node that returns"
+    elif scene.progress.finished[task].returned_input or fields[0] not in source.writes:
+        how = "returned the whole state, including"
+    else:
+        how = "wrote back what was in"
+    message = (
+        f"{listing(tasks)} {how} {listing(fields)}, so the reducer added again what it already "
+        f"held: {brief(old, 50)}. {fix} only what is new."
+    )
+    written = source.writes.get(fields[0]) or source.returns[-1:]
+    spot = source.spot(written[0] if written else None)
+    return Clue(f"{node}:{'+'.join(fields)}", message, tuple(tasks), spot)
 
 
 def repeats_field(scene: Scene, merge: Merged, given: Value) -> bool:
@@ -82,7 +91,9 @@ def repeats_field(scene: Scene, merge: Merged, given: Value) -> bool:
     if done.returned_input and not written and not is_sent(done.task, done.node):
         return merge.field not in dict(done.assigned) or counts or _holds(merge.update, given)
     if not (counts or _holds(merge.update, given)):
-        return False
+        # It may have filtered, trimmed or sorted the list.
+        reworked = written and kind_of(given) in SEQUENCES and _carries(source, merge.field)
+        return bool(reworked) and _is_near_an_end(merge.update.get(0), given)
     if scene.called_a_graph(merge.task) and _came_through_subgraph(scene, merge, given):
         return True
     if is_sent(done.task, done.node) and counts:
@@ -128,6 +139,11 @@ def _holds(update: Value, given: Value) -> bool:
     return given.size in (shared_run(given, update), shared_run(given, update, backwards=True))
 
 
+def _is_near_an_end(item: Value, items: Box) -> bool:
+    first, last = islice(items.flat(), _COMPARED), items.flat(max(items.size - _COMPARED, 0))
+    return any(same(item, each) for each in (*first, *last))
+
+
 def _came_through_subgraph(scene: Scene, merge: Merged, given: Value) -> bool:
     history, field = scene.history, merge.field
     for frame in scene.calls(merge.task):
@@ -149,20 +165,25 @@ def _came_through_subgraph(scene: Scene, merge: Merged, given: Value) -> bool:
 
 
 def not_cleared(scene: Scene) -> Iterator[Clue]:
+    in_vain: dict[str, list[Merged]] = {}
     for merge in scene.progress.merges:
         if merge.update is None or not is_empty(merge.update) or is_empty(merge.old):
             continue
         if is_sent(merge.task, merge.node) or not same(merge.old, merge.new):
             continue
-        source = scene.source(merge.node)
-        if clearing := _clearing(source, merge.field):
-            shown = brief(merge.update)
-            message = (
-                f"{code(merge.node)} wrote {shown} to {code(merge.field)}, but its reducer merges "
-                f"that with the old value, so it is still {brief(merge.new, 50)}. To clear it, "
-                f"write `Overwrite({shown})`."
-            )
-            yield Clue(f"{merge.node}:{merge.field}", message, (merge.node,), source.spot(clearing))
+        if _clearing(scene.source(merge.node), merge.field):
+            in_vain.setdefault(merge.node, []).append(merge)
+    for node, (merge, *others) in in_vain.items():
+        shown, source = brief(merge.update), scene.source(node)
+        message = (
+            f"{code(node)} wrote {shown} to {code(merge.field)}, but its reducer merges that with "
+            f"the old value, so it is still {brief(merge.new, 50)}. To clear it, write "
+            f"`Overwrite({shown})`."
+        )
+        if others:
+            message += f" The same goes for {listing(other.field for other in others)}."
+        spot = source.spot(_clearing(source, merge.field))
+        yield Clue(f"{node}:{merge.field}", message, (node,), spot)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -170,19 +191,28 @@ def _clearing(source: Source, field: str) -> ast.AST | None:
     """The write that means "empty it", as opposed to "I found nothing to add"."""
     says_so = source.function and _CLEARING.search(ast.unparse(source.function))
     if field not in source.writes:
-        return source.function if says_so else None
+        computes = any(isinstance(part, ast.Call) for part in source.parts)
+        return source.function if says_so or not computes else None
     written = [
         side
         for value in source.writes[field]
         for side in ((value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,))
     ]
-    empty = list(filter(is_empty_literal, written))
+    empty = [value for value in written if _is_always_empty(source, value)]
     if not says_so and len(empty) < len(written):
         # Where it sometimes adds items, `[]` is a way to add none, unless more changes with it.
         dicts = [part for part in source.parts if isinstance(part, ast.Dict) and len(part.keys) > 1]
         with_more = [value for part in dicts for value in part.values]
         empty = [value for value in empty if isinstance(value, ast.Constant) or value in with_more]
     return empty[0] if empty else None
+
+
+def _is_always_empty(source: Source, value: ast.expr) -> bool:
+    if not isinstance(value, ast.Name):
+        return is_empty_literal(value)
+    bound = source.bindings.get(value.id, [])
+    mentions = [part for part in source.parts if getattr(part, "id", None) == value.id]
+    return len(mentions) == 2 and len(bound) == 1 and is_empty_literal(bound[0])
 
 
 def missing(scene: Scene) -> Iterator[Clue]:

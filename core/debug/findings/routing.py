@@ -34,23 +34,23 @@ def unknown_target(scene: Scene) -> Iterator[Clue]:
     for done in scene.progress.finished.values():
         for choice in done.goto:
             if choice.node not in nodes and choice.node != END:
-                yield _unknown(wiring, done.node, None, choice.node)
+                yield not_a_node(wiring, done.node, None, choice.node)
     for routes in scene.progress.routes.values():
         for route in routes:
             for choice in route.choices or ():
                 if choice.node not in nodes and choice.node != END:
                     router = scene.router(route.node, route.router)
-                    yield _unknown(wiring, route.node, router, choice.node)
+                    yield not_a_node(wiring, route.node, router, choice.node)
             if (
                 route.choices is None
                 and not (router := scene.router(route.node, route.router)).labels
             ):
                 strays = [result for result in _results(route) if result not in (*nodes, END)]
-                yield from (_unknown(wiring, route.node, router, name) for name in strays[:1])
+                yield from (not_a_node(wiring, route.node, router, name) for name in strays[:1])
 
 
 @functools.lru_cache(maxsize=256)
-def _unknown(wiring: Wiring, node: str, router: Router | None, target: str) -> Clue:
+def not_a_node(wiring: Wiring, node: str, router: Router | None, target: str) -> Clue:
     message = wording.unknown_target(router.name if router else node, target, wiring.nodes)
     if router:
         message = f"After {code(node)}, the router {message}"

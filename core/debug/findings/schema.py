@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from graphdbg.core.debug.findings.reducers import writers_of
 from graphdbg.core.debug.findings.scene import (
+    ROOT,
     Clue,
     Scene,
     is_sent,
@@ -26,7 +27,7 @@ from graphdbg.core.recording.narrator import changed_fields
 from graphdbg.core.recording.values import Box, text_of
 from graphdbg.core.tap import UNSET
 from graphdbg.core.topology import START, View
-from graphdbg.core.wording import code, listing
+from graphdbg.core.wording import code, listing, nearest
 
 _NOT_GIVEN = re.compile(r"__init__\(\) missing \d+ required")
 _CAUSES_OF_ABSENCE = ("unknown-key", "lost-assignment")
@@ -76,7 +77,8 @@ def _missed(scene: Scene) -> Iterator[tuple[Failed, _Reader, str, Spot]]:
         failure, reader = failed.failure, _culprit(scene, failed)
         if reader and failure.type in ("KeyError", "AttributeError") and failure.names:
             field = failure.names[0]
-            if field in scene.wiring.fields and _is_about_the_state(reader.source, failure):
+            declared = field in scene.wiring.fields and _is_about_the_state(reader.source, failure)
+            if declared or (failure.type == "KeyError" and field in reader.source.reads):
                 lines = [line for line in failure.lines if line.file == reader.source.start.file]
                 spot = Spot(*lines[-1][:2]) if lines else reader.source.start
                 yield failed, reader, field, spot
@@ -93,7 +95,8 @@ def _is_about_the_state(source: Source, failure: Failure) -> bool:
 
 def hidden_field(scene: Scene) -> Iterator[Clue]:
     for failed, reader, field, spot in _missed(scene) if scene.progress.failed else ():
-        if reader.hides(field) and not _reads_argument(reader, failed.task):
+        declared = field in scene.wiring.fields
+        if declared and reader.hides(field) and not _reads_argument(reader, failed.task):
             yield _hidden(reader, field, spot)
     if not (blind := _blind_reads(scene.wiring)):
         return
@@ -151,11 +154,25 @@ def unset_field(scene: Scene) -> Iterator[Clue]:
                     f"that Send's argument, {brief(task.arg, 50)}. Put {code(field)} in it."
                 )
                 yield reader.clue(field, message, spot)
+        elif field not in scene.wiring.fields:
+            yield from _undeclared(scene, reader, field, spot)
         elif not reader.hides(field) and _latest(scene, failed, field) is UNSET:
             yield from _unset(scene, reader, "read", [field], spot)
     for failed, reader in _rejections(scene):
         if fields := _required(scene, failed):
             yield from _unset(scene, reader, "needs", fields, reader.source.start)
+
+
+def _undeclared(scene: Scene, reader: _Reader, name: str, spot: Spot) -> Iterator[Clue]:
+    fields = scene.wiring.fields
+    if ROOT not in fields and not scene.explained(*_CAUSES_OF_ABSENCE, naming=name):
+        match = nearest(name, fields)
+        message = (
+            f"{reader} read {code(name)}, which is not a field of "
+            f"{code(scene.wiring.topology.schema)}, so nothing can set it. "
+            + (f"Did you mean {code(match)}?" if match else "Declare it in that schema.")
+        )
+        yield reader.clue(name, message, spot)
 
 
 def _unset(
@@ -167,6 +184,8 @@ def _unset(
     sentences = [
         f"{reader} {verb} {listing(fields)}, which neither the input nor any node has set."
     ]
+    if member(scene.input, field) is not UNSET:
+        sentences.append("The input has it, but the graph's `input_schema` leaves it out.")
     if default := scene.wiring.fields[field].default:
         sentences.append(f"Its default of {default} has no effect in a TypedDict.")
     if writers := [node for node in writers_of(scene.wiring, field) if node != reader.node]:
@@ -229,7 +248,9 @@ def invalid_value(scene: Scene) -> Iterator[Clue]:
             f"next read, for {str(reader).rstrip(',')} ({reason}). Fix the write, or loosen the "
             "schema."
         )
-        nodes = tuple(dict.fromkeys(node for each in writers.values() for node in each))
+        nodes = tuple(
+            {n: None for each in writers.values() for n in each if n in scene.wiring.nodes}
+        )
         spot = scene.source(nodes[0]).write(fields[0]) if nodes else NOWHERE
         yield Clue("+".join(fields), message, nodes, spot)
 
@@ -265,7 +286,10 @@ def _last_writers(scene: Scene, failed: Failed, field: str) -> list[str]:
         return [failed.node]
     history, moment = scene.history, scene.moment
     changed = "frame = ? AND instr(tags, ?)"
-    commit = history.last(moment.branch, changed, moment.frame, tag("=", field))
+    # What a subgraph was given was written in an enclosing graph.
+    frames = history.ancestry(moment.frame)
+    commits = (history.last(moment.branch, changed, frame, tag("=", field)) for frame in frames)
+    commit = next(filter(None, commits), None)
     if commit is None or isinstance(commit.event, Edited):
         return []
     events = (each.event for each in history.round(commit.round, scene.cursor))

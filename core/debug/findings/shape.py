@@ -12,11 +12,11 @@ import re
 from collections.abc import Iterator
 
 from graphdbg.core import structure, wording
-from graphdbg.core.debug.findings.routing import also_run, beside_edge
+from graphdbg.core.debug.findings.routing import also_run, beside_edge, not_a_node
 from graphdbg.core.debug.findings.scene import Clue, Scene, node_source, routers_of
 from graphdbg.core.debug.findings.source import COPIERS, Source, callee, source_of, text_in
 from graphdbg.core.recording.causes import Wiring
-from graphdbg.core.topology import END, START, Edge, Node, Topology
+from graphdbg.core.topology import END, START, Edge, Node, Router, Topology
 from graphdbg.core.wording import code, listing
 
 _JUMPING = re.compile(r"\bgoto\b|\bSend\(")
@@ -74,6 +74,16 @@ def goto_beside_edge(wiring: Wiring) -> Iterator[Clue]:
             yield beside_edge(wiring, node, chosen, others)
 
 
+def unknown_target(wiring: Wiring) -> Iterator[Clue]:
+    choosers: list[tuple[str, Router | None]] = [(node, None) for node in wiring.nodes]
+    choosers += [(router.source, router) for router in wiring.topology.routers]
+    for node, router in choosers:
+        source = source_of(router.code) if router else node_source(wiring, node)
+        for name in () if _leaves_graph(source) else dict.fromkeys(_targets(source)):
+            if name and name not in wiring.nodes and name != END:
+                yield not_a_node(wiring, node, router, name)
+
+
 def _with_jumps(wiring: Wiring) -> Topology:
     declared = {edge.source for edge in wiring.topology.edges if edge.kind == "command"}
     jumps = []
@@ -89,6 +99,8 @@ def _with_jumps(wiring: Wiring) -> Topology:
             targets.discard(None)
         for router in routers_of(wiring, name):
             targets.update(_targets(source_of(router.code)))
+        # A misspelt target has a finding of its own.
+        targets.update([wording.nearest(t, wiring.nodes) or t for t in targets if t and t != END])
         anywhere = [*wiring.nodes, END] if None in targets else filter(None, targets)
         jumps += [Edge(name, target, "command") for target in anywhere]
     return wiring.topology._replace(edges=(*wiring.topology.edges, *jumps))

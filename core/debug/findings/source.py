@@ -195,7 +195,8 @@ class Source:
     @cached_property
     def copies_state(self) -> bool:
         """It builds a value from the whole state, as in `{**state, ...}`."""
-        return any(map(self._is_copy_of_state, self.parts))
+        sources = self, *self._helpers
+        return any(source._is_copy_of_state(part) for source in sources for part in source.parts)
 
     def _is_copy_of_state(self, part: ast.AST) -> bool:
         match part:
@@ -203,7 +204,7 @@ class Source:
                 return any(not k and self.is_state(v) for k, v in zip(keys, values, strict=True))
             case ast.BinOp(left, ast.BitOr()):
                 return self.is_state(left)
-            case ast.Call() if callee(part) in COPIERS:
+            case ast.Call() if callee(part) in (*COPIERS, "items"):
                 return any(map(self.is_state, _operands(part)))
         return False
 
@@ -227,7 +228,7 @@ class Source:
                 inner = [item.value for item in items if isinstance(item, ast.Starred)]
             case ast.ListComp(ast.Name(), [loop]):
                 inner = [loop.iter]
-            case ast.Call() if callee(value) in COPIERS:
+            case ast.Call() if callee(value) in (*COPIERS, "filter", "reversed", "sorted"):
                 inner = _operands(value)
         return depth > 0 and any(self.carries(part, field, depth - 1) for part in inner)
 
@@ -237,6 +238,12 @@ class Source:
             if any(self.field_in(target) == field for target, _ in assignments(part)):
                 return part
         return None
+
+    def uses_after(self, statement: ast.AST, field: str) -> bool:
+        """Whether it goes on to read the field, or to hand the state to other code."""
+        end = getattr(statement, "end_lineno", 0)
+        later = (part for part in self.parts if getattr(part, "lineno", 0) > end)
+        return any(self.field_in(part) == field or part in self._handovers for part in later)
 
     def mutation(self, is_root: Callable[[ast.AST], bool]) -> ast.AST | None:
         """The first statement that changes in place something inside what `is_root` accepts."""
@@ -267,12 +274,15 @@ def source_of(code: Code | None) -> Source:
         return Source(NOWHERE, _parsed(""), None)
     lines = linecache.getlines(code.file)
     module = _parsed("".join(lines))
-    functions = module.at_line.get(code.line, [])
-    nested = {part for function in functions for part in walk_body(function)}
-    outermost = [function for function in functions if function not in nested]
-    # Two lambdas on one line cannot be told apart, and the file may have changed since.
-    known = len(outermost) == 1 and code.text.startswith(lines[code.line - 1])
-    return Source(Spot(code.file, code.line), module, outermost[0] if known else None)
+    # The file may have changed since the program was loaded.
+    current = code.text.startswith("".join(lines[code.line - 1 : code.line]))
+
+    def distance(function: Function) -> int:
+        column = function.body.col_offset if isinstance(function, ast.Lambda) else 0
+        return abs(column - code.column)
+
+    function = min(module.at_line.get(code.line, []), key=distance, default=None)
+    return Source(Spot(code.file, code.line), module, function if current else None)
 
 
 _parsed = functools.lru_cache(maxsize=64)(Module)

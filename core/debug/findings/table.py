@@ -127,6 +127,7 @@ _RULES = (
         "A router, `Command` or `Send` named something that is not a node",
         routing.unknown_target,
         (*_INPUT, *_TASKS),
+        shape.unknown_target,
     ),
     Rule(
         "goto-beside-edge",

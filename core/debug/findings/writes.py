@@ -7,7 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from graphdbg.core import wording
-from graphdbg.core.debug.findings.scene import Clue, Scene, is_sent, member, node_source, routers_of
+from graphdbg.core.debug.findings.scene import (
+    ROOT,
+    Clue,
+    Scene,
+    is_sent,
+    member,
+    node_source,
+    routers_of,
+)
 from graphdbg.core.debug.findings.source import source_of
 from graphdbg.core.events import TaskFinished, Value
 from graphdbg.core.recording.causes import Wiring
@@ -138,7 +146,7 @@ def _is_for_the_router(wiring: Wiring, node: str, key: str) -> bool:
 def _unknown_input(scene: Scene) -> Iterator[Clue]:
     """Callers often pass more than a graph needs, so only a likely slip is worth a word."""
     fields = scene.wiring.fields
-    if scene.moment.path or kind_of(scene.input) != "dict" or "__root__" in fields:
+    if scene.moment.path or kind_of(scene.input) != "dict" or ROOT in fields:
         return
     given = [text_of(key) for key, _ in scene.input.members()]
     for key in () if scene.wiring.topology.functional else given:
