@@ -166,6 +166,16 @@ HEALTHY = {
             c=lambda s: handoff("d"), d=idle)
         INPUT = {"text": "c"}
         """,
+    "jumps that were made beforehand": """
+        ROUTES = {"x": Command(goto="b")}
+        builder = build(State, "START a", a=lambda s: ROUTES["x"], b=idle)
+        """,
+    "Sends from a helper, outside the map": """
+        def jobs():
+            return [Send("work", {})]
+        builder = build(State, "START a", a=idle, work=idle)
+        builder.add_conditional_edges("a", lambda s: jobs(), [END])
+        """,
     "a Send outside the map": """
         builder = build(State, "START a", a=idle, work=idle)
         builder.add_conditional_edges("a", lambda s: [Send("work", {})], [END])

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from graphdbg.core.debug.findings.source import NOWHERE, Source, Spot, source_of
 from graphdbg.core.events import Checkpoint, Failed, Moment, RunEnded, Task, Value
+from graphdbg.core.recording.blobs import DamagedError
 from graphdbg.core.recording.causes import Wiring
 from graphdbg.core.recording.history import Cursor, History
 from graphdbg.core.recording.progress import Progress
@@ -62,7 +64,9 @@ class Past:
             if recent and recent[-1].round == before.round:
                 recent[-1] = before
             else:
-                self._recall(scene.history, before)
+                # What cannot be read is only forgotten: the run must go on.
+                with contextlib.suppress(DamagedError):
+                    self._recall(scene.history, before)
         if scene.after and not (before and before.round == scene.after.round):
             recent.append(scene.after)
             if len(scene.after.tasks) > 1:

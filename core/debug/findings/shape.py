@@ -98,7 +98,10 @@ def _with_jumps(wiring: Wiring) -> Topology:
         if name in declared:
             targets.discard(None)
         for router in routers_of(wiring, name):
-            targets.update(_targets(source_of(router.code)))
+            source = source_of(router.code)
+            targets.update(_targets(source))
+            if "Send(" in source.module.text and _may_hide_a_jump(source):
+                targets.add(None)
         # A misspelt target has a finding of its own.
         targets.update([wording.nearest(t, wiring.nodes) or t for t in targets if t and t != END])
         anywhere = [*wiring.nodes, END] if None in targets else filter(None, targets)
@@ -130,12 +133,22 @@ def _targets(source: Source) -> Iterator[str | None]:
 
 
 def _may_hide_a_jump(source: Source) -> bool:
-    """Whether it returns what other code made, which could be a `Command`."""
-    for value in source.returns:
-        for part in source.outcomes(value):
-            name = callee(part) or "?"
-            if not isinstance(part, ast.Call) or name in COPIERS or name[0].isupper():
-                continue
-            if not source.module.helper(part) or _JUMPING.search(source.module.text):
-                return True
-    return source.function is None
+    """Whether it returns what other code made, which could be a `Command` or a `Send`."""
+    foreign = [
+        part
+        for value in source.returns
+        for part in source.outcomes(value)
+        if _is_made_elsewhere(source, part)
+    ]
+    imported = any(isinstance(p, ast.Call) and not source.module.helper(p) for p in foreign)
+    return not source.function or imported or bool(foreign and _JUMPING.search(source.module.text))
+
+
+def _is_made_elsewhere(source: Source, value: ast.expr) -> bool:
+    match value:
+        case ast.Call():
+            name = callee(value) or "?"
+            return not (name in COPIERS or name[0].isupper() or source.field_in(value))
+        case ast.Name(name):
+            return name != "END" and not source.is_state(value)
+    return isinstance(value, ast.Subscript | ast.Attribute) and not source.field_in(value)
