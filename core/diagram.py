@@ -15,6 +15,8 @@ from graphdbg.core.topology import END, START, EdgeKind, Node, NodePath, Topolog
 from graphdbg.core.trail import Hop, Trail
 
 KIND_WORDS: dict[EdgeKind, str] = {"join": "join", "command": "goto", "send": "Send"}
+TASK_CALL = "@task"
+"""The label of a call from an `@entrypoint`, which is recorded as a Send."""
 CONDITIONAL: frozenset[EdgeKind] = frozenset({"route", "command", "send"})
 
 # A router or a `destinations` list declares where a run may go, but not always how.
@@ -38,7 +40,7 @@ class Link(NamedTuple):
     def caption(self, kind: EdgeKind | None = None) -> str:
         """The label, after the word for its kind or for the kind that a run showed it to be."""
         word = KIND_WORDS.get(kind or self.kind, "")
-        return self.label if word == self.label else f"{word} {self.label}".strip()
+        return self.label if self.label in (word, TASK_CALL) else f"{word} {self.label}".strip()
 
 
 class Vertex(NamedTuple):
@@ -82,6 +84,9 @@ class Traffic(NamedTuple):
     kind: EdgeKind
     times: int
 
+    def caption(self, link: Link) -> str:
+        return f"{link.caption(self.kind)} {count(self.times)}".strip()
+
 
 def diagram_of(topology: Topology, hops: Iterable[Hop] = ()) -> Diagram:
     hops_by_level: dict[NodePath, list[Hop]] = defaultdict(list)
@@ -109,10 +114,15 @@ def describe(vertex: Vertex, trail: Trail) -> list[str]:
     facts = [
         vertex.note,
         "may route anywhere" if vertex.open_ended else "",
-        f"×{visits}" if visits else "",
+        count(visits),
         "" if seconds is None else duration(seconds),
     ]
     return [vertex.name, *filter(None, facts)]
+
+
+def count(times: int) -> str:
+    """Once goes without saying."""
+    return f"×{times}" if times > 1 else ""
 
 
 def duration(seconds: float) -> str:
@@ -149,7 +159,7 @@ def _level(topology: Topology, path: NodePath, hops: Mapping[NodePath, list[Hop]
     links = _declared_links(topology, path)
     for hop in hops.get(path, ()):
         if not _explanation(hop, links):
-            links[hop] = Link(*hop)
+            links[hop] = Link(*hop, TASK_CALL if topology.functional and hop[2] == "send" else "")
 
     nodes = {START: Node(START)} | {node.name: node for node in topology.nodes}
     entered = [level[len(path)] for level in hops if level != path and level[: len(path)] == path]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from graphdbg.core.diagram import CONDITIONAL, Diagram, describe, diagram_of, traffic_on
+from graphdbg.core.diagram import CONDITIONAL, Diagram, Traffic, describe, diagram_of, traffic_on
 from graphdbg.core.topology import NodePath, Topology
 from graphdbg.core.trail import Trail
 
@@ -22,9 +22,8 @@ def mermaid(topology: Topology, trail: Trail | None = None) -> str:
     links = diagram.all_links()
     traffic = traffic_on(links, trail.hops)
     for link in links:
-        kind, times = traffic.get(link, (link.kind, 0))
-        caption = f"{link.caption(kind)} {f'×{times}' if times else ''}".strip()
-        arrow = "-.->" if kind in CONDITIONAL else "-->"
+        travel = traffic.get(link, Traffic(link.kind, 0))
+        caption, arrow = travel.caption(link), "-.->" if travel.kind in CONDITIONAL else "-->"
         label = f"|{_quoted(caption)}|" if caption else ""
         lines.append(f"{ids[link.source]} {arrow}{label} {ids[link.target]}")
 

@@ -33,5 +33,7 @@ def themed_palette(variables: Mapping[str, str], background: Color) -> Palette:
         active=ink("text-accent"),
         warning=ink("text-warning"),
         error=ink("text-error"),
+        selected=paper("primary", 0.3) if blends else Palette().selected,
+        just_taken=paper("accent", 0.25) if blends else Palette().just_taken,
         heat=tuple(paper("error", shade) if blends else Style() for shade in shades),
     )

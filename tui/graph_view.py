@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +25,7 @@ from graphdbg.renderers.graph.facts import BY_URGENCY
 from graphdbg.renderers.graph.fit import MOST_THAT_MAY_FIT, Request, best_fit, shown_vertices
 from graphdbg.renderers.graph.marks import Marks
 from graphdbg.renderers.graph.painter import Painter, Raster
+from graphdbg.renderers.graph.palette import Palette
 from graphdbg.renderers.text import visible
 from graphdbg.tui.graph_navigation import neighbour
 from graphdbg.tui.graph_palette import themed_palette
@@ -31,6 +33,7 @@ from graphdbg.tui.graph_palette import themed_palette
 # With more links than this, a layout could be felt as a pause.
 MOST_LINKS_INLINE = 80
 GUTTER = 2
+_BOUNDLESS = (sys.maxsize, sys.maxsize)
 _NEXT_DENSITY: dict[Density | None, Density | None] = {
     None: "full",
     "full": "compact",
@@ -123,7 +126,7 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
         """The cells that the graph would like. A large one only reports what it has now."""
         drawing = self.drawing
         if self._diagram and _is_quick(request := Request(self._diagram, self._folded, density)):
-            drawing = self._lay_out_now(request)
+            drawing = self._lay_out_now(request._replace(pane=_BOUNDLESS))
         return Size(drawing.width, drawing.height) if drawing else Size(0, 0)
 
     def on_mount(self) -> None:
@@ -182,7 +185,9 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
         if not 0 <= row < self._raster.drawing.height:
             return Strip.blank(width, style)
         if not self._painter:
-            palette = themed_palette(self.app.theme_variables, self.background_colors[1])
+            palette = Palette()
+            if not self.app.no_color:
+                palette = themed_palette(self.app.theme_variables, self.background_colors[1])
             selected = box.path if (box := self._box_for(self.selected)) else None
             self._painter = Painter(
                 self._raster, self._topology, self._marks, palette, selected=selected

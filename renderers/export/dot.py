@@ -4,7 +4,7 @@ from html import escape
 
 import graphviz
 
-from graphdbg.core.diagram import Diagram, Link, Vertex, describe, diagram_of, traffic_on
+from graphdbg.core.diagram import Diagram, Link, Traffic, Vertex, describe, diagram_of, traffic_on
 from graphdbg.core.topology import END, START, EdgeKind, NodePath, Topology
 from graphdbg.core.trail import Trail
 from graphdbg.renderers.text import visible
@@ -87,12 +87,12 @@ class _Writer:
         return f"<{name or ' '}{small}>"
 
     def _add_link(self, graph: graphviz.Digraph, link: Link) -> None:
-        kind, times = self._traffic.get(link, (link.kind, 0))
-        style, arrowhead, *_ = KINDS[kind]
+        travel = self._travel(link)
+        style, arrowhead, *_ = KINDS[travel.kind]
         look = {"style": style, "arrowhead": arrowhead, "color": FAINT if self._traffic else LINE}
-        if times:
+        if travel.times:
             look |= {"color": TAKEN, "fontcolor": TAKEN, "penwidth": "2"}
-        if caption := f"{link.caption(kind)} {f'×{times}' if times else ''}".strip():
+        if caption := travel.caption(link):
             look["label"] = f"<&#160;{_html(caption)}&#160;>"
         tail, head = self._inside(link.source, END), self._inside(link.target, START)
         # Graphviz cannot clip a loop to the frame that holds both its ends.
@@ -102,12 +102,15 @@ class _Writer:
                     look[side] = f"cluster_{self._ids[end]}"
         graph.edge(self._ids[tail], self._ids[head], **look)
 
+    def _travel(self, link: Link) -> Traffic:
+        return self._traffic.get(link, Traffic(link.kind, 0))
+
     def _inside(self, path: NodePath, terminal: str) -> NodePath:
         """An edge of a cluster is tied to a node inside it, and clipped at its frame."""
         return next(p for p in ((*path, terminal), (*path, START), path) if p in self._ids)
 
     def _legend(self) -> str:
-        kinds = {self._traffic.get(link, (link.kind,))[0] for link in self._links}
+        kinds = {self._travel(link).kind for link in self._links}
         entries = [f"{sign} {name}" for kind, (*_, sign, name) in KINDS.items() if kind in kinds]
         gap = "&#160;" * 4
         lines = [gap.join(entries[i : i + 3]) for i in range(0, len(entries), 3)]

@@ -3,7 +3,7 @@
 from graphdbg.core.diagram import diagram_of
 from graphdbg.core.topology import Topology
 from graphdbg.core.trail import Trail
-from graphdbg.renderers.graph.layout import lay_out
+from graphdbg.renderers.graph.fit import tidiest
 from graphdbg.renderers.graph.marks import Marks
 from graphdbg.renderers.graph.painter import Painter, Raster
 from graphdbg.renderers.graph.palette import Palette
@@ -11,6 +11,8 @@ from graphdbg.renderers.graph.shapes import Options
 
 _KEY = {
     "▽": "conditional",
+    "⇊": "Send",
+    "↺": "self loop",
     "⇢?": "may route anywhere",
     "◆": "compiled interrupt",
     "✓": "ran",
@@ -20,7 +22,7 @@ _KEY = {
 
 def plain_text(topology: Topology, trail: Trail | None) -> str:
     marks = Marks(trail=trail or Trail())
-    drawing = lay_out(diagram_of(topology, marks.trail.hops), Options(whole_text=True))
+    drawing = tidiest(diagram_of(topology, marks.trail.hops), Options(longest=None))[0]
     painter = Painter(Raster(drawing), topology, marks, Palette(), timed=True)
     rows = ("".join(part.text for part in painter.segments(y)) for y in range(drawing.height))
     picture = "".join(f"{row.rstrip()}\n" for row in rows)

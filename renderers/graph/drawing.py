@@ -56,31 +56,37 @@ class Box(NamedTuple):
     def moved(self, dx: int, dy: int) -> Box:
         return self._replace(x=self.x + dx, y=self.y + dy)
 
+    def widened(self, reach: int) -> Box:
+        """With at least `reach` cells on either side of its anchor, which stays where it is."""
+        left = max(reach - (self.anchor - self.x), 0)
+        width = self.width + left + max(reach - (self.right - self.anchor), 0)
+        if self.form == "frame":
+            return self._replace(x=self.x - left, width=width, face_offset=self.face_offset + left)
+        return self._replace(x=self.x - left, width=width, face_width=width)
+
 
 class Caption(NamedTuple):
-    """Free cells beside a wire: enough for its label, and often for its count too."""
+    """Free cells beside a wire, or on it: enough for its label, and often for its count too."""
 
     x: int
     y: int
     room: int
     label: str
     flush_right: bool = False
+    on_wire: bool = False
 
 
 class Wire(NamedTuple):
     link: Link
     points: tuple[Point, ...]
     """From a cell of the source's outline, by way of each bend, to the arrowhead."""
-    own_cell: Point | None = None
-    """A cell that it shares with no other wire, where its kind can be shown."""
     caption: Caption | None = None
 
     def moved(self, dx: int, dy: int) -> Wire:
-        cell, caption = self.own_cell, self.caption
+        caption = self.caption
         return Wire(
             self.link,
             tuple((x + dx, y + dy) for x, y in self.points),
-            cell and (cell[0] + dx, cell[1] + dy),
             caption and caption._replace(x=caption.x + dx, y=caption.y + dy),
         )
 

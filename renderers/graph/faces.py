@@ -1,8 +1,8 @@
 """How a box looks, row by row.
 
-┏━━━━━━━━━2/5┓
-● ◐ search ⚠ ◆        ●◐⚠search 2/5◆        ╔═══[◐ ▾ research 3s]═══╗
-┗━━━━━━━━1.2s┛
+┏⚠━━━━━2/5┓
+● ◐ fetch ◆        ●◐⚠fetch 2/5◆        ╔═══[◐ ▾ research 3s]═══╗
+┗━━━━━1.2s┛
 """
 
 from rich.cells import cell_len
@@ -17,6 +17,7 @@ from graphdbg.renderers.graph.palette import Palette
 from graphdbg.renderers.graph.shapes import shorten
 
 BOLD = Style(bold=True)
+_SELECTED_NAME = Style(bold=True, underline=True)
 SPINS_A_SECOND = 8
 # Top, middle and bottom: the left end, the filling and the right end of each.
 _LIGHT = ("┌─┐", "│ │", "└─┘")
@@ -39,9 +40,12 @@ class Face:
         self._paper = Style() if box.walled or box.form == "terminal" else palette.chip
         if facts.heat is not None:
             self._paper = palette.heat[facts.heat]
+        # The heat view needs the background, so there the selection covers only the name.
+        if selected and facts.heat is None:
+            self._paper = palette.selected
         self._name_style = palette.text + self._paper + (BOLD if self._active else None)
         if selected:
-            self._name_style += palette.selected
+            self._name_style += palette.selected + _SELECTED_NAME
         shows_time = timed or facts.status == "running"
         self._time = duration(facts.seconds) if shows_time and facts.seconds is not None else ""
 
@@ -49,7 +53,7 @@ class Face:
         box = self._box
         if box.form == "terminal":
             ink = self._ink if self._facts.status else self._palette.muted
-            line.write(box.x, f"( {box.name} )", ink)
+            line.write(box.x, f"({box.name:^{box.width - 2}})", ink)
             return
         if box.height > 1:
             self._paint_outline(line, y)
@@ -61,6 +65,8 @@ class Face:
             note = self._facts.tally if y == box.y else self._time
             style = self._ink + BOLD if y == box.y else self._palette.muted
             line.write(max(box.right - len(note), box.x), note, style)
+            if y == box.y:
+                self._paint_finding(line, box.x + 1, Style())
 
     def _paint_outline(self, line: Line, y: int) -> None:
         box = self._box
@@ -75,10 +81,10 @@ class Face:
     def _paint_between_walls(self, line: Line) -> None:
         box = self._box
         line.fill(box.x + 1, box.width - 2, self._paper)
-        margin = (box.width - cell_len(box.name)) // 2
-        line.write(box.x + margin, box.name, self._name_style)
-        self._paint_status(line, box.x + 2)
-        self._paint_finding(line, box.right - 2)
+        sign = 2 if self._facts.status or self._facts.heat is not None else 0
+        left = box.x + (box.width - sign - cell_len(box.name)) // 2
+        self._paint_status(line, left)
+        line.write(left + sign, box.name, self._name_style)
 
     def _paint_one_row(self, line: Line) -> None:
         box, facts = self._box, self._facts
@@ -88,7 +94,7 @@ class Face:
         line.write(left, "[", ink)
         line.write(right, "]", ink)
         self._paint_status(line, left + 1)
-        self._paint_finding(line, left + 2)
+        self._paint_finding(line, left + 2, self._paper)
 
         # One note has room. A long one borrows the cell before the name, then some of the name.
         note = facts.tally
@@ -109,11 +115,11 @@ class Face:
         elif status:
             line.write(x, glyphs.STATUS[status], self._ink + self._paper)
 
-    def _paint_finding(self, line: Line, x: int) -> None:
+    def _paint_finding(self, line: Line, x: int, paper: Style) -> None:
         if severity := self._facts.finding:
             palette = self._palette
             ink = {"error": palette.error, "warning": palette.warning, "hint": palette.muted}
-            line.write(x, glyphs.FINDING[severity], ink[severity] + self._paper + BOLD)
+            line.write(x, glyphs.FINDING[severity], ink[severity] + paper + BOLD)
 
     def _paint_breakpoints(self, line: Line) -> None:
         left = self._box.face[0]

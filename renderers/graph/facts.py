@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from math import ceil
 from typing import NamedTuple, TypeVar
 
+from graphdbg.core.diagram import count
 from graphdbg.core.topology import NodePath, Topology
 from graphdbg.renderers.graph.drawing import Box
 from graphdbg.renderers.graph.glyphs import HEAT, Stop
@@ -83,8 +84,8 @@ def _first(ranking: tuple[T, ...], found: list[T]) -> T | None:
 def _tally(visits: int, progress: tuple[int, int] | None) -> str:
     if progress and progress[1] > 1:
         done, total = progress
-        return f"{done}/{total}" if 0 < done < total else f"×{total}"
-    return f"×{visits}" if visits > 1 else ""
+        return f"{done}/{total}" if 0 < done < total else count(total)
+    return count(visits)
 
 
 def _stop(box: Box, chosen: Set[NodePath], compiled: Set[NodePath]) -> Stop | None:

@@ -1,18 +1,23 @@
 """Choose the layout that suits a pane."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from graphdbg.core.diagram import Diagram
 from graphdbg.core.topology import NodePath
-from graphdbg.renderers.graph.drawing import Density, Drawing
+from graphdbg.renderers.graph.drawing import Density, Drawing, Point
 from graphdbg.renderers.graph.layout import lay_out
-from graphdbg.renderers.graph.shapes import Options
+from graphdbg.renderers.graph.shapes import LONGEST_TEXT, Options
 
 # A larger graph fits no pane, so it is laid out once, whatever the pane's size.
 MOST_THAT_MAY_FIT = 40
 # Scrolling down follows the run; scrolling sideways loses it.
-SIDEWAYS_PENALTY = 4
+SIDEWAYS_PENALTY = 12
+# How many more bends layers may have than a stack.
+TANGLE = 3
+# Names are cut to make a stack fit, but never so far that they cannot be told apart.
+SHORTEST_CUT = 14
 
 
 class Request(NamedTuple):
@@ -37,7 +42,8 @@ def best_fit(request: Request) -> Drawing:
     width, height = request.pane
 
     def overflow(drawing: Drawing) -> int:
-        return SIDEWAYS_PENALTY * max(drawing.width - width, 0) + max(drawing.height - height, 0)
+        too_tall = max(drawing.height - height, 0)
+        return too_tall + SIDEWAYS_PENALTY * _too_wide(drawing, width, height)
 
     tried = []
     for drawing in _candidates(request, width, height):
@@ -47,12 +53,42 @@ def best_fit(request: Request) -> Drawing:
     return min(tried, key=overflow)
 
 
+def tidiest(diagram: Diagram, options: Options) -> list[Drawing]:
+    """Layers show what runs side by side, so a stack takes their place only if they tangle."""
+    layers = lay_out(diagram, options)
+    if shown_vertices(diagram, options.folded) > MOST_THAT_MAY_FIT:
+        return [layers]
+    stack = lay_out(diagram, options._replace(stacked=True))
+    return [stack] if _clutter(stack) + TANGLE < _clutter(layers) else [layers, stack]
+
+
 def _candidates(request: Request, width: int, height: int) -> Iterator[Drawing]:
     densities: list[Density] = [request.density] if request.density else ["full", "compact"]
-    for density in densities:
-        # Lines and labels take columns too, so the boxes may have to make do with fewer.
-        for max_width in (None, width, width * 4 // 5, width * 3 // 5):
-            drawing = lay_out(request.diagram, Options(density, request.folded, max_width))
-            yield drawing
-            if drawing.width <= width or (drawing.height > height and density != densities[-1]):
-                break
+    options = [Options(density, request.folded) for density in densities]
+    choices = [tidiest(request.diagram, each) for each in options]
+    yield from (choice[0] for choice in choices)
+    yield from (choice[-1] for choice in choices)
+
+    stack, cut = choices[-1][-1], options[-1]._replace(stacked=True)
+    longest = min(max(box.face_width for box in stack.boxes), LONGEST_TEXT)
+    while (excess := _too_wide(stack, width, height)) and longest > SHORTEST_CUT:
+        longest = max(longest - excess, SHORTEST_CUT)
+        stack = lay_out(request.diagram, cut._replace(longest=longest))
+        yield stack
+
+
+def _too_wide(drawing: Drawing, width: int, height: int) -> int:
+    scrollbar = drawing.height > height
+    return max(drawing.width + scrollbar - width, 0)
+
+
+def _clutter(drawing: Drawing) -> int:
+    """Bends, and the crossings that trouble a reader twice as much."""
+    across: set[Point] = set()
+    down: set[Point] = set()
+    for wire in drawing.wires:
+        for (x0, y0), (x1, y1) in map(sorted, pairwise(wire.points)):
+            across.update((x, y0) for x in range(x0 + 1, x1))
+            down.update((x0, y) for y in range(y0 + 1, y1))
+    bends = {point for wire in drawing.wires for point in wire.points[1:-1]}
+    return len(bends) + 2 * len(across & down - bends)

@@ -11,11 +11,12 @@ LIGHT, HEAVY = 1, 2
 Arms = tuple[int, ...]
 """The weight of a cell's line in each of the four directions; 0 where it has none."""
 
+# A caption names the other kinds. Only a run reveals a Send, when there may be no room for a word.
 ARROWHEADS: dict[EdgeKind, str] = {
     "fixed": "▲▼◄►",
-    "join": "⇑⇓⇐⇒",
+    "join": "▲▼◄►",
     "route": "△▽◁▷",
-    "command": "↟↡↞↠",
+    "command": "△▽◁▷",
     "send": "⇈⇊⇇⇉",
 }
 LOOP = "↺"

@@ -7,7 +7,7 @@ by the links that go the same way to the same target, which makes many jumps to 
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from itertools import pairwise
@@ -53,6 +53,8 @@ class Pin(NamedTuple):
 class Route:
     link: Link
     label: str
+    source: Slot
+    target: Slot
     back: bool
     pins: list[Pin]
     """From top to bottom, whichever way the link points."""
@@ -98,6 +100,7 @@ class Grid:
         self._attach_back_edges(partners)
         for row in self.rows:
             row.sort(key=lambda slot: slot.place)
+        self._join_trunks_sideways()
 
     def _add(self, slot: Slot) -> Slot:
         self.rows[slot.row].append(slot)
@@ -115,7 +118,7 @@ class Grid:
                 self._trunks[key] = self._add(Slot(row))
             pins.append(Pin(self._trunks[key]))
         pins.append(Pin(target))
-        return Route(link, label, back, pins[::step])
+        return Route(link, label, source, target, back, pins[::step])
 
     def _partners(self) -> dict[Route, Route]:
         """Each back edge of a two-node cycle, and the forward edge that it runs beside."""
@@ -172,6 +175,20 @@ class Grid:
                 _label_on_left(lane)
             elif route in partners and ways_out[box].slot is box:
                 _label_on_left(partners[route].own_slot)
+
+    def _join_trunks_sideways(self) -> None:
+        """A back edge runs straight into a trunk that passes its box on the way to its target."""
+        users = Counter(route.pins[-1].slot for route in self.routes)
+        for route in self.routes:
+            elbow, own = route.pins[-1].slot, route.own_slot
+            trunk = self._trunks.get((elbow.row, route.link.target, True))
+            if not (trunk and elbow.elbow_of) or route.label or users[elbow] > 1:
+                continue
+            row = self.rows[elbow.row]
+            if abs(row.index(trunk) - row.index(elbow)) == 1:
+                row.remove(elbow)
+                self.rows[own.row].remove(own)
+                route.pins[-2:] = Pin(self._trunks[own.row, route.link.target, True]), Pin(trunk)
 
     def _elbow(self, box: Slot, side: int) -> Slot:
         return self._add(Slot(box.row, elbow_of=box, place=box.place + side / 4))

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 
-from graphdbg.core.diagram import CONDITIONAL, KIND_WORDS, Link, traffic_on
+from graphdbg.core.diagram import CONDITIONAL, KIND_WORDS, Link, count, traffic_on
 from graphdbg.core.topology import EdgeKind, NodePath, Topology
 from graphdbg.renderers.graph import glyphs
 from graphdbg.renderers.graph.canvas import Line
@@ -21,9 +21,6 @@ from graphdbg.renderers.graph.palette import Palette
 
 Cell = dict[int, list[Link]]
 """The links that leave a cell in each direction."""
-
-# Bold alone is lost on many terminals' arrowheads.
-_JUST_TAKEN_HEAD = Style(bold=True, reverse=True)
 
 
 class _Row(NamedTuple):
@@ -134,17 +131,10 @@ class Painter:
         line.wire_arms[x] = arms
 
     def _paint_signs(self, line: Line, wire: Wire, y: int) -> None:
-        link, kind, head = wire.link, self._kind(wire.link), wire.points[-1]
-        if wire.own_cell and wire.own_cell[1] == y and kind in KIND_WORDS:
-            x = wire.own_cell[0]
-            sharing_head = len(self._arriving(wire)) > 1
-            if sharing_head:
-                heading = DOWN if head[1] > wire.points[0][1] else UP
-                line.write(x, glyphs.ARROWHEADS[kind][heading], self._ink([link]))
-        if head[1] == y:
+        if wire.points[-1][1] == y:
             self._paint_arrowhead(line, wire)
         if wire.caption and wire.caption.y == y:
-            self._paint_caption(line, link, wire.caption)
+            self._paint_caption(line, wire, wire.caption)
 
     def _arriving(self, wire: Wire) -> list[Link]:
         head = wire.points[-1]
@@ -160,19 +150,23 @@ class Painter:
         if wire.link.source == wire.link.target and len(wire.points) == 2:
             glyph = glyphs.LOOP
         recent = any(link in self._recent for link in links)
-        line.write(
-            wire.points[-1][0], glyph, self._ink(links) + (_JUST_TAKEN_HEAD if recent else None)
-        )
+        paper = self._palette.just_taken if recent else None
+        line.write(wire.points[-1][0], glyph, self._ink(links) + paper)
 
-    def _paint_caption(self, line: Line, link: Link, caption: Caption) -> None:
+    def _paint_caption(self, line: Line, wire: Wire, caption: Caption) -> None:
         """The label always has room. What a run adds to it is shown as far as it fits."""
         text, ink = caption.label, self._palette.muted
-        if traffic := self._taken.get(link):
-            word = KIND_WORDS.get(traffic.kind, "") if link.kind == "route" else ""
-            times = f"×{traffic.times}" if traffic.times > 1 else ""
+        sharing = (w.link for w in self._raster.row(caption.y).wires if w.caption == caption)
+        if taken := [link for link in sharing if link in self._taken]:
+            word = KIND_WORDS.get(self._kind(taken[0]), "") if wire.link.kind == "route" else ""
+            # A join fires once for all its sources.
+            counts = [self._taken[link].times for link in taken]
+            times = count(max(counts) if wire.link.kind == "join" else sum(counts))
             wordings = [(word, text, times), (word, text), (text, times), (text,)]
             texts = (" ".join(filter(None, words)) for words in wordings)
             text = next((fuller for fuller in texts if cell_len(fuller) <= caption.room), text)
-            ink = self._ink([link]) + (BOLD if link in self._recent else None)
-        indent = caption.room - cell_len(text) if caption.flush_right else 0
-        line.write(caption.x + indent, text, ink)
+            ink = self._ink(taken) + (BOLD if self._recent.keys() & taken else None)
+        x = caption.x + (caption.room - cell_len(text) if caption.flush_right else 0)
+        if text and caption.on_wire:
+            x, text = x - 1, f" {text} "
+        line.write(x, text, ink)

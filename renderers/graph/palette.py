@@ -20,6 +20,9 @@ class Palette(NamedTuple):
     active: Style = Style()
     warning: Style = Style()
     error: Style = Style()
-    selected: Style = Style(reverse=True, bold=True)
+    selected: Style = Style(reverse=True)
+    """The background of the selected node."""
+    just_taken: Style = Style(reverse=True)
+    """The background of the arrowhead of an edge just taken."""
     heat: tuple[Style, ...] = (Style(),) * len(HEAT)
     """Backgrounds, from cool to hot."""

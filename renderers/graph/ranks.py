@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from graphdbg.core.diagram import Diagram
-from graphdbg.core.topology import NodePath
+from graphdbg.core.topology import END, NodePath
 
 Successors = Mapping[NodePath, list[NodePath]]
 
@@ -16,9 +16,7 @@ class Ranking(NamedTuple):
     """Never drawn. They hang what no edge reaches below the router that may choose it, or START."""
 
 
-def rank_vertices(
-    diagram: Diagram, widths: Mapping[NodePath, int], max_width: int | None
-) -> Ranking:
+def rank_vertices(diagram: Diagram) -> Ranking:
     successors: dict[NodePath, list[NodePath]] = defaultdict(list)
     for link in diagram.links:
         if link.source != link.target:
@@ -29,15 +27,27 @@ def rank_vertices(
     order = list(_postorder(diagram.vertices[0].path, successors, set()))[::-1]
     position = {path: i for i, path in enumerate(order)}
     rank = dict.fromkeys(order, 0)
-    filled: Counter[int] = Counter()
     for path in order:
-        while max_width and filled[rank[path]] and filled[rank[path]] + widths[path] > max_width:
-            rank[path] += 1
-        filled[rank[path]] += widths[path] + 1
         for target in successors[path]:
             if position[target] > position[path]:
                 rank[target] = max(rank[target], rank[path] + 1)
     return Ranking(rank, ties)
+
+
+def in_one_column(diagram: Diagram, ranking: Ranking) -> list[NodePath]:
+    """Each vertex after those that lead down to it, one branch at a time, and END last."""
+    steps = [(link.source, link.target) for link in diagram.links] + ranking.ties
+    below: dict[NodePath, list[NodePath]] = defaultdict(list)
+    for upper, lower in dict.fromkeys(steps):
+        if ranking.rank[upper] < ranking.rank[lower]:
+            below[upper].append(lower)
+    awaited = Counter(path for paths in below.values() for path in paths)
+    order, ready = [], [diagram.vertices[0].path]
+    while ready:
+        order.append(ready.pop())
+        awaited.subtract(below[order[-1]])
+        ready += [path for path in reversed(below[order[-1]]) if not awaited[path]]
+    return sorted(order, key=lambda path: path[-1] == END)
 
 
 def _tie_strays(

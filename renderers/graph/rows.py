@@ -56,20 +56,17 @@ class Rows:
             points = [start, *bends, (lower.x, self._top[lower.slot.row] - 1)]
         else:
             by_top = [(lower.x, self._top[lower.slot.row])]
-            way_out = self._elbow(lower.slot, 0) if lower.slot.elbow_of else by_top
-            points = [*way_out, *bends[::-1], *self._elbow(upper.slot, 1)[::-1]]
+            way_out = by_top if lower.slot.box else self._elbow(route.source, lower.x, 0)
+            points = [*way_out, *bends[::-1], *self._elbow(route.target, upper.x, 1)[::-1]]
 
-        own = route.own_slot
-        if own.row not in self._top:
-            return Wire(route.link, tuple(points))
-        return Wire(route.link, tuple(points), (own.x, self._top[own.row]), self._caption(route))
+        caption = self._caption(route) if route.own_slot.row in self._top else None
+        return Wire(route.link, tuple(points), caption)
 
-    def _elbow(self, slot: Slot, clearance: int) -> list[Point]:
+    def _elbow(self, slot: Slot, corner: int, clearance: int) -> list[Point]:
         """From `clearance` cells outside a box's side to the corner beside it."""
-        assert slot.elbow_of
-        box = self.box(slot.elbow_of)
-        x = box.x - clearance if slot.x < box.x else box.right + clearance
-        return [(x, box.side_row), (slot.x, box.side_row)]
+        box = self.box(slot)
+        x = box.x - clearance if corner < box.x else box.right + clearance
+        return [(x, box.side_row), (corner, box.side_row)]
 
     def _caption(self, route: Route) -> Caption:
         own, y = route.own_slot, self._top[route.own_slot.row]
@@ -81,14 +78,13 @@ class Rows:
 
 
 def _rows_with_something_to_say(grid: Grid, density: Density) -> set[int]:
-    """Those with a label, or with an edge whose kind its arrowhead alone would not tell."""
+    """Those with a label, or with an edge that would otherwise lack its dashes or its stem."""
     arrivals = Counter((route.link.target, route.back) for route in grid.routes)
-    return {
-        route.own_slot.row
-        for route in grid.routes
-        if route.label
-        or (
-            route.link.kind in CONDITIONAL
-            and (density == "full" or arrivals[route.link.target, route.back] > 1)
-        )
-    }
+
+    def needs_row(route: Route) -> bool:
+        conditional, upper = route.link.kind in CONDITIONAL, route.pins[0].slot.box
+        if density == "full":
+            return conditional or (upper is not None and upper.height == 1)
+        return conditional and arrivals[route.link.target, route.back] > 1
+
+    return {route.own_slot.row for route in grid.routes if route.label or needs_row(route)}
