@@ -94,7 +94,7 @@ class Desk:
         if lengthy or (ok and name in _FOR_THE_CONSOLE):
             screen.bring_forward(screen.output)
             screen.say("" if ok else f"`{name}` was refused. The Console says why.", "bad")
-        elif answer.text:
+        elif answer.text or typed:
             offer = " `J` jumps there." if answer.jump else ""
             screen.say(answer.text + offer, "" if ok else "bad")
 

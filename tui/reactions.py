@@ -17,6 +17,8 @@ from graphdbg.tui.view import View
 if TYPE_CHECKING:
     from graphdbg.tui.workbench import Workbench
 
+_NEWS = ("failed", "interrupted", "finished")
+
 
 class Reactions:
     def __init__(self, screen: Workbench, desk: Desk, opening: Sequence[str]) -> None:
@@ -31,13 +33,17 @@ class Reactions:
 
     def react(self, before: View, view: View) -> None:
         screen = self._screen
+        if view.mode == "loading" or (before.mode == "running" and view.mode in _NEWS):
+            screen.say("")
         if view.mode == "choosing" and before.mode != "choosing":
             screen.controls.choose()
         elif view.mode == "ready" and self._asked_to_begin is not self._desk.session.loaded:
             self._asked_to_begin = self._desk.session.loaded
             self._desk.call(lambda session: Answer(value=session.begin()), self._begun)
-        elif view.mode == "loading":
-            screen.say("")
+        elif view.mode == "damaged" and before.at:
+            # No command can start from a moment that cannot be read.
+            self._desk.go(before.at.cursor)
+            screen.say(view.problem, "bad")
         elif view.mode == "reading" and before.mode not in ("reading", "past") and self._is_free:
             screen.controls.type_line()
         if view.at and not self._opened:

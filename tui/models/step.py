@@ -180,6 +180,7 @@ class _Story:
                 mark, note = (f"{spinner(seconds)} ", "warn"), telling.duration_text(seconds)
         elif key in progress.failed:
             mark, note = ("✗ ", "bad.strong"), progress.failed[key].failure.type
+            note += "" if progress.ended or progress.running else " last time"
         elif key in progress.interrupted:
             mark, note = ("? ", "edit.strong"), "interrupted"
         return line(mark, (key, "strong"), (f"  {note}", "muted"))
