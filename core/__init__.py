@@ -41,6 +41,7 @@ from graphdbg.core.runtime.graph import CompiledStateGraph
 from graphdbg.core.runtime.messages import REMOVE_ALL_MESSAGES, MessagesState, add_messages
 from graphdbg.core.runtime.savers import BaseCheckpointSaver, InMemorySaver
 from graphdbg.core.runtime.store import BaseStore, InMemoryStore, InvalidNamespaceError, Item
+from graphdbg.core.runtime.tools import ToolNode, tools_condition
 from graphdbg.core.runtime.types import (
     CachePolicy,
     Command,
@@ -115,6 +116,7 @@ __all__ = [
     "StreamMode",
     "StreamWriter",
     "ThreadConflictError",
+    "ToolNode",
     "UnsupportedError",
     "add_messages",
     "after_model",
@@ -126,4 +128,5 @@ __all__ = [
     "get_stream_writer",
     "hook_config",
     "interrupt",
+    "tools_condition",
 ]

@@ -14,6 +14,7 @@ from graphdbg.core.runtime.errors import lacks
 _GRAPH = "END START StateGraph"
 _MESSAGES = "MessagesState add_messages"
 _STEPS = "IsLastStep RemainingSteps"
+_TOOLS = "ToolNode tools_condition"
 _NAMES = {
     "": "",
     ".cache": "",
@@ -24,7 +25,7 @@ _NAMES = {
     ".checkpoint.sqlite": "SqliteSaver",
     ".checkpoint.sqlite.aio": "AsyncSqliteSaver",
     ".config": "get_config get_store get_stream_writer",
-    ".constants": "END START",
+    ".constants": "END START Send",
     ".errors": "EmptyInputError GraphBubbleUp GraphInterrupt GraphRecursionError "
     "InvalidUpdateError NodeTimeoutError ParentCommand",
     ".graph": f"{_GRAPH} {_MESSAGES}",
@@ -32,6 +33,8 @@ _NAMES = {
     ".graph.state": f"{_GRAPH} Command CompiledStateGraph",
     ".managed": _STEPS,
     ".managed.is_last_step": _STEPS,
+    ".prebuilt": _TOOLS,
+    ".prebuilt.tool_node": _TOOLS,
     ".runtime": "Runtime get_runtime",
     ".store": "",
     ".store.base": "BaseStore InvalidNamespaceError Item",

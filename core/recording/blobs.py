@@ -39,6 +39,13 @@ def to_bytes(data: Any) -> bytes:
     return _encode(data).encode("utf-8", "surrogatepass")
 
 
+def plain_cursor(connection: sqlite3.Connection) -> sqlite3.Cursor:
+    """One that gives tuples, whatever `row_factory` a program has set on its connection."""
+    cursor = connection.cursor()
+    cursor.row_factory = None
+    return cursor
+
+
 class Blobs:
     """The `blobs` table of one connection. Transactions are the caller's.
 
@@ -140,7 +147,7 @@ class Blobs:
         try:
             select = "SELECT data FROM blobs WHERE id = ?"
             with self.reading:
-                found = self._connection.execute(select, (row,)).fetchone()
+                found = plain_cursor(self._connection).execute(select, (row,)).fetchone()
             return json.loads(found[0])
         except (
             self._connection.Error,

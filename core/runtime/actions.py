@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, get_type_hints
 
+from graphdbg.core.runtime.errors import UnsupportedError
+
 if TYPE_CHECKING:
     from graphdbg.core.runtime.task import Task
 
@@ -33,6 +35,10 @@ class Action:
             wrapped = getattr(given, "__dict__", {})
             self.written = wrapped.get("func") or wrapped.get("afunc") or given
             self.only_async = wrapped.get("only_async", is_async(self.written))
+        elif isinstance(given, dict):
+            raise UnsupportedError("nodes that are dicts of functions")
+        elif inspect.isgeneratorfunction(given) or inspect.isasyncgenfunction(given):
+            raise UnsupportedError("nodes that yield")
         elif callable(given):
             self.only_async = is_async(given)
             self.function = self._refuse_sync if self.only_async else given

@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, TypedDict, get_type_hints
 
-from graphdbg.core.runtime.agent_nodes import HookNode, ModelNode, ToolNode, jump_of, last_calls
+from graphdbg.core.runtime.agent_nodes import HookNode, ModelNode, jump_of, last_calls
 from graphdbg.core.runtime.builder import StateGraph
 from graphdbg.core.runtime.errors import UnsupportedError, refuse
 from graphdbg.core.runtime.graph import CompiledStateGraph
 from graphdbg.core.runtime.messages import MessagesState
 from graphdbg.core.runtime.savers import BaseCheckpointSaver
 from graphdbg.core.runtime.store import BaseStore
+from graphdbg.core.runtime.tools import ToolNode
 from graphdbg.core.runtime.types import Send
 from graphdbg.core.topology import END, START
 
@@ -109,16 +110,20 @@ def _wire(graph: StateGraph, model: ModelNode, tools: ToolNode, middleware: Sequ
     turn = [*_hooks(middleware, "before_model"), ("model", model)]
     turn += _hooks(middleware[::-1], "after_model")
     closing = _hooks(middleware[::-1], "after_agent")
-    for name, node in (*opening, *turn, *([("tools", tools)] if tools.by_name else []), *closing):
+    for name, node in (*opening, *turn, *([("tools", tools)] if tools.actions else []), *closing):
         graph.add_node(name, node)
     first, last = turn[0][0], closing[0][0] if closing else END
-    exits = ["tools", last] if tools.by_name else [last]
+    exits = ["tools", last] if tools.actions else [last]
 
     def tools_or_end(state: Any) -> list[Send] | str:
         calls, answered = last_calls(state["messages"])
-        sends = [Send("tools", call) for call in calls if call["id"] not in answered]
+        sends = [
+            Send("tools", {**call, "type": "tool_call"})
+            for call in calls
+            if call["id"] not in answered
+        ]
         # Middleware may have answered every call itself, and then the model has more to say.
-        return (sends or (first if calls else last)) if tools.by_name else last
+        return (sends or (first if calls else last)) if tools.actions else last
 
     def model_or_end(state: Any) -> str:
         calls, _ = last_calls(state["messages"])
@@ -149,7 +154,7 @@ def _wire(graph: StateGraph, model: ModelNode, tools: ToolNode, middleware: Sequ
         link(name, node, following, END)
     if tools.direct:
         graph.add_conditional_edges("tools", model_or_end, [first, last])
-    elif tools.by_name:
+    elif tools.actions:
         graph.add_edge("tools", first)
 
 

@@ -3,39 +3,33 @@
 from __future__ import annotations
 
 import abc
-import inspect
-import json
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from graphdbg.core import wording
-from graphdbg.core.runtime.actions import Action, is_async, is_runnable
+from graphdbg.core.runtime.actions import Action, is_runnable
 from graphdbg.core.runtime.context import CURRENT
 from graphdbg.core.runtime.drivers import complete
 from graphdbg.core.runtime.errors import InvalidUpdateError
 from graphdbg.core.runtime.messages import library
-from graphdbg.core.runtime.types import Command
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.task import Task
 
-ToolCall = dict[str, Any]
 
-
-class _Node(abc.ABC):
+class RunnableNode(abc.ABC):
     """Looks like a Runnable, so that one coroutine serves sync and async runs."""
 
     @abc.abstractmethod
     async def run(self, state: Any, task: Task) -> Any: ...
 
-    def invoke(self, state: Any, config: object) -> Any:
+    def invoke(self, state: Any, config: Any = None) -> Any:
         return complete(self.run(state, _task()))
 
-    async def ainvoke(self, state: Any, config: object) -> Any:
+    async def ainvoke(self, state: Any, config: Any = None) -> Any:
         return await self.run(state, _task())
 
 
-class ModelNode(_Node):
+class ModelNode(RunnableNode):
     def __init__(self, model: Any, prompt: Any, name: str | None) -> None:
         self.model = Action(model if is_runnable(model) else getattr(model, "invoke", model))
         self.prompt = [("system", prompt) if isinstance(prompt, str) else prompt] if prompt else []
@@ -51,49 +45,13 @@ class ModelNode(_Node):
         return {"messages": [message]}
 
 
-class ToolNode(_Node):
-    """Answers one call. The model is told of its own mistakes, and other errors are raised."""
-
-    def __init__(self, tools: Sequence[Any]) -> None:
-        self.by_name = {getattr(tool, "name", None) or tool.__name__: tool for tool in tools}
-        self.direct = {
-            n for n, tool in self.by_name.items() if getattr(tool, "return_direct", False)
-        }
-        self.func = self.run
-        self.only_async = any(map(_needs_async, tools))
-
-    async def run(self, state: ToolCall, task: Task) -> Any:
-        name, arguments = state["name"], state["args"]
-        tool, status = self.by_name.get(name), "success"
-        if tool is None:
-            hint = wording.suggestion(name, self.by_name, "tools")
-            result, status = f"Error: there is no tool `{name}`. {hint}", "error"
-        elif mistake := _mistake_in(arguments, tool):
-            result, status = f"Error: the arguments do not fit `{name}`: {mistake}", "error"
-        elif is_runnable(tool):
-            given = {**state, "type": "tool_call"} if _needs_whole_call(tool) else arguments
-            result = await Action(tool).run(given, task)
-        else:
-            result = await _spread(tool).run(arguments, task)
-        if isinstance(result, Command):
-            return result
-        if not isinstance(result, library().ToolMessage):
-            text = (
-                result
-                if isinstance(result, str)
-                else json.dumps(result, ensure_ascii=False, default=str)
-            )
-            result = library().ToolMessage(text, name=name, tool_call_id=state["id"], status=status)
-        return {"messages": [result]}
-
-
 class _Jump(dict[str, Any]):
     """A hook's update. It carries `jump_to` to the router without making a field of it."""
 
     to: str
 
 
-class HookNode(_Node):
+class HookNode(RunnableNode):
     def __init__(self, name: str, hook: Callable[..., Any], async_hook: Callable[..., Any]) -> None:
         self.node_name, self.func = name, hook
         self.actions = Action(hook), Action(async_hook)
@@ -120,7 +78,7 @@ def jump_of() -> str | None:
     return returned.to if isinstance(returned, _Jump) else None
 
 
-def last_calls(messages: Sequence[Any]) -> tuple[Sequence[ToolCall], set[str]]:
+def last_calls(messages: Sequence[Any]) -> tuple[Sequence[dict[str, Any]], set[str]]:
     """The tool calls of the model's last reply, and the ids of those that have an answer."""
     answered: set[str] = set()
     for message in reversed(messages):
@@ -133,40 +91,6 @@ def last_calls(messages: Sequence[Any]) -> tuple[Sequence[ToolCall], set[str]]:
 
 def _task() -> Task:
     task = CURRENT.get()
-    assert task
+    if task is None:
+        raise RuntimeError("This node works only inside a running graph. Add it with `add_node`.")
     return task
-
-
-def _needs_async(tool: Any) -> bool:
-    return getattr(tool, "func", tool) is None if is_runnable(tool) else is_async(tool)
-
-
-def _needs_whole_call(tool: Any) -> bool:
-    """Given the whole call, LangChain builds the reply, and would turn a Command into text."""
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
-    return "Command" not in str(getattr(function, "__annotations__", {}).get("return"))
-
-
-def _spread(tool: Callable[..., Any]) -> Action:
-    """An action that calls a plain function with a dict of arguments."""
-
-    def call(arguments: dict[str, Any]) -> Any:
-        return tool(**arguments)
-
-    async def wait(arguments: dict[str, Any]) -> Any:
-        return await tool(**arguments)
-
-    action = Action(wait if is_async(tool) else call)
-    action.name = tool.__name__
-    return action
-
-
-def _mistake_in(arguments: dict[str, Any], tool: Any) -> str | None:
-    try:
-        if not is_runnable(tool):
-            inspect.signature(tool).bind(**arguments)
-        elif validate := getattr(getattr(tool, "tool_call_schema", None), "model_validate", None):
-            validate(arguments)
-    except (TypeError, ValueError) as error:
-        return str(error)
-    return None

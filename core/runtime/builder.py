@@ -6,19 +6,19 @@ import dataclasses
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from types import UnionType
-from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin
+from typing import Any, ClassVar, Literal, NoReturn, Self, Union, get_args, get_origin
 
 from graphdbg.core import structure, wording
 from graphdbg.core.runtime.actions import Action, name_of
 from graphdbg.core.runtime.cache import InMemoryCache
-from graphdbg.core.runtime.errors import UnsupportedError, refuse
+from graphdbg.core.runtime.errors import UnsupportedError, lacks, refuse
 from graphdbg.core.runtime.graph import CompiledStateGraph
 from graphdbg.core.runtime.program import Node, NodeSpec, Program, Router, RouterSpec
 from graphdbg.core.runtime.savers import BaseCheckpointSaver
 from graphdbg.core.runtime.shape import outline
 from graphdbg.core.runtime.state import FieldSpec, State, View
 from graphdbg.core.runtime.store import BaseStore
-from graphdbg.core.runtime.types import CachePolicy, Command, RetryPolicy
+from graphdbg.core.runtime.types import INTERRUPT, CachePolicy, Command, RetryPolicy
 from graphdbg.core.topology import END, START, Join
 
 Retry = RetryPolicy | Sequence[RetryPolicy]
@@ -70,6 +70,10 @@ class StateGraph:
     def edges(self) -> set[tuple[str, str]]:
         return set(self._edges)
 
+    @property
+    def branches(self) -> NoReturn:
+        raise AttributeError(lacks("a builder's `branches`"))
+
     def add_node(
         self,
         node: Any,
@@ -91,8 +95,8 @@ class StateGraph:
         name, action = (node, action) if isinstance(node, str) else (name_of(node), node)
         if name in self.nodes:
             raise ValueError(f"There is already a node named `{name}`. Give this one another name.")
-        if name in (START, END) or ":" in name or "|" in name:
-            raise ValueError(f"A node cannot be named `{name}`: START, END, : and | are reserved.")
+        if name in (START, END, INTERRUPT) or ":" in name or "|" in name:
+            raise ValueError(f"The name `{name}` is reserved, or has : or |. Choose another.")
         action = Action(action)
         annotated, returns = action.annotations()
         declared = _command_targets(returns) if destinations is None else destinations
@@ -199,6 +203,8 @@ class StateGraph:
                 "`InMemorySaver()`, or the saver that `with SqliteSaver.from_conn_string(path)` "
                 "gives. For any other, install LangGraph."
             )
+        if not isinstance(cache, InMemoryCache | None):
+            raise UnsupportedError(f"a cache of the class {type(cache).__name__}")
         lists = [names for names in (interrupt_before, interrupt_after) if names and names != "*"]
         self.validate(name for names in lists for name in names)
         program = self._program()

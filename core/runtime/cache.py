@@ -57,7 +57,7 @@ def _identity(node: Node) -> Hashable:
 
 
 def _content(value: Value) -> Hashable:
-    """Equal for values that have the same types and content, whatever the order of their keys."""
+    """Equal for values that have the same types and content."""
     if type(value) is not Box:
         return type(value).__name__, value
     kind, name = value.shape.kind, value.shape.name
@@ -67,7 +67,5 @@ def _content(value: Value) -> Hashable:
         return name, pickle.dumps(value.live)
     if kind == "str":
         return value.parts
-    if kind == "dict":
-        return name, frozenset((_content(key), _content(item)) for key, item in value.members())
     parts = map(_content, value.flat())
     return kind, name, frozenset(parts) if kind in SETS else tuple(parts)

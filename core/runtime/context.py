@@ -38,6 +38,8 @@ class Runtime(Generic[_Context]):
     store: BaseStore | None = None
     stream_writer: StreamWriter = _discard
     execution_info: ExecutionInfo | None = None
+    previous: None = None
+    """Only LangGraph's functional API sets it."""
 
     if not TYPE_CHECKING:
 

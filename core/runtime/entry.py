@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from graphdbg.core import wording
-from graphdbg.core.runtime import watch
+from graphdbg.core.runtime import drift, watch
 from graphdbg.core.runtime.agenda import Agenda
 from graphdbg.core.runtime.errors import (
     CheckpointError,
@@ -14,7 +13,7 @@ from graphdbg.core.runtime.errors import (
     GraphInterrupt,
     InvalidUpdateError,
 )
-from graphdbg.core.runtime.ledger import Ledger, commands_of, thaw, thaw_task
+from graphdbg.core.runtime.ledger import Ledger, commands_of, members_of, thaw, thaw_task
 from graphdbg.core.runtime.savers import Checkpoint, id_number
 from graphdbg.core.runtime.task import Task
 from graphdbg.core.runtime.types import Command
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
     from graphdbg.core.runtime.loop import Run
 
 _EDITS = ("update", "fork")
-_WAY_OUT = "Restore the name, use a new thread, or move this one on with `update_state`."
 
 
 class Replay(NamedTuple):
@@ -104,8 +102,7 @@ def _ask_for_seed(run: Run, tap: Tap) -> Seed | None:
     seed = tap.seed()
     run.progress = run.loose_answers = None
     run.approved = False
-    run.store = (run.parent.store if run.parent else None) or run.graph.store
-    run.cache = run.graph.cache
+    run.store, run.cache = run.own_store(), run.graph.cache
     if (layers := tap.layers) and watch.observer:
         run.cache = None
         if run.store:
@@ -125,7 +122,7 @@ def _plant(run: Run, seed: Seed) -> None:
     if seed.resumes:
         run.last_step = _allowance(run) if snapshot.last_step is None else snapshot.last_step
         run.approved, run.has_output = seed.approved, True
-        _check_plan(run)
+        drift.check_plan(run)
         if seed.hold:
             raise GraphInterrupt
 
@@ -152,11 +149,7 @@ def _load(run: Run, ledger: Ledger) -> _Past:
         saved = ledger.open()
     if saved is None:
         return _NO_PAST
-    if lost := [name for name in ledger.stored_fields() if name not in run.program.state.stored]:
-        raise CheckpointError(
-            f"The thread {ledger.thread!r} holds {wording.listing(lost)}, which the graph's state "
-            f"no longer has. {_WAY_OUT}"
-        )
+    drift.check_fields(run.program, ledger.thread, members_of(saved.values))
     run.values, run.agenda, run.step = ledger.values(), ledger.agenda(), saved.step
     travels = bool(wanted and (parent or not answers))
     if travels and not parent:
@@ -219,28 +212,17 @@ def _read_command(run: Run, command: Command[Any], past: _Past) -> tuple[Writes,
 
 
 def _resume(run: Run, past: _Past, forks: bool) -> None:
-    _check_plan(run)
     ledger = run.ledger
     run.progress, run.approved = {}, True
-    if ledger and forks:
-        run.step += 1
-        ledger.commit("fork", run.step, run.values, run.agenda)
-    elif ledger and ledger.current and not past.travels:
+    if ledger and ledger.current and not past.travels:
         run.progress = {
             key: record._replace(writes=None) if past.superseded else record
             for key, record in ledger.current.progress.items()
         }
+    drift.check_plan(run)
+    if ledger and forks:
+        run.step += 1
+        ledger.commit("fork", run.step, run.values, run.agenda)
     run.show_values()
     if run.tap and START not in run.agenda.names:
         run.tap.began(run.snapshot(), True)
-
-
-def _check_plan(run: Run) -> None:
-    agenda, program = run.agenda, run.program
-    pending = dict.fromkeys([*agenda.names, *(s.node for s in agenda.sends), *agenda.deferred])
-    if lost := [name for name in pending if name not in program.nodes]:
-        hint = wording.suggestion(lost[0], program.names, "nodes")
-        raise CheckpointError(
-            f"The checkpoint was about to run {wording.listing(lost)}, which the graph no longer "
-            f"has. {hint} {_WAY_OUT}"
-        )

@@ -26,7 +26,10 @@ class GraphTimeoutError(TimeoutError):
 
     def __init__(self, timeout: float, where: str) -> None:
         super().__init__(f"The run did not finish within its timeout of {timeout:g} s: {where}.")
-        self.timeout = timeout
+        self.timeout, self.where = timeout, where
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.timeout, self.where)
 
 
 class NodeTimeoutError(TimeoutError):
@@ -34,8 +37,10 @@ class NodeTimeoutError(TimeoutError):
 
     def __init__(self, node: str, timeout: float) -> None:
         super().__init__(f"`{node}` did not finish within its timeout of {timeout:g} s.")
-        self.node = node
-        self.timeout = timeout
+        self.node, self.timeout = node, timeout
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.node, self.timeout)
 
 
 class CheckpointError(Exception):

@@ -8,11 +8,11 @@ import functools
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from graphdbg.core.runtime import history, shape
+from graphdbg.core.runtime import edits, history, shape
 from graphdbg.core.runtime.cache import InMemoryCache
 from graphdbg.core.runtime.config import TASK, merge_configs
 from graphdbg.core.runtime.drivers import complete, drive
-from graphdbg.core.runtime.errors import UnsupportedError, lacks
+from graphdbg.core.runtime.errors import UnsupportedError, lacks, refuse
 from graphdbg.core.runtime.loop import Run
 from graphdbg.core.runtime.program import Node, Program
 from graphdbg.core.runtime.savers import BaseCheckpointSaver
@@ -31,22 +31,32 @@ Modes = str | Sequence[str]
 
 _LANGGRAPH_ATTRIBUTES = frozenset(
     {
-        "abatch",
+        "abatch_as_completed",
         "as_tool",
         "astream_events",
         "astream_log",
-        "batch",
+        "assign",
+        "batch_as_completed",
         "bind",
         "channels",
+        "config_schema",
+        "config_specs",
         "get_context_jsonschema",
         "get_input_jsonschema",
         "get_input_schema",
         "get_output_jsonschema",
         "get_output_schema",
+        "input_schema",
+        "map",
+        "output_schema",
+        "pick",
         "pipe",
+        "stream_channels",
         "stream_events",
         "with_fallbacks",
+        "with_listeners",
         "with_retry",
+        "with_types",
     }
 )
 
@@ -55,7 +65,8 @@ _LANGGRAPH_ATTRIBUTES = frozenset(
 class CompiledStateGraph:
     """What `StateGraph.compile` returns.
 
-    The calls that run it also take `interrupt_before`, `interrupt_after` and `durability`.
+    The calls that run it also take `interrupt_before`, `interrupt_after`, `durability` and
+    `output_keys`.
     """
 
     builder: StateGraph
@@ -68,6 +79,8 @@ class CompiledStateGraph:
     interrupt_after_nodes: Sequence[str]
     timeout: float | None
     config: Config | None = None
+    stream_mode: Modes = "updates"
+    """What `stream` yields unless it is told otherwise."""
 
     def invoke(
         self,
@@ -75,7 +88,7 @@ class CompiledStateGraph:
         config: Settings = None,
         *,
         context: Any = None,
-        stream_mode: Modes = "values",
+        stream_mode: Modes | None = "values",
         subgraphs: bool = False,
         **options: Any,
     ) -> Any:
@@ -83,7 +96,7 @@ class CompiledStateGraph:
 
         In any other `stream_mode`, return the list of its chunks.
         """
-        outlet = None if stream_mode == "values" else Outlet(stream_mode, subgraphs)
+        outlet = self._collector(stream_mode, subgraphs)
         run = prepare(Run(self, input, False), config, context, options, outlet)
         return _finish(run)
 
@@ -93,11 +106,11 @@ class CompiledStateGraph:
         config: Settings = None,
         *,
         context: Any = None,
-        stream_mode: Modes = "values",
+        stream_mode: Modes | None = "values",
         subgraphs: bool = False,
         **options: Any,
     ) -> Any:
-        outlet = None if stream_mode == "values" else Outlet(stream_mode, subgraphs)
+        outlet = self._collector(stream_mode, subgraphs)
         run = prepare(Run(self, input, True), config, context, options, outlet)
         return await _afinish(run)
 
@@ -129,6 +142,33 @@ class CompiledStateGraph:
         async with contextlib.aclosing(_async_driver().drive(run)) as chunks:
             async for chunk in chunks:
                 yield chunk
+
+    def batch(
+        self,
+        inputs: Sequence[Any],
+        config: Settings | Sequence[Settings] = None,
+        *,
+        return_exceptions: bool = False,
+        **options: Any,
+    ) -> list[Any]:
+        """Invoke it on each input, in parallel, with one config for all or one for each."""
+        from graphdbg.core.runtime import batches
+
+        call = functools.partial(self.invoke, **options)
+        return batches.in_threads(call, inputs, config, return_exceptions)
+
+    async def abatch(
+        self,
+        inputs: Sequence[Any],
+        config: Settings | Sequence[Settings] = None,
+        *,
+        return_exceptions: bool = False,
+        **options: Any,
+    ) -> list[Any]:
+        from graphdbg.core.runtime import batches
+
+        call = functools.partial(self.ainvoke, **options)
+        return await batches.in_tasks(call, inputs, config, return_exceptions)
 
     def invoke_as_node(self, state: Any) -> Any:
         return _finish(prepare(Run(self, state, False), as_node=True))
@@ -184,12 +224,12 @@ class CompiledStateGraph:
     def bulk_update_state(
         self, config: Mapping[str, Any], supersteps: Sequence[Sequence[StateUpdate]]
     ) -> Config:
-        return complete(history.edit(self, config, supersteps, is_async=False))
+        return complete(edits.edit(self, config, supersteps, is_async=False))
 
     async def abulk_update_state(
         self, config: Mapping[str, Any], supersteps: Sequence[Sequence[StateUpdate]]
     ) -> Config:
-        return await history.edit(self, config, supersteps, is_async=True)
+        return await edits.edit(self, config, supersteps, is_async=True)
 
     def with_config(self, config: Settings = None, **settings: Any) -> Self:
         """A copy whose calls start from this config."""
@@ -245,6 +285,17 @@ class CompiledStateGraph:
     def step_timeout(self, seconds: object) -> None:
         raise UnsupportedError("`step_timeout`; it has `timeout=` in `add_node` and in `compile`")
 
+    @property
+    def debug(self) -> bool:
+        return False
+
+    @debug.setter
+    def debug(self, wanted: bool) -> None:
+        refuse({"debug": wanted}, "compile")
+
+    def __or__(self, other: object) -> NoReturn:
+        raise UnsupportedError("graphs in `|` chains")
+
     def __class_getitem__(cls, schemas: object) -> type[Self]:
         return cls
 
@@ -258,6 +309,12 @@ class CompiledStateGraph:
                 raise AttributeError(lacks(f"a compiled graph's `{name}`"))
             raise AttributeError(f"'CompiledStateGraph' object has no attribute {name!r}")
 
+    def _collector(self, modes: Modes | None, subgraphs: bool) -> Outlet | None:
+        """Where `invoke` gathers chunks, if it is to return those."""
+        if modes == "values":
+            return None
+        return Outlet(self.stream_mode if modes is None else modes, subgraphs)
+
     def _streamed(
         self,
         input: Any,
@@ -269,11 +326,11 @@ class CompiledStateGraph:
         options: Settings,
     ) -> Run:
         run = Run(self, input, is_async)
-        run.shown = self.program.state.names
-        # LangGraph streams values by default to a node that hands its config on.
-        modes = modes or (
-            "values" if config and TASK in (config.get("configurable") or ()) else "updates"
-        )
+        run.show(self.program.state.names)
+        if modes is None:
+            # LangGraph streams values by default to a node that hands its config on.
+            is_nested = config and TASK in (config.get("configurable") or ())
+            modes = "values" if is_nested else self.stream_mode
         return prepare(run, config, context, options, Outlet(modes, subgraphs))
 
 

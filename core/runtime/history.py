@@ -1,21 +1,18 @@
-"""Look at a thread's checkpoints, and add one by hand."""
+"""Look at a thread's checkpoints."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from graphdbg.core import wording
 from graphdbg.core.runtime import watch
 from graphdbg.core.runtime.agenda import Agenda
-from graphdbg.core.runtime.config import labels_of, merge_configs, thread_of
-from graphdbg.core.runtime.context import CURRENT
+from graphdbg.core.runtime.config import merge_configs, thread_of
 from graphdbg.core.runtime.entry import apply_command
-from graphdbg.core.runtime.errors import CheckpointError, InvalidUpdateError, UnsupportedError
+from graphdbg.core.runtime.errors import InvalidUpdateError
 from graphdbg.core.runtime.ledger import (
-    Ledger,
     commands_of,
     members_of,
     thaw,
@@ -33,9 +30,8 @@ from graphdbg.core.runtime.savers import (
 from graphdbg.core.runtime.setting import configure
 from graphdbg.core.runtime.state import ROOT
 from graphdbg.core.runtime.task import Task, task_id, task_key, task_namespace, task_path
-from graphdbg.core.runtime.types import Config, PregelTask, StateSnapshot, StateUpdate
+from graphdbg.core.runtime.types import Config, PregelTask, StateSnapshot
 from graphdbg.core.tap import Writes
-from graphdbg.core.topology import END, START
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.graph import CompiledStateGraph
@@ -57,7 +53,8 @@ class Line:
         run = Run(self.graph, None, False)
         configure(run, config)
         state = run.program.state
-        run.namespace, run.shown = self.namespace, state.names
+        run.namespace = self.namespace
+        run.show(state.names)
         run.values, run.agenda, run.step = state.initial(), Agenda(), -1
         if checkpoint:
             stored = members_of(checkpoint.values)
@@ -95,7 +92,7 @@ class Line:
         tasks = [self._task(checkpoint, *entry, live, nested) for entry in planned]
         if live:
             with contextlib.suppress(*[InvalidUpdateError] * strict):
-                run.merge(_finished_tasks(run, checkpoint))
+                run.merge(finished_tasks(run, checkpoint))
         return StateSnapshot(
             run.output(),
             tuple(task.name for task in tasks if not live or task.result is None),
@@ -136,15 +133,15 @@ class Line:
         )
 
     def state(self, config: Config, nested: bool) -> StateSnapshot:
-        checkpoint = self.saver.find(self.thread, self.namespace, _wanted(config))
+        checkpoint = self.saver.find(self.thread, self.namespace, wanted_id(config))
         if checkpoint is None:
             return StateSnapshot({}, (), config, None, None, None, (), ())
-        return self.snapshot(checkpoint, _wanted(config) is None, nested)
+        return self.snapshot(checkpoint, wanted_id(config) is None, nested)
 
 
 def state(graph: CompiledStateGraph, config: Mapping[str, Any], nested: bool) -> StateSnapshot:
     settings = merge_configs(graph.config, config)
-    return _line(graph, settings, writes=False).state(settings, nested)
+    return line_of(graph, settings, writes=False).state(settings, nested)
 
 
 def states(
@@ -155,11 +152,11 @@ def states(
     limit: int | None,
 ) -> Iterator[StateSnapshot]:
     settings = merge_configs(graph.config, config)
-    line, wanted = _line(graph, settings, writes=False), _wanted(settings)
+    line, wanted = line_of(graph, settings, writes=False), wanted_id(settings)
     matches = (
         checkpoint
         for checkpoint in line.saver.history(
-            line.thread, line.namespace, _wanted(merge_configs(before))
+            line.thread, line.namespace, wanted_id(merge_configs(before))
         )
         if wanted in (None, checkpoint.id)
         and all(_metadata(checkpoint).get(key) == value for key, value in (filter or {}).items())
@@ -168,101 +165,7 @@ def states(
         yield line.snapshot(checkpoint, live=False, nested=False)
 
 
-async def edit(
-    graph: CompiledStateGraph,
-    config: Mapping[str, Any],
-    supersteps: Sequence[Sequence[StateUpdate]],
-    is_async: bool,
-) -> Config:
-    if not supersteps or not all(supersteps):
-        raise ValueError("Give at least one step, and at least one update in each.")
-    settings = merge_configs(graph.config, config)
-    line, wanted = _line(graph, settings, writes=True), _wanted(settings)
-    ledger = Ledger(line.saver, line.thread, line.namespace, line.graph.program, {})
-    saved = ledger.open(wanted)
-    if wanted is not None and saved is None:
-        raise CheckpointError(f"The thread {line.thread!r} has no such checkpoint.")
-    ledger.labels = {
-        "parents": saved.labels.get("parents", {}) if saved else {},
-        **labels_of(settings),
-    }
-    run = line.at(None, settings)
-    if saved:
-        run.values, run.agenda, run.step = ledger.values(), ledger.agenda(), saved.step
-    run.is_async, run.ledger = is_async, ledger
-    for updates in supersteps:
-        await _edit_step(run, ledger, [StateUpdate(*update) for update in updates])
-        run.step += 1
-        ledger.commit("update", run.step, run.values, run.agenda)
-    ledger.close()
-    assert ledger.current
-    return line.address(ledger.current.id, ledger.current)
-
-
-async def _edit_step(run: Run, ledger: Ledger, updates: Sequence[StateUpdate]) -> None:
-    program, agenda, saved = run.program, run.agenda, ledger.current
-    run.last_step, agenda.input = run.step + 2, None
-    if updates[0].values is None and updates[0].as_node == END and len(updates) == 1:
-        # Give up the pending tasks, and keep what the finished ones did.
-        tasks = []
-        if saved:
-            apply_commands(run, saved)
-            tasks = _finished_tasks(run, saved)
-        run.merge(tasks)
-        agenda.advance(program, tasks)
-        return
-    if saved and program.strict:
-        apply_commands(run, saved)
-    pending = [task_key(send.node, at) for at, send in enumerate(agenda.sends)] + [*agenda.names]
-    tasks = []
-    for values, as_node, given_id in updates:
-        task = Task(run, program.nodes[_author(run, as_node, len(updates))], len(tasks))
-        token = CURRENT.set(task)
-        try:
-            task.accept(values)
-            await task.route()
-        finally:
-            CURRENT.reset(token)
-        tasks.append(task)
-        key = next((key for key in pending if _stands_for(task, key, given_id)), None)
-        if (
-            key
-            and saved
-            and saved.id == ledger.head
-            and (task.writes or task.targets or task.node.successors or task.node.joins)
-        ):
-            # History shows the edit as the result of the task that it stands for.
-            pending.remove(key)
-            ledger.note(key, ledger.freeze(task))
-    run.merge(tasks)
-    agenda.advance(program, tasks, ran=False)
-
-
-def _stands_for(task: Task, key: str, given_id: str | None) -> bool:
-    run = task.run
-    if given_id:
-        return given_id == task_id(run.checkpoint_id, run.namespace, run.step, key)
-    return key.partition(":")[0] == task.node.name
-
-
-def _author(run: Run, as_node: str | None, updates: int) -> str:
-    if as_node in ("__copy__", "__input__"):
-        raise UnsupportedError(f"`as_node={as_node!r}`")
-    if as_node is None:
-        last = run.agenda.writers or (START,)
-        if len(last) > 1 or updates > 1:
-            raise InvalidUpdateError(
-                f"It is not clear which node the update is from: {wording.listing(last)} ran last. "
-                "Name one with `as_node`."
-            )
-        as_node = last[0]
-    if as_node not in run.program.nodes:
-        hint = wording.suggestion(as_node, run.program.names, "nodes")
-        raise InvalidUpdateError(f"The update is from `{as_node}`, which is not a node. {hint}")
-    return as_node
-
-
-def _line(graph: CompiledStateGraph, config: Config, *, writes: bool) -> Line:
+def line_of(graph: CompiledStateGraph, config: Config, *, writes: bool) -> Line:
     if not isinstance(graph.checkpointer, BaseCheckpointSaver):
         raise ValueError("The graph keeps no threads. Give it a checkpointer in `compile()`.")
     thread, namespace = thread_of(config), config["configurable"].get("checkpoint_ns", "")
@@ -277,7 +180,7 @@ def _line(graph: CompiledStateGraph, config: Config, *, writes: bool) -> Line:
     return Line(graph, saver, thread, namespace)
 
 
-def _wanted(config: Config) -> int | None:
+def wanted_id(config: Config) -> int | None:
     id = config["configurable"].get("checkpoint_id")
     return id_number(id) if id else None
 
@@ -299,7 +202,7 @@ def apply_commands(run: Run, checkpoint: Checkpoint) -> None:
         apply_command(run, writes, [target for _, targets in outcomes for target in targets])
 
 
-def _finished_tasks(run: Run, checkpoint: Checkpoint) -> list[Task]:
+def finished_tasks(run: Run, checkpoint: Checkpoint) -> list[Task]:
     agenda, nodes = run.agenda, run.program.nodes
     names = agenda.names if run.program.strict else checkpoint.names
     planned = [*((n, None) for n in names), *((s.node, at) for at, s in enumerate(agenda.sends))]

@@ -88,10 +88,6 @@ class Ledger:
         if not self._opened:
             self.open()
 
-    def stored_fields(self) -> list[str]:
-        assert self.current
-        return list(members_of(self.current.values))
-
     def values(self) -> Values:
         """The state at the current checkpoint."""
         assert self.current
@@ -164,6 +160,18 @@ class Ledger:
         )
         if not self.at_exit:
             self._write()
+
+    def duplicate(self) -> None:
+        """Add a sibling of the current checkpoint that knows nothing of its tasks."""
+        assert self.current
+        self.current = self.current._replace(
+            id=_next_id(self.head),
+            step=self.current.step + 1,
+            source="fork",
+            labels=self.labels,
+            progress={},
+        )
+        self._write()
 
     def freeze(self, task: Task) -> TaskRecord:
         record = self._freeze_outcome(task.node.name, task.writes, task.targets)

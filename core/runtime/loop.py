@@ -64,6 +64,10 @@ class Run:
     step: int
     """The step last committed."""
     last_step: int
+    shown: tuple[str, ...]
+    """The fields that its result and its chunks hold."""
+    bare: str | None
+    """The field whose value stands for them all, with no dict around it."""
     errors: list[BaseException]
     """What the tasks of this step raised."""
 
@@ -108,8 +112,7 @@ class Run:
         self.program = graph.program
         self.input = input
         self.is_async = is_async
-        self.shown = graph.program.output.stored
-        """The fields that its result and its chunks hold."""
+        self.show(graph.program.output.stored)
         self.born = time.time_ns()
 
     def steps(self) -> Steps:
@@ -289,6 +292,10 @@ class Run:
             if mode in outlet.modes:
                 outlet.put(self, mode, chunk)
 
+    def show(self, fields: str | Sequence[str]) -> None:
+        self.shown = (fields,) if isinstance(fields, str) else tuple(fields)
+        self.bare = self.shown[0] if isinstance(fields, str) or self.shown == (ROOT,) else None
+
     def show_values(self, writes: Writes | None = None) -> None:
         """Stream the state, unless none of `writes` is to a field that is shown."""
         for field, _ in writes or ():
@@ -302,8 +309,7 @@ class Run:
             self.emit("values", self.output())
 
     def output(self, interrupts: Sequence[Interrupt] = ()) -> Any:
-        is_root = self.shown == (ROOT,)
-        values = self.values.get(ROOT) if is_root else select(self.values, self.shown)
+        values = self.values.get(self.bare) if self.bare else select(self.values, self.shown)
         if interrupts:
             return {**(values if isinstance(values, dict) else {}), INTERRUPT: interrupts}
         return values
@@ -312,6 +318,12 @@ class Run:
         if self.interrupts:
             return self.output(list(self.interrupts))
         return self.output() if self.has_output else None
+
+    def own_store(self) -> BaseStore | None:
+        """In LangGraph a subgraph has its parent's store, even if that is none."""
+        if self.parent and (self.parent.store or not self.program.strict):
+            return self.parent.store
+        return self.graph.store
 
     def snapshot(self) -> Snapshot:
         return self.agenda.snapshot(self.program, self.step, self.values, self.last_step)

@@ -15,11 +15,11 @@ from graphdbg.core.runtime.errors import (
 )
 from graphdbg.core.runtime.ledger import thaw, thaw_task
 from graphdbg.core.runtime.messages import with_ids
-from graphdbg.core.runtime.state import ROOT
 from graphdbg.core.runtime.types import INTERRUPT
 from graphdbg.core.tap import Restart, Result, Tap, Writes
 
 if TYPE_CHECKING:
+    from graphdbg.core.runtime.cache import InMemoryCache
     from graphdbg.core.runtime.loop import Run
     from graphdbg.core.runtime.task import Task
 
@@ -46,8 +46,11 @@ def still_to_run(run: Run, tasks: Sequence[Task]) -> Sequence[Task]:
         tasks = sorted(tasks, key=lambda task: task.send is None)
     if not (run.progress or run.cache or run.tap):
         return tasks
+    reused = {task for task in tasks if not task.finished and _resume(task)}
+    if run.cache:
+        reused |= _look_up(run.cache, [t for t in tasks if not t.finished and t not in reused])
     for task in tasks:
-        if not task.finished and (_resume(task) or _look_up(task)):
+        if task in reused:
             task.finished = True
             finished(task, reused=True)
     return [task for task in tasks if not task.finished]
@@ -71,16 +74,21 @@ def _resume(task: Task) -> bool:
     return False
 
 
-def _look_up(task: Task) -> bool:
-    cache, policy = task.run.cache, task.node.spec.cache
-    if cache is None or policy is None:
-        return False
-    task.cache_key = cache.key(task.node, policy, task.input)
-    hit = cache.get(task.cache_key)
-    if hit is not None:
-        task.writes, task.targets = hit
-        task.cache_key = None
-    return hit is not None
+def _look_up(cache: InMemoryCache, tasks: Sequence[Task]) -> set[Task]:
+    """Fill in the tasks that the cache has, and return them."""
+    askers: dict[object, Task] = {}
+    for task in tasks:
+        if policy := task.node.spec.cache:
+            task.cache_key = cache.key(task.node, policy, task.input)
+            # Of a step's equal tasks, LangGraph looks up only the last, and runs the others.
+            askers[task if task.run.program.strict else task.cache_key] = task
+    hits = set()
+    for task in askers.values():
+        if (hit := cache.get(task.cache_key)) is not None:
+            task.writes, task.targets = hit
+            task.cache_key = None
+            hits.add(task)
+    return hits
 
 
 def finished(task: Task, reused: bool = False) -> None:
@@ -155,8 +163,8 @@ def _stream_update(task: Task, reused: bool) -> None:
     update: Any = dict(writes)
     if len(update) < len(writes):
         update = [{field: value} for field, value in writes]
-    elif ROOT in update:
-        update = update[ROOT]
+    elif run.bare in update:
+        update = update[run.bare]
     chunk = {task.node.name: update if writes else None}
     run.emit("updates", {**chunk, "__metadata__": {"cached": True}} if reused else chunk)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core import wording
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 STRICT_LIMIT = 25
 LANGGRAPH_LIMIT = 10_007
+_NO_TIMEOUT = "A call takes no `timeout`. Set it in `compile(timeout=)` or `add_node(timeout=)`."
 
 
 def prepare(
@@ -37,6 +38,8 @@ def prepare(
 ) -> Run:
     graph = run.graph
     parent = _parent(config) if config else CURRENT.get()
+    if config and "timeout" in config and run.program.strict:
+        raise TypeError(_NO_TIMEOUT)
     run.before, run.after = graph.interrupt_before_nodes, graph.interrupt_after_nodes
     if parent:
         _nest(run, parent, config, as_node)
@@ -130,7 +133,7 @@ def _nest(run: Run, parent: Task, config: Mapping[str, Any] | None, as_node: boo
             layers.append(outer.config)
         run.config, run.shares_config = merge_configs(*layers), True
         _check_limits(run)
-    run.context, run.store = outer.context, outer.store or graph.store
+    run.context, run.store = outer.context, run.own_store()
     run.deadline = parent.deadline
     if outer.saver:
         run.saver, run.durability = outer.saver, outer.durability
@@ -144,11 +147,19 @@ def _apply_options(
     interrupt_before: Any = None,
     interrupt_after: Any = None,
     durability: str | None = None,
+    output_keys: str | Sequence[str] | None = None,
+    checkpoint_during: bool | None = None,
     **unsupported: Any,
 ) -> None:
     if unsupported.get("version") == "v1":
         del unsupported["version"]
+    if "timeout" in unsupported:
+        raise TypeError(_NO_TIMEOUT)
     refuse(unsupported, "a graph call")
+    if output_keys is not None:
+        run.show(output_keys)
+    if checkpoint_during is False:
+        durability = "exit"
     if durability not in (None, "sync", "async", "exit"):
         raise ValueError(f'`durability` is "sync", "async" or "exit", not {durability!r}.')
     run.before, run.after = interrupt_before or run.before, interrupt_after or run.after

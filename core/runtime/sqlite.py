@@ -8,7 +8,6 @@ touched until there is something to write.
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import sqlite3
 import threading
@@ -16,14 +15,14 @@ import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any, Self
 
-from graphdbg.core.recording.blobs import BLOBS_TABLE, Blobs, DamagedError, to_bytes
+from graphdbg.core.recording.blobs import BLOBS_TABLE, Blobs, DamagedError, plain_cursor
 from graphdbg.core.runtime.errors import CheckpointError, UnsupportedError, refuse
-from graphdbg.core.runtime.savers import (
-    BaseCheckpointSaver,
-    Checkpoint,
-    Note,
-    TaskRecord,
-    check_head,
+from graphdbg.core.runtime.savers import BaseCheckpointSaver, Checkpoint, Note, check_head
+from graphdbg.core.runtime.sqlite_rows import (
+    pack_checkpoint,
+    pack_task,
+    unpack_checkpoint,
+    unpack_task,
 )
 
 APPLICATION_ID = int.from_bytes(b"GDcp")
@@ -46,12 +45,18 @@ _HEAD = """SELECT key, (SELECT max(id) FROM checkpoints WHERE thread = key AND n
     FROM threads WHERE name = ?"""
 _PAGE = """SELECT id, data FROM checkpoints WHERE thread = ? AND namespace = ? AND id < ?
     ORDER BY id DESC LIMIT ?"""
-_TASKS = "SELECT key, data FROM tasks WHERE thread = ? AND namespace = ? AND checkpoint = ?"
+# Text is read as bytes, because the connection may have a `text_factory` of the program's.
+_TASKS = """SELECT CAST(key AS BLOB), data FROM tasks
+    WHERE thread = ? AND namespace = ? AND checkpoint = ?"""
+_THREADS = "SELECT CAST(name AS BLOB) FROM threads ORDER BY key"
+_NAMESPACES = """SELECT DISTINCT CAST(namespace AS BLOB)
+    FROM checkpoints JOIN threads ON thread = key WHERE name = ?"""
+_IDENTITY = """SELECT application_id, user_version,
+    (SELECT CAST(group_concat(name, ', ') AS BLOB) FROM sqlite_master WHERE type = 'table')
+    FROM pragma_application_id, pragma_user_version"""
 
 _BUSY_SECONDS = 30
 _OPEN_THREADS = 64
-_WHOLE = 2**62
-"""A weight under which every value is spelled in place."""
 
 
 class SqliteSaver(BaseCheckpointSaver):
@@ -59,6 +64,8 @@ class SqliteSaver(BaseCheckpointSaver):
 
     def __init__(self, conn: sqlite3.Connection, **unsupported: Any) -> None:
         refuse(unsupported, "SqliteSaver")
+        if isinstance(conn, str | os.PathLike):
+            raise TypeError("For a path, use `with SqliteSaver.from_conn_string(path) as saver`.")
         if not isinstance(conn, sqlite3.Connection):
             raise UnsupportedError(f"a SQLite saver for a {type(conn).__module__} connection")
         super().__init__()
@@ -79,13 +86,10 @@ class SqliteSaver(BaseCheckpointSaver):
         self._has_tables()
 
     def threads(self) -> list[str]:
-        return [name for (name,) in self._select("SELECT name FROM threads ORDER BY key")]
+        return [name.decode() for (name,) in self._select(_THREADS)]
 
     def namespaces(self, thread: str) -> list[str]:
-        query = (
-            "SELECT DISTINCT namespace FROM checkpoints JOIN threads ON thread = key WHERE name = ?"
-        )
-        return [namespace for (namespace,) in self._select(query, thread)]
+        return [namespace.decode() for (namespace,) in self._select(_NAMESPACES, thread)]
 
     def history(
         self, thread: str, namespace: str, before: int | None = None
@@ -105,31 +109,40 @@ class SqliteSaver(BaseCheckpointSaver):
         notes: Sequence[Note],
         new: Checkpoint | None,
     ) -> None:
-        execute = self.conn.execute
-        with self._lock:
-            self._begin()
-            try:
-                key, latest = execute(_HEAD, (namespace, thread)).fetchone() or (None, None)
-                if new:
-                    check_head(thread, namespace, head, latest)
-                key = (
-                    key
-                    or execute("INSERT INTO threads (name) VALUES (?)", (thread,)).lastrowid
-                    or 0
-                )
-                blobs = self._blobs_of(key)
-                if new:
-                    row = key, namespace, new.id, _pack_checkpoint(new, blobs)
-                    execute("INSERT INTO checkpoints VALUES (?, ?, ?, ?)", row)
-                    notes = [*notes, *((new.id, *entry) for entry in new.progress.items())]
-                for id, task, record in notes:
-                    entry = key, namespace, id, task, _pack_task(record, blobs)
-                    execute("INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?)", entry)
-                execute("COMMIT")
-            except BaseException:
-                self._blobs.clear()
-                self.conn.rollback()
-                raise
+        try:
+            with self._lock:
+                self._write(thread, namespace, head, notes, new)
+        except sqlite3.Error as error:
+            raise _unusable(error) from error
+
+    def _write(
+        self,
+        thread: str,
+        namespace: str,
+        head: int | None,
+        notes: Sequence[Note],
+        new: Checkpoint | None,
+    ) -> None:
+        execute = plain_cursor(self.conn).execute
+        self._begin()
+        try:
+            key, latest = execute(_HEAD, (namespace, thread)).fetchone() or (None, None)
+            if new:
+                check_head(thread, namespace, head, latest)
+            key = key or execute("INSERT INTO threads (name) VALUES (?)", (thread,)).lastrowid or 0
+            blobs = self._blobs_of(key)
+            if new:
+                row = key, namespace, new.id, pack_checkpoint(new, blobs)
+                execute("INSERT INTO checkpoints VALUES (?, ?, ?, ?)", row)
+                notes = [*notes, *((new.id, *entry) for entry in new.progress.items())]
+            for id, task, record in notes:
+                entry = key, namespace, id, task, pack_task(record, blobs)
+                execute("INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?)", entry)
+            execute("COMMIT")
+        except BaseException:
+            self._blobs.clear()
+            self.conn.rollback()
+            raise
 
     def erase(self, thread: str) -> None:
         with self._lock:
@@ -143,9 +156,7 @@ class SqliteSaver(BaseCheckpointSaver):
 
     def _select(self, query: str, *parameters: object) -> list[Any]:
         with self._lock:
-            if not self._has_tables():
-                return []
-            return [tuple(row) for row in self.conn.execute(query, parameters)]
+            return _rows(self.conn, query, *parameters) if self._has_tables() else []
 
     def _has_tables(self) -> bool:
         """Raise for a database of any other kind."""
@@ -178,8 +189,8 @@ class SqliteSaver(BaseCheckpointSaver):
         with self._lock:
             blobs = self._blobs_of(key)
         try:
-            progress = {task: _unpack_task(record, blobs) for task, record in tasks}
-            return _unpack_checkpoint(id, data, progress, blobs)
+            progress = {task.decode(): unpack_task(record, blobs) for task, record in tasks}
+            return unpack_checkpoint(id, data, progress, blobs)
         except (DamagedError, TypeError, ValueError) as error:
             raise CheckpointError(f"A checkpoint in the database is damaged: {error}.") from error
 
@@ -201,13 +212,8 @@ class AsyncSqliteSaver(SqliteSaver):
 
 def holds_checkpoints(connection: sqlite3.Connection) -> bool:
     """False for an empty database. Any that is neither that nor ours is refused."""
-    try:
-        application, version, tables = connection.execute(
-            "SELECT application_id, user_version, (SELECT group_concat(name, ', ') FROM "
-            "sqlite_master WHERE type = 'table') FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-    except sqlite3.DatabaseError as error:
-        raise CheckpointError(f"The file cannot be read as a SQLite database: {error}.") from error
+    [(application, version, names)] = _rows(connection, _IDENTITY)
+    tables = (names or b"").decode(errors="replace")
     if application == APPLICATION_ID and version != FORMAT:
         raise CheckpointError(
             f"The database has checkpoints in format {version}, and this release of graphdbg reads "
@@ -221,8 +227,25 @@ def holds_checkpoints(connection: sqlite3.Connection) -> bool:
     return bool(application)
 
 
+def _rows(connection: sqlite3.Connection, query: str, *parameters: object) -> list[Any]:
+    try:
+        return plain_cursor(connection).execute(query, parameters).fetchall()
+    except sqlite3.Error as error:
+        raise _unusable(error) from error
+
+
+def _unusable(error: sqlite3.Error) -> CheckpointError:
+    message = f"The SQLite database cannot be used: {str(error).rstrip('.')}."
+    if isinstance(error, sqlite3.ProgrammingError):
+        message += " The connection must stay open, and be made with `check_same_thread=False`."
+    return CheckpointError(message)
+
+
 def _connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
-    return sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
+    try:
+        return sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
+    except sqlite3.Error as error:
+        raise CheckpointError(f"{path} cannot be opened. Check that its folder exists.") from error
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:
@@ -238,80 +261,3 @@ def _use_wal(connection: sqlite3.Connection) -> None:
                 raise
             time.sleep(0.005)
     connection.execute("PRAGMA synchronous = NORMAL")
-
-
-def _pack_checkpoint(saved: Checkpoint, blobs: Blobs) -> bytes:
-    return _row(
-        saved.id - saved.parent if saved.parent else 0,
-        saved.step,
-        saved.source,
-        blobs.pack(saved.values, _WHOLE),
-        saved.names,
-        saved.writers,
-        {key: label for key, label in saved.labels.items() if label != {}} or None,
-        blobs.pack(saved.sends),
-        blobs.pack(saved.input),
-        {key: sorted(seen) for key, seen in saved.joins.items()} or None,
-        sorted(saved.deferred) or None,
-        sorted(saved.released) or None,
-    )
-
-
-def _unpack_checkpoint(
-    id: int, data: bytes, progress: dict[str, TaskRecord], blobs: Blobs
-) -> Checkpoint:
-    age, step, source, values, names, writers, labels, sends, input, *waits = _columns(data, 12)
-    joins, deferred, released = waits
-    return Checkpoint(
-        id,
-        id - age if age else None,
-        step,
-        source,
-        blobs.unpack(values),
-        names,
-        writers,
-        blobs.unpack(sends),
-        blobs.unpack(input),
-        joins or {},
-        deferred or (),
-        released or (),
-        labels or {},
-        progress,
-    )
-
-
-def _pack_task(record: TaskRecord, blobs: Blobs) -> bytes:
-    writes = record.writes and [
-        (field, _pack_write(value, blobs)) for field, value in record.writes
-    ]
-    values = map(blobs.pack, (record.sends, record.questions, record.answers))
-    return _row(writes, record.names or None, *values, record.error)
-
-
-def _pack_write(value: Any, blobs: Blobs) -> Any:
-    # A write is not shared with anything, though its members are, so it needs no row of its own.
-    return blobs.pack(value, _WHOLE) if getattr(value, "kind", "") == "list" else blobs.pack(value)
-
-
-def _unpack_task(data: bytes, blobs: Blobs) -> TaskRecord:
-    writes, names, sends, questions, answers, error = _columns(data, 6)
-    return TaskRecord(
-        writes and [(field, blobs.unpack(value)) for field, value in writes],
-        names or (),
-        blobs.unpack(sends),
-        blobs.unpack(questions),
-        blobs.unpack(answers),
-        error,
-    )
-
-
-def _row(*columns: Any) -> bytes:
-    """JSON, without the nulls at its end."""
-    end = len(columns)
-    while end and columns[end - 1] is None:
-        end -= 1
-    return to_bytes(columns[:end])
-
-
-def _columns(data: bytes, count: int) -> list[Any]:
-    return [*json.loads(data), *[None] * count][:count]

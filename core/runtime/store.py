@@ -6,9 +6,9 @@ import abc
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from graphdbg.core.runtime.errors import refuse
+from graphdbg.core.runtime.errors import UnsupportedError, refuse
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -73,6 +73,10 @@ class BaseStore(abc.ABC):
         refuse(unsupported, "a store's put")
         if not namespace:
             raise InvalidNamespaceError("A namespace needs at least one label.")
+        if namespace[0] == "langgraph":
+            raise InvalidNamespaceError(
+                'LangGraph reserves namespaces that start with "langgraph".'
+            )
         namespace, key, now = _checked(namespace), str(key), datetime.now(UTC)
         old = self.read(namespace, key)
         created = old.created_at if old else now
@@ -88,12 +92,16 @@ class BaseStore(abc.ABC):
         namespace_prefix: Namespace,
         /,
         *,
+        query: str | None = None,
         filter: Mapping[str, Any] | None = None,
         limit: int = 10,
         offset: int = 0,
         **unsupported: Any,
     ) -> list[Item]:
-        """`filter` maps keys of the value to what they equal, or to such as `{"$gt": 3}`."""
+        """`filter` maps keys of the value to what they equal, or to such as `{"$gt": 3}`.
+
+        `query` ranks by a store's index. As in LangGraph, a store with none keeps its order.
+        """
         refuse(unsupported, "a store's search")
         items = self.scan(_checked(namespace_prefix))
         found = [item for item in items if not filter or _matches(item.value, dict(filter))]
@@ -116,6 +124,11 @@ class BaseStore(abc.ABC):
             and _starts(item.namespace[::-1], (suffix or ())[::-1])
         }
         return sorted(found)[offset : offset + limit]
+
+    def batch(self, operations: object) -> NoReturn:
+        raise UnsupportedError("a store's `batch`")
+
+    abatch = batch
 
     async def aget(self, namespace: Namespace, key: str, **options: Any) -> Item | None:
         return self.get(namespace, key, **options)

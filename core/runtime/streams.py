@@ -22,7 +22,7 @@ class Outlet:
         for unknown in self.modes - _MODES:
             raise UnsupportedError(f"the stream mode {unknown!r}")
         self.subgraphs = subgraphs
-        self.names_mode = not isinstance(mode, str)
+        self.names_mode = isinstance(mode, list)
         self.eager = subgraphs or not self.modes.isdisjoint(_DURING_TASKS)
         """Chunks come while a task runs, so the reader's thread must be free for them."""
         self.chunks: deque[Any] = deque()

@@ -81,7 +81,7 @@ class Task:
                         if (action := spec.action) is None:
                             returned = self.input
                         elif spec.timeout or run.deadline:
-                            returned = await call_by(self._start_timer(), action, self)
+                            returned = await call_by(self._start_timer(), action, self.input, self)
                         elif run.is_async:
                             returned = await action.run(self.input, self)
                         else:
@@ -129,7 +129,9 @@ class Task:
             state = self.preview(router)
             if tap:
                 tap.routing(self.index if self.tap else None, state)
-            if run.is_async and router.action.coroutine:
+            if run.deadline:
+                result = await call_by(run.deadline, router.action, state, self)
+            elif run.is_async and router.action.coroutine:
                 result = await router.action.start(state, self)
             else:
                 result = router.action.call(state, self)
@@ -205,12 +207,14 @@ class Task:
     def metadata(self) -> dict[str, Any]:
         run, name = self.run, self.node.name
         thread = run.config["configurable"].get("thread_id")
+        joins = sorted(key for key, join in run.program.joins.items() if join.target == name)
+        triggers = (f"branch:to:{name}", *(f"join:{key}" for key in joins))
         return {
             **({} if thread is None else {"thread_id": thread}),
             **run.config.get("metadata", {}),
             "langgraph_step": run.step + 1,
             "langgraph_node": name,
-            "langgraph_triggers": (f"branch:to:{name}" if self.send is None else "__pregel_push",),
+            "langgraph_triggers": triggers if self.send is None else ("__pregel_push",),
             "langgraph_path": task_path(name, self.send),
             "langgraph_checkpoint_ns": self.namespace,
             **(self.node.spec.metadata or {}),

@@ -1,4 +1,4 @@
-"""Call a node against a deadline on `CLOCK`, which stands still while a debugger is stopped.
+"""Call a node or router against a deadline on `CLOCK`, which stops when a debugger does.
 
 An async node is cancelled. Python cannot stop a sync one, so it runs in a thread that is left
 behind, and its result is discarded.
@@ -35,15 +35,15 @@ class Deadline(NamedTuple):
         return other if other and other.at < self.at else self
 
 
-async def call_by(deadline: Deadline, action: Action, task: Task) -> Any:
+async def call_by(deadline: Deadline, action: Action, state: Any, task: Task) -> Any:
     where = f"`{task.node.name}` was running"
     if task.run.is_async:
         import asyncio
 
         running = (
-            asyncio.ensure_future(_caught(action, task))
+            asyncio.ensure_future(_caught(action, state, task))
             if action.coroutine
-            else asyncio.wrap_future(_started(action, task))
+            else asyncio.wrap_future(_started(action, state, task))
         )
         try:
             while not running.done() and deadline.left > 0:
@@ -56,7 +56,7 @@ async def call_by(deadline: Deadline, action: Action, task: Task) -> Any:
     else:
         from concurrent.futures import wait
 
-        future = _started(action, task)
+        future = _started(action, state, task)
         while not future.done() and deadline.left > 0:
             wait([future], timeout=max(deadline.left, _SHORTEST_WAIT))
         if not future.done():
@@ -67,15 +67,15 @@ async def call_by(deadline: Deadline, action: Action, task: Task) -> Any:
     return result
 
 
-async def _caught(action: Action, task: Task) -> tuple[Any, BaseException | None]:
+async def _caught(action: Action, state: Any, task: Task) -> tuple[Any, BaseException | None]:
     # An asyncio task would let SystemExit and its like tear down the event loop.
     try:
-        return await action.start(task.input, task), None
+        return await action.start(state, task), None
     except BaseException as error:
         return None, error
 
 
-def _started(action: Action, task: Task) -> Future[tuple[Any, BaseException | None]]:
+def _started(action: Action, state: Any, task: Task) -> Future[tuple[Any, BaseException | None]]:
     from concurrent.futures import Future
 
     future: Future[tuple[Any, BaseException | None]] = Future()
@@ -84,7 +84,7 @@ def _started(action: Action, task: Task) -> Future[tuple[Any, BaseException | No
 
     def call() -> None:
         try:
-            future.set_result((context.run(action.call, task.input, task), None))
+            future.set_result((context.run(action.call, state, task), None))
         except BaseException as error:
             future.set_result((None, error))
 

@@ -43,6 +43,10 @@ class Command(Generic[_Name_co]):
     resume: Any = None
     goto: Send | str | Sequence[Send | str] = ()
 
+    def __repr__(self) -> str:
+        given = (f"{name}={value!r}" for name, value in vars(self).items() if value)
+        return f"Command({', '.join(given)})"
+
 
 @dataclass
 class Overwrite:

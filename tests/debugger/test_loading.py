@@ -46,6 +46,7 @@ if __name__ == "__main__":
     Agent().graph.invoke({{"log": ["the script's"]}})
     called("after")
 """,
+    "held by an object": f"class Bot: pass\nbot = Bot()\nbot.graph = {BUILD}.compile()",
     "unguarded and stubborn": f"""
 graph = {BUILD}.compile()
 while True:
@@ -131,7 +132,7 @@ def test_any_file_name_loads_as_a_real_module(project, name):
         ("sys.exit('need a key')", [], ["need a key"]),
         ("os._exit(3)", [], ["exited with status 3"]),
         ("builder = StateGraph(State).add_edge(START, 'ghost')", [], ["ghost"]),
-        ("from langgraph.prebuilt import ToolNode", [], ["nstall LangGraph"]),
+        ("from langgraph.func import entrypoint", [], ["nstall LangGraph"]),
         (LINE, ["--input", "{'n': 1}"], ["--input is not valid JSON", "column 2"]),
         (LINE, ["--input", "@missing.json"], ["Cannot read missing.json"]),
         (LINE, ["--input", "[" * 100_000], ["nested too deeply"]),

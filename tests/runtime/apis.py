@@ -19,6 +19,7 @@ _HOMES = {
     "langgraph.graph": "END START MessagesState StateGraph add_messages",
     "langgraph.graph.message": "REMOVE_ALL_MESSAGES",
     "langgraph.managed": "IsLastStep RemainingSteps",
+    "langgraph.prebuilt": "ToolNode tools_condition",
     "langgraph.runtime": "Runtime",
     "langgraph.store.memory": "InMemoryStore",
     "langgraph.types": "CachePolicy Command Overwrite RetryPolicy Send interrupt",

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import pickle
 import threading
 
 import pytest
@@ -180,3 +181,10 @@ def test_the_events_mode_tells_the_steps():
         "Planned TaskStarted TaskFinished Merged Committed RunEnded"
     )
     assert (events[11].old, events[11].update, events[11].new) == (["a"], ["b"], ["a", "b"])
+
+
+def test_a_run_times_out_in_a_router(release):
+    builder = wire(api, "START>a").add_conditional_edges("a", lambda s: release.wait() and [])
+    with pytest.raises(api.GraphTimeoutError) as raised:
+        builder.compile(timeout=0.05).invoke({})
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)

@@ -195,7 +195,7 @@ def write_a_later_format(path):
     [
         (write_with_langgraph, "not one of graphdbg's"),
         (write_a_later_format, "format 2"),
-        (lambda path: path.write_text("notes " * 99), "cannot be read as a SQLite database"),
+        (lambda path: path.write_text("notes " * 99), "file is not a database"),
     ],
 )
 def test_another_format_is_refused_and_left_untouched(path, write, expected):
@@ -266,3 +266,61 @@ def test_a_long_chat_takes_linear_space(path):
     with SqliteSaver.from_conn_string(path) as saver:
         builder.compile(saver).invoke({}, thread())
     assert path.stat().st_size < 890_000
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [
+        ("row_factory", sqlite3.Row),
+        ("row_factory", lambda cursor, row: dict(zip(cursor.description, row, strict=True))),
+        ("text_factory", bytes),
+        ("isolation_level", "EXCLUSIVE"),
+    ],
+)
+def test_a_connection_keeps_the_settings_that_its_program_gave_it(path, setting, value):
+    builder = wire(api, "START>a START>ask", a=lambda s: {"log": ["a" * 99]}, ask=ask(api, "q"))
+    with closing(sqlite3.connect(path, check_same_thread=False)) as connection:
+        setattr(connection, setting, value)
+        builder.compile(SqliteSaver(connection)).invoke({}, thread())
+        saver = SqliteSaver(connection)
+        graph = builder.compile(saver)
+        assert graph.get_state(thread()).next == ("ask",)
+        assert graph.invoke(Command(resume=1), thread())["log"] == ["a" * 99, "q=1"]
+        assert (saver.threads(), saver.namespaces("t")) == (["t"], [""])
+        assert getattr(connection, setting) == value
+
+
+def test_a_database_that_cannot_be_used_says_why(path):
+    with SqliteSaver.from_conn_string(path) as saver:
+        graph = wire(api, "START>a").compile(saver)
+        graph.invoke({}, thread())
+    with pytest.raises(CheckpointError, match="must stay open"):
+        graph.invoke({}, thread())
+    with pytest.raises(TypeError, match="from_conn_string"):
+        SqliteSaver(path)
+
+    damaged = path.read_bytes()[:4096].ljust(path.stat().st_size, b"\1")
+    path.write_bytes(damaged)
+    with SqliteSaver.from_conn_string(path) as saver, pytest.raises(CheckpointError):
+        wire(api, "START>a").compile(saver).invoke({}, thread())
+    assert path.read_bytes() == damaged
+
+
+def waiting_join(name):
+    return wire(api, f"START>a START>b>ask a+ask>{name}", ask=ask(api, "q"))
+
+
+def finished_goto(name):
+    return wire(api, f"START>a START>ask {name}", a=lambda s: Command(goto=name), ask=ask(api, "q"))
+
+
+def finished_write(name):
+    schema = TypedDict("State", {"log": list, name: int})
+    return wire(api, "START>a START>ask", schema, a=lambda s: {name: 1}, ask=ask(api, "q"))
+
+
+@pytest.mark.parametrize("build", [waiting_join, finished_goto, finished_write])
+def test_a_lost_name_is_noticed_wherever_a_paused_step_holds_it(saver, build):
+    build("before").compile(saver).invoke({}, thread())
+    with pytest.raises(CheckpointError, match="`before`"):
+        build("after").compile(saver).invoke(Command(resume=1), thread())

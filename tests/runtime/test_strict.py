@@ -180,7 +180,12 @@ def test_a_wide_merge_leaves_the_lists_it_was_given_alone():
     [
         lambda b: b.add_node("x", echo, error_handler=echo),
         lambda b: b.compile(debug=True),
-        lambda b: b.compile().invoke({}, output_keys=["n"]),
+        lambda b: b.compile().input_schema,
+        lambda b: b.compile() | len,
+        lambda b: b.add_node("x", {"n": len}),
+        lambda b: b.add_node("x", lambda state: (yield)),
+        lambda b: setattr(b.compile(), "debug", True),
+        lambda b: dropin.InMemoryStore().batch([]),
         lambda b: b.compile().invoke({}, version="v2"),
         lambda b: list(b.compile().stream({}, stream_mode="debug")),
         lambda b: b.compile().astream_events,
@@ -203,3 +208,16 @@ def test_the_drawing_opens_subgraphs_on_request():
     assert list(graph.get_graph().nodes) == [START, "child", END]
     assert "inner" not in graph.get_graph().draw_mermaid()
     assert "inner" in graph.get_graph(xray=True).draw_mermaid()
+
+
+def test_an_edit_of_an_empty_thread_may_not_have_unknown_keys():
+    graph = wire(core, "START>a>END").compile(core.InMemorySaver())
+    with pytest.raises(core.InvalidUpdateError, match="Did you mean `log`"):
+        graph.update_state({"thread_id": "t"}, {"lgo": []})
+
+
+def test_a_timeout_in_a_call_is_not_ignored():
+    graph = wire(core, "START>a>END").compile()
+    for options in {"timeout": 1}, {"config": {"timeout": 1}}:
+        with pytest.raises(TypeError, match=r"compile\(timeout=\)"):
+            graph.invoke({}, **options)
