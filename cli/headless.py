@@ -82,6 +82,8 @@ class Run:
                 raise
             self._follow()
             status = INTERRUPTED_BY_USER
+        session.dismiss()
+        self._follow()
         noted = session.recording.findings(session.position.cursor.branch)
         self._summary(noted)
         threshold = SEVERITIES.index(options.fail_on) if options.fail_on else len(SEVERITIES)

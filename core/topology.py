@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 START = "__start__"
 END = "__end__"
+ROOT = "__root__"
+"""The only field of a state that is one value, such as a list."""
 
 NodePath = tuple[str, ...]
 """A node's name after the names of the subgraph nodes that enclose it."""

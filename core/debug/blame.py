@@ -132,7 +132,9 @@ def _account(
         return f"comes from the edit `{event.action} {event.target}`", moment.id, {"node": None}
     assert isinstance(event, Committed)
     declared = history.topology(moment).field(field)
-    if event.checkpoint.source != "step":
+    if event.checkpoint.source == "resume":
+        return "was put in the thread between two calls", moment.id, {"node": None}
+    if event.checkpoint.source == "input":
         return "came with the input", moment.id, {"node": None}
     moments = history.round(moment.round, Cursor(moment.id, branch))
     ends = {m.event.task: m for m in moments if isinstance(m.event, TaskFinished)}
@@ -146,9 +148,10 @@ def _account(
     tasks = (final[-1].batch or (final[-1].task,)) if final else ()
     finished = [m.event for m in ends.values() if isinstance(m.event, TaskFinished)]
     in_place = [done.task for done in finished if any(name == field for name, _, _ in done.mutated)]
-    tasks = tasks or tuple(
-        in_place or [done.task for done in finished if field in dict(done.writes)]
-    )
+    writers = [done for done in finished if field in dict(done.writes)]
+    # A stored thread has no merges, so look for the value in the writes themselves.
+    exact = [done for done in writers if _has_part(dict(done.writes)[field], value)]
+    tasks = tasks or tuple(in_place or [done.task for done in exact or writers])
     if not tasks:
         return f"was changed in place during step {moment.step}", moment.id, {"node": None}
     reducer = (
@@ -170,3 +173,7 @@ def _account(
 def _holds(field_value: Any, path: Path, value: Any) -> bool:
     found = lookup(field_value, path[1:])
     return found is not UNSET and same(found, value)
+
+
+def _has_part(update: Any, value: Any) -> bool:
+    return type(update) is Box and any(same(part, value) for _, part in update.members())

@@ -26,7 +26,7 @@ from graphdbg.core.debug.startup import Startup
 from graphdbg.core.engines.interface import EngineError
 from graphdbg.core.tap import Restart
 
-_LEAVING_SECONDS = 1.5
+_LEAVING_SECONDS = 3
 """How long a finished program gets for its `atexit` functions once the debugger has gone."""
 
 
@@ -48,6 +48,7 @@ class Child:
         for work in self._listen, self._answer:
             threading.Thread(target=work, name=f"graphdbg{work.__name__}", daemon=True).start()
         self._startup.run()
+        journal.close()
 
     def _reading(self) -> bool:
         if not self._startup.may_read():

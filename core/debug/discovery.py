@@ -58,7 +58,7 @@ def candidates(module: ModuleType, engines: Engines, factories: bool = True) -> 
     }
     if found and not (around and all(name in graphs and name not in builders for name in found)):
         return found
-    return around or makers
+    return around or makers or _held(module, engines)
 
 
 def named(module: ModuleType, name: str) -> Any:
@@ -109,6 +109,17 @@ async def _awaited(awaitable: Any) -> Any:
     return await awaitable
 
 
+def _held(module: ModuleType, engines: Engines) -> dict[str, Any]:
+    """Graphs that are attributes of the module's own objects, as in `bot.graph`."""
+    return {
+        f"{name}.{attribute}": member
+        for name, value in vars(module).items()
+        if type(value).__module__ == module.__name__
+        for attribute, member in getattr(value, "__dict__", {}).items()
+        if engines.compiled(member)
+    }
+
+
 def _identity(graph: Graph) -> int:
     return id(getattr(graph.compiled, "builder", None) or graph)
 
@@ -148,12 +159,9 @@ def _factories(module: ModuleType) -> dict[str, Any]:
 
 
 def _builds(function: FunctionType) -> bool:
-    returns = str(function.__annotations__.get("return", ""))
-    return (
-        bool(_BUILDS & set(function.__code__.co_names))
-        or "StateGraph" in returns
-        or "Pregel" in returns
-    )
+    names, returns = set(function.__code__.co_names), str(function.__annotations__.get("return"))
+    compiles = "compile" in names and "re" not in names and "graph" in function.__name__
+    return bool(_BUILDS & names) or compiles or "StateGraph" in returns or "Pregel" in returns
 
 
 def _names(code: CodeType) -> Iterator[str]:

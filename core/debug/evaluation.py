@@ -6,6 +6,7 @@ import ast
 import contextlib
 import functools
 import importlib
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CodeType
@@ -16,8 +17,10 @@ from graphdbg.core.recording.failures import describe_failure
 from graphdbg.core.recording.restore import RestoreError, inert, restore
 from graphdbg.core.recording.values import Box, Value
 from graphdbg.core.tap import UNSET
+from graphdbg.core.topology import ROOT
 
-_JSON_WORDS = {"true": True, "false": False, "null": None}
+_WORDS = {"true": True, "false": False, "null": None, "exit": sys.exit, "quit": sys.exit}
+"""JSON's, which people type out of habit; and exits that leave standard input open."""
 _MODULES = ("datetime", "json", "math", "re")
 _CLASSES = {"Decimal": "decimal", "Fraction": "fractions", "Path": "pathlib", "UUID": "uuid"}
 
@@ -85,6 +88,8 @@ class Evaluator:
         for value in [extra.get(name, UNSET), *(scope.get(name, UNSET) for scope in scopes)]:
             if value is not UNSET:
                 return self._build(value, shared)
+        if name == "state" and (whole := scopes[0].get(ROOT, UNSET)) is not UNSET:
+            return self._build(whole, shared)
         if name == "state":
             return State(
                 {self._build(k, None): self._build(v, shared) for k, v in scopes[0].members()}
@@ -95,7 +100,7 @@ class Evaluator:
             return importlib.import_module(name)
         if name in _CLASSES:
             return getattr(importlib.import_module(_CLASSES[name]), name)
-        return _JSON_WORDS.get(name, UNSET)
+        return _WORDS.get(name, UNSET)
 
     def _build(self, value: Value, shared: dict[Box, Any] | None) -> Any:
         if self._program is not None:

@@ -31,11 +31,14 @@ from graphdbg.core.events import (
     Question,
     RunEnded,
     RunStarted,
+    Task,
+    TaskFinished,
     TaskStarted,
 )
 from graphdbg.core.recording.capture import capture
+from graphdbg.core.recording.causes import Reasons
 from graphdbg.core.recording.history import Cursor
-from graphdbg.core.recording.narrator import Narrator
+from graphdbg.core.recording.narrator import Narrator, changed_fields
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.recorder import Place
 from graphdbg.core.tap import CLOCK, Call, Outcome, Restart, Result, Seed, Snapshot, Writes
@@ -161,25 +164,19 @@ class Frame(Narrator):
         self.lane.wait(self)
         conceal_fields(self.graph, snapshot.values.items())
         earlier = self.earlier if resumed else None
-        old = earlier.checkpoint if earlier else None
-        if not (
-            earlier and old and [t.node for t in old.tasks] == [t.node for t in snapshot.tasks]
-        ):
+        if earlier is None or (old := earlier.checkpoint) is None:
             super().began(snapshot, resumed)
             return
-        # The same round goes on, with its finished tasks, its subgraph calls and its questions.
-        self.progress = earlier.progress
         self._move_to(earlier)
-        for answer in answers_in(self.call.resume, self.progress.questions):
-            self.tell(answer)
-        values = self.take_state(snapshot)
-        self.commit(
-            Committed(
-                old._replace(
-                    source="resume", values=values, last_step=snapshot.last_step, holds=False
-                )
-            )
-        )
+        checkpoint = self._checkpoint(snapshot, Reasons(), ())
+        if [task.node for task in old.tasks] == [task.node for task in checkpoint.tasks]:
+            # The same round goes on, with its finished tasks, subgraph calls and questions.
+            self.progress = earlier.progress
+            for answer in answers_in(self.call.resume, self.progress.questions):
+                self.tell(answer)
+            checkpoint = checkpoint._replace(tasks=_with_causes(checkpoint, old), round=old.round)
+        changed = changed_fields(old.values, checkpoint.values)
+        self.commit(Committed(checkpoint._replace(source="resume"), changed=changed))
 
     @_reported
     def planned(self) -> None:
@@ -297,7 +294,7 @@ class Frame(Narrator):
 
     def tell(self, event: Event, phase: Phase | None = None) -> None:
         causes = self.causes_of(event)
-        if not (self.resumption and type(event) is TaskStarted and self._is_reentered(event.task)):
+        if not self._is_passing(event):
             phase = phase or PHASES.get(type(event))
         self.place.branch = self.lane.branch
         self._moment = self.journal.record(self.place, event, phase, causes)
@@ -310,9 +307,13 @@ class Frame(Narrator):
         if self.parent is None:
             self.journal.idle_place = self.place
 
-    def _is_reentered(self, task: str) -> bool:
-        """Whether the cursor was inside the task already, so that its start is no stop."""
-        return task in self.progress.running or (task, 0) in self.progress.calls
+    def _is_passing(self, event: Event) -> bool:
+        """Whether an event that is usually a stop is none this time."""
+        if type(event) is TaskStarted and self.resumption:
+            # The cursor was inside the task already.
+            return event.task in self.progress.running or (event.task, 0) in self.progress.calls
+        # What a `Command.PARENT` carries is seen, and edited, at the end of the enclosing task.
+        return type(event) is TaskFinished and event.left
 
     def _gate(self) -> None:
         assert self._moment
@@ -363,6 +364,11 @@ class Frame(Narrator):
         """The questions that reached this frame's tasks, in the order of the plan."""
         ids = [id for _, ids in sorted(self._relayed.items()) for id in ids]
         return tuple(self.root._asked[id] for id in dict.fromkeys(ids))
+
+
+def _with_causes(checkpoint: Checkpoint, old: Checkpoint) -> tuple[Task, ...]:
+    pairs = zip(old.tasks, checkpoint.tasks, strict=True)
+    return tuple(known._replace(arg=task.arg) for known, task in pairs)
 
 
 def answers_in(resume: Any, pending: Sequence[Question]) -> list[Answered]:

@@ -75,6 +75,7 @@ class Host:
         """By the moment at which a run ended, for their locals."""
         self.prepare: Callable[[Frame, Task], None] = lambda frame, task: None
         """Called in a task's own thread, just before its node."""
+        self.recognise: Callable[[object], Graph | None] = lambda candidate: None
         self._threads: dict[tuple[Graph, str], int] = {}
 
     @property

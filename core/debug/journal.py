@@ -79,7 +79,10 @@ class Journal:
 
     def say(self, source: Source, text: str) -> None:
         """Never waits: this is called for every `print` and every token."""
-        self._text.append((source, text))
+        if not self._closed.is_set():
+            self._text.append((source, text))
+        elif source.stream != "token":
+            self.notify(Said(source.stream, text))
 
     def flush(self) -> None:
         with self.lock:

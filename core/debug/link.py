@@ -17,7 +17,7 @@ from typing import Any, Protocol
 from graphdbg.core.debug.errors import Gone, Refused
 from graphdbg.core.debug.messages import Broken, Launch, Notice
 
-_LEAVING_SECONDS = 2
+_LEAVING_SECONDS = 4
 _LAST_WORDS = 2000
 
 
@@ -99,7 +99,8 @@ class ChildLink:
             self._pipe.send(message)
 
     def _listen(self) -> None:
-        with contextlib.suppress(EOFError, OSError):
+        # Whatever breaks the conversation, the session must hear that it has ended.
+        with contextlib.suppress(Exception):
             # A process that the program forked holds the pipe open after the program has died.
             while (ready := self._pipe.poll(0.25)) or self._process.poll() is None:
                 message = self._pipe.recv() if ready else None

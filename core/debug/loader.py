@@ -84,6 +84,8 @@ class Loader:
         assert spec
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         if name == "__main__":
+            # Workers that multiprocessing spawns know the script by this name.
+            sys.modules["__mp_main__"] = module
             module.__spec__, module.__package__ = None, package or None
         self._name = name
         loader.exec_module(module)

@@ -60,7 +60,7 @@ class Opened(NamedTuple):
 
 
 class Said(NamedTuple):
-    """Output from before the recording began."""
+    """Output from before the recording began, or after it was closed."""
 
     stream: Literal["stdout", "stderr"]
     text: str

@@ -13,6 +13,7 @@ from graphdbg.core.recording.capture import capture
 from graphdbg.core.recording.display import summary
 from graphdbg.core.recording.values import Box, Value, has_members
 from graphdbg.core.tap import UNSET
+from graphdbg.core.topology import ROOT
 
 Key = str | int | float | bool | None
 Path = tuple[Key, ...]
@@ -64,6 +65,8 @@ def format_path(path: Sequence[Key]) -> str:
 
 def from_field(path: Path, fields: Sequence[str]) -> Path:
     """Drop a leading `state`, which people type out of habit."""
+    if path[0] == "state" and ROOT in fields:
+        return (ROOT, *path[1:])
     return path[1:] if path[0] == "state" and len(path) > 1 and "state" not in fields else path
 
 

@@ -21,7 +21,7 @@ from graphdbg.core.recording.capture import capture
 from graphdbg.core.recording.history import Cursor, History
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.tap import RETURN, UNSET
-from graphdbg.core.topology import NodePath, Topology
+from graphdbg.core.topology import ROOT, NodePath, Topology
 
 Status = Literal["paused", "finished", "interrupted", "failed"]
 
@@ -147,9 +147,9 @@ class Position:
 
     @property
     def state(self) -> Any:
-        """The values in view; for a finished `@entrypoint`, what it returned."""
+        """The values in view; the lone value of a plain state; what an `@entrypoint` returned."""
         values = self.here.values
-        returned = values.get(RETURN, UNSET) if self.here.topology.functional else UNSET
+        returned = values.get(RETURN if self.here.topology.functional else ROOT, UNSET)
         return values if returned is UNSET else returned
 
     def frame_with(self, field: str) -> Standing | None:

@@ -43,6 +43,8 @@ def replan(
     if any(each.action == "goto" for each in earlier):
         return edit
     committed = history.checkpoint(commit.checkpoint or 0)
+    if committed.source == "resume":
+        return edit
     stepped = committed.source == "step" and committed.parent is not None
     before = history.checkpoint(committed.parent or 0) if stepped else None
     progress = history.progress(commit.round, Cursor(commit.id, cursor.branch))

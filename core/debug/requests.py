@@ -26,6 +26,7 @@ from graphdbg.core.recording.history import Cursor
 from graphdbg.core.recording.restore import RestoreError, find_class
 from graphdbg.core.recording.values import RECORDS, Box
 from graphdbg.core.tap import Restart
+from graphdbg.core.topology import Topology
 
 if TYPE_CHECKING:
     from graphdbg.core.debug.inputs import InputField
@@ -58,6 +59,10 @@ class Requests:
 
             given = prepare_input(graph, given)
         self._host.call(graph, call._replace(input=given), goal, 0)
+
+    def graphs(self) -> list[Topology]:
+        values = list(self._host.namespace.values())
+        return [graph.topology for graph in filter(None, map(self._host.recognise, values))]
 
     def stored_threads(self) -> list[str]:
         return self._host.atlas.loaded[0][0].stored_threads(self._host.launch.checkpoints)
@@ -234,7 +239,9 @@ class Requests:
         if edit.checkpoint is None and here is not position.here:
             host.add(branch, here, edit, None)
             return position.cursor._replace(branch=branch)
-        if edit.checkpoint is None or phase == "commit" or _still_ended(position, here, edit):
+        if edit.checkpoint is None:
+            return host.add(branch, here, edit._replace(task=position.task), phase)
+        if phase == "commit" or _still_ended(position, here, edit):
             return host.add(branch, here, edit, phase)
         cursor = host.add(branch, here, edit, None)
         shown = standing(host.history, position.here.frame, cursor)

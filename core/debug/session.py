@@ -125,10 +125,14 @@ class Session:
             self.run("turn", cursor, given, goal, goal=goal, branch=cursor.branch)
         return True
 
+    def dismiss(self) -> None:
+        """Let the program exit, with its `atexit` functions if it is idle."""
+        self._drop_link(at_once=self.activity in ("running", "loading"))
+
     def close(self) -> None:
         if self._successor:
             self._successor.cancel()
-        self._drop_link(at_once=self.activity in ("running", "loading"))
+        self.dismiss()
         if self.history:
             self.history.close()
 
@@ -154,6 +158,10 @@ class Session:
         if self.cursor is None and self.loaded:
             return self.loaded.topology
         return self.position.graph
+
+    def other_graphs(self) -> list[Topology]:
+        """Those that the script has built so far, and might call next."""
+        return self._link.request("graphs") if self._link and not self.is_running else []
 
     @property
     def in_the_past(self) -> bool:
@@ -316,6 +324,8 @@ class Session:
             link.close(at_once=at_once)
 
     def _notice(self, link: Link, notice: Notice) -> None:
+        if isinstance(notice, Said):
+            self.early_output.append(notice)
         with self._changed:
             if link is not self._link and not (self._link is None and self.activity == "loading"):
                 return
@@ -342,8 +352,6 @@ class Session:
                     self.following = notice.called
             case Choices():
                 self.activity, self.choices = "choosing", notice.names
-            case Said():
-                self.early_output.append(notice)
             case Sourced():
                 self._sources[notice.file] = notice.modified
             case WantsLine():

@@ -18,7 +18,7 @@ from graphdbg.core.debug.loader import Loader, compile_afresh
 from graphdbg.core.debug.messages import Choices, Loaded, LoadFailed
 from graphdbg.core.debug.project import programs
 from graphdbg.core.debug.runner import UNWATCHED
-from graphdbg.core.engines import Engines, describe_engine
+from graphdbg.core.engines import Engines, describe_engine, is_installed
 from graphdbg.core.engines.interface import EngineError, Graph
 from graphdbg.core.engines.timers import running_loop
 from graphdbg.core.recording.failures import describe_failure, format_failure
@@ -37,6 +37,7 @@ class Startup:
         self.choices: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._host, self._launch = host, host.launch
         self._engines = Engines(self._watch)
+        host.recognise = self._engines.compiled
         self._loader: Loader | None = None
         self._process = os.getpid()
         self._wants_graph = False
@@ -218,6 +219,8 @@ def _explain(target: str, error: BaseException) -> str:
     advice = "Fix it and load the program again."
     if isinstance(error, ModuleNotFoundError) and error.name:
         advice = f"Install `{error.name.partition('.')[0]}` where graphdbg runs: {sys.executable}"
+    elif "install langgraph" in str(error) and is_installed("langgraph.graph"):
+        advice = "LangGraph is installed here: leave out --engine native."
     elif isinstance(error, SystemExit):
         advice = "It exited before calling a graph. If it needs arguments, give them after `--`."
     return f"{target} could not be loaded.\n{format_failure(describe_failure(error))}\n{advice}"

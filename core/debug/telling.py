@@ -90,6 +90,10 @@ def whereabouts(session: Session) -> str:
 
 
 def _waiting_for(at: Position) -> str:
+    if not at.questions and at.ended and at.ended.questions:
+        answers = at.frames[0].progress.answers
+        given = brief(answers.get(at.ended.questions[-1].moment))
+        return f"{brief(at.ended.questions[-1].value, 200)} was answered with {given}."
     if not at.questions:
         return f"`continue` runs {plan_text(at.here.unfinished)}."
     more = f" ({len(at.questions) - 1} more after this)" if len(at.questions) > 1 else ""

@@ -8,6 +8,7 @@ from graphdbg.core.debug.telling import causes_text, node_text
 from graphdbg.core.events import Edited, Moment, Routed, Task, TaskFinished
 from graphdbg.core.recording.display import brief
 from graphdbg.core.recording.history import Cursor, History, tag
+from graphdbg.core.recording.progress import Progress
 from graphdbg.core.topology import START, NodePath
 
 _DEEPEST = 6
@@ -19,18 +20,18 @@ def why(history: History, at: Position, node: NodePath) -> tuple[str, Cursor | N
     frame = next((each for each in at.frames if each.path == node[:-1]), None)
     if frame and (tasks := [task for task in frame.unfinished if task.node == node[-1]]):
         step = frame.checkpoint.step + 1 if frame.checkpoint else 0
+        if failure := _failure(frame.progress, tasks):
+            return f"{name} was started in step {step} ({_reasons(tasks)}), {failure}.", None
         return f"{name} is planned for step {step}: {_reasons(tasks)}.", None
     plan = _last_plan(history, at, node)
-    if plan and (
-        tasks := [t for t in history.checkpoint(plan.checkpoint or 0).tasks if t.node == node[-1]]
-    ):
-        ran = any(task.key in history.progress(plan.round, cursor).finished for task in tasks)
-        if ran:
-            waiting = _waiting(frame, node[-1]) if frame else []
-            text = f"{name} ran in step {plan.step}: {_reasons(tasks)}."
-            return " ".join([text, *(f"Now {reason}." for reason in waiting)]), Cursor(
-                plan.id, cursor.branch
-            )
+    if plan:
+        tasks = [t for t in history.checkpoint(plan.checkpoint or 0).tasks if t.node == node[-1]]
+        progress, jump = history.progress(plan.round, cursor), Cursor(plan.id, cursor.branch)
+        if any(task.key in progress.finished for task in tasks):
+            now = [f" Now {reason}." for reason in (_waiting(frame, node[-1]) if frame else [])]
+            return f"{name} ran in step {plan.step}: {_reasons(tasks)}.{''.join(now)}", jump
+        if failure := _failure(progress, tasks):
+            return f"{name} was started in step {plan.step} ({_reasons(tasks)}), {failure}.", jump
     frame = frame or _last_frame(history, at, node[:-1])
     if frame is None:
         outer, _ = why(history, at, node[:-1])
@@ -42,6 +43,14 @@ def why(history: History, at: Position, node: NodePath) -> tuple[str, Cursor | N
 def _reasons(tasks: list[Task]) -> str:
     text = causes_text(list({cause: None for task in tasks for cause in task.causes}))
     return text + (f" ({len(tasks):,} tasks)" if len(tasks) > 1 else "")
+
+
+def _failure(progress: Progress, tasks: list[Task]) -> str | None:
+    for task in tasks:
+        if failed := progress.failed.get(task.key):
+            what = "but what followed its return raised" if failed.node_returned else "but raised"
+            return f"{what} {str(failed.failure).splitlines()[0]}"
+    return None
 
 
 def _last_plan(history: History, at: Position, node: NodePath) -> Moment | None:
@@ -109,8 +118,9 @@ def _source_story(
     if end is None and source != START:
         if source == node:
             return []
-        if any(task.node == source for task in frame.unfinished):
-            return [f"{name} has yet to finish"]
+        if pending := [task for task in frame.unfinished if task.node == source]:
+            failure = _failure(frame.progress, pending)
+            return [f"{name} was started, {failure}" if failure else f"{name} has yet to finish"]
         deeper = _obstacles(history, frame, cursor, source, seen) if len(seen) < _DEEPEST else []
         return [f"{name} has not run" + (f" ({deeper[0]})" if deeper else "")]
     done = end.event if end and isinstance(end.event, TaskFinished) else None

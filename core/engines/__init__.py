@@ -60,6 +60,10 @@ class Engines:
     def adopt(self, candidate: object) -> Graph | None:
         return next(filter(None, (engine.adopt(candidate) for engine in self.attached)), None)
 
+    def compiled(self, candidate: object) -> Graph | None:
+        """As `adopt`, but a builder is left alone: it may be only half built."""
+        return None if self.is_builder(candidate) else self.adopt(candidate)
+
     def is_builder(self, candidate: object) -> bool:
         return any(engine.is_builder(candidate) for engine in self.attached)
 

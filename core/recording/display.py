@@ -114,6 +114,8 @@ class _Json:
             text = text_of(value.parts[0])
             big_int = value.shape.name == "builtins:int" and len(text) < 4000 and text[0] != "<"
             return int(text) if big_int else text
+        if kind == "dataclass" and value.shape.title == "Overwrite":
+            return {"__overwrite__": self.convert(value.get("value"), depth + 1)}
         if depth >= JSON_DEPTH:
             return f"<{summary(value)}>"
         return self._members(value, depth + 1)

@@ -123,7 +123,8 @@ def check_replaceable(path: Path) -> None:
     try:
         connect(path, live=False).close()
     except RecordingError as error:
-        raise RecordingError(f"{error} It was left as it is; choose another name.") from None
+        problem = error if path.suffix == SUFFIX else f"{path} is a file of another kind."
+        raise RecordingError(f"{problem} It was left as it is; choose another name.") from None
     with contextlib.closing(sqlite3.connect(path, timeout=0)) as connection:
         try:
             connection.execute("PRAGMA journal_mode = DELETE")

@@ -103,7 +103,7 @@ class Progress:
         self.failed.pop(None, None)
 
     def _edit(self, edit: Edited) -> None:
-        if edit.task is not None:
+        if edit.action == "write" and edit.task is not None:
             done = self.finished[edit.task]
             others = [write for write in done.writes if write[0] != edit.target]
             self.finished[edit.task] = done._replace(writes=(*others, (edit.target, edit.value)))

@@ -202,3 +202,16 @@ def test_fixing_one_item_of_a_failed_fan_out_runs_only_that_one(project, engine)
     do(debugger, "delete 1", "set items[1] = 2", "continue")
     assert debugger.state["log"] == ["12", "6", "4", "gather"]
     assert all(project.calls.count(call) == 1 for call in finished)
+
+
+def test_a_state_that_is_one_value_is_called_state(project, engine):
+    source = """
+    builder = StateGraph(Annotated[list, operator.add]).add_node("a", lambda s: [len(s)])
+    graph = builder.add_edge(START, "a").compile()
+    graph.invoke(["x"])
+    """
+    debugger = project.debug(source, engine=engine)
+    assert (
+        do(debugger, "set state[1] = 'y'", "watch state", "continue", "print state[-1]").value == 2
+    )
+    assert debugger.state == ["x", "y", 2]

@@ -266,3 +266,33 @@ def test_pdb_opens_in_a_node(project, engine):
     assert "333" in outcome.err
     assert "444" in outcome.err
     assert outcome.summary["status"] == "finished"
+
+
+def test_a_failure_caused_by_an_answer_takes_another(project, engine):
+    debugger = project.debug(
+        ASKING.replace('interrupt("seat?")', 'interrupt("seat?")["x"]'), {}, engine
+    )
+    assert do(debugger, "continue", "resume 'oops'").status == "failed"
+    assert (
+        "was started in step 2 (edge from a), but raised TypeError" in do(debugger, "why ask").text
+    )
+    assert "`ask` was started, but raised" in do(debugger, "why z").text
+    do(debugger, "resume {'x': 'aisle'}")
+    assert debugger.state["log"] == ["a", "aisle", "z"]
+    assert "was answered with" in do(debugger, "rewind 1", "continue", "step").text
+
+
+def test_a_handoff_is_edited_where_it_arrives_and_runs_once(project, engine):
+    source = """
+    def leave(state):
+        called("leave")
+        return Command(graph=Command.PARENT, goto="z", update={"log": ["left"]})
+    inner = StateGraph(State).add_node(leave).add_edge(START, "leave").compile()
+    builder = StateGraph(State).add_node("sub", inner, destinations=("z",))
+    graph = builder.add_node("z", mark("z")).add_edge(START, "sub").compile()
+    """
+    debugger = project.debug(source, {}, engine)
+    assert do(debugger, "until sub/leave", "step", "step").path == []
+    do(debugger, "set n = 1", "write log = ['edited']", "rerun", "continue")
+    assert debugger.state == {"log": ["edited", "z"], "n": 1}
+    assert project.calls == ["leave", "z"]

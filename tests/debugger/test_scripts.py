@@ -157,3 +157,49 @@ def test_a_model_streams_only_if_the_program_or_the_user_asks(project, engine):
     streamed = [("talk", text) for text in ("three", " ", "four")]
     assert tokens() == [("talk", "one two"), *streamed]
     assert tokens("--stream-tokens") == [("talk", "one"), ("talk", " "), ("talk", "two"), *streamed]
+
+
+def test_blame_knows_what_the_script_changed_between_calls(project, engine):
+    options = "checkpointer=InMemorySaver(), interrupt_before=['b']"
+    source = (
+        LINE.replace("compile()", f"compile({options})")
+        + """
+config = {"configurable": {"thread_id": "t"}}
+graph.invoke({"n": 1}, config)
+graph.update_state(config, {"n": 5}, as_node=sys.argv[1])
+graph.invoke(None, config)
+"""
+    )
+    for as_node in "ab":
+        debugger = project.debug(source, engine=engine, arguments=[as_node])
+        assert "between two calls (checkpoint 2)" in do(debugger, "continue", "blame n").text
+        assert "`a` in step 1" in do(debugger, "blame log[0]").text
+        assert do(debugger, "rewind 2", "set n = 6", "continue").status == "finished"
+
+
+def test_a_breakpoint_can_wait_in_the_scripts_next_graph(project):
+    source = (
+        LINE
+        + """
+second = StateGraph(State).add_node("y", mark("y")).add_edge(START, "y").compile()
+second.invoke(graph.invoke({}))
+"""
+    )
+    assert do(project.debug(source), "break y", "continue").next == ["y"]
+
+
+def test_the_script_keeps_its_exit_handlers_and_spawned_workers(project):
+    source = """
+    import atexit, multiprocessing
+    @dataclasses.dataclass
+    class Box:
+        n: int
+    def work(state):
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            return {"n": pool.apply(Box, [3]).n}
+    if __name__ == "__main__":
+        atexit.register(print, "goodbye")
+        StateGraph(State).add_node(work).add_edge(START, "work").compile().invoke({})
+    """
+    outcome = run(project.write(source))
+    assert (outcome.summary["state"]["n"], outcome.err) == (3, "goodbye\n")

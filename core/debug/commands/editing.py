@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import shlex
+from itertools import chain
 
 from graphdbg.core import wording
 from graphdbg.core.debug.breakpoints import find_node
@@ -44,7 +45,8 @@ def _assign(action: str, session: Session, text: str) -> Answer:
             f"{after.task} now writes {path[0]} = {brief(written)}. Its route stays.",
         )
     if after.number == before.number and after.frames[0].made == before.frames[0].made:
-        return _report(session, before, f"{name} will change when this step commits.")
+        instead = ", in place of whatever it writes there" if action == "set" else ""
+        return _report(session, before, f"{name} will change when this step commits{instead}.")
     value = lookup((after.frame_with(str(path[0])) or after.here).values, path)
     return _report(
         session, before, f"{name} changed." if value is UNSET else f"{name} = {brief(value)}"
@@ -121,25 +123,20 @@ def resume(session: Session, text: str) -> Answer | None:
         return forward(session, session.goal("continue"))
     if not text:
         raise Refused("Give the answer, as in `resume 'yes'`.")
-    cursor = at.cursor if at.questions else _coming_question(session, at)
+    cursor = at.cursor if at.questions else _question_meant(session, at)
     session.move(session.link.request("answer", cursor, text))
     if session.position.questions:
         return None
     return forward(session, session.goal("continue"))
 
 
-def _coming_question(session: Session, at: Position) -> Cursor:
-    """Rewound to a step that went on to ask, or just answered, the user means that question."""
-    history, branch = session.recording, at.cursor.branch
-    ends = f"{kinds('run_end')} AND frame = {at.moment.run}"
-    end = (
-        history.last(branch, ends, until=at.cursor.moment)
-        if at.ended
-        else history.first(branch, ends, after=at.cursor.moment)
-    )
-    if end and isinstance(end.event, RunEnded) and end.event.questions:
-        rounds = {frame.checkpoint.round for frame in at.frames if frame.checkpoint}
-        if end.round in rounds and at.status != "finished":
+def _question_meant(session: Session, at: Position) -> Cursor:
+    """The question that this step goes on to ask, or whose answer has not worked."""
+    history, (moment, branch) = session.recording, at.cursor
+    ends = f"{kinds('run_end')} AND round = {getattr(at.frames[0].checkpoint, 'round', 0)}"
+    earlier = history.walk(branch, ends, until=moment, backwards=True)
+    for end in chain(history.walk(branch, ends, after=moment) if not at.ended else (), earlier):
+        if isinstance(end.event, RunEnded) and end.event.questions:
             return Cursor(end.id, branch)
     raise Refused("No interrupt() is waiting for an answer here.")
 

@@ -5,7 +5,13 @@ from __future__ import annotations
 import functools
 
 from graphdbg.core.debug.breakpoints import find_node
-from graphdbg.core.debug.commands.table import Answer, checkpoint_number, command, number
+from graphdbg.core.debug.commands.table import (
+    Answer,
+    checkpoint_number,
+    command,
+    in_any_graph,
+    number,
+)
 from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.goals import Goal, Stop
 from graphdbg.core.debug.session import Session
@@ -81,7 +87,7 @@ for _name, _help, _aliases in [
 
 @command("until NODE", "On to the plan that holds a node", "t", takes="node")
 def until(session: Session, text: str) -> Answer | None:
-    node = find_node(text, session.topology, session.position.path)
+    node = in_any_graph(session, lambda graph: find_node(text, graph, session.position.path))
     return forward(session, session.goal("until", node=node))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from graphdbg.core.debug.breakpoints import parse_break, parse_watch
-from graphdbg.core.debug.commands.table import Answer, command, number
+from graphdbg.core.debug.commands.table import Answer, command, in_any_graph, number
 from graphdbg.core.debug.goals import Breakpoint
 from graphdbg.core.debug.session import Session
 
@@ -24,14 +24,14 @@ def break_(session: Session, text: str) -> Answer:
     if not text:
         return breakpoints(session, text) or Answer()
     within = session.position.path if session.cursor else ()
-    return _set(session, parse_break(text, session.topology, within))
+    return _set(session, in_any_graph(session, lambda graph: parse_break(text, graph, within)))
 
 
 @command(
     "watch PATH [hit N] [if EXPR]", "Stop at the commit that changes a value", "w", takes="path"
 )
 def watch(session: Session, text: str) -> Answer:
-    return _set(session, parse_watch(text, session.topology))
+    return _set(session, in_any_graph(session, lambda graph: parse_watch(text, graph)))
 
 
 @command("delete N", "Remove a breakpoint", takes="number")

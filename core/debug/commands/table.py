@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from graphdbg.core.debug.errors import Refused
 from graphdbg.core.recording.history import Cursor
+from graphdbg.core.topology import Topology
 
 if TYPE_CHECKING:
     from graphdbg.core.debug.session import Session
+
+_T = TypeVar("_T")
 
 
 class Answer(NamedTuple):
@@ -62,6 +66,17 @@ def checkpoint_number(session: Session, text: str) -> int:
     if wanted >= count:
         raise Refused(f"There is no checkpoint {wanted}. The last is {count - 1}.")
     return wanted
+
+
+def in_any_graph(session: Session, read: Callable[[Topology], _T]) -> _T:
+    """Read a name against the graph in view, or failing that against the script's others."""
+    try:
+        return read(session.topology)
+    except Refused:
+        for topology in session.other_graphs():
+            with contextlib.suppress(Refused):
+                return read(topology)
+        raise
 
 
 def require_still(session: Session) -> None:

@@ -44,9 +44,10 @@ def _swallowed(scene: Scene, node: str, call: str) -> Clue:
 
 def repeats_on_resume(scene: Scene) -> Iterator[Clue]:
     for task, (_, asked) in scene.progress.interrupted.items():
-        if task in scene.progress.finished:
-            continue
         source = scene.source(asked.node)
+        # A library's node is not the user's to rearrange.
+        if task in scene.progress.finished or "site-packages" in (source.spot(None)[0] or ""):
+            continue
         pauses = frozenset({"interrupt"}) if asked.questions else _GRAPH_CALLS
         # Where a subgraph asked, which of the calls was the subgraph's is unknown.
         reached = len(asked.answers) + 1 if asked.questions else 1

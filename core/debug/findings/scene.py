@@ -19,7 +19,6 @@ from graphdbg.core.topology import Router
 from graphdbg.core.wording import code
 
 REMEMBERED = 64
-ROOT = "__root__"
 """The only field of a schema that declares none, such as `dict`."""
 
 

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from graphdbg.core.debug.findings.reducers import writers_of
 from graphdbg.core.debug.findings.scene import (
-    ROOT,
     Clue,
     Scene,
     is_sent,
@@ -26,7 +25,7 @@ from graphdbg.core.recording.history import tag
 from graphdbg.core.recording.narrator import changed_fields
 from graphdbg.core.recording.values import Box, text_of
 from graphdbg.core.tap import UNSET
-from graphdbg.core.topology import START, View
+from graphdbg.core.topology import ROOT, START, View
 from graphdbg.core.wording import code, listing, nearest
 
 _NOT_GIVEN = re.compile(r"__init__\(\) missing \d+ required")

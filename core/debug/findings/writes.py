@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 from graphdbg.core import wording
 from graphdbg.core.debug.findings.scene import (
-    ROOT,
     Clue,
     Scene,
     is_sent,
@@ -22,7 +21,7 @@ from graphdbg.core.recording.causes import Wiring
 from graphdbg.core.recording.display import brief
 from graphdbg.core.recording.values import Box, is_message, kind_of, same, text_of
 from graphdbg.core.tap import UNSET
-from graphdbg.core.topology import END, START
+from graphdbg.core.topology import END, ROOT, START
 from graphdbg.core.wording import listing
 
 _REFUSALS = ("Expected dict", "is not an update")

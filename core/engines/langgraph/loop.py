@@ -197,7 +197,12 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     def _move_to(self, position: Position) -> None:
         self._position = position
         self._hidden = position.awaits_input
-        self._places = {slot: (index, str(index)) for index, slot in enumerate(position.slots)}
+        self._places = {
+            slot: (index, f"{target.node}[{index}]" if target.sent else target.node)
+            for index, (slot, target) in enumerate(
+                zip(position.slots, position.snapshot.tasks, strict=False)
+            )
+        }
         self._reused: set[str] = set()
 
     def _pass(self, ran: Iterable[str]) -> None:
@@ -270,9 +275,9 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         if place := self._place(path):
             return place[0]
         if is_call(task):
-            origin, label = self._place(path[1]), f"{path[2]}:{task.name}"
+            origin, label = self._place(path[1]), f"{task.name}[{path[2]}]"
         else:
-            origin, label = self._place(path[:-2]), task.name  # An error handler.
+            origin, label = self._place(path[:-2]), "error handler"
         assert origin
         key = f"{origin[1]}/{label}"
         index = self.tap.spawned(key, task.name)
