@@ -25,6 +25,9 @@ class StepPane(ListPane):
         self._locals = cursor, locals_
         self.show(self.view)
 
+    def about(self) -> object:
+        return super().about(), self._locals
+
     def rows(self, width: int) -> Rows:
         at = self.view.at
         if at is None:

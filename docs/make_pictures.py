@@ -1,0 +1,55 @@
+"""Make screen.svg and graph.svg from the real product: `python docs/make_pictures.py`."""
+
+import asyncio
+import contextlib
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from graphdbg.cli import demos
+from graphdbg.cli.api import Debugger
+from graphdbg.cli.opening import open_session
+from graphdbg.core.debug.messages import Launch
+from graphdbg.tui.app import DebuggerApp
+
+DOCS = Path(__file__).resolve().parent
+SIZE = 124, 37
+STORY = [
+    "continue",
+    f'export "{DOCS / "graph.svg"}"',
+    "rewind 1",
+    'set cities = ["Lisbon", "Seville"]',
+    "break review",
+    "continue",
+]
+
+
+async def photograph(app: DebuggerApp) -> str:
+    async with app.run_test(size=SIZE) as pilot:
+        while not (app.workbench.view.at and app.workbench.graph.is_drawn):
+            await pilot.pause(0.1)
+        await pilot.pause(0.5)
+        return app.export_screenshot(title="graphdbg demo", simplify=True)
+
+
+def main() -> None:
+    # A state folder of its own keeps the user's theme and breakpoints out of the picture.
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_STATE_HOME"] = folder
+        launch = Launch(str(demos.find("tour")), console=True)
+        with contextlib.closing(open_session(launch, Path(folder, "tour.graphdbg"))) as session:
+            debugger = Debugger(session)
+            debugger.open()
+            for command in STORY:
+                if not (reply := debugger.do(command)).ok:
+                    raise SystemExit(f"{command}: {reply.text}")
+            picture = asyncio.run(photograph(DebuggerApp(session)))
+    # Rich links to a web font. A picture in the docs should fetch nothing.
+    offline = re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)
+    offline = offline.replace("Fira Code,", "'DejaVu Sans Mono', Menlo, Consolas,")
+    (DOCS / "screen.svg").write_text(offline, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+import contextlib
+import shlex
+import sys
+
+import pytest
+from pytest_textual_snapshot import SVGImageExtension
+from textual.app import App
+from textual.widgets import Input, TextArea
+
+from graphdbg.core.debug import telling
+from graphdbg.tui.models import headline, step
+from screen.using import User
+
+
+@pytest.fixture(autouse=True)
+def steady(monkeypatch, tmp_path):
+    """Nothing on the screen depends on the clock, the folder or the user's settings."""
+    monkeypatch.chdir(tmp_path)
+    for name in "NO_COLOR", "VISUAL", "EDITOR":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(telling, "duration_text", lambda seconds: "12 ms")
+    for module in headline, step:
+        monkeypatch.setattr(module, "spinner", lambda seconds: "◐")
+    for widget in Input, TextArea:
+        monkeypatch.setattr(widget.cursor_blink, "_default", False)
+
+
+@pytest.fixture
+def launch():
+    """Start `graphdbg WORDS`, and wait until it needs the user."""
+    with contextlib.ExitStack() as users:
+
+        def launch(*words, wait=True, **options):
+            user = User(*words, **options)
+            users.callback(user.close)
+            return user.wait() if wait else user
+
+        yield launch
+
+
+@pytest.fixture
+def debug(project, launch):
+    """Write a program and open it, by default with an empty log as its input."""
+
+    def debug(source, *flags, engine="native", input='{"log": []}', **options):
+        given = ["--input", input] if input else []
+        return launch(project.write(source), "--engine", engine, *given, *flags, **options)
+
+    return debug
+
+
+@pytest.fixture
+def picture(snapshot):
+    """Compare the screen with a stored picture. A story can take several, each by name."""
+
+    def picture(user, name):
+        stored = snapshot.use_extension(SVGImageExtension)(name=name)
+        assert user.photograph() == stored
+
+    return picture
+
+
+@pytest.fixture
+def editor(monkeypatch):
+    """Make $EDITOR a program that replaces one text by another. There is no terminal to lend."""
+
+    def editor(old, new):
+        script = (
+            "import pathlib, sys; file = pathlib.Path(sys.argv[-1]);"
+            f"file.write_text(file.read_text().replace({old!r}, {new!r}))"
+        )
+        monkeypatch.setenv("EDITOR", shlex.join([sys.executable, "-c", script]))
+
+    monkeypatch.setattr(App, "suspend", lambda app: contextlib.nullcontext())
+    return editor

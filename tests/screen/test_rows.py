@@ -1,0 +1,163 @@
+"""What the panes are made from, with no terminal."""
+
+import re
+from itertools import islice
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from driving import do
+from graphdbg.renderers.values import line, wrap
+from graphdbg.tui import memory
+from graphdbg.tui.actions import ACTIONS, GROUPS, PANES
+from graphdbg.tui.models.console import ConsoleFeed
+from graphdbg.tui.models.conversation import Conversation
+from graphdbg.tui.models.spelling import literal_or_text
+from graphdbg.tui.models.step import step_rows
+from graphdbg.tui.models.timeline import Timeline
+from graphdbg.tui.view import read_view
+from screen.programs import CHAIN, LOOP
+
+MANUAL = Path(__file__).parents[2] / "docs" / "screen.md"
+
+
+def view_of(debugger):
+    return read_view(debugger.session, 0)
+
+
+def plain(rows):
+    return [" ".join(row.text.plain.split()) for row in rows]
+
+
+def queries_of(debugger, read):
+    """How many statements reading takes."""
+    statements = []
+    debugger.session.history.connection.set_trace_callback(statements.append)
+    read()
+    return len(statements)
+
+
+def test_the_manual_lists_exactly_the_actions():
+    manual = MANUAL.read_text("utf-8")
+    keys = manual.partition("## Keys")[2].partition("\n## ")[0]
+    listed = re.findall(r"^\| (`.*`) \| (.*) \|$", keys, re.MULTILINE)
+    assert listed == [
+        (" ".join(f"`{key}`" for key in action.key_names), action.help)
+        for action in ACTIONS
+        if action not in GROUPS["Panes"]
+    ]
+    for number, pane in enumerate(PANES, 1):
+        assert f"| {number} | {pane.title()} |" in manual
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.text("ab 漢🙂\t", max_size=120), st.integers(8, 40))
+def test_wrapping_fits_and_loses_only_spaces(words, width):
+    text = line(words)
+    rows = wrap(text, width)
+    assert all(row.cell_len <= width for row in rows)
+    assert "".join(row.plain for row in rows).replace(" ", "") == text.plain.replace(" ", "")
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        ("yes", "yes"),
+        ("'42'", "42"),
+        ("42", 42),
+        ("null", None),
+        ("(1, 2)", (1, 2)),
+        ("1, 2", "1, 2"),
+        ("...", "..."),
+        ("NaN", "NaN"),
+        ("don't", "don't"),
+        ("os.getcwd()", "os.getcwd()"),
+    ],
+)
+def test_an_answer_is_text_unless_it_is_a_literal(typed, value):
+    assert literal_or_text(typed) == value
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "secret"),
+    [
+        ("apiKey", "x", True),
+        ("access_token", "x", True),
+        ("settings", {"db": [{"Password": "x"}]}, True),
+        ("note", "use sk-abcdefghijklmnop", True),
+        ("url", "postgres://me:pw@localhost/db", True),
+        ("max_tokens", 5, False),
+        ("monkey", "x", False),
+        ("author", "x", False),
+    ],
+)
+def test_what_looks_like_a_secret(name, data, secret):
+    assert memory.holds_secret(name, data) is secret
+
+
+def test_branches_hang_from_the_checkpoints_where_they_fork(project):
+    debugger = project.debug(CHAIN, {"log": []})
+    do(debugger, "c", "rewind 2", "set n = 1", "c", "rewind 0", "rerun", "n", "rewind 4", "rerun")
+    rows = Timeline(view_of(debugger), 100).rows()
+    assert [row.text.plain.rstrip() for row in rows] == [
+        "  main     ● 0 input ─ ● 1 a ─ ● 2 b ─ ○ 3 c ─ ■ end",
+        "  edit 1                       ╰──────  ✎ 4 n  ─ ○ 5 c ─ ■ end",
+        "  rerun 2  ╰─ ○ 6 a",
+        "▸ rerun 3                       from 4 ╰─ nothing new yet",
+    ]
+
+
+def test_a_longer_run_takes_no_more_reading(project):
+    def cost(steps):
+        debugger = project.debug(LOOP.replace("300", str(steps)), {"log": []})
+        do(debugger, "continue", "rewind 40")
+
+        def read():
+            view = view_of(debugger)
+            assert "◉ 40 count" in plain(Timeline(view, 100).rows())[0]
+            assert plain(step_rows(view, 80))[-2].startswith("Step 41")
+            assert len(list(islice(ConsoleFeed(view, []).backwards(None, 80), 20))) == 20
+
+        return queries_of(debugger, read)
+
+    assert cost(1000) <= cost(100)
+
+
+def test_a_wide_fan_out_details_only_the_task_in_view(project):
+    wide = """
+    builder = StateGraph(State).add_node("each", lambda n: {"log": [n]})
+    builder.add_conditional_edges(START, lambda s: [Send("each", n) for n in range(300)])
+    graph = builder.add_node("end", mark("end")).add_edge("each", "end").compile()
+    """
+    debugger = project.debug(wide, {"log": []})
+    do(debugger, "next")
+    assert "EXECUTE ✓ each ×300 S steps back into them" in plain(step_rows(view_of(debugger), 80))
+    do(debugger, "reverse-step")
+    assert "list[299] + [299] → list[300] each[299]" in plain(step_rows(view_of(debugger), 80))
+    do(debugger, "reverse-step")
+    rows = plain(step_rows(view_of(debugger), 80))
+    assert sum(row.startswith("in ") for row in rows) == 1
+    assert sum("✓ each[" in row for row in rows) == 300
+
+
+def test_messages_written_as_pairs_and_dicts_read_as_a_conversation(project):
+    chat = """
+    class Chat(TypedDict):
+        messages: list
+
+    graph = StateGraph(Chat).add_node("a", lambda s: {}).add_edge(START, "a").compile()
+    """
+    blocks = [{"type": "text", "text": "Hello"}, {"type": "image", "url": "x"}]
+    given = [["user", "Hi"], {"role": "assistant", "content": blocks}, "bare"]
+    conversation = Conversation(view_of(project.debug(chat, {"messages": given})))
+    assert [text.plain[2:] for _, rows in conversation.onwards((0, 0), 60) for text in rows] == [
+        "user  #0",
+        "Hi",
+        "assistant  #1",
+        "Hello",
+        '{"type": "image", "url": "x"}',
+        "message  #2",
+        "bare",
+    ]

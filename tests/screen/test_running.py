@@ -1,0 +1,165 @@
+"""While the program is at work, or waits for the user."""
+
+from graphdbg.tui import driver
+from screen.programs import AGENT, ASKING, CHAIN, FRAGILE, GATED, LOOP, NESTED
+
+
+def at_the_gate(user):
+    """Wait until the slow node has been running for longer than any quick step would."""
+    user.sees("RUNNING", "◐ slow")
+    user.until(lambda: user.bench.view.now - user.bench.view.released > driver.PATIENCE)
+
+
+def test_keys_that_are_typed_ahead_each_make_their_step(debug):
+    user = debug(LOOP)
+    user.hammer("nnnnnsssN")
+    user.wait()
+    assert "IN THE PAST step 6 PLAN" in user.header
+
+
+def test_keys_typed_ahead_do_not_run_a_failed_node_again(debug, project):
+    user = debug(FRAGILE)
+    user.hammer("nnnnn")
+    user.wait()
+    assert "FAILED" in user.header
+    assert project.calls == ["first", "divide"]
+
+
+def test_a_slow_node_leaves_the_past_open_and_takes_new_breakpoints(debug, project):
+    user = debug(GATED)
+    user.tap("c")
+    at_the_gate(user)
+    user.tap("[", "[")
+    user.sees("IN THE PAST step 1", "still running")
+    user.tap(":")
+    user.type("break c")
+    user.tap("enter")
+    user.sees("Breakpoint 1: break c")
+
+    (project.folder / "open").touch()
+    user.wait()
+    assert "PAUSED step 4" in user.header
+
+
+def test_continue_reaches_a_step_that_is_taking_its_time(debug, project):
+    user = debug(GATED, "-c", "next")
+    user.tap("n")
+    at_the_gate(user)
+    user.tap("c")
+    user.until(lambda: user.bench.desk.driver.is_idle)
+    (project.folder / "open").touch()
+    user.wait()
+    assert "FINISHED" in user.header
+
+
+def test_ctrl_c_pauses_when_the_node_returns(debug, engine, project):
+    user = debug(GATED, engine=engine)
+    user.tap("c", "7")
+    user.sees("slow │ waiting at the gate", pane="console")
+    user.tap("ctrl+c")
+    user.sees("Pausing when the running node returns")
+    (project.folder / "open").touch()
+    user.wait()
+    assert "PAUSED step 2" in user.header
+    assert project.calls == ["a"]
+
+
+def test_a_second_ctrl_c_kills_a_hung_node_and_the_run_can_go_on(debug, project):
+    user = debug(GATED)
+    user.tap("c")
+    at_the_gate(user)
+    user.tap("ctrl+c", "ctrl+c")
+    user.sees("The program has not stopped yet")
+    user.tap("enter")
+    user.sees("FAILED", "stopped by the user")
+
+    (project.folder / "open").touch()
+    user.press("R")
+    assert "FINISHED" in user.header
+    assert project.calls == ["a", "b", "c"]
+
+
+def test_space_plays_until_a_breakpoint(debug, monkeypatch):
+    monkeypatch.setattr("graphdbg.tui.controls._PLAY_SECONDS", 0.01)
+    user = debug(CHAIN, "-b", "c")
+    user.tap("space")
+    user.sees("PAUSED step 3 PLAN", "break c")
+
+
+def test_an_interrupt_opens_a_prompt_that_says_how_the_answer_is_read(debug, engine):
+    user = debug(ASKING, engine=engine)
+    user.press("c")
+    user.sees("ask asks", "Ship it?")
+    user.type("true")
+    user.sees("Taken as bool: True")
+    user.type(" enough")
+    user.sees("Taken as text: 'true enough'")
+    user.press("escape")
+    assert "INTERRUPTED" in user.header
+
+    user.press("i")
+    user.enter('{"ok": true}')
+    assert "FINISHED" in user.header
+    user.sees("{'ok': True}", pane="state")
+
+
+def test_input_and_pdb_are_answered_in_the_console(debug):
+    asks = '(lambda state: {"log": [input("Name? ")]})'
+    user = debug(CHAIN.replace("mark(name))", f"{asks} if name == 'a' else mark(name))"))
+    user.press("n")
+    assert "WAITING FOR A LINE" in user.header
+    user.sees("a │ Name?", pane="console")
+    user.enter("quill")
+    user.sees('["quill"]', pane="state")
+
+    user.press("s", "P")
+    user.sees("(Pdb)", pane="console")
+    user.enter("p state['log'] * 2")
+    user.sees("['quill', 'quill']", pane="console")
+    user.enter("continue")
+    assert "PAUSED step 2" in user.header
+
+
+def test_a_chat_reads_as_one_and_takes_the_next_turn(debug, engine):
+    user = debug(AGENT, "-c", "continue", engine=engine, input='{"messages": "Weather?"}')
+    user.press("3")
+    user.sees('⚙ weather(city="Porto")', "↳ 24 degrees, clear", "1,200 in, 7 out", pane="messages")
+    assert user.text("messages").count("24 degrees") == 1
+
+    user.press("i")
+    user.enter("And tomorrow?")
+    user.sees("And tomorrow?", "8 messages", pane="messages")
+
+
+def test_tokens_show_as_they_stream(debug, project):
+    streaming = """
+    from langchain_core.language_models import GenericFakeChatModel
+
+    def model(state):
+        reply = None
+        for chunk in GenericFakeChatModel(messages=iter(["Sunny all day"])).stream("?"):
+            reply = reply + chunk if reply else chunk
+            while reply.content == "Sunny all" and not os.path.exists(__file__ + ".open"):
+                time.sleep(0.01)
+        return {"messages": [reply]}
+
+    graph = StateGraph(MessagesState).add_node(model).add_edge(START, "model").compile()
+    """
+    user = debug(streaming, engine="langgraph", input='{"messages": "Weather?"}')
+    user.tap("3", "c")
+    user.sees("streaming from model", "Sunny all▍", pane="messages")
+    (project.folder / "app.py.open").touch()
+    user.wait()
+    user.sees("Sunny all day", pane="messages")
+    assert "streaming" not in user.text("messages")
+
+
+def test_stepping_into_a_subgraph_and_out(debug):
+    user = debug(NESTED)
+    user.press("s", "s", "s", "n")
+    assert "in sub" in user.header
+    user.sees("in sub", "in the root graph", pane="state")
+    assert "r out" in user.footer
+    user.press("r")
+    assert "in sub" not in user.header
+    user.sees("› x", "› y", pane="timeline")
