@@ -45,10 +45,15 @@ def main() -> None:
                 if not (reply := debugger.do(command)).ok:
                     raise SystemExit(f"{command}: {reply.text}")
             picture = asyncio.run(photograph(DebuggerApp(session)))
-    # Rich links to a web font. A picture in the docs should fetch nothing.
-    offline = re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)
-    offline = offline.replace("Fira Code,", "'DejaVu Sans Mono', Menlo, Consolas,")
-    (DOCS / "screen.svg").write_text(offline, encoding="utf-8")
+    (DOCS / "screen.svg").write_text(portable(picture), encoding="utf-8")
+
+
+def portable(picture: str) -> str:
+    """Fetch no web font, and keep to the grid in viewers that do not stretch text to fit it."""
+    picture = re.sub(r"\s*@font-face \{.*?\}", "", picture, flags=re.DOTALL)
+    picture = picture.replace("Fira Code,", "'DejaVu Sans Mono', Menlo, Consolas,")
+    picture = picture.replace("font-size: 20px", "font-size: 20.26px")
+    return picture.replace("<text ", '<text xml:space="preserve" ')
 
 
 if __name__ == "__main__":

@@ -118,12 +118,12 @@ class Reactions:
         assert at
         if view.mode == "failed" and desk.session.is_connected and not view.is_running:
             self._fetch_locals(cursor)
-        if (view.mode, cursor.moment) in self._attended:
+        if (view.mode, cursor.moment) in self._attended or not self._is_free:
             return
         if view.mode in ("failed", "interrupted"):
             self._attended.add((view.mode, cursor.moment))
             screen.bring_forward(screen.step)
-        if view.mode == "interrupted" and at.questions and view.has_program and self._is_free:
+        if view.mode == "interrupted" and at.questions and view.has_program:
             screen.controls.answer()
         if not view.is_running and len(view.findings) > self._findings:
             newest = view.findings[-1].finding
@@ -134,11 +134,12 @@ class Reactions:
 
 def _restore(session: Session, kept: list[object]) -> Answer:
     """Those whose node or field has gone from the program are dropped."""
+    count = 0
     for each in kept:
         match each:
             case [str(line), bool(enabled)] if command_name(line) in ("break", "watch"):
-                if commands.execute(session, line)[0] and not enabled:
+                count += (restored := commands.execute(session, line)[0])
+                if restored and not enabled:
                     commands.execute(session, f"disable {list(session.breakpoints)[-1].number}")
-    count = len(list(session.breakpoints))
     plural = "breakpoint" if count == 1 else "breakpoints"
     return Answer(f"Kept {count} {plural} from last time. Press `8` for the list." if count else "")

@@ -14,7 +14,7 @@ from textual.screen import Screen
 from textual.widgets import Input
 
 from graphdbg.core.debug.session import Session
-from graphdbg.core.recording.history import Cursor, Noted
+from graphdbg.core.recording.history import Cursor, Noted, prepare_to_read
 from graphdbg.tui.actions import ACTIONS, Action, Context, available
 from graphdbg.tui.controls import Controls
 from graphdbg.tui.desk import Desk
@@ -88,6 +88,8 @@ class Workbench(Screen[None]):
 
     def on_mount(self) -> None:
         self.show(self.desk.open())
+        # After the first frame, and while the program is still importing.
+        self.call_after_refresh(self.desk.call, lambda _: prepare_to_read())
 
     def on_unmount(self) -> None:
         self.desk.close()

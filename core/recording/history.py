@@ -318,6 +318,12 @@ def descend(topology: Topology, path: NodePath) -> Topology:
     return topology
 
 
+def prepare_to_read() -> None:
+    """Do now what the first reads would, for a reader that has time on its hands."""
+    for shape in *NAMES, Topology, list[_Row], list[Branch]:
+        _validator(shape)
+
+
 @functools.cache
 def _validator(shape: Any) -> Any:
     # Imported late: a run that only writes never needs it.

@@ -103,6 +103,17 @@ def test_an_interrupt_opens_a_prompt_that_says_how_the_answer_is_read(debug, eng
     user.sees("{'ok': True}", pane="state")
 
 
+def test_questions_asked_at_once_are_answered_one_by_one(debug):
+    both = 'builder.add_node("also", ask).add_edge(START, "also")\ngraph = b'
+    user = debug(ASKING.replace("graph = b", both), "-c", "continue")
+    user.sees("and 1 more after this")
+    user.enter("1")
+    user.sees("asks", "your answer")
+    user.enter("2")
+    assert "FINISHED" in user.header
+    assert sorted(user.session.position.state.get("log").flat()) == ["1", "2"]
+
+
 def test_input_and_pdb_are_answered_in_the_console(debug):
     asks = '(lambda state: {"log": [input("Name? ")]})'
     user = debug(CHAIN.replace("mark(name))", f"{asks} if name == 'a' else mark(name))"))
