@@ -6,15 +6,17 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from rich.segment import Segment
+from rich.segment import Segment, Segments
+from rich.style import Style
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
 from textual.geometry import Offset, Region, Size, Spacing
 from textual.message import Message
 from textual.scroll_view import ScrollView
+from textual.scrollbar import ScrollBarRender
 from textual.strip import Strip
 
 from graphdbg.core.diagram import Diagram, diagram_of
@@ -39,6 +41,20 @@ _NEXT_DENSITY: dict[Density | None, Density | None] = {
     "full": "compact",
     "compact": None,
 }
+
+
+class _ThinBar(ScrollBarRender):
+    """A whole row is twice as thick as the column that the upright scrollbar takes."""
+
+    @classmethod
+    def render_bar(cls, *args: Any, **kwargs: Any) -> Segments:
+        def thinned(segment: Segment) -> Segment:
+            if not (style := segment.style) or style.meta.get("@mouse.down") != "grab":
+                return segment
+            look = Style(color=kwargs["bar_color"], bgcolor=kwargs["back_color"], meta=style.meta)
+            return Segment("▄", look)
+
+        return Segments(map(thinned, super().render_bar(*args, **kwargs).segments))
 
 
 class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
@@ -130,6 +146,7 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
         return Size(drawing.width, drawing.height) if drawing else Size(0, 0)
 
     def on_mount(self) -> None:
+        self.horizontal_scrollbar.renderer = _ThinBar  # type: ignore[misc]
         self.app.theme_changed_signal.subscribe(self, lambda _: self._repaint())
 
     def on_resize(self) -> None:

@@ -1,12 +1,14 @@
 """A graph in Graphviz's language. Names are never identifiers, so any name stays text."""
 
 from html import escape
+from math import sqrt
 
 import graphviz
 
 from graphdbg.core.diagram import Diagram, Link, Traffic, Vertex, describe, diagram_of, traffic_on
 from graphdbg.core.topology import END, START, EdgeKind, NodePath, Topology
 from graphdbg.core.trail import Trail
+from graphdbg.renderers.graph.ranks import rank_vertices
 from graphdbg.renderers.text import visible
 
 INK, MUTED, LINE, FAINT = "#0f172a", "#475569", "#64748b", "#94a3b8"
@@ -16,13 +18,15 @@ FONT = "Helvetica,Arial,sans-serif"
 KINDS: dict[EdgeKind, tuple[str, str, str, str]] = {
     "fixed": ("solid", "normal", "──▶", "always"),
     "route": ("dashed", "empty", "╌╌▷", "conditional"),
-    "join": ("solid", "normaltee", "─┤▶", "join: waits for all"),
+    "join": ("solid", "normalnonetee", "─┤▶", "join: waits for all"),
     "command": ("dashed", "diamond", "╌╌◆", "Command(goto)"),
     "send": ("dashed", "normalnormal", "╌▶▶", "Send"),
 }
 # Beyond this many links, curved lines and the best positions take minutes.
 LARGE = 400
-DPI, LONGEST_PNG_INCHES = 144, 60
+# Cairo draws nothing longer than 32,767 pixels.
+DPI, LONGEST_PNG_PIXELS, MOST_PNG_PIXELS = 144, 32_000, 80_000_000
+_SPACE = "&#160;"
 
 
 def dot_source(topology: Topology, trail: Trail | None) -> str:
@@ -33,9 +37,14 @@ def run_graphviz(source: str, format: str) -> bytes:
     import pygraphviz
 
     graph = pygraphviz.AGraph(string=source)
+    graph.layout("dot")
     if format == "png":
-        graph.graph_attr.update(dpi=DPI, size=LONGEST_PNG_INCHES)
-    return bytes(graph.draw(format=format, prog="dot"))
+        width, height = (float(points) / 72 + 1 for points in graph.graph_attr["bb"].split(",")[2:])
+        sharpest = min(
+            LONGEST_PNG_PIXELS / max(width, height), sqrt(MOST_PNG_PIXELS / width / height)
+        )
+        graph.graph_attr["dpi"] = min(DPI, sharpest)
+    return bytes(graph.draw(format=format))
 
 
 class _Writer:
@@ -58,6 +67,10 @@ class _Writer:
         self._add_vertices(graph, self._diagram)
         for link in self._links:
             self._add_link(graph, link)
+        for level in self._diagram.levels():
+            for upper, lower in rank_vertices(level).ties:
+                ends = self._inside(upper, END), self._inside(lower, START)
+                graph.edge(*(self._ids[end] for end in ends), style="invis")
         # Set last, or the clusters would inherit it.
         graph.attr(label=self._legend(), labelloc="b", fontsize="10", fontcolor=MUTED)
         return str(graph.source)
@@ -83,8 +96,12 @@ class _Writer:
 
     def _label(self, vertex: Vertex) -> str:
         name, *facts = map(_html, describe(vertex, self._trail))
-        small = f'<br/><font point-size="9">{" · ".join(facts)}</font>' if facts else ""
-        return f"<{name or ' '}{small}>"
+        small = f'<font point-size="9" color="{MUTED}">{" · ".join(facts)}</font>'
+        if not facts:
+            return f"<{name or ' '}>"
+        if vertex.inner:
+            return f"<{name}{_SPACE * 2}{small}>"
+        return _table([[name or " "], [small]], align="center")
 
     def _add_link(self, graph: graphviz.Digraph, link: Link) -> None:
         travel = self._travel(link)
@@ -93,7 +110,7 @@ class _Writer:
         if travel.times:
             look |= {"color": TAKEN, "fontcolor": TAKEN, "penwidth": "2"}
         if caption := travel.caption(link):
-            look["label"] = f"<&#160;{_html(caption)}&#160;>"
+            look["label"] = f"<{_SPACE * 2}{_html(caption)}{_SPACE}>"
         tail, head = self._inside(link.source, END), self._inside(link.target, START)
         # Graphviz cannot clip a loop to the frame that holds both its ends.
         if link.source != link.target:
@@ -112,12 +129,18 @@ class _Writer:
     def _legend(self) -> str:
         kinds = {self._travel(link).kind for link in self._links}
         entries = [f"{sign} {name}" for kind, (*_, sign, name) in KINDS.items() if kind in kinds]
-        gap = "&#160;" * 4
-        lines = [gap.join(entries[i : i + 3]) for i in range(0, len(entries), 3)]
+        columns = 2 if len(entries) == 4 else 3
+        rows = [entries[i : i + columns] for i in range(0, len(entries), columns)]
         if self._traffic:
-            lines.append(f'<font color="{TAKEN}">━━ path taken{gap}×N times · total time</font>')
-        rows = "".join(f"<tr><td>{line}</td></tr>" for line in [" ", *lines])
-        return f'<<table border="0" cellspacing="0">{rows}</table>>'
+            rows.append([f'<font color="{TAKEN}">━━━ path taken</font>', "×N times · total time"])
+        padded = [[f"{_SPACE * 2}{entry}{_SPACE * 2}" for entry in row] for row in rows]
+        return _table([[" "], *padded], align="left")
+
+
+def _table(rows: list[list[str]], align: str) -> str:
+    cells = ("".join(f'<td align="{align}">{cell}</td>' for cell in row) for row in rows)
+    body = "".join(f"<tr>{row}</tr>" for row in cells)
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{body}</table>>'
 
 
 def _html(text: str) -> str:

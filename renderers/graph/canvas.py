@@ -21,6 +21,9 @@ class Line:
         elif cells := cell_len(text):
             self._cells[x : x + cells] = [(text, style)] + [("", style)] * (cells - 1)
 
+    def is_blank(self, x: int, cells: int) -> bool:
+        return x >= 0 and [text for text, _ in self._cells[x : x + cells]] == [" "] * cells
+
     def fill(self, x: int, cells: int, style: Style) -> None:
         self._cells[x : x + cells] = [(" ", style)] * cells
 

@@ -1,13 +1,17 @@
 """Choose the layout that suits a pane."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
+
+from rich.cells import cell_len
 
 from graphdbg.core.diagram import Diagram
 from graphdbg.core.topology import NodePath
 from graphdbg.renderers.graph.drawing import Density, Drawing, Point
 from graphdbg.renderers.graph.layout import lay_out
+from graphdbg.renderers.graph.ranks import rank_vertices
 from graphdbg.renderers.graph.shapes import LONGEST_TEXT, Options
 
 # A larger graph fits no pane, so it is laid out once, whatever the pane's size.
@@ -16,6 +20,8 @@ MOST_THAT_MAY_FIT = 40
 SIDEWAYS_PENALTY = 12
 # How many more bends layers may have than a stack.
 TANGLE = 3
+# Wider than any terminal.
+SPRAWL, MOST_SIDE_BY_SIDE = 250, 100
 # Names are cut to make a stack fit, but never so far that they cannot be told apart.
 SHORTEST_CUT = 14
 
@@ -38,7 +44,7 @@ def shown_vertices(diagram: Diagram, folded: frozenset[NodePath]) -> int:
 def best_fit(request: Request) -> Drawing:
     """The roomiest drawing that fits, or else the one that leaves least to scroll."""
     if request.pane is None:
-        return lay_out(request.diagram, Options(request.density or "compact", request.folded))
+        return tidiest(request.diagram, Options(request.density or "compact", request.folded))[0]
     width, height = request.pane
 
     def overflow(drawing: Drawing) -> int:
@@ -54,12 +60,16 @@ def best_fit(request: Request) -> Drawing:
 
 
 def tidiest(diagram: Diagram, options: Options) -> list[Drawing]:
-    """Layers show what runs side by side, so a stack takes their place only if they tangle."""
+    """The better first. Layers show what runs side by side, so they yield only for good reason."""
+    stacked = options._replace(stacked=True)
+    if _widest_rank(diagram) > MOST_SIDE_BY_SIDE:
+        return [lay_out(diagram, stacked)]
     layers = lay_out(diagram, options)
-    if shown_vertices(diagram, options.folded) > MOST_THAT_MAY_FIT:
+    if shown_vertices(diagram, options.folded) > MOST_THAT_MAY_FIT and layers.width <= SPRAWL:
         return [layers]
-    stack = lay_out(diagram, options._replace(stacked=True))
-    return [stack] if _clutter(stack) + TANGLE < _clutter(layers) else [layers, stack]
+    stack = lay_out(diagram, stacked)
+    sprawls = layers.width > max(SPRAWL, 2 * stack.width)
+    return [stack] if sprawls or _clutter(stack) + TANGLE < _clutter(layers) else [layers, stack]
 
 
 def _candidates(request: Request, width: int, height: int) -> Iterator[Drawing]:
@@ -69,12 +79,20 @@ def _candidates(request: Request, width: int, height: int) -> Iterator[Drawing]:
     yield from (choice[0] for choice in choices)
     yield from (choice[-1] for choice in choices)
 
+    # Cut the longest texts by what is over. That can take several goes, as others jut out next.
     stack, cut = choices[-1][-1], options[-1]._replace(stacked=True)
-    longest = min(max(box.face_width for box in stack.boxes), LONGEST_TEXT)
-    while (excess := _too_wide(stack, width, height)) and longest > SHORTEST_CUT:
-        longest = max(longest - excess, SHORTEST_CUT)
-        stack = lay_out(request.diagram, cut._replace(longest=longest))
-        yield stack
+    longest = min(max(cell_len(box.name) for box in stack.boxes), LONGEST_TEXT)
+    for _ in range(3):
+        if excess := _too_wide(stack, width, height):
+            longest = max(longest - excess, SHORTEST_CUT)
+            stack = lay_out(request.diagram, cut._replace(longest=longest))
+            yield stack
+
+
+def _widest_rank(diagram: Diagram) -> int:
+    return max(
+        max(Counter(rank_vertices(level).rank.values()).values()) for level in diagram.levels()
+    )
 
 
 def _too_wide(drawing: Drawing, width: int, height: int) -> int:

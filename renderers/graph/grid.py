@@ -178,17 +178,21 @@ class Grid:
 
     def _join_trunks_sideways(self) -> None:
         """A back edge runs straight into a trunk that passes its box on the way to its target."""
-        users = Counter(route.pins[-1].slot for route in self.routes)
-        for route in self.routes:
+        back_routes = [route for route in self.routes if route.back]
+        users = Counter(route.pins[-1].slot for route in back_routes)
+        entry_from = {route.pins[1].slot: route.pins[0] for route in back_routes}
+        for route in back_routes:
             elbow, own = route.pins[-1].slot, route.own_slot
             trunk = self._trunks.get((elbow.row, route.link.target, True))
             if not (trunk and elbow.elbow_of) or route.label or users[elbow] > 1:
                 continue
-            row = self.rows[elbow.row]
-            if abs(row.index(trunk) - row.index(elbow)) == 1:
+            above, row = self._trunks[own.row, route.link.target, True], self.rows[elbow.row]
+            # A trunk that forked to both sides of its target would mix up its edges.
+            forks = entry_from.get(above, route.pins[0]) != route.pins[0]
+            if abs(row.index(trunk) - row.index(elbow)) == 1 and not forks:
                 row.remove(elbow)
                 self.rows[own.row].remove(own)
-                route.pins[-2:] = Pin(self._trunks[own.row, route.link.target, True]), Pin(trunk)
+                route.pins[-2:] = Pin(above), Pin(trunk)
 
     def _elbow(self, box: Slot, side: int) -> Slot:
         return self._add(Slot(box.row, elbow_of=box, place=box.place + side / 4))

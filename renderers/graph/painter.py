@@ -1,18 +1,18 @@
 """Paint a drawing and its marks, one row at a time, so that only what is on screen costs time."""
 
 from collections import defaultdict
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
 
-from graphdbg.core.diagram import CONDITIONAL, KIND_WORDS, Link, count, traffic_on
+from graphdbg.core.diagram import CONDITIONAL, KIND_WORDS, Link, Traffic, count, traffic_on
 from graphdbg.core.topology import EdgeKind, NodePath, Topology
 from graphdbg.renderers.graph import glyphs
 from graphdbg.renderers.graph.canvas import Line
-from graphdbg.renderers.graph.drawing import Box, Caption, Drawing, Point, Wire
+from graphdbg.renderers.graph.drawing import Box, Caption, Drawing, Wire
 from graphdbg.renderers.graph.faces import BOLD, Face
 from graphdbg.renderers.graph.facts import FactFinder
 from graphdbg.renderers.graph.glyphs import DOWN, HEAVY, LEFT, LIGHT, RIGHT, UP
@@ -25,7 +25,9 @@ Cell = dict[int, list[Link]]
 
 class _Row(NamedTuple):
     cells: dict[int, Cell]
-    wires: list[Wire]
+    arrowheads: dict[int, list[Wire]]
+    captions: dict[Caption, list[Wire]]
+    """Wires that go the same way may share an arrowhead, and a caption."""
     boxes: list[Box]
 
 
@@ -43,7 +45,12 @@ class Raster:
             extents = zip(self.drawing.wires, self._extents, strict=True)
             wires = [wire for wire, extent in extents if y in extent]
             boxes = [box for box in self.drawing.boxes if box.y <= y <= box.bottom]
-            self._rows[y] = _Row(_cells(wires, y), wires, boxes)
+            row = self._rows[y] = _Row(_cells(wires, y), {}, {}, boxes)
+            for wire in wires:
+                if wire.points[-1][1] == y:
+                    row.arrowheads.setdefault(wire.points[-1][0], []).append(wire)
+                if wire.caption and wire.caption.y == y:
+                    row.captions.setdefault(wire.caption, []).append(wire)
         return self._rows[y]
 
 
@@ -70,7 +77,12 @@ def _uncrossed(cell: Cell) -> Cell:
     return cell if turns or not vertical else vertical
 
 
-def _heading(start: Point, end: Point) -> int:
+def _any_of(links: list[Link], traffic: dict[Link, Traffic]) -> bool:
+    return bool(traffic) and not traffic.keys().isdisjoint(links)
+
+
+def _heading(wire: Wire) -> int:
+    start, end = wire.points[-2:]
     if start[0] == end[0]:
         return DOWN if end[1] > start[1] else UP
     return RIGHT if end[0] > start[0] else LEFT
@@ -101,72 +113,84 @@ class Painter:
         line = Line(self._raster.drawing.width, self._palette.text)
         for x, cell in row.cells.items():
             self._paint_cell(line, x, cell)
-        for wire in row.wires:
-            self._paint_signs(line, wire, y)
+        for x, wires in row.arrowheads.items():
+            self._paint_arrowhead(line, x, wires)
+        for caption, wires in row.captions.items():
+            self._paint_caption(line, caption, self._taken_of(wires))
         for box in row.boxes:
             facts = self._facts.about(box)
             if box.form == "terminal" and box.path in self._touched:
                 facts = facts._replace(status="done")
             selected = box.path == self._selected
             Face(box, facts, self._palette, selected=selected, timed=self._timed).paint(line, y)
+        for x, wires in row.arrowheads.items():
+            self._paint_spare_count(line, x, wires)
         return line.segments()
 
     def _kind(self, link: Link) -> EdgeKind:
         return self._taken[link].kind if link in self._taken else link.kind
 
+    def _taken_of(self, wires: list[Wire]) -> list[Link]:
+        return [wire.link for wire in wires if wire.link in self._taken]
+
     def _ink(self, links: list[Link]) -> Style:
-        if any(link in self._recent for link in links):
+        if _any_of(links, self._recent):
             return self._palette.active
-        taken = any(link in self._taken for link in links)
-        return self._palette.done if taken else self._palette.line
+        return self._palette.done if _any_of(links, self._taken) else self._palette.line
 
     def _paint_cell(self, line: Line, x: int, cell: Cell) -> None:
         arms = tuple(
-            0 if arm not in cell else HEAVY if self._taken.keys() & cell[arm] else LIGHT
+            0 if arm not in cell else HEAVY if _any_of(cell[arm], self._taken) else LIGHT
             for arm in (UP, DOWN, LEFT, RIGHT)
         )
-        links = [link for links in cell.values() for link in links]
+        links = list(chain.from_iterable(cell.values()))
         dashed = all(link.kind in CONDITIONAL for link in links)
         line.write(x, glyphs.line(arms, dashed=dashed), self._ink(links))
         line.wire_arms[x] = arms
 
-    def _paint_signs(self, line: Line, wire: Wire, y: int) -> None:
-        if wire.points[-1][1] == y:
-            self._paint_arrowhead(line, wire)
-        if wire.caption and wire.caption.y == y:
-            self._paint_caption(line, wire, wire.caption)
-
-    def _arriving(self, wire: Wire) -> list[Link]:
-        head = wire.points[-1]
-        return [other.link for other in self._raster.row(head[1]).wires if other.points[-1] == head]
-
-    def _paint_arrowhead(self, line: Line, wire: Wire) -> None:
-        links = self._arriving(wire)
+    def _paint_arrowhead(self, line: Line, x: int, wires: list[Wire]) -> None:
+        wire, links = wires[0], [wire.link for wire in wires]
         kinds = {self._kind(link) for link in links}
-        kind = (
-            next(iter(kinds)) if len(kinds) == 1 else "route" if kinds <= CONDITIONAL else "fixed"
-        )
-        glyph = glyphs.ARROWHEADS[kind][_heading(*wire.points[-2:])]
+        kind = kinds.pop() if len(kinds) == 1 else "route" if kinds <= CONDITIONAL else "fixed"
+        glyph = glyphs.ARROWHEADS[kind][_heading(wire)]
         if wire.link.source == wire.link.target and len(wire.points) == 2:
             glyph = glyphs.LOOP
-        recent = any(link in self._recent for link in links)
-        paper = self._palette.just_taken if recent else None
-        line.write(wire.points[-1][0], glyph, self._ink(links) + paper)
+        paper = self._palette.just_taken if _any_of(links, self._recent) else None
+        line.write(x, glyph, self._ink(links) + paper)
 
-    def _paint_caption(self, line: Line, wire: Wire, caption: Caption) -> None:
-        """The label always has room. What a run adds to it is shown as far as it fits."""
-        text, ink = caption.label, self._palette.muted
-        sharing = (w.link for w in self._raster.row(caption.y).wires if w.caption == caption)
-        if taken := [link for link in sharing if link in self._taken]:
-            word = KIND_WORDS.get(self._kind(taken[0]), "") if wire.link.kind == "route" else ""
-            # A join fires once for all its sources.
-            counts = [self._taken[link].times for link in taken]
-            times = count(max(counts) if wire.link.kind == "join" else sum(counts))
-            wordings = [(word, text, times), (word, text), (text, times), (text,)]
-            texts = (" ".join(filter(None, words)) for words in wordings)
-            text = next((fuller for fuller in texts if cell_len(fuller) <= caption.room), text)
-            ink = self._ink(taken) + (BOLD if self._recent.keys() & taken else None)
+    def _paint_caption(self, line: Line, caption: Caption, taken: list[Link]) -> None:
+        text, ink = self._wording(caption, taken), self._palette.muted
+        if taken:
+            ink = self._ink(taken) + (BOLD if _any_of(taken, self._recent) else None)
         x = caption.x + (caption.room - cell_len(text) if caption.flush_right else 0)
         if text and caption.on_wire:
             x, text = x - 1, f" {text} "
         line.write(x, text, ink)
+
+    def _wording(self, caption: Caption, taken: list[Link]) -> str:
+        """The label always has room. What a run adds to it is shown as far as it fits."""
+        label, times = caption.label, self._count(taken)
+        revealed = taken and taken[0].kind == "route"
+        word = KIND_WORDS.get(self._kind(taken[0]), "") if revealed else ""
+        wordings = [(word, label, times), (word, label), (label, times)]
+        texts = (" ".join(filter(None, words)) for words in wordings)
+        return next((text for text in texts if cell_len(text) <= caption.room), label)
+
+    def _count(self, taken: list[Link]) -> str:
+        times = [self._taken[link].times for link in taken]
+        # A join fires once for all its sources.
+        return count(max(times) if taken and taken[0].kind == "join" else sum(times))
+
+    def _paint_spare_count(self, line: Line, x: int, wires: list[Wire]) -> None:
+        """A count that its caption had no room for goes beside the arrowhead, if that is clear."""
+        taken = self._taken_of(wires)
+        captions = {wire.caption for wire in wires if wire.link in self._taken}
+        if len(captions) != 1 or not (times := self._count(taken)):
+            return
+        if (caption := captions.pop()) and self._wording(caption, taken).endswith(times):
+            return
+        room = len(times) + 2
+        if line.is_blank(x + 1, room):
+            line.write(x + 2, times, self._ink(taken))
+        elif line.is_blank(x - room, room):
+            line.write(x - room + 1, times, self._ink(taken))

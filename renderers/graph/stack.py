@@ -196,8 +196,10 @@ class Stack:
         # A label is nearer to its own wire than to any other, and leaves a dash at either end.
         margin = 2 if port.side == SPINE else 3
         self._fill(side, range(y, y + 1), abs(x) + length + margin)
-        end = self._skyline[side][y] if next_port is None or port.side else next_port - 2
-        room = end - abs(x) - margin
+        if port.side == SPINE:
+            room = (self._skyline[side][y] if next_port is None else next_port - 2) - 1
+        else:
+            room = self._skyline[side][y] - abs(x) - margin
         left = x - margin - room + 1 if side == LEFT else x + margin
         return Caption(left, y, room, port.label, side == LEFT, on_wire=port.side != SPINE)
 

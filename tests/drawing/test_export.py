@@ -31,6 +31,12 @@ def test_an_empty_graph_has_only_its_start():
     assert "START" in texts(render(graph(), "svg"))
 
 
+@pytest.mark.parametrize("format", ["dot", "mmd", "txt"])
+def test_once_goes_without_saying(format):
+    trail = Trail(Counter({("a",): 1}), {("a",): 1.5}, Counter({(("a",), ("b",), "fixed"): 1}))
+    assert "×1" not in render(chain("a", "b"), format, trail).decode()
+
+
 @pytest.mark.parametrize("format", ["svg", "dot", "mmd", "txt"])
 def test_a_trail_adds_counts_and_times(format):
     trail = Trail(Counter({("a",): 3}), {("a",): 1.5}, Counter({(("a",), ("b",), "fixed"): 3}))

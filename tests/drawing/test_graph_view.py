@@ -54,12 +54,60 @@ def test_clicks_select_and_toggle_breakpoints():
         x, y = app.find("first")
         await pilot.click(offset=(x, y))
         assert (app.view.selected, app.toggled) == (("first",), [])
-        await pilot.click(offset=(x - 4, y))
+        await pilot.click(offset=(app.rows()[y].index("│"), y))
         await pilot.click(offset=(x, y), button=3)
         await pilot.pause()
         assert app.toggled == [(("first",), False), (("first",), True)]
 
     play(chain("first", "second"), story)
+
+
+def test_a_double_click_toggles_once_wherever_it_lands():
+    async def story(app, pilot):
+        x, y = app.find("second")
+        await pilot.double_click(offset=(x + 2, y))
+        await pilot.double_click(offset=(app.rows()[y].index("│"), y))
+        await pilot.pause()
+        assert app.toggled == [(("second",), False)] * 2
+
+    play(chain("first", "second"), story)
+
+
+def test_a_click_on_a_title_folds_its_subgraph():
+    async def story(app, pilot):
+        await pilot.click(offset=app.find("▾"))
+        assert "▸ sub" in "".join(app.rows())
+        assert app.toggled == []
+
+    play(chain("sub", subgraphs={"sub": chain("inner")}), story)
+
+
+def test_densities_cycle_and_have_natural_sizes():
+    async def story(app, pilot):
+        view = app.view
+        assert (view.natural_size("full"), view.natural_size("compact")) == ((11, 28), (9, 15))
+        shown = [(view.cycle_density(), view.drawing.density) for _ in range(3)]
+        assert shown == [("full", "full"), ("compact", "compact"), ("auto", "compact")]
+
+    play(chain(*"abcdef"), story)
+
+
+def test_without_colour_the_selection_is_reversed(monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+
+    async def story(app, pilot):
+        await pilot.press("down")
+        parts = [part for y in range(16) for part in app.view.render_line(y)]
+        assert "".join(part.text for part in parts if part.style.reverse).strip() == "first"
+
+    play(chain("first", "second"), story)
+
+
+def test_the_sideways_scrollbar_is_thin():
+    async def story(app, pilot):
+        assert set(app.view.horizontal_scrollbar.render_line(0).text) == {"▄", " "}
+
+    play(realistic("gen50"), story)
 
 
 def test_a_large_graph_follows_the_active_node_on_one_layout():

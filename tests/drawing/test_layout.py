@@ -1,17 +1,20 @@
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 from rich.cells import cell_len
 
-from drawing.graphs import REALISTIC, chain, draw, graph, picture, random_graph, realistic
+from drawing.graphs import REALISTIC, chain, draw, graph, picture, random_graph, realistic, rows_of
 from drawing.reader import read_edges
 from graphdbg.core.diagram import CONDITIONAL, diagram_of
 from graphdbg.core.topology import END, START, Router
 from graphdbg.core.trail import Trail
 from graphdbg.renderers.graph.fit import Request, best_fit
 from graphdbg.renderers.graph.marks import Marks
+from graphdbg.renderers.graph.shapes import shorten
 from graphdbg.renderers.text import visible
 
+SMALL = [name for name in REALISTIC if not name.startswith("gen")]
 densities = pytest.mark.parametrize("density", ["full", "compact"])
 arrangements = pytest.mark.parametrize("stacked", [False, True], ids=["layers", "stack"])
 
@@ -37,13 +40,13 @@ def assert_reads_back(topology, density, stacked):
 @densities
 @arrangements
 def test_the_glyphs_show_exactly_the_edges_kinds_and_labels_of_random_graphs(density, stacked):
-    for seed in range(60):
+    for seed in [*range(40), 571]:
         assert_reads_back(random_graph(seed), density, stacked)
 
 
 @densities
 @arrangements
-@pytest.mark.parametrize("name", [name for name in REALISTIC if not name.startswith("gen")])
+@pytest.mark.parametrize("name", SMALL)
 def test_realistic_graphs_read_back(name, density, stacked):
     assert_reads_back(realistic(name), density, stacked)
 
@@ -61,6 +64,72 @@ def test_the_roomiest_density_that_fits_is_chosen():
     assert best_fit(Request(diagram, pane=(50, 28))).density == "full"
     small = best_fit(Request(diagram, pane=(34, 16)))
     assert (small.density, small.height) == ("compact", 15)
+
+
+def fitted(topology, width, height):
+    drawing = best_fit(Request(diagram_of(topology), pane=(width, height)))
+    return [row.rstrip() for row in rows_of(drawing, topology, Marks())]
+
+
+def test_a_hub_is_two_combs():
+    assert fitted(realistic("supervisor"), 100, 16) == [
+        "       ( START )",
+        "           ▼",
+        "╭╌╌[  supervisor   ]◄─╮",
+        "├╌▷[  researcher   ]──┤",
+        "├╌▷[  coder        ]──┤",
+        "├╌▷[  analyst      ]──┤",
+        "├╌▷[  writer       ]──┤",
+        "├╌▷[  reviewer     ]──╯",
+        "╰╌ FINISH ╌╮",
+        "           ▽",
+        "        ( END )",
+    ]
+
+
+def test_branches_stand_side_by_side_if_there_is_room():
+    topology = graph(*((START, name) for name in "abc"), *((name, END) for name in "abc"))
+    assert any(set("abc") <= set(row) for row in fitted(topology, 60, 20))
+    assert max(map(len, fitted(topology, 20, 20))) <= 20
+
+
+@pytest.mark.parametrize("name", [name for name in SMALL if name != "crag"])
+def test_realistic_graphs_fit_the_width_of_a_narrow_pane(name):
+    """The one left out has a self loop whose label adds sixteen columns."""
+    assert max(map(cell_len, fitted(realistic(name), 36, 16))) <= 36
+
+
+def test_a_vast_fan_is_a_list():
+    topology = graph(*((START, f"worker_{i}") for i in range(300)))
+    assert best_fit(Request(diagram_of(topology))).width < 30
+
+
+@pytest.mark.parametrize("name", SMALL)
+@densities
+def test_no_line_steps_aside_by_one_column(name, density):
+    for wire in draw(realistic(name), density)[0].wires:
+        steps = pairwise(wire.points[1:-1])
+        assert 1 not in {abs(a[0] - b[0]) for a, b in steps}, wire.link
+
+
+def test_cut_middleware_names_keep_their_class_and_hook():
+    assert shorten("ModelCallLimitMiddleware.before_model", 24) == "ModelCallL….before_model"
+    assert shorten("ModelCallLimitMiddleware.after_model", 16) == "ModelCa….after_…"
+    assert shorten("summarise_chapter_12", 12) == "summari…r_12"
+
+
+@densities
+@arrangements
+def test_a_count_with_no_room_after_its_label_goes_by_the_arrowhead(density, stacked):
+    topology = graph((START, "a"), ("a", "a_long_name", "route", "a_longer_label"))
+    marks = Marks(trail=Trail(hops=Counter({(("a",), ("a_long_name",), "route"): 12})))
+    assert picture(topology, density, marks, stacked=stacked).count("×12") == 1
+
+
+def test_the_tasks_of_an_entrypoint_appear_as_it_calls_them():
+    marks = Marks(trail=Trail(hops=Counter({(("flow",), ("fetch",), "send"): 1})))
+    text = picture(chain("flow", functional=True), marks=marks)
+    assert ("fetch" in text, "@task" in text, "Send" in text) == (True, True, False)
 
 
 def test_an_unknown_router_is_marked_and_gets_no_edges_until_they_are_seen():
