@@ -38,7 +38,9 @@ def in_one_column(diagram: Diagram, ranking: Ranking) -> list[NodePath]:
     """Each vertex after those that lead down to it, one branch at a time, and END last."""
     steps = [(link.source, link.target) for link in diagram.links] + ranking.ties
     below: dict[NodePath, list[NodePath]] = defaultdict(list)
-    for upper, lower in dict.fromkeys(steps):
+    # Branches keep the order of their nodes, so that none moves as a run reveals its edges.
+    declared = {vertex.path: i for i, vertex in enumerate(diagram.vertices)}
+    for upper, lower in sorted(dict.fromkeys(steps), key=lambda step: declared[step[1]]):
         if ranking.rank[upper] < ranking.rank[lower]:
             below[upper].append(lower)
     awaited = Counter(path for paths in below.values() for path in paths)

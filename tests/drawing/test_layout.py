@@ -141,6 +141,14 @@ def test_an_unknown_router_is_marked_and_gets_no_edges_until_they_are_seen():
     assert "▽" in picture(topology, marks=seen)
 
 
+def test_workers_keep_their_order_as_a_router_reveals_its_edges():
+    workers = ((name, "hub") for name in "abc")
+    topology = graph((START, "hub"), *workers, routers=(Router("hub", "pick"),))
+    seen = Marks(trail=Trail(hops=Counter({(("hub",), ("c",), "route"): 1})))
+    drawing, _ = draw(topology, marks=seen, stacked=True)
+    assert [box.name for box in sorted(drawing.boxes, key=lambda box: box.y)][2:] == list("abc")
+
+
 def test_a_send_restyles_the_route_that_it_took():
     topology = graph((START, "a"), ("a", "b", "route"), ("b", END))
     marks = Marks(trail=Trail(hops=Counter({(("a",), ("b",), "send"): 3})))
