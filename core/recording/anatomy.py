@@ -78,7 +78,9 @@ def anatomy_of(cls: type) -> Anatomy | None:
     if kind:
         slots = _slots(cls)
         split = functools.partial(_split_record, kind, slots)
-        return Anatomy(split, Mutability.UNKNOWN if slots else Mutability.ATTRIBUTES)
+        # A namespace's names come and go, and ATTRIBUTES looks only at the values.
+        is_fixed = not slots and kind != "namespace"
+        return Anatomy(split, Mutability.ATTRIBUTES if is_fixed else Mutability.UNKNOWN)
     for kind, base in CONTAINERS.items():
         if issubclass(cls, base):
             return _container(kind, base, cls)

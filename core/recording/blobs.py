@@ -108,13 +108,18 @@ class Blobs:
             text = str(parts[0])
             pieces = (text[at : at + _TEXT_PIECE] for at in range(0, len(text), _TEXT_PIECE))
             return ["str", box.size, *([self._write(["str", len(p), p])] for p in pieces)]
-        spelled = [self._shape_tags.get(shape) or self._write_shape(shape), box.size, *parts]
+        tag = self._shape_tags.get(shape) or self._write_shape(shape)
+        spelled: list[Any] = [tag, box.size, *parts]
+        is_record = shape.kind in RECORDS
         for index, part in enumerate(parts, 2):
-            if type(part) is Box:
-                member_text = shape.kind in RECORDS and part.shape.kind == "str"
-                spelled[index] = self.pack(
-                    part, _INLINE_MEMBER_TEXT if member_text else _INLINE_WEIGHT
-                )
+            if type(part) is not Box:
+                continue
+            if part.home is self and part.ref and part.shape.kind != "chunk":
+                # Most of a growing list's last chunk, which is spelled again at each step.
+                spelled[index] = [part.ref]
+            else:
+                is_text = is_record and part.shape.kind == "str"
+                spelled[index] = self.pack(part, _INLINE_MEMBER_TEXT if is_text else _INLINE_WEIGHT)
         return spelled
 
     def _write(self, spelled: list[Any]) -> int:

@@ -11,13 +11,14 @@ comparisons that run in C: a few hundred nanoseconds for a chat message.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import chain, takewhile
-from operator import attrgetter, is_
+from itertools import takewhile
+from operator import is_
 from typing import Any
 
 from graphdbg.core.recording.anatomy import SECRET, Mutability, anatomy_of, describe, shape_of
 from graphdbg.core.recording.restore import StandIn
 from graphdbg.core.recording.values import CHUNK, PLAIN, RECORDS, Box, Shape, Value, identical
+from graphdbg.core.recording.watch import Watch, same_objects
 
 MAX_DEPTH = 200
 MAX_REPEATED_WEIGHT = 200_000_000
@@ -26,16 +27,15 @@ MAX_REPEATED_WEIGHT = 200_000_000
 CONCEALED: dict[int, object] = {}
 """Strings that are secrets, by id. They are captured as display-only wherever they appear."""
 
+_BOX_WEIGHT = 8
 _SHORT_TEXT = 64
 _SHORT_INT = 2**63
-_flatten = chain.from_iterable
-_attributes: Callable[[Any], dict[str, Any]] = attrgetter("__dict__")
 
 
 class Shot:
     """An inert `value`, and what it takes to tell whether `live` still matches it."""
 
-    __slots__ = ("_watch", "held", "inner", "levels", "live", "mutability", "slot", "value")
+    __slots__ = ("held", "inner", "levels", "live", "mutability", "slot", "value", "watch")
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Shot:
         """A large container's chunks, leaves first."""
         self.slot: object = None
         """Its key in its container, so that the next value there is compared with it."""
-        self._watch: _Watch | None = None
+        self.watch: Watch | None = None
 
     def unchanged(self) -> bool:
         """Whether nothing in the live value has been changed in place."""
@@ -62,9 +62,9 @@ class Shot:
             return self._same_parts() and all(map(Shot.unchanged, self.inner))
         if not self.inner and self.mutability is Mutability.NONE:
             return True
-        if self._watch is None:
-            self._watch = _Watch(self)
-        return self._watch.holds()
+        if self.watch is None:
+            self.watch = Watch([self])
+        return self.watch.holds()
 
     def _same_parts(self) -> bool:
         anatomy = anatomy_of(type(self.live))
@@ -76,93 +76,27 @@ class Shot:
             return False
         if shape.kind == "atom":
             return held == self.held
-        return shape.fields == self.value.shape.fields and _same_objects(held, self.held)
+        return shape.fields == self.value.shape.fields and same_objects(held, self.held)
 
 
-class _Watch:
-    """Everything mutable under a shot, flattened."""
-
-    __slots__ = ("attributes", "empty", "items", "objects", "others", "sizes", "views")
-
-    def __init__(self, root: Shot) -> None:
-        self.empty: list[Any] = []
-        self.views: list[Any] = []
-        self.sizes: list[int] = []
-        self.items: list[Any] = []
-        self.objects: list[Any] = []
-        self.attributes: list[Any] = []
-        self.others: list[Shot] = []
-        pending, seen = [root], set()
-        while pending:
-            if (shot := pending.pop()) not in seen:
-                seen.add(shot)
-                if self._add(shot):
-                    pending.extend(shot.inner)
-                else:
-                    self.others.append(shot)
-
-    def _add(self, shot: Shot) -> bool:
-        live, held, mutability = shot.live, shot.held, shot.mutability
-        if shot.levels or mutability is Mutability.UNKNOWN:
-            return False
-        if mutability is Mutability.ATTRIBUTES:
-            self.objects.append(live)
-            self.attributes += held
-            if (extra := _extra_fields(live)) is not None:
-                self.empty.append(extra)
-        elif mutability is not Mutability.NONE and not held:
-            self.empty.append(live)
-        elif mutability is Mutability.ITEMS:
-            self.views.append(live)
-            self.sizes.append(len(held))
-            self.items += held
-        elif mutability is Mutability.PAIRS:
-            self.views += live, live.values()
-            self.sizes += [len(held) // 2] * 2
-            self.items += held[::2] + held[1::2]
-        return True
-
-    def holds(self) -> bool:
-        if any(self.empty):
-            return False
-        if self.views and not (
-            list(map(len, self.views)) == self.sizes
-            and _same_objects(list(_flatten(self.views)), self.items)
-        ):
-            return False
-        if self.objects:
-            attributes: list[Any] = list(_flatten(map(dict.values, map(_attributes, self.objects))))
-            if not _same_objects(attributes, self.attributes):
-                return False
-        return not self.others or all(map(Shot.unchanged, self.others))
-
-
-def _extra_fields(record: object) -> dict[str, Any] | None:
-    return (
-        getattr(record, "__pydantic_extra__", None)
-        if hasattr(type(record), "__pydantic_extra__")
-        else None
-    )
-
-
-def _same_objects(a: Sequence[Any], b: Sequence[Any]) -> bool:
-    return len(a) == len(b) and all(map(is_, a, b))
-
-
-def capture(live: Any, previous: Shot | None = None, *, recheck: bool = True) -> Shot:
+def capture(
+    live: Any, previous: Shot | None = None, *, recheck: bool = True, added: Shot | None = None
+) -> Shot:
     """Take a shot of any value. What cannot be rebuilt exactly becomes display-only.
 
     Parts that are inert already stay as they are.
     `previous` may be a shot of anything; the more alike the two are, the less this costs.
     Without `recheck`, members that are still the same objects are trusted not to have changed.
+    `added` is a shot of a short list whose items `live` may have gained since `previous`.
     """
-    return _Camera(recheck).shoot(live, previous, 0)
+    return _Camera(recheck, added).shoot(live, previous, 0)
 
 
 class _Camera:
-    __slots__ = ("recheck", "repeated", "taken")
+    __slots__ = ("added", "recheck", "repeated", "taken")
 
-    def __init__(self, recheck: bool) -> None:
+    def __init__(self, recheck: bool, added: Shot | None) -> None:
+        self.added = {id(shot.live): shot for shot in added.inner} if added else None
         self.recheck = recheck
         self.taken: dict[int, Shot | None] = {}
         """By id; None while the object is being taken apart, which reveals a cycle."""
@@ -180,6 +114,8 @@ class _Camera:
             return Shot(live, live)
         if cls is Box or cls is StandIn:
             return Shot(live, live if cls is Box else live.__box__)
+        if self.added:
+            previous = self.added.get(id(live), previous)
         trusted = depth > 0 and not self.recheck
         if previous and previous.live is live and (trusted or previous.unchanged()):
             return previous
@@ -227,7 +163,7 @@ class _Camera:
     def _small(
         self, shape: Shape, held: tuple[Any, ...], hints: dict[Any, Shot], pairs: bool, depth: int
     ) -> Shot:
-        parts, inner, weight, exact = list(held), [], 8, True
+        parts, inner, weight, exact = list(held), [], _BOX_WEIGHT, True
         for index, item in enumerate(held):
             cls = type(item)
             if cls is str:
@@ -262,17 +198,22 @@ class _Camera:
             # The usual change, found without a visit to each chunk.
             leaves = list(takewhile(reusable, old_leaves[:-1]))
             old_leaves = old_leaves[len(leaves) :]
-            start = len(previous.held) - sum([len(leaf.held) for leaf in old_leaves])
-        rest = held[start:]
-        runs = _regroup(rest, old_leaves, reusable, stride=2 if pairs else 1)
-        kept = set(runs)
-        hints = _hints([leaf for leaf in old_leaves or old[0] if leaf not in kept])
-        leaves += [
-            run
-            if type(run) is Shot
-            else self._small(PLAIN["chunk"], rest[run.start : run.stop], hints, pairs, depth)
-            for run in runs
-        ]
+            if len(old_leaves) == 1 and reusable(last := old_leaves[0]):
+                gained = held[len(previous.held) :][: CHUNK - len(last.held)]
+                leaves.append(self._grown(last, gained, pairs, depth) if gained else last)
+                start, old_leaves = len(previous.held) + len(gained), []
+            else:
+                start = len(previous.held) - sum([len(leaf.held) for leaf in old_leaves])
+        if rest := held[start:]:
+            runs = _regroup(rest, old_leaves, reusable, stride=2 if pairs else 1)
+            kept = set(runs)
+            hints = _hints([leaf for leaf in old_leaves or old[0][-1:] if leaf not in kept])
+            leaves += [
+                run
+                if type(run) is Shot
+                else self._small(PLAIN["chunk"], rest[run.start : run.stop], hints, pairs, depth)
+                for run in runs
+            ]
         levels = [leaves]
         while len(boxes := tuple([chunk.value for chunk in levels[-1]])) > CHUNK:
             runs = _regroup(boxes, old[len(levels)] if len(old) > len(levels) else [], bool)
@@ -286,6 +227,19 @@ class _Camera:
             )
         shot = _bundle(shape, boxes)
         shot.held, shot.inner, shot.levels = held, leaves, levels
+        return shot
+
+    def _grown(self, leaf: Shot, gained: tuple[Any, ...], pairs: bool, depth: int) -> Shot:
+        """A chunk that is `leaf`, which has not changed, with more items."""
+        more = self._small(PLAIN["chunk"], gained, {}, pairs, depth)
+        old, new = leaf.value, more.value
+        assert type(old) is Box
+        assert type(new) is Box
+        parts, weight = old.parts + new.parts, old.weight + new.weight - _BOX_WEIGHT
+        box = Box(old.shape, len(parts), parts, weight, old.exact and new.exact)
+        shot = Shot(None, box, leaf.held + gained, [*leaf.inner, *more.inner])
+        if leaf.watch:
+            shot.watch = Watch([leaf, more])
         return shot
 
 

@@ -129,11 +129,11 @@ class Ledger:
         for field, live in values.items():
             # Numbers are left to the capture of the whole, which is quicker.
             if type(live) not in _NUMBERS:
-                known = written.get(field)
+                known = write = written.get(field)
                 if known is None or known.live is not live:
                     known = self._fields.get(field)
                 taken: Shot | None = debugger.shot_of(field, live) if debugger else None
-                fields[field] = taken = taken or capture(live, known)
+                fields[field] = taken = taken or capture(live, known, added=write)
                 frozen[field] = taken.value
         shot = capture(frozen, self._state)
         if first_flaw(shot.value):

@@ -232,14 +232,18 @@ class Run:
     def merge(self, tasks: Sequence[Task], tap: Tap | None = None) -> Writes:
         """Apply the writes of `tasks` to the state, and return them."""
         writes = tasks[0].writes if len(tasks) == 1 else _all_writes(tasks)
-        report = None
+        report, to_merge = None, writes
         if tap:
-            writes, report = reports.merges(tap, tasks)
+            to_merge, report = reports.merges(tap, tasks)
         elif len(tasks) > _WIDE_STEP:
             for field in self.program.state.messages:
-                writes = batched(writes, field)
+                to_merge = batched(to_merge, field)
+        elif len(tasks) == 1 and (chats := tasks[0].chats) and not self.tap:
+            # A lone task's routers were shown the very merge that is due, so it is not made twice.
+            self.values.update(chats)
+            to_merge = [write for write in writes if write[0] not in chats]
         try:
-            self.program.state.merge(self.values, writes, report)
+            self.program.state.merge(self.values, to_merge, report)
         except Conflict as conflict:
             raise self.explain(conflict, tasks) from None
         return writes

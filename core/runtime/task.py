@@ -24,7 +24,7 @@ from graphdbg.core.runtime.errors import (
 )
 from graphdbg.core.runtime.program import Node, Router
 from graphdbg.core.runtime.savers import id_text
-from graphdbg.core.runtime.state import Conflict
+from graphdbg.core.runtime.state import Conflict, Values
 from graphdbg.core.runtime.timeouts import Deadline, call_by
 from graphdbg.core.runtime.types import Config, Interrupt
 from graphdbg.core.runtime.updates import check_result, check_targets, read_result, read_route
@@ -59,6 +59,8 @@ class Task:
     subgraph_calls = 0
     deadline: Deadline | None = None
     cache_key: Any = None
+    chats: Values | None = None
+    """Its writes to chats, as they were merged for its routers."""
     _config: Config | None = None
 
     def __init__(self, run: Run, node: Node, index: int) -> None:
@@ -154,6 +156,13 @@ class Task:
                 run.program.state.merge(values, self.writes)
             except Conflict as conflict:
                 raise run.explain(conflict, [self]) from None
+            if chats := run.program.state.messages:
+                # Copies, because a router may change the lists that it is shown.
+                self.chats = {
+                    field: values[field].copy()
+                    for field, _ in self.writes
+                    if field in chats and field in run.values and type(values[field]) is list
+                }
         state = router.read(values, run.last_step - run.step - 1)
         if router.sees_result and type(state) is dict and isinstance(self.returned, dict):
             return {**self.returned, **state}
@@ -307,7 +316,7 @@ class Task:
         if run.deadline and run.deadline.left <= 0:
             raise run.deadline.error(f"`{self.node.name}` was waiting to retry") from error
         self.attempt += 1
-        self.asked, self.has_returned = 0, False
+        self.asked, self.has_returned, self.chats = 0, False, None
         self.writes = self.goto = self.dropped = self.targets = self.raised = ()
         return True
 

@@ -6,6 +6,7 @@ import enum
 import json
 import sqlite3
 import threading
+import types
 import typing
 import zoneinfo
 from pathlib import Path
@@ -19,6 +20,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from graphdbg.core.recording.blobs import BLOBS_TABLE, Blobs, to_bytes
 from graphdbg.core.recording.capture import capture
+from graphdbg.core.recording.literals import source
 from graphdbg.core.recording.restore import RestoreError, inert, restore
 from graphdbg.core.recording.values import first_flaw, same
 
@@ -151,6 +153,7 @@ def test_each_shot_matches_the_list_at_its_moment(size, changes):
         (Sealed([]), lambda v: v.content.append(1)),
         ([numpy.zeros(3)], lambda v: v[0].fill(1)),
         (({1},), lambda v: v[0].add(2)),
+        (types.SimpleNamespace(a=1), lambda v: vars(v).update(b=vars(v).pop("a"))),
     ],
 )
 def test_changes_in_place_are_seen(value, change):
@@ -232,3 +235,18 @@ def test_library_values_keep_their_details():
     assert repr(back) == repr(value)
     assert list(map(type, back)) == list(map(type, value))
     assert back[0].model_fields_set == {"at"}
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        Parcel(content=[float("inf"), (1,), set(), b"\0"], **{"a-b\x1b": "'\n", "class": 1}),
+        {Colour.BLUE: Point(decimal.Decimal("1.5"), datetime.date(2024, 1, 2))},
+        [AIMessage("x" * 200, id="1", tool_calls=[{"name": "f", "args": {}, "id": "c"}])] * 40,
+    ],
+    ids=["odd names", "library types", "long"],
+)
+def test_source_spells_a_value_that_evaluates_to_it(value):
+    text = source(capture(value).value)
+    assert eval(text, globals() | {"Decimal": decimal.Decimal}) == value
+    assert "\x1b" not in text

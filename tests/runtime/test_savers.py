@@ -324,3 +324,31 @@ def test_a_lost_name_is_noticed_wherever_a_paused_step_holds_it(saver, build):
     build("before").compile(saver).invoke({}, thread())
     with pytest.raises(CheckpointError, match="`before`"):
         build("after").compile(saver).invoke(Command(resume=1), thread())
+
+
+def test_each_checkpoint_of_a_chat_that_is_changed_in_place_is_what_the_next_step_saw(saver):
+    chance, seen = random.Random(1), []
+
+    def look(messages):
+        return [(message.content, dict(message.additional_kwargs)) for message in messages]
+
+    def speak(state):
+        seen.append(look(state["messages"]))
+        return {"messages": [AIMessage("new") for _ in range(chance.choice([1, 1, 1, 3, 40]))]}
+
+    def meddle(state):
+        messages = state["messages"]
+        message = chance.choice([messages[-1], chance.choice(messages[-9:]), *messages[:1]])
+        if chance.random() < 0.2:
+            message.content += "!"
+        elif chance.random() < 0.2:
+            message.additional_kwargs["turn"] = len(seen)
+        messages.append(AIMessage("only in the router's view"))
+        return "speak" if len(seen) < 60 else []
+
+    builder = wire(api, "START>speak", api.MessagesState, speak=speak)
+    graph = builder.add_conditional_edges("speak", meddle).compile(saver)
+    result = graph.invoke({"messages": []}, thread())
+    states = list(graph.get_state_history(thread()))[-2::-1]
+    assert [look(state.values["messages"]) for state in states] == [*seen, look(result["messages"])]
+    assert all(message.content.startswith("new") for message in result["messages"])
