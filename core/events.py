@@ -238,7 +238,7 @@ class Failed(NamedTuple):
 
 
 class Edited(NamedTuple):
-    action: Literal["set", "update", "write", "delete", "goto"]
+    action: Literal["set", "update", "write", "delete", "goto", "resend"]
     target: str
     """The path as it would be typed; for `goto`, the nodes."""
     value: Value = None

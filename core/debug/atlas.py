@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from graphdbg.core.debug.errors import Refused
+from graphdbg.core.debug.handover import with_carried
+from graphdbg.core.debug.messages import Settings
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.recording.causes import Wiring
 from graphdbg.core.recording.history import History, descend
@@ -14,7 +16,8 @@ from graphdbg.core.topology import Node, NodePath, Topology
 
 
 class Atlas:
-    def __init__(self) -> None:
+    def __init__(self, carried: Sequence[Settings]) -> None:
+        self._carried = {settings.run: settings for settings in carried}
         self.loaded: list[tuple[Graph, Call]] = []
         """The graphs that the program offers, the chosen one first, each with how to call it."""
         self.runs: dict[int, tuple[Graph, Call]] = {}
@@ -53,7 +56,8 @@ class Atlas:
                 raise Refused(
                     f"The program has no graph like the recorded one, with {_listing(recorded)}."
                 )
-            self.runs[run] = graph, call
+            settings = self._carried.get(run)
+            self.runs[run] = graph, with_carried(call, settings) if settings else call
         return self.runs[run]
 
     def graph(self, history: History, run: int, path: NodePath) -> Graph:

@@ -162,6 +162,9 @@ def _account(
     story = f"was {verb} by {names} in step {moment.step}" + (
         f", through the reducer `{reducer}`" if reducer else ""
     )
+    edits = [m.event for m in moments if isinstance(m.event, Edited) and m.event.action == "write"]
+    if any(edit.target == field and edit.task in tasks for edit in edits):
+        story += f", as changed by the edit `write {field}`"
     end = ends.get(tasks[-1], moment)
     return (
         story,

@@ -95,8 +95,8 @@ def build(
     parts = made if isinstance(made, tuple) else [made]
     if graph := next(filter(None, map(engines.adopt, parts)), None):
         return graph
-    verb = "is" if made is value else "returned"
-    raise LoadError(f"`{name}` {verb} a {type(made).__name__}, not a graph or a graph builder.")
+    verb = "is of type" if made is value else "returned"
+    raise LoadError(f"`{name}` {verb} {type(made).__name__}, not a graph or a graph builder.")
 
 
 def close_factories(runner: Runner) -> None:

@@ -73,6 +73,7 @@ class Editor:
         value = revive(edit.value, edit.target)
         if edit.action == "goto":
             return self.goto(value)
+        assert edit.action != "resend"
         return self.change(edit.action, parse_path(edit.target), value)
 
     def rewrite(self, task: str, path: Path, value: Any) -> Edited:
@@ -92,6 +93,20 @@ class Editor:
             self._apply(trial, Edited("update", format_path(path[:1])), value)
             value = value if self._wiring.fields[field].reducer else trial[field]
         return Edited("write", field, capture(value).value, task=task)
+
+    def resend(self, send: Task, path: Path, value: Any) -> Edited:
+        """Change the argument of a Send. Like `goto`, this pins the plan."""
+        from graphdbg.core.debug.surgery import replace
+
+        path = path if path[0] == "arg" else ("arg", *path)
+        arg = capture(replace(revive(send.arg, "arg"), path, value)).value
+        tasks = tuple(
+            task._replace(arg=arg) if task is send else task for task in self._checkpoint.tasks
+        )
+        checkpoint = self._checkpoint._replace(
+            source="edit", values=capture(self._values).value, tasks=tasks
+        )
+        return Edited("resend", f"{send.key} {format_path(path)}", capture(value).value, checkpoint)
 
     def goto(self, nodes: Sequence[str]) -> Edited:
         names = sorted(

@@ -94,11 +94,7 @@ class Frame(Narrator):
 
     @property
     def layers(self) -> Sequence[int]:  # type: ignore[override]
-        stored = self.host.launch.thread is not None
-        if self.lane.branch == 0:
-            return [0] if stored else []
-        lineage = self.journal.history.lineage(self.lane.branch)
-        return [branch for branch, _ in lineage if branch or stored]
+        return self.host.layers(self.lane.branch)
 
     @property
     def doomed(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.evaluation import Evaluator, argument_names
 from graphdbg.core.debug.paths import Path, format_path, lookup
+from graphdbg.core.debug.position import standing
 from graphdbg.core.events import (
     Committed,
     Exited,
@@ -118,7 +119,7 @@ class Judge:
     def _reached(self, moment: Moment) -> bool:
         kind, event, frames = self.goal.kind, moment.event, self.goal.frames
         if kind == "step":
-            return True
+            return not self._is_beside(moment)
         if isinstance(event, RunEnded | Exited):
             return kind != "finish" or not getattr(event, "returned", False)
         if kind == "next":
@@ -127,6 +128,19 @@ class Judge:
             own = moment.phase != "task_start" and getattr(event, "task", None) == self.goal.task
             return moment.frame in frames[1:] and (own or moment.phase in ("commit", "plan"))
         return kind == "out" and moment.run not in frames and moment.phase == "plan"
+
+    def _is_beside(self, moment: Moment) -> bool:
+        """Whether it belongs to a task that runs beside the subgraph call being stepped."""
+        frames = self.goal.frames
+        if len(frames) < 2 or moment.id < frames[0] or moment.run != frames[-1]:
+            return False
+        if moment.frame in frames[1:]:
+            return moment.phase in ("task_start", "task_end") and self._is_open(moment)
+        return frames[0] not in self._history.ancestry(moment.frame) and self._is_open(moment)
+
+    def _is_open(self, moment: Moment) -> bool:
+        here = standing(self._history, self.goal.frames[0], Cursor(moment.id, self._branch))
+        return here.progress.ended is None
 
     def _count_recorded_hits(self, point: Breakpoint) -> None:
         early = self._early[point.number] = set()

@@ -17,3 +17,10 @@ def hints_of(cls: Any) -> dict[str, Any]:
         return typing.get_type_hints(cls, include_extras=True)
     except Exception:
         return dict.fromkeys(getattr(cls, "__annotations__", ()), Any)
+
+
+def by_name(cls: Any) -> Any:
+    """A constructor that takes members by the names that graphdbg shows, not only their aliases."""
+    if any(field.validation_alias for field in getattr(cls, "__pydantic_fields__", {}).values()):
+        return lambda **members: cls.__pydantic_validator__.validate_python(members, by_name=True)
+    return cls

@@ -16,6 +16,7 @@ from graphdbg.core.debug.evaluation import Evaluator
 from graphdbg.core.debug.findings import Inspector
 from graphdbg.core.debug.frame import CURRENT, Frame, answers_in
 from graphdbg.core.debug.goals import Goal, Stop
+from graphdbg.core.debug.handover import settings_of
 from graphdbg.core.debug.journal import Journal
 from graphdbg.core.debug.lane import Lane
 from graphdbg.core.debug.messages import Broken, Launch, Loaded, Notice
@@ -66,7 +67,7 @@ class Host:
         self.namespace = ChainMap[str, Any]()
         """Where expressions find the program's names."""
         self.journal = Journal(launch, notify, Evaluator(self.namespace))
-        self.atlas = Atlas()
+        self.atlas = Atlas(launch.carried)
         self.inspector = Inspector(launch.disabled_rules)
         self.runner = Runner()
         self.script = Lane(self.journal, FIRST_PLAN)
@@ -81,6 +82,12 @@ class Host:
     @property
     def history(self) -> History:
         return self.journal.history
+
+    def layers(self, branch: int) -> list[int]:
+        """The branches whose store overlays a branch sees. A new run's first has none."""
+        stored = self.launch.thread is not None
+        lineage = [id for id, _ in self.history.lineage(branch)] if branch else [0]
+        return [id for id in lineage if id or stored]
 
     def with_settings(self, call: Call) -> Call:
         """The call with the user's --config, --context and --thread laid over its own."""
@@ -122,6 +129,9 @@ class Host:
                 follows = (job and job.follows) or self._threads.get((graph, call.thread or ""))
                 frame.start(RunStarted(capture(call.input).value, call.thread, follows=follows))
                 self.atlas.runs[frame.place.run] = graph, call
+                if frame.by_script and (settings := settings_of(frame.place.run, call)):
+                    self.journal.recorder.describe(settings="script")
+                    self.notify(settings)
             lane.frames[frame.place.frame], lane.last_run = frame, frame.place.run
             return frame
 

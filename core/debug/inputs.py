@@ -75,7 +75,8 @@ def prepare_input(graph: Graph, given: Any) -> Any:
             # What a reducer takes need not be of the field's type.
             with contextlib.suppress(Refused):
                 prepared[name] = conform(value, hints[name], (name,))
-        else:
+        elif value is not None or graph.topology.schema_kind != "dict":
+            # In a dict, null is how people write a field that a node has yet to fill.
             prepared[name] = conform(value, hints[name], (name,))
     return prepared
 

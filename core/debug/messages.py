@@ -31,6 +31,9 @@ class Launch:
     """Load the graph, and let no call that the script makes run."""
     continues: bool = False
     """The recording exists, and this process takes it over."""
+    carried: tuple[Settings, ...] = field(default=(), repr=False)
+    through_script: bool = False
+    """Find the graph by running the script to its first call, to get that call's settings."""
     console: bool = False
     """Standard input comes from the debugger, not from the terminal."""
 
@@ -73,6 +76,15 @@ class Sourced(NamedTuple):
     modified: int
 
 
+class Settings(NamedTuple):
+    """The config and context of a script's call, for the process that follows this one."""
+
+    run: int
+    packed: bytes
+    is_whole: bool
+    """False if they hold live objects, which only the script itself can make again."""
+
+
 class WantsLine(NamedTuple):
     """The program is reading standard input."""
 
@@ -86,5 +98,5 @@ class Broken(NamedTuple):
 
 
 Notice: TypeAlias = (
-    "Loaded | Choices | LoadFailed | Opened | Said | Sourced | WantsLine | Broken | Stop"
+    "Loaded | Choices | LoadFailed | Opened | Said | Sourced | Settings | WantsLine | Broken | Stop"
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from graphdbg.core.debug.paths import lookup
 from graphdbg.core.events import (
     Checkpoint,
     Committed,
@@ -157,6 +158,15 @@ class Position:
         for frame in reversed(self.frames):
             if frame.topology.field(field) or frame.values.get(field, UNSET) is not UNSET:
                 return frame
+        return None
+
+    def send_with(self, name: str) -> Task | None:
+        """The unfinished Send in view, if `name` is `arg` or a member of its argument."""
+        sends = [
+            task for task in self.here.unfinished if task.sent and self.task in (None, task.key)
+        ]
+        if len(sends) == 1 and (name == "arg" or lookup(sends[0].arg, (name,)) is not UNSET):
+            return sends[0]
         return None
 
     @property

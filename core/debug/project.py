@@ -70,7 +70,7 @@ def programs(target: str) -> dict[str, Program]:
     path = Path(place)
     if path.is_dir() and (path / PROJECT_FILE).is_file():
         path /= PROJECT_FILE
-    if path.suffix != ".json":
+    if path.suffix.lower() != ".json":
         return {target: _program(place, name, Path())}
     listed = _project(path)
     if name is not None and name not in listed:

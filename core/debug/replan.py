@@ -40,7 +40,7 @@ def replan(
     assert edit.checkpoint
     checkpoint = edit.checkpoint
     commit, earlier = edits_before(history, here.made)
-    if any(each.action == "goto" for each in earlier):
+    if any(each.action in ("goto", "resend") for each in earlier):
         return edit
     committed = history.checkpoint(commit.checkpoint or 0)
     if committed.source == "resume":

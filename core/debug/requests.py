@@ -9,10 +9,12 @@ from collections import ChainMap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from graphdbg.core.debug import handover
 from graphdbg.core.debug.editor import Action, Editor
 from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.evaluation import Evaluator
 from graphdbg.core.debug.goals import Goal, Judge, Stop
+from graphdbg.core.debug.hints import by_name
 from graphdbg.core.debug.host import Host, memory_of
 from graphdbg.core.debug.paths import Path
 from graphdbg.core.debug.position import Position, Standing, locate, standing
@@ -116,8 +118,13 @@ class Requests:
 
     def edit(self, cursor: Cursor, action: Action, path: Path, expression: str) -> Cursor:
         position = locate(self._host.history, cursor)
-        here = position.frame_with(str(path[0])) or position.here
+        owner = position.frame_with(str(path[0]))
+        here = owner or position.here
         value = None if action == "delete" else self._value(position, expression, str(path[0]))
+        if action == "set" and owner is None and (send := position.send_with(str(path[0]))):
+            return self._record(
+                position, here, self._editor(position, here).resend(send, path, value)
+            )
         editor = self._editor(position, here)
         if action == "write":
             if position.phase != "task_end" or position.task is None:
@@ -153,6 +160,16 @@ class Requests:
         if position.status == "failed" and position.next:
             return self._add_plan(cursor, position.here, position.next)
         return cursor
+
+    def store_items(self, cursor: Cursor) -> bytes | None:
+        host = self._host
+        graph = host.atlas.root(host.history, host.history.moment(cursor.moment).run)[0]
+        return handover.store_items(graph, host.layers(cursor.branch))
+
+    def refill_store(self, cursor: Cursor, packed: bytes) -> None:
+        host = self._host
+        graph = host.atlas.root(host.history, host.history.moment(cursor.moment).run)[0]
+        handover.refill_store(graph, host.layers(cursor.branch), packed)
 
     def check(self, cursor: Cursor) -> list[str]:
         """Refuse if this code cannot go on from the cursor. Returns the fields that it lacks."""
@@ -206,7 +223,7 @@ class Requests:
 
     def _value(self, position: Position, expression: str, field: str = "") -> Any:
         host, frame = self._host, position.frame_with(field)
-        spaces = [host.namespace, _classes_in(frame.values.get(field), {}) if frame else {}]
+        spaces = [_classes_in(frame.values.get(field), {}) if frame else {}, host.namespace]
         modules = ["langchain_core.messages"]
         with contextlib.suppress(Refused):
             graph, call = host.atlas.root(host.history, position.moment.run)
@@ -260,12 +277,12 @@ def _still_ended(position: Position, here: Standing, edit: Edited) -> bool:
     return position.phase == "end" and not edit.checkpoint.tasks
 
 
-def _classes_in(value: Any, found: dict[str, type]) -> dict[str, type]:
+def _classes_in(value: Any, found: dict[str, Any]) -> dict[str, Any]:
     """The classes of a field's parts, so that an edit can spell them without importing them."""
     if type(value) is Box and value.kind != "str":
         if value.kind in (*RECORDS, "enum") and value.shape.title not in found:
             with contextlib.suppress(RestoreError):
-                found[value.shape.title] = find_class(value.shape, imports=True)
+                found[value.shape.title] = by_name(find_class(value.shape, imports=True))
         for part in value.parts:
             _classes_in(part, found)
     return found

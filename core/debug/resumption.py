@@ -82,8 +82,8 @@ def _resumption(
             writes = [(name, revive(value, f"{key}'s {name}")) for name, value in done.writes]
             routed = [c for route in progress.routes.get(key, ()) for c in route.choices or ()]
             found.outcomes[key] = Outcome(writes, [_target(c) for c in (*done.goto, *routed)])
-    for key, (moment, asked) in progress.interrupted.items():
-        given = [*asked.answers, *([answers[moment]] if moment in answers else [])]
+    for key in progress.interrupted:
+        given = progress.given(key, answers)
         found.answers[key] = [revive(answer, f"an answer to {key}") for answer in given]
     for (key, ordinal), call in progress.calls.items():
         if key not in found.outcomes:

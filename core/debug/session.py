@@ -6,6 +6,7 @@ and to run on from the end of a branch.
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import threading
 from collections.abc import Callable
@@ -26,6 +27,7 @@ from graphdbg.core.debug.messages import (
     Notice,
     Opened,
     Said,
+    Settings,
     Sourced,
     WantsLine,
 )
@@ -76,6 +78,7 @@ class Session:
         self._live_branch = 0
         self._live_stop: Cursor | None = None
         self._chosen: list[str] = []
+        self._settings: dict[int, Settings] = {}
         self._sources: dict[str, int] = {}
         self._position: Position | None = None
         self._changed = threading.Condition(threading.RLock())
@@ -299,7 +302,7 @@ class Session:
                 "This is a recording, with no program to run. To fork it, name its program:"
                 " `reload app.py`, or --program."
             )
-        successor = self._successor = Successor(self.connect, self.launch)
+        successor = self._successor = Successor(self.connect, self._next_launch())
         try:
             loaded = successor.load(self._chosen)
             accepted = accept(successor.link)
@@ -317,6 +320,13 @@ class Session:
             self.activity, self._live_stop = "idle", None
             successor.hand_over(self._notice)
         return accepted
+
+    def _next_launch(self) -> Launch:
+        carried = tuple(self._settings.values())
+        # A recording opened from a file knows only that its script had settings.
+        unknown = not carried and "settings" in self.recording.about()
+        through_script = unknown or not all(each.is_whole for each in carried)
+        return dataclasses.replace(self.launch, carried=carried, through_script=through_script)
 
     def _drop_link(self, at_once: bool = False) -> None:
         link, self._link = self._link, None
@@ -354,6 +364,8 @@ class Session:
                 self.activity, self.choices = "choosing", notice.names
             case Sourced():
                 self._sources[notice.file] = notice.modified
+            case Settings():
+                self._settings[notice.run] = notice
             case WantsLine():
                 self.activity, self.reads_in_run = "reading", notice.in_run
                 if cursor := self.live_cursor():

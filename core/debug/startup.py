@@ -70,6 +70,7 @@ class Startup:
         named = program.name or program.home or program.module
         if self._launch.graph_only or named:
             self._wants_graph = True
+        if self._wants_graph and (named or not self._launch.through_script):
             with _exit_is_fine():
                 loader.import_it()
             if self._settle(final=program.file is None):
@@ -90,6 +91,8 @@ class Startup:
         if host.script.last_run is None:
             self._settle(final=True)
         else:
+            with contextlib.suppress(AttributeError, ValueError):  # It may have been replaced.
+                sys.stdout.flush()
             host.runner.serving = True
             host.script_ended(error)
 

@@ -13,7 +13,9 @@ from graphdbg.core.debug.hints import hints_of
 from graphdbg.core.debug.paths import Key, Path, format_path
 from graphdbg.core.debug.validation import conform
 from graphdbg.core.recording.anatomy import record_kind
+from graphdbg.core.recording.capture import capture
 from graphdbg.core.recording.failures import describe_failure
+from graphdbg.core.recording.values import is_message
 
 REMOVE: Any = object()
 """In place of a new value: take the part out."""
@@ -22,6 +24,8 @@ REMOVE: Any = object()
 def replace(holder: Any, path: Path, value: Any, depth: int = 1) -> Any:
     """Return a copy of `holder`, which is at `path[:depth]`, with `value` at `path`."""
     if depth == len(path):
+        if type(value) is str and record_kind(type(holder)) and is_message(capture(holder).value):
+            return replace(holder, (*path, "content"), value, depth)
         return value
     key, where = path[depth], format_path(path[:depth])
     last = depth == len(path) - 1

@@ -77,6 +77,8 @@ def whereabouts(session: Session) -> str:
     if at.failure:
         culprit = f" in {'/'.join((*at.path, at.task))}" if at.task else inside
         return f"Failed at step {at.step}{culprit}.\n{format_failure(at.failure)}"
+    if at.status == "finished" and at.ended and at.ended.failure:
+        return f"The script caught {at.ended.failure.type} from step {at.step}, and has ended."
     if at.status == "finished":
         return f"Finished after step {at.step}{reason}."
     if at.status == "interrupted":

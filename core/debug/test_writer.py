@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.exports import TEST_MARK
@@ -16,7 +16,7 @@ from graphdbg.core.recording.capture import capture
 from graphdbg.core.recording.history import LATEST, Cursor
 from graphdbg.core.recording.literals import Unspellable, source
 from graphdbg.core.recording.progress import Progress
-from graphdbg.core.recording.values import Shape
+from graphdbg.core.recording.values import Shape, Value
 
 if TYPE_CHECKING:
     from graphdbg.core.debug.session import Session
@@ -30,65 +30,72 @@ _IMPORTS = {
 }
 
 
+_TEMPLATE = '''\
+"""{mark}. The node really runs, side effects included."""
+
+{imports}
+
+from graphdbg.core.debug.testing import Program
+
+
+def test_{name}():
+    program = Program({program})
+{data}
+    written = program.run_node({node!r}, {arguments})
+    {check}
+'''
+
+
 def test_source(session: Session, path: Path, selected: str | None = None) -> tuple[str, str]:
     """The file's text, and the task that it tests."""
-    at, history = session.position, session.recording
-    program = session.launch.target if session.has_program else history.about().get("program", "")
-    if not program:
-        raise Refused("A test needs a program to load. Debug the graph's file, not the object.")
+    at = session.position
+    program = _program_source(session, path)
     task, progress = _chosen_task(session, at, selected)
-    done = progress.finished.get(task.key)
-    state = (
-        history.checkpoint(progress.started[task.key].checkpoint or 0).values
-        if task.key in progress.started
-        else at.here.values
-    )
-    asked = progress.interrupted.get(task.key)
-    answers = (
-        history.progress(
-            at.frames[0].checkpoint.round if at.frames[0].checkpoint else 0,
-            Cursor(LATEST, at.cursor.branch),
-        ).answers
-        | progress.answers
-    )
-    given = (
-        [*asked[1].answers, *([answers[asked[0]]] if asked[0] in answers else [])] if asked else []
-    )
-    parts: dict[str, Any] = {"state": state, **({"arg": task.arg} if task.sent else {})}
-    parts |= {"answers": capture(given).value} if given else {}
-    parts |= {"expected": capture(dict(done.writes)).value} if done else {}
+    parts = _data(session, at, task, progress)
     try:
-        spelled = {name: source(value, _class_source, 4) for name, value in parts.items()}
+        data = "\n".join(f"    {n} = {source(v, _class_source, 4)}" for n, v in parts.items())
     except Unspellable as value:
-        raise Refused(
-            f"The task's data holds {value}, which cannot be written as source."
-        ) from None
-    node = (*at.path, task.node)
-    place, name = split_target(program)
-    relative = os.path.relpath(Path(place).absolute(), path.absolute().parent)
-    target = f"Path(__file__).parent / {relative!r}" if Path(place).exists() else repr(place)
-    arguments = "".join(f", {key}={key}" for key in spelled if key in ("arg", "answers"))
-    call = f"program.run_node({list(node)!r}, state{arguments})"
-    body = "".join(f"    {name} = {text}\n" for name, text in spelled.items())
-    check = (
-        f"    assert {call} == expected\n"
-        if done
-        else f"    # It failed when recorded.\n    assert {call} is not None\n"
-    )
-    imports = [line for mark, line in _IMPORTS.items() if mark in body]
-    text = (
-        f'"""{TEST_MARK}. The node really runs, side effects included."""\n\n'
-        + "".join(
-            f"{line}\n"
-            for line in sorted(
-                [*imports, "from pathlib import Path"], key=lambda line: (line[0] == "f", line)
-            )
-        )
-        + "\nfrom graphdbg.core.debug.testing import Program\n\n\n"
-        + f"def test_{re.sub(r'[^0-9A-Za-z]+', '_', '_'.join(node)).strip('_') or 'node'}():\n"
-        + f"    program = Program({target}{f', {name!r}' if name else ''})\n{body}{check}"
+        raise Refused(f"The task's data holds {value}, which has no source to write.") from None
+    node = [*at.path, task.node]
+    imports = [
+        "from pathlib import Path",
+        *(line for mark, line in _IMPORTS.items() if mark in data),
+    ]
+    failed = "assert written is not None  # It raised when it was recorded."
+    text = _TEMPLATE.format(
+        mark=TEST_MARK,
+        imports="\n".join(sorted(imports, key=lambda line: (line.startswith("from"), line))),
+        name=re.sub(r"[^0-9A-Za-z]+", "_", "_".join(node)).strip("_") or "node",
+        program=program,
+        data=data,
+        node=node,
+        arguments=", ".join(["state", *(f"{n}={n}" for n in ("arg", "answers") if n in parts)]),
+        check="assert written == expected" if "expected" in parts else failed,
     )
     return text, "/".join((*at.path, task.key))
+
+
+def _program_source(session: Session, test: Path) -> str:
+    about = session.recording.about()
+    place, name = split_target(session.launch.target or about.get("program", ""))
+    if not place:
+        raise Refused("A test needs a program to load. Debug the graph's file, not the object.")
+    relative = os.path.relpath(Path(place).absolute(), test.absolute().parent)
+    arguments = [f"Path(__file__).parent / {relative!r}" if Path(place).exists() else repr(place)]
+    arguments += [repr(name)] if name else []
+    return ", ".join(arguments + (["as_script=True"] if "settings" in about else []))
+
+
+def _data(session: Session, at: Position, task: Task, progress: Progress) -> dict[str, Value]:
+    history, started = session.recording, progress.started.get(task.key)
+    state = history.checkpoint(started.checkpoint or 0).values if started else at.here.values
+    parts = {"state": state} | ({"arg": task.arg} if task.sent else {})
+    if task.key in progress.interrupted and (root := at.frames[0].checkpoint):
+        answers = history.progress(root.round, Cursor(LATEST, at.cursor.branch)).answers
+        parts["answers"] = capture(progress.given(task.key, answers | progress.answers)).value
+    if done := progress.finished.get(task.key):
+        parts["expected"] = capture(dict(done.writes)).value
+    return parts
 
 
 def _chosen_task(session: Session, at: Position, selected: str | None) -> tuple[Task, Progress]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from graphdbg.core.debug import discovery
 from graphdbg.core.debug.errors import LoadError
+from graphdbg.core.debug.hints import by_name
 from graphdbg.core.debug.loader import Loader
 from graphdbg.core.debug.project import programs
 from graphdbg.core.debug.runner import Runner
@@ -25,7 +26,10 @@ from graphdbg.core.tap import UNSET, Call, Restart, Result, Seed, Snapshot, Targ
 class Program:
     """A program's graph. Loading stops at the script's first graph call, which does not run."""
 
-    def __init__(self, path: str | os.PathLike[str], name: str | None = None) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], name: str | None = None, as_script: bool = False
+    ) -> None:
+        """`as_script` runs the file up to its first call, whose config and context are used."""
         self._runner, self._call = Runner(), Call()
         self._tap: _OneTask | None = None
         self._called: Graph | None = None
@@ -33,26 +37,14 @@ class Program:
         program = next(iter(programs(f"{path}:{name}" if name else str(path)).values()))
         with self._attached():
             loader = Loader(program, ())
-            for load in loader.import_it, loader.run_as_main:
-                try:
-                    load()
-                except (Restart, OSError, EOFError):
-                    if not (self._called or self._offered(loader)):
-                        raise
-                if offered := {} if self._called and not program.name else self._offered(loader):
-                    self._graphs = [
-                        discovery.build(*each, self._engines, self._runner, {})
-                        for each in offered.items()
-                    ]
-                    return
-                if self._called:
-                    self._graphs = [self._called]
-                    return
-        raise LoadError(f"{path} has no graph.")
+            loads = [loader.run_as_main] if as_script else [loader.import_it, loader.run_as_main]
+            self._graphs = next(filter(None, (self._load(loader, load) for load in loads)), [])
+        if not self._graphs:
+            raise LoadError(f"{path} has no graph.")
 
     def type(self, name: str) -> Any:
         """A class of the program's, by "module:qualname"."""
-        return find_named(name)
+        return by_name(find_named(name))
 
     def run_node(
         self,
@@ -78,12 +70,25 @@ class Program:
         call = Call(None, config or self._call.config, context or self._call.context)
         with self._attached():
             try:
-                self._runner.wait_for(
-                    graph.ainvoke(call)
-                ) if graph.is_async or self._runner.keeps_loop else graph.invoke(call)
+                if graph.is_async or self._runner.keeps_loop:
+                    self._runner.wait_for(graph.ainvoke(call))
+                else:
+                    graph.invoke(call)
             except Restart:
                 return tap.writes
         raise AssertionError(f"{node[-1]} was interrupted. Give its `answers`.")
+
+    def _load(self, loader: Loader, load: Callable[[], None]) -> list[Graph]:
+        try:
+            load()
+        except (Restart, OSError, EOFError):
+            # It reached its first call, or an `input()`, which pytest refuses.
+            if not (self._called or self._offered(loader)):
+                raise
+        if self._called and not loader.program.name:
+            return [self._called]
+        offered = self._offered(loader).items()
+        return [discovery.build(*each, self._engines, self._runner, {}) for each in offered]
 
     def _offered(self, loader: Loader) -> dict[str, Any]:
         module, name = loader.module, loader.program.name

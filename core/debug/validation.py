@@ -30,12 +30,11 @@ def conform(value: Any, annotation: Any, path: Path, old: Any = ...) -> Any:
     is not held against the value.
     """
     adapter = adapter_for(annotation)
-    if not _problems(adapter, value, strict=True):
-        return value
-    problems = _problems(adapter, value, strict=False)
+    problems = _problems(adapter, value)
     if not problems:
-        return adapter.validate_python((value,))[0]
-    known = {} if old is ... else _problems(adapter, old, strict=False)
+        converted = adapter.validate_python((value,), by_name=True)[0]
+        return value if _is_as_good(adapter, value, converted) else converted
+    known = {} if old is ... else _problems(adapter, old)
     if new := [(place, text) for place, text in problems.items() if known.get(place) != text]:
         raise Refused(_explain(path, new))
     return value
@@ -125,9 +124,18 @@ def _dataclass(cls: type, done: dict[type, Any]) -> Any:
     return done[cls]
 
 
-def _problems(adapter: TypeAdapter[Any], value: Any, strict: bool) -> dict[tuple[Any, ...], str]:
+def _is_as_good(adapter: TypeAdapter[Any], value: Any, converted: Any) -> bool:
+    """Whether conversion would gain nothing, as from 5 to 5.0. From a dict to a model, it does."""
     try:
-        adapter.validate_python((value,), strict=strict or None)
+        adapter.validate_python((value,), strict=True, by_name=True)
+        return converted is value or bool(converted == value)
+    except Exception:
+        return False
+
+
+def _problems(adapter: TypeAdapter[Any], value: Any) -> dict[tuple[Any, ...], str]:
+    try:
+        adapter.validate_python((value,), by_name=True)
     except ValidationError as error:
         return {
             problem["loc"][

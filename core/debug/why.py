@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from graphdbg.core import wording
-from graphdbg.core.debug.position import Position, Standing, edits_before, standing
+from graphdbg.core.debug.position import Position, Standing, standing
 from graphdbg.core.debug.telling import causes_text, node_text
-from graphdbg.core.events import Edited, Moment, Routed, Task, TaskFinished
+from graphdbg.core.events import Checkpoint, Edited, Moment, Routed, Task, TaskFinished
 from graphdbg.core.recording.display import brief
-from graphdbg.core.recording.history import Cursor, History, tag
+from graphdbg.core.recording.history import Cursor, History, kinds, tag
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.topology import START, NodePath
 
@@ -97,8 +97,12 @@ def _obstacles(
     history: History, frame: Standing, cursor: Cursor, node: str, seen: set[str]
 ) -> list[str]:
     topology, reasons = frame.topology, _waiting(frame, node)
-    if any(edit.action == "goto" for edit in edits_before(history, frame.made)[1]):
-        reasons.append("`goto` replaced the plan")
+    for edit in history.walk(cursor.branch, kinds("edit"), after=frame.frame, until=cursor.moment):
+        match edit.event:
+            case Edited(action="goto", checkpoint=Checkpoint(parent=int(parent), step=step)):
+                replaced = history.checkpoint(parent).tasks if edit.frame == frame.frame else ()
+                if any(task.node == node for task in replaced):
+                    return [f"it was planned for step {step + 1}, and `goto` replaced that plan"]
     sources = [edge.source for edge in topology.edges if edge.target == node]
     sources += [router.source for router in topology.routers if router.labels is None]
     for source in dict.fromkeys(sources):

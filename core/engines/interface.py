@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from graphdbg.core.tap import Call, Outcome, Snapshot, Target, Watcher
@@ -78,6 +78,9 @@ class Graph(Protocol):
 
         `call` is the root call, for its config and context. No event loop runs in this thread.
         """
+
+    def store(self, layers: Sequence[Hashable]) -> Any:
+        """The graph's store, or the one supplied for it, under the overlays of `Tap.layers`."""
 
     def invoke(self, call: Call) -> Any:
         """Call the graph as a server would, supplying a thread id or a store if one is missing."""

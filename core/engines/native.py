@@ -149,6 +149,10 @@ class NativeGraph:
         result = Context().run(ask)
         return result, read_route(program, source, chosen, result)
 
+    def store(self, layers: Sequence[Hashable]) -> Any:
+        store = self.compiled.store = self.compiled.store or InMemoryStore()
+        return watch.observer.overlay(store, layers) if watch.observer else store
+
     def invoke(self, call: Call) -> Any:
         config = self._provide_for(call)
         return self.compiled.invoke(call.input, config, context=call.context, **call.options or {})
@@ -168,7 +172,7 @@ class NativeGraph:
     def _provide_for(self, call: Call) -> Mapping[str, Any]:
         """Supply a store and a thread where the program counts on a server for them."""
         graph = self.compiled
-        graph.store = graph.store or InMemoryStore()
+        self.store(())
         config = merge_configs(graph.config, call.config)
         if call.thread is not None or graph.checkpointer:
             config["configurable"].setdefault("thread_id", call.thread or self._thread)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import math
 from collections.abc import Callable
 
@@ -49,7 +50,7 @@ def source(
 
     if kind in RECORDS:
         members = [
-            f"{key}={part(member)}"
+            _argument(str(key), part(member))
             for key, member in value.members()
             if _is_given(value, str(key), member)
         ]
@@ -65,6 +66,11 @@ def source(
     if shape.name and not shape.note:
         return f"{name(shape)}({literal})"
     return f"{kind}({literal})" if kind == "frozenset" or not literal else literal
+
+
+def _argument(name: str, text: str) -> str:
+    is_plain = name.isidentifier() and not keyword.iskeyword(name)
+    return f"{name}={text}" if is_plain else f"**{{{name!r}: {text}}}"
 
 
 def _atom(box: Box) -> str:

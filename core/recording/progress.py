@@ -112,6 +112,11 @@ class Progress:
         else:
             self.mutated.clear()
 
+    def given(self, task: str, answers: dict[int, Value]) -> list[Value]:
+        """What an interrupted task's `interrupt()` calls return, from the root round's `answers`."""
+        moment, asked = self.interrupted[task]
+        return [*asked.answers, *([answers[moment]] if moment in answers else [])]
+
     @property
     def questions(self) -> list[Question]:
         """Those that the run ended on and that have no answer yet."""

@@ -129,6 +129,8 @@ def test_types_survive_edits_at_any_depth(project, engine):
         "set extras.rope = 1",
         "remove extras.pegs",
         "set messages[0].content = 'hey'",
+        "set messages[1] = 'ho'",
+        "set address.street = 'Quay' if messages[1].type == 'ai' else 'role lost'",
         "remove messages[1]",
         "set messages[1] = ('ai', 'yo')",
         "continue",
@@ -215,3 +217,19 @@ def test_a_state_that_is_one_value_is_called_state(project, engine):
         do(debugger, "set state[1] = 'y'", "watch state", "continue", "print state[-1]").value == 2
     )
     assert debugger.state == ["x", "y", 2]
+
+
+@pytest.mark.parametrize("edit", ["{'zip_code': '5'}", "{'zipCode': '5'}", "Place(zip_code='5')"])
+def test_a_model_with_aliases_is_edited_by_either_name(project, edit):
+    source = """
+    from pydantic import BaseModel, Field
+    class Place(BaseModel):
+        zip_code: str = Field("1", alias="zipCode")
+    class Order(State):
+        place: Place
+    builder = StateGraph(Order).add_node("a", lambda s: {"log": [s["place"].zip_code]})
+    graph = builder.add_edge(START, "a").compile()
+    """
+    debugger = project.debug(source, {"place": {}, "n": None})
+    do(debugger, f"set place = {edit}", "continue")
+    assert debugger.state == {"log": ["5"], "n": None, "place": {"zip_code": "5"}}

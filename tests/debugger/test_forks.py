@@ -2,6 +2,7 @@ import pytest
 
 from debugger.graphs import ASKING, LINE, LOOP, NESTED
 from driving import do, refusal, run
+from graphdbg.cli.api import debug
 
 BRITTLE = """
 done = threading.Event()
@@ -172,7 +173,7 @@ def test_a_compiled_interrupt_is_a_gate_that_no_edit_or_fork_skips(project, engi
     assert "compiled in" in do(debugger, "breakpoints").text
     do(debugger, "step", "step", "step", "set n = 1")
     assert do(debugger, "continue").status == "interrupted"
-    assert do(debugger, "set n = 2").status == "interrupted"
+    assert do(debugger, "set n = 2", "step", "next", "until c").status == "interrupted"
     assert project.calls == ["a"]
     assert do(debugger, "continue").status == "finished"
     assert do(debugger, "rewind 0", "rerun", "continue").status == "interrupted"
@@ -296,3 +297,43 @@ def test_a_handoff_is_edited_where_it_arrives_and_runs_once(project, engine):
     do(debugger, "set n = 1", "write log = ['edited']", "rerun", "continue")
     assert debugger.state == {"log": ["edited", "z"], "n": 1}
     assert project.calls == ["leave", "z"]
+
+
+@pytest.mark.parametrize("client", ["None", "threading.Lock()"], ids=["plain", "live"])
+def test_a_new_process_keeps_the_scripts_config_context_and_store(project, engine, client):
+    source = f"""
+    from langgraph.store.memory import InMemoryStore
+    @dataclasses.dataclass
+    class Caller:
+        name: str
+        client: object
+    def put(state, runtime):
+        runtime.store.put(("notes",), "k", {{"v": "stored"}})
+    def read(state, config, runtime):
+        stored = runtime.store.get(("notes",), "k").value["v"]
+        return {{"log": [config["configurable"]["user"], runtime.context.name, stored]}}
+    builder = StateGraph(State).add_sequence([put, read]).add_edge(START, "put")
+    graph = builder.compile(store=InMemoryStore())
+    if __name__ == "__main__":
+        called("main")
+        graph.invoke({{}}, {{"configurable": {{"user": "u"}}}}, context=Caller("c", {client}))
+    """
+    debugger = project.debug(source, engine=engine)
+    do(debugger, "next", "reload", "continue", f"save {project.folder}/run")
+    assert debugger.state["log"] == ["u", "c", "stored"]
+    assert project.calls == ["main"] * (1 if client == "None" else 2)
+    with debug(project.folder / "run.graphdbg", program=str(project.file), engine=engine) as saved:
+        do(saved, "rewind 0", "rerun", "continue")
+        assert saved.state["log"] == ["u", "c", "stored"]
+
+
+def test_the_argument_of_a_failed_send_can_be_edited(project, engine):
+    source = """
+    split = lambda s: Command(goto=[Send("work", {"k": 0})])
+    builder = StateGraph(State).add_node("split", split).add_edge(START, "split")
+    graph = builder.add_node("work", lambda arg: {"n": 6 // arg["k"]}).compile()
+    """
+    debugger = project.debug(source, {}, engine)
+    assert "work[0] arg.k = 2" in do(debugger, "continue", "set k = 2").text
+    do(debugger, "set log = ['x']", "continue")
+    assert debugger.state == {"log": ["x"], "n": 3}

@@ -187,3 +187,20 @@ def test_a_timer_does_not_fire_because_of_a_stop(project, engine):
     debugger = project.debug(source, {}, engine)
     do(debugger, "break outer/wait", "continue", "print __import__('time').sleep(1.2)")
     assert do(debugger, "continue").status == "finished"
+
+
+def test_step_stays_in_the_subgraph_call_where_it_stopped(project, engine):
+    source = (
+        NESTED
+        + """
+builder = StateGraph(State).add_node("w", lambda n: {"log": [inner.invoke({"n": n})["note"]]})
+builder.add_conditional_edges(START, lambda s: [Send("w", n) for n in range(4)])
+graph = builder.compile()
+"""
+    )
+    debugger = project.debug(source, {}, engine)
+    do(debugger, "until w/describe")
+    frame = debugger.session.position.here.frame
+    for phase in "task_start", "task_end", "commit":
+        assert (do(debugger, "step").phase, debugger.session.position.here.frame) == (phase, frame)
+    assert do(debugger, "step").path == []

@@ -118,3 +118,10 @@ def test_find_goes_to_a_node_or_a_value_and_round_the_end(chat):
     }.items():
         assert do(chat, f"find {text}").checkpoint == checkpoint, text
     assert "has `absent`" in refusal(chat, "find absent")
+
+
+def test_blame_and_why_own_up_to_the_users_edits(project):
+    debugger = project.debug(ROUTED, {"n": 1})
+    do(debugger, "step", "step", "write n = 2", "next", "goto high", "continue")
+    assert "as changed by the edit `write n`" in do(debugger, "blame n").text
+    assert "`goto` replaced that plan" in do(debugger, "why low").text

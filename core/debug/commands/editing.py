@@ -47,6 +47,8 @@ def _assign(action: str, session: Session, text: str) -> Answer:
     if after.number == before.number and after.frames[0].made == before.frames[0].made:
         instead = ", in place of whatever it writes there" if action == "set" else ""
         return _report(session, before, f"{name} will change when this step commits{instead}.")
+    if after.edits and (edit := after.edits[-1]).action == "resend":
+        return _report(session, before, f"{edit.target} = {brief(edit.value)}")
     value = lookup((after.frame_with(str(path[0])) or after.here).values, path)
     return _report(
         session, before, f"{name} changed." if value is UNSET else f"{name} = {brief(value)}"
@@ -171,6 +173,8 @@ def reload(session: Session, program: str) -> Answer | None:
             ChildLink,
         )
     cursor = session.position.cursor
+    is_idle = session.is_connected and not session.is_running
+    stored = session.link.request("store_items", cursor) if is_idle else None
     try:
         dropped = session.replace_program(lambda link: link.request("check", cursor))
     except Refused as refusal:
@@ -180,6 +184,8 @@ def reload(session: Session, program: str) -> Answer | None:
         )
         raise Refused(f"{refusal}\nNothing was changed.") from None
     session.move(session.link.request("rerun", cursor, "reload"))
+    if stored:
+        session.link.request("refill_store", session.position.cursor, stored)
     lost = f" The new state has no {wording.listing(dropped, 'or')}." if dropped else ""
     return Answer(
         f"Reloaded, on new branch {session.position.cursor.branch}.{lost} {whereabouts(session)}"

@@ -45,6 +45,13 @@ def forward(session: Session, goal: Goal) -> Answer | None:
         return Answer("The program is waiting for a line of input.")
     if at.questions and len(at.questions) == len(at.ended.questions if at.ended else ()):
         return Answer(f"{whereabouts(session)}\nAnswer with `resume EXPR`.")
+    if (
+        at.status == "interrupted"
+        and not (at.ended and at.ended.questions)
+        and goal.kind != "continue"
+    ):
+        # It may be an approval, which a key held down must not give.
+        return None
     over = isinstance(at.moment.event, Exited) and not at.next
     if at.status == "finished" or over or (not session.has_program and end != cursor):
         return None

@@ -21,7 +21,6 @@ from graphdbg.core.tap import Call, Restart, Seed, Tap, Watcher
 if TYPE_CHECKING:
     from graphdbg.core.engines.langgraph.engine import LangGraphEngine
     from graphdbg.core.engines.langgraph.graph import CompiledGraph
-    from graphdbg.core.engines.langgraph.overlay import Overlay
     from graphdbg.core.engines.langgraph.shadow import Shadows
 
 _OPTIONS = ("interrupt_before", "interrupt_after", "durability")
@@ -35,7 +34,6 @@ class Attachment(NamedTuple):
     engine: LangGraphEngine
     watcher: Watcher
     shadows: Shadows
-    overlays: dict[Any, Overlay]
 
 
 class Passed(NamedTuple):

@@ -31,6 +31,7 @@ class LangGraphEngine:
     def __init__(self) -> None:
         # By id, each with the object itself so that the id stays its own.
         self._adopted: dict[int, tuple[object, CompiledGraph]] = {}
+        self.overlays: dict[Any, Any] = {}
 
     @property
     def title(self) -> str:
@@ -46,6 +47,7 @@ class LangGraphEngine:
     def detach(self) -> None:
         """Put LangGraph back as it was, and forget what the shadows and overlays hold."""
         _attachment.close()
+        self.overlays.clear()
 
     def is_builder(self, candidate: object) -> bool:
         from langgraph.graph import StateGraph

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from types import SimpleNamespace
@@ -19,6 +19,7 @@ from graphdbg.core.engines.interface import EngineError, StoredCheckpoint
 from graphdbg.core.engines.langgraph import history, probes, seams, shape, sources
 from graphdbg.core.engines.langgraph.awaiting import must_be_awaited
 from graphdbg.core.engines.langgraph.layout import Layout, holding, value_of
+from graphdbg.core.engines.langgraph.overlay import Overlay
 from graphdbg.core.tap import Call, Target
 from graphdbg.core.topology import START, Topology
 
@@ -124,6 +125,9 @@ class CompiledGraph:
         }
         mapper = seams.pick_mapper(names, schema)
         return mapper(state) if mapper else state
+
+    def store(self, layers: Sequence[Hashable]) -> Any:
+        return Overlay.of(self._store, layers, self.engine.overlays)
 
     def invoke(self, call: Call) -> Any:
         return self.compiled.invoke(call.input, **self._arguments(call))

@@ -27,7 +27,7 @@ def install(engine: LangGraphEngine, watcher: Watcher, undo: ExitStack) -> None:
         setattr(owner, name, wrapper(original, *arguments))
         undo.callback(setattr, owner, name, original)
 
-    attachment = calls.Attachment(engine, watcher, Shadows(), {})
+    attachment = calls.Attachment(engine, watcher, Shadows())
     wrap(seams.Pregel, "stream", calls.tapped_stream, attachment)
     wrap(seams.Pregel, "astream", calls.tapped_astream, attachment)
     wrap(seams.main, "SyncPregelLoop", _tapped_if_asked, loop.TappedSyncLoop)

@@ -60,7 +60,9 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         settings["checkpointer"] = call.attachment.shadows.of(settings["checkpointer"], lends=True)
         if layers := self.tap.layers:
             settings["cache"] = None
-            settings["store"] = Overlay.of(settings["store"], layers, call.attachment.overlays)
+            settings["store"] = Overlay.of(
+                settings["store"], layers, call.attachment.engine.overlays
+            )
         super().__init__(input, **settings)
         self.stream: Any = call.outlet.connect(settings["stream"], self.stream, self.checkpoint_ns)
         if self.checkpointer:
