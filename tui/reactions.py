@@ -126,9 +126,10 @@ class Reactions:
         if view.mode == "interrupted" and at.questions and view.has_program:
             screen.controls.answer()
         if not view.is_running and len(view.findings) > self._findings:
-            newest = view.findings[-1].finding
-            if newest.severity != "hint":
-                screen.say(f"{newest.message} Press `6` for the findings.", "warn")
+            new = [noted.finding for noted in view.findings[self._findings :]]
+            # The earliest mistake is the likeliest cause of the others.
+            if first := next((each for each in new if each.severity != "hint"), None):
+                screen.say(f"{first.message} Press `6` for the findings.", "warn")
             self._findings = len(view.findings)
 
 

@@ -18,6 +18,7 @@ from graphdbg.tui.view import View, trouble_text
 from graphdbg.tui.widgets.row_view import RowView
 
 _KEYS = "¹²³⁴⁵⁶⁷⁸⁹"
+_ROOMY = 110
 
 
 @dataclass
@@ -75,9 +76,10 @@ class Pane(Vertical):
 
     def set_tabs(self, panes: Sequence[Pane]) -> None:
         tabs = [(pane.kind, pane.badge()) for pane in panes]
-        if tabs != self._tabs:
-            self._tabs = tabs
-            self.border_title = Content("  ").join(self._tab(*tab) for tab in tabs)
+        gap = "  " if self.app.size.width >= _ROOMY else " "
+        if (tabs, gap) != self._tabs:
+            self._tabs = tabs, gap
+            self.border_title = Content(gap).join(self._tab(*tab) for tab in tabs)
 
     def set_note(self, note: str) -> None:
         if note != (self._border_subtitle.plain if self._border_subtitle else ""):

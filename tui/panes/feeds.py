@@ -58,7 +58,7 @@ class ConsolePane(_FeedPane):
         self.feed.action_edge(1)
 
     def badge(self) -> str:
-        return " •" if self._latest > self._seen and not self.display else ""
+        return "•" if self._latest > self._seen and not self.display else ""
 
     def show(self, view: View) -> None:
         printed = None
