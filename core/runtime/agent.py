@@ -89,7 +89,9 @@ def agent_factory(builder: type[StateGraph]) -> Callable[..., CompiledStateGraph
         if tools and hasattr(model, "bind_tools"):
             model = model.bind_tools(tools)
         graph = builder(_combined_schema(state_schema, middleware), context_schema)
-        _wire(graph, ModelNode(model, system_prompt, name), ToolNode(tools), middleware)
+        # A dict describes a tool that the model's provider runs.
+        local = ToolNode([tool for tool in tools if not isinstance(tool, dict)])
+        _wire(graph, ModelNode(model, system_prompt, name), local, middleware)
         return graph.compile(
             checkpointer,
             store=store,

@@ -14,7 +14,7 @@ from graphdbg.core.runtime.actions import Action, is_async, is_runnable
 from graphdbg.core.runtime.agent_nodes import RunnableNode, last_calls
 from graphdbg.core.runtime.drivers import complete
 from graphdbg.core.runtime.errors import GraphBubbleUp, UnsupportedError, refuse
-from graphdbg.core.runtime.messages import library
+from graphdbg.core.runtime.messages import has_langchain, library
 from graphdbg.core.runtime.types import Command
 
 if TYPE_CHECKING:
@@ -45,6 +45,7 @@ class ToolNode(RunnableNode):
     ) -> None:
         refuse(unsupported, "ToolNode")
         self.name, self.messages_key, self.handling = name, messages_key, handle_tool_errors
+        tools = list(map(_as_tool, tools))
         self.tools_by_name = {getattr(tool, "name", None) or tool.__name__: tool for tool in tools}
         self.actions = {name: _action(tool) for name, tool in self.tools_by_name.items()}
         self.direct = {n for n, t in self.tools_by_name.items() if getattr(t, "return_direct", 0)}
@@ -133,13 +134,23 @@ def _reply(call: ToolCall, text: str, status: str) -> Any:
     return library().ToolMessage(text, name=call["name"], tool_call_id=call["id"], status=status)
 
 
+def _as_tool(tool: Any) -> Any:
+    """Where LangChain is installed, it converts a function's arguments to their annotated types."""
+    _refuse_injections(tool)
+    if is_runnable(tool) or not has_langchain():
+        return tool
+    from langchain_core.tools import StructuredTool
+
+    function, coroutine = (None, tool) if is_async(tool) else (tool, None)
+    return StructuredTool.from_function(function, coroutine, description=tool.__doc__ or "")
+
+
 def _needs_async(tool: Any) -> bool:
     return getattr(tool, "func", tool) is None if is_runnable(tool) else is_async(tool)
 
 
 def _action(tool: Any) -> Action:
     """What calls the tool, given a whole tool call."""
-    _refuse_injections(tool)
     if hasattr(tool, "_run"):
         tool = tool.model_copy()
         vars(tool).update(_run=_boxing(tool._run), _arun=_boxing(tool._arun))
@@ -196,8 +207,8 @@ def _mistake_in(arguments: dict[str, Any], tool: Any) -> str | None:
     try:
         if not is_runnable(tool):
             inspect.signature(tool).bind(**arguments)
-        elif validate := getattr(getattr(tool, "tool_call_schema", None), "model_validate", None):
-            validate(arguments)
+        elif hasattr(getattr(tool, "args_schema", None), "model_validate"):
+            tool.tool_call_schema.model_validate(arguments)
     except (TypeError, ValueError) as error:
         return str(error)
     return None

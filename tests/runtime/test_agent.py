@@ -3,13 +3,14 @@
 import asyncio
 import threading
 
+import pydantic
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel, GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableConfig, RunnableLambda
-from langchain_core.tools import tool
+from langchain_core.tools import Tool, tool
 
 from graphdbg import core
 from runtime.apis import assert_same_on_both
@@ -159,3 +160,18 @@ def test_callbacks_and_tags_reach_a_model_that_is_given_no_config():
     )
     builder.compile().invoke({}, {"callbacks": [Spy()], "tags": ["billing"]})
     assert seen == [["billing"]]
+
+
+def test_functions_text_tools_and_a_providers_tools_as_in_langchain():
+    class Parcel(pydantic.BaseModel):
+        kilos: int
+
+    def weigh(parcel: Parcel, count: int):
+        """Weigh parcels."""
+        return parcel.kilos * count
+
+    tools = [weigh, Tool("shout", lambda text: text.upper(), "Shout."), {"type": "web_search"}]
+    calls = [("weigh", {"parcel": {"kilos": 2}, "count": "3"}), ("shout", {"__arg1": "hi"})]
+    assert_same_on_both(
+        lambda api: api.create_agent(Scripted(calls=calls), tools).invoke({"messages": "hi"})
+    )
