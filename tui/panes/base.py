@@ -129,6 +129,10 @@ class Deck(Horizontal):
         self.panes = panes
         self._front, self._beside = panes[:2]
         self._split = False
+        for pane in panes[1:]:
+            pane.display = False
+
+    def on_mount(self) -> None:
         self.arrange_panes()
 
     def bring_forward(self, pane: Pane) -> None:
@@ -140,7 +144,8 @@ class Deck(Horizontal):
     def prefer(self, pane: Pane) -> None:
         """Choose the pane that goes beside the first."""
         self._beside = pane
-        self.arrange_panes()
+        if self.is_mounted:
+            self.arrange_panes()
 
     def split(self, split: bool) -> None:
         self._split = split
