@@ -82,14 +82,14 @@ class Desk:
             self.report(Outcome("", False, Answer(trouble_text(error))))
 
     def report(self, outcome: Outcome, typed: bool = False) -> None:
-        screen, (line, ok, answer) = self._screen, outcome
+        screen, (line, ok, answer, after) = self._screen, outcome
         name = command_name(line)
         if name == "quit":
             screen.app.exit()
         if line or answer.jump:
             self.jump = answer.jump
         if line and (typed or answer.text):
-            screen.output.add(line, answer.text, name if ok else "refused")
+            screen.output.add(line, answer.text, name if ok else "refused", after)
         lengthy = bool(line) and answer.text.count("\n") >= _LONGEST_NOTICE
         if lengthy or (ok and name in _FOR_THE_CONSOLE):
             screen.bring_forward(screen.output)

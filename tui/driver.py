@@ -28,6 +28,8 @@ class Outcome(NamedTuple):
     line: str
     ok: bool
     answer: Answer
+    after: int = 0
+    """The recording's newest moment when the job began."""
 
 
 Then = Callable[[Outcome], object]
@@ -151,9 +153,10 @@ class Driver:
             self._last_move = job.name
         try:
             session.catch_up()
+            after = session.history.newest() if session.history else 0
             if job.work is None:
-                return Outcome(job.line, *commands.execute(session, job.line))
-            return Outcome(job.line, True, job.work(session) or Answer())
+                return Outcome(job.line, *commands.execute(session, job.line), after)
+            return Outcome(job.line, True, job.work(session) or Answer(), after)
         except Exception as error:
             return Outcome(job.line, False, Answer(trouble_text(error)))
 

@@ -122,6 +122,12 @@ def test_a_long_loop_is_folded_and_searched_and_its_output_follows_the_cursor(de
     assert "count 123" not in user.text("console")
 
 
+def test_a_command_comes_before_the_output_that_it_caused(debug):
+    user = debug(LOOP, "-c", "next", "-c", "next", "-c", "print n")
+    said = [row.strip("│ ") for row in user.text("console").split("\n")[1:7]]
+    assert said == ["› next", "count │ count 0", "› next", "count │ count 1", "› print n", "2"]
+
+
 def test_the_command_line_completes_and_recalls(debug):
     user = debug(ORDER, "-c", "next")
     user.tap(":", "p", "r", "tab", "l", "tab")

@@ -63,7 +63,7 @@ class Diff(Dialog[None]):
         self._page.action_page(direction)
 
     def _show(self, outcome: Outcome) -> None:
-        ok, answer = outcome.answer.value or outcome[1:]
+        ok, answer = outcome.answer.value or (outcome.ok, outcome.answer)
         self._lines = answer.text.split("\n")[ok:]
         if self.is_attached:
             self._page.remake()

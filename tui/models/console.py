@@ -30,9 +30,10 @@ class Exchange(NamedTuple):
     """The command's name, or `refused`."""
 
 
-def next_key(view: View, count: int) -> Key:
-    """For an exchange that comes after `count` others, and after all output so far."""
-    return view.newest or FIRST[0] + len(view.early_output), count + 1
+def next_key(view: View, earlier: Sequence[Exchange], after: int) -> Key:
+    """For an exchange that follows a moment, or else all the output in view."""
+    place = after or view.newest or FIRST[0] + len(view.early_output)
+    return max([place, *(each.key[0] for each in earlier[-1:])]), len(earlier) + 1
 
 
 class ConsoleFeed:

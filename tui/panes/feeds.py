@@ -51,8 +51,8 @@ class ConsolePane(_FeedPane):
         self._exchanges: list[Exchange] = []
         self._seen = self._latest = (0, 0)
 
-    def add(self, prompt: str, reply: str = "", kind: str = "") -> None:
-        key = next_key(self.view, len(self._exchanges))
+    def add(self, prompt: str, reply: str = "", kind: str = "", after: int = 0) -> None:
+        key = next_key(self.view, self._exchanges, after)
         self._exchanges.append(Exchange(key, prompt, reply, kind))
         self.show(self.view)
         self.feed.action_edge(1)

@@ -132,6 +132,9 @@ class RowView(ScrollView, can_focus=True, inherit_bindings=False):
     def _scroll_to_row(self, top: int) -> None:
         top = max(min(top, len(self.rows) - self.size.height), 0)
         self.scroll_target_y = self.scroll_y = top
+        if len(self.rows) > self.size.height > 0:
+            # A scrollbar that is about to appear has not been told of the scroll.
+            self.vertical_scrollbar.position = top
 
     def _row(self, index: int) -> Row:
         try:
