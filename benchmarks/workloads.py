@@ -117,6 +117,18 @@ def growing_list(size):
     return looping(lambda s: add_one(s) | {"log": [f"item {s['n']}"]}, size, Log), {"n": 0}
 
 
+def recent_items(size):
+    """A state that changes at every step and stays the same size, for very long runs."""
+
+    class Recent(Count):
+        items: list
+
+    def work(state):
+        return add_one(state) | {"items": [*state["items"][-9:], f"item {state['n']}"]}
+
+    return looping(work, size, Recent), {"n": 0, "items": []}
+
+
 def many_fields(size):
     fields = {f"field{n}": int for n in range(size)}
     schema = TypedDict("Wide", {"n": int, **fields})
