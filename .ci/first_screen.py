@@ -7,7 +7,9 @@ import sys
 
 process, terminal = pty.fork()
 if process == 0:
-    os.execve(sys.argv[1], sys.argv[1:], os.environ | {"TERM": "xterm", "COLUMNS": "120", "LINES": "36"})
+    os.execve(
+        sys.argv[1], sys.argv[1:], os.environ | {"TERM": "xterm", "COLUMNS": "120", "LINES": "36"}
+    )
 
 signal.alarm(120)
 for wanted, key in (b"step 1", b"n"), (b"step 2", b"q"):

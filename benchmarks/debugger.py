@@ -83,7 +83,9 @@ def launch():
         first.append(terminal.see("Graph"))
         ready.append(max(terminal.see("step 1"), terminal.see("START")))
         terminal.quit()
-    compare("Launch to the first frame; baseline, importing LangGraph", plain, min(first), "under 1×")
+    compare(
+        "Launch to the first frame; baseline, importing LangGraph", plain, min(first), "under 1×"
+    )
     compare("Launch to a drawn, steppable LangGraph graph", plain, min(ready), "1.3×")
 
 

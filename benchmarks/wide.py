@@ -47,7 +47,8 @@ STORE = """
 import sqlite3, sys, workloads
 from langgraph.checkpoint.sqlite import SqliteSaver
 saver = SqliteSaver(sqlite3.connect(sys.argv[1], check_same_thread=False))
-workloads.looping(workloads.add_one, int(sys.argv[2]), saver=saver).invoke({"n": 0}, workloads.CONFIG)
+graph = workloads.looping(workloads.add_one, int(sys.argv[2]), saver=saver)
+graph.invoke({"n": 0}, workloads.CONFIG)
 """
 
 
@@ -73,7 +74,9 @@ def branch_time(count):
 
 def thread_time(size):
     database = f"{SCRATCH.name}/thread-{size}.db"
-    subprocess.run([sys.executable, "-c", STORE, database, str(size)], cwd=WORKLOADS.parent, check=True)
+    subprocess.run(
+        [sys.executable, "-c", STORE, database, str(size)], cwd=WORKLOADS.parent, check=True
+    )
     words = ["run", WORKLOADS, "--checkpoints", database, "--thread", "1", "--", "loop", "1"]
     return command_time(*GRAPHDBG, *words, repeats=1)
 
@@ -92,4 +95,7 @@ def main():
         row(title, pair([question_time(commands, size) for size in (1000, 10_000)]))
     table("Branches and threads", "Time")
     row("Rewind, edit and continue, 10 → 100 times", pair([branch_time(n) for n in (10, 100)]))
-    row("Open a stored LangGraph thread, 1,000 → 10,000 steps", pair([thread_time(n) for n in (1000, 10_000)]))
+    row(
+        "Open a stored LangGraph thread, 1,000 → 10,000 steps",
+        pair([thread_time(n) for n in (1000, 10_000)]),
+    )

@@ -37,7 +37,9 @@ async def add_one_later(state):
 
 def looping(node, size, schema=Count, saver=None, count=operator.itemgetter("n")):
     builder = StateGraph(schema).add_node("work", node).add_edge(START, "work")
-    builder.add_conditional_edges("work", lambda s: "work" if count(s) < size else END, ["work", END])
+    builder.add_conditional_edges(
+        "work", lambda s: "work" if count(s) < size else END, ["work", END]
+    )
     return builder.compile(saver)
 
 

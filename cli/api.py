@@ -124,7 +124,7 @@ def debug(
     if named:
         session = open_session(launch, record, program)
     else:
-        from graphdbg.core.debug.in_process import InProcessLink
+        from graphdbg.core.debug.program.in_process import InProcessLink
 
         session = Session(launch, render, functools.partial(InProcessLink, target))
         session.load()

@@ -13,8 +13,14 @@ from graphdbg.core import wording
 from graphdbg.core.debug import shelf
 from graphdbg.core.debug.errors import LoadError
 from graphdbg.core.debug.link import ChildLink
+from graphdbg.core.debug.loading.project import (
+    PROJECT_FILE,
+    parse_json,
+    programs,
+    read_json,
+    split_target,
+)
 from graphdbg.core.debug.messages import Launch
-from graphdbg.core.debug.project import PROJECT_FILE, parse_json, programs, read_json, split_target
 from graphdbg.core.debug.session import Session
 from graphdbg.core.recording import files
 from graphdbg.core.topology import Topology

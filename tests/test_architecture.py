@@ -55,7 +55,9 @@ def test_imports_go_one_way():
 
 
 def test_only_its_engine_imports_langgraph():
-    users = {path.parent for path in SOURCES if any(n.startswith("langgraph.") for n in imports(path))}
+    users = {
+        path.parent for path in SOURCES if any(n.startswith("langgraph.") for n in imports(path))
+    }
     assert users == {ROOT / "core/engines/langgraph", ROOT / "sample_graphs"}
 
 
@@ -64,7 +66,7 @@ def test_only_its_engine_imports_langgraph():
     [
         ("graphdbg.core", "asyncio sqlite3 pydantic textual langchain_core langgraph"),
         ("graphdbg.cli.main", "pydantic textual rich pygraphviz langchain_core langgraph"),
-        ("graphdbg.core.debug.child", "pydantic textual rich langchain_core langgraph"),
+        ("graphdbg.core.debug.program.child", "pydantic textual rich langchain_core langgraph"),
     ],
 )
 def test_importing_loads_nothing_heavy(module, heavy):

@@ -13,8 +13,8 @@ from textual.timer import Timer
 from graphdbg.core.debug import commands
 from graphdbg.core.debug.commands.table import Answer
 from graphdbg.core.debug.errors import Refused
+from graphdbg.core.debug.loading.project import split_target
 from graphdbg.core.debug.paths import format_path
-from graphdbg.core.debug.project import split_target
 from graphdbg.core.debug.session import Session
 from graphdbg.core.recording.values import kind_of, text_of
 from graphdbg.core.tap import UNSET

@@ -48,7 +48,7 @@ class ChildLink:
                 sys.executable,
                 "-P",
                 "-c",
-                "from graphdbg.core.debug.child import main; main()",
+                "from graphdbg.core.debug.program.child import main; main()",
                 *map(str, passed),
             ],
             stdin=subprocess.DEVNULL if launch.console else None,

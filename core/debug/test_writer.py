@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.exports import TEST_MARK
+from graphdbg.core.debug.loading.project import split_target
 from graphdbg.core.debug.position import Position
-from graphdbg.core.debug.project import split_target
 from graphdbg.core.events import Task
 from graphdbg.core.recording.capture import capture
 from graphdbg.core.recording.history import LATEST, Cursor

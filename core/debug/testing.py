@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from graphdbg.core.debug import discovery
+from graphdbg.core.debug.editing.hints import by_name
 from graphdbg.core.debug.errors import LoadError
-from graphdbg.core.debug.hints import by_name
-from graphdbg.core.debug.loader import Loader
-from graphdbg.core.debug.project import programs
-from graphdbg.core.debug.runner import Runner
+from graphdbg.core.debug.loading import discovery
+from graphdbg.core.debug.loading.loader import Loader
+from graphdbg.core.debug.loading.project import programs
+from graphdbg.core.debug.program.runner import Runner
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import Event

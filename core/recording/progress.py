@@ -113,7 +113,7 @@ class Progress:
             self.mutated.clear()
 
     def given(self, task: str, answers: dict[int, Value]) -> list[Value]:
-        """What an interrupted task's `interrupt()` calls return, from the root round's `answers`."""
+        """What an interrupted task's `interrupt()` calls return, given the root's `answers`."""
         moment, asked = self.interrupted[task]
         return [*asked.answers, *([answers[moment]] if moment in answers else [])]
 

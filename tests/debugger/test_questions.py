@@ -4,7 +4,7 @@ import pytest
 
 from debugger.graphs import JOIN, LOOP, ROUTED
 from driving import do, refusal
-from graphdbg.core.debug.diff import changes
+from graphdbg.core.debug.queries.diff import changes
 from graphdbg.core.recording.capture import capture
 
 CHAT = """

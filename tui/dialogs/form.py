@@ -23,7 +23,7 @@ from graphdbg.tui.memory import holds_secret, is_secret_name
 from graphdbg.tui.models import form
 
 if TYPE_CHECKING:
-    from graphdbg.core.debug.inputs import InputField
+    from graphdbg.core.debug.editing.inputs import InputField
 
 
 class _Field(Vertical):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from graphdbg.tui.models.spelling import literal_or_text, read_literal
 
 if TYPE_CHECKING:
-    from graphdbg.core.debug.inputs import InputField
+    from graphdbg.core.debug.editing.inputs import InputField
 
 _EXAMPLES = {
     "string": "text",

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from rich.cells import cell_len
 from rich.text import Text
 
-from graphdbg.core.debug.diff import key_of
 from graphdbg.core.debug.paths import Path, format_path, lookup
 from graphdbg.core.debug.position import Standing
+from graphdbg.core.debug.queries.diff import key_of
 from graphdbg.core.recording.display import brief, summary
 from graphdbg.core.recording.values import (
     RECORDS,

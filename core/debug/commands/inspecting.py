@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from graphdbg.core.debug import blame as blaming
-from graphdbg.core.debug import diff as diffing
-from graphdbg.core.debug import search
-from graphdbg.core.debug import why as explaining
 from graphdbg.core.debug.breakpoints import find_node
 from graphdbg.core.debug.commands.moving import after_checkpoint
 from graphdbg.core.debug.commands.table import Answer, checkpoint_number, command
 from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.evaluation import Evaluator, compile_expression
 from graphdbg.core.debug.paths import from_field, parse_path
-from graphdbg.core.debug.printing import evaluate_at, show
+from graphdbg.core.debug.queries import blame as blaming
+from graphdbg.core.debug.queries import diff as diffing
+from graphdbg.core.debug.queries import search
+from graphdbg.core.debug.queries import why as explaining
+from graphdbg.core.debug.queries.printing import evaluate_at, show
 from graphdbg.core.debug.session import Session
 from graphdbg.core.debug.telling import finding_text, whereabouts
 from graphdbg.core.recording.failures import format_failure

@@ -7,12 +7,12 @@ import functools
 from collections.abc import Iterator
 from itertools import islice
 
-from graphdbg.core.debug.diff import Change, changes
 from graphdbg.core.debug.findings.reducers import repeats_field
 from graphdbg.core.debug.findings.scene import Clue, Scene, is_empty, member
 from graphdbg.core.debug.findings.source import Source, callee, source_of
 from graphdbg.core.debug.findings.writes import is_overwrite
 from graphdbg.core.debug.paths import format_path, lookup
+from graphdbg.core.debug.queries.diff import Change, changes
 from graphdbg.core.events import Merged, Pairs, TaskFinished, Value
 from graphdbg.core.recording.display import brief
 from graphdbg.core.recording.values import Box, kind_of, same

@@ -11,8 +11,8 @@ from graphdbg.core.recording.history import Cursor
 from graphdbg.core.tap import CLOCK
 
 if TYPE_CHECKING:
-    from graphdbg.core.debug.frame import Frame
-    from graphdbg.core.debug.journal import Journal
+    from graphdbg.core.debug.program.frame import Frame
+    from graphdbg.core.debug.program.journal import Journal
 
 
 class Lane:

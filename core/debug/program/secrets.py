@@ -10,7 +10,7 @@ import typing
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from graphdbg.core.debug.hints import hints_of
+from graphdbg.core.debug.editing.hints import hints_of
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.recording.anatomy import is_secret, record_kind
 from graphdbg.core.recording.capture import CONCEALED

@@ -8,10 +8,10 @@ from collections.abc import Mapping, MutableMapping, MutableSequence
 from typing import Any
 
 from graphdbg.core import wording
+from graphdbg.core.debug.editing.hints import hints_of
+from graphdbg.core.debug.editing.validation import conform
 from graphdbg.core.debug.errors import Refused
-from graphdbg.core.debug.hints import hints_of
 from graphdbg.core.debug.paths import Key, Path, format_path
-from graphdbg.core.debug.validation import conform
 from graphdbg.core.recording.anatomy import record_kind
 from graphdbg.core.recording.capture import capture
 from graphdbg.core.recording.failures import describe_failure

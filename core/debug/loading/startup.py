@@ -10,14 +10,14 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
-from graphdbg.core.debug import discovery
 from graphdbg.core.debug.errors import LoadError
-from graphdbg.core.debug.frame import CURRENT, Frame
-from graphdbg.core.debug.host import JOB, Host
-from graphdbg.core.debug.loader import Loader, compile_afresh
+from graphdbg.core.debug.loading import discovery
+from graphdbg.core.debug.loading.loader import Loader, compile_afresh
+from graphdbg.core.debug.loading.project import programs
 from graphdbg.core.debug.messages import Choices, Loaded, LoadFailed
-from graphdbg.core.debug.project import programs
-from graphdbg.core.debug.runner import UNWATCHED
+from graphdbg.core.debug.program.frame import CURRENT, Frame
+from graphdbg.core.debug.program.host import JOB, Host
+from graphdbg.core.debug.program.runner import UNWATCHED
 from graphdbg.core.engines import Engines, describe_engine, is_installed
 from graphdbg.core.engines.interface import EngineError, Graph
 from graphdbg.core.engines.timers import running_loop

@@ -12,9 +12,9 @@ import typing_extensions
 from pydantic_core import to_jsonable_python
 
 from graphdbg.core import wording
+from graphdbg.core.debug.editing.hints import hints_of
+from graphdbg.core.debug.editing.validation import adapter_for, conform
 from graphdbg.core.debug.errors import Refused
-from graphdbg.core.debug.hints import hints_of
-from graphdbg.core.debug.validation import adapter_for, conform
 from graphdbg.core.engines.interface import Graph
 
 WHOLE = "input"

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from graphdbg.core.debug.atlas import Atlas
+from graphdbg.core.debug.editing.replan import carry_over, replan
 from graphdbg.core.debug.errors import Refused, no_such
 from graphdbg.core.debug.paths import Path, format_path, parse_path
 from graphdbg.core.debug.position import Standing
-from graphdbg.core.debug.replan import carry_over, replan
-from graphdbg.core.debug.resumption import revive
-from graphdbg.core.debug.secrets import conceal_fields
+from graphdbg.core.debug.program.atlas import Atlas
+from graphdbg.core.debug.program.resumption import revive
+from graphdbg.core.debug.program.secrets import conceal_fields
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import Cause, Edited, Task
 from graphdbg.core.recording.capture import capture
@@ -40,7 +40,7 @@ class Editor:
 
     def change(self, action: Action, path: Path, value: Any, *, at_commit: bool = False) -> Edited:
         """With `at_commit`, only check the edit: it is made once the step has committed."""
-        from graphdbg.core.debug.validation import check_state
+        from graphdbg.core.debug.editing.validation import check_state
 
         field = self._field(path)
         self._conceal(path, value)
@@ -82,7 +82,7 @@ class Editor:
         self._conceal(path, value)
         written = dict(self._here.progress.finished[task].writes)
         if len(path) > 1:
-            from graphdbg.core.debug.surgery import replace
+            from graphdbg.core.debug.editing.surgery import replace
 
             if field not in written:
                 raise Refused(f"`{task}` did not write `{field}`. Write the whole field.")
@@ -96,7 +96,7 @@ class Editor:
 
     def resend(self, send: Task, path: Path, value: Any) -> Edited:
         """Change the argument of a Send. Like `goto`, this pins the plan."""
-        from graphdbg.core.debug.surgery import replace
+        from graphdbg.core.debug.editing.surgery import replace
 
         path = path if path[0] == "arg" else ("arg", *path)
         arg = capture(replace(revive(send.arg, "arg"), path, value)).value
@@ -149,8 +149,8 @@ class Editor:
         return live
 
     def _apply(self, values: dict[str, Any], edit: Edited, value: Any = UNSET) -> None:
-        from graphdbg.core.debug.surgery import REMOVE, replace
-        from graphdbg.core.debug.validation import conform
+        from graphdbg.core.debug.editing.surgery import REMOVE, replace
+        from graphdbg.core.debug.editing.validation import conform
 
         path = parse_path(edit.target)
         field = str(path[0])

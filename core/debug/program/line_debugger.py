@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from types import FrameType
 from typing import Any
 
-from graphdbg.core.debug.frame import Frame
-from graphdbg.core.debug.host import Host
+from graphdbg.core.debug.program.frame import Frame
+from graphdbg.core.debug.program.host import Host
 from graphdbg.core.events import Task
 from graphdbg.core.topology import Code
 

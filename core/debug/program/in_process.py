@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from graphdbg.core.debug.errors import LoadError, Refused
-from graphdbg.core.debug.host import Host, watch_jobs
 from graphdbg.core.debug.link import Link
 from graphdbg.core.debug.messages import Launch, Loaded, Notice
-from graphdbg.core.debug.requests import Requests
-from graphdbg.core.debug.runner import UNWATCHED
+from graphdbg.core.debug.program.host import Host, watch_jobs
+from graphdbg.core.debug.program.requests import Requests
+from graphdbg.core.debug.program.runner import UNWATCHED
 from graphdbg.core.engines import Engines, describe_engine
 from graphdbg.core.engines.interface import EngineError
 from graphdbg.core.tap import CLOCK, Call

@@ -15,14 +15,14 @@ import traceback
 from multiprocessing.connection import Connection
 from typing import Any
 
-from graphdbg.core.debug import streams
 from graphdbg.core.debug.errors import Refused
-from graphdbg.core.debug.frame import CURRENT, Frame, source_of
-from graphdbg.core.debug.host import Host
+from graphdbg.core.debug.loading.startup import Startup
 from graphdbg.core.debug.messages import WantsLine
-from graphdbg.core.debug.requests import Requests
-from graphdbg.core.debug.runner import UNWATCHED
-from graphdbg.core.debug.startup import Startup
+from graphdbg.core.debug.program import streams
+from graphdbg.core.debug.program.frame import CURRENT, Frame, source_of
+from graphdbg.core.debug.program.host import Host
+from graphdbg.core.debug.program.requests import Requests
+from graphdbg.core.debug.program.runner import UNWATCHED
 from graphdbg.core.engines.interface import EngineError
 from graphdbg.core.tap import Restart
 

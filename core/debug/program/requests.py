@@ -9,17 +9,17 @@ from collections import ChainMap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from graphdbg.core.debug import handover
-from graphdbg.core.debug.editor import Action, Editor
+from graphdbg.core.debug.editing.editor import Action, Editor
+from graphdbg.core.debug.editing.hints import by_name
 from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.evaluation import Evaluator
 from graphdbg.core.debug.goals import Goal, Judge, Stop
-from graphdbg.core.debug.hints import by_name
-from graphdbg.core.debug.host import Host, memory_of
 from graphdbg.core.debug.paths import Path
 from graphdbg.core.debug.position import Position, Standing, locate, standing
-from graphdbg.core.debug.printing import Shown, evaluate_at, show
-from graphdbg.core.debug.resumption import resumption
+from graphdbg.core.debug.program import handover
+from graphdbg.core.debug.program.host import Host, memory_of
+from graphdbg.core.debug.program.resumption import resumption
+from graphdbg.core.debug.queries.printing import Shown, evaluate_at, show
 from graphdbg.core.events import Answered, Edited, Planned
 from graphdbg.core.recording.capture import capture
 from graphdbg.core.recording.display import brief
@@ -31,7 +31,7 @@ from graphdbg.core.tap import Restart
 from graphdbg.core.topology import Topology
 
 if TYPE_CHECKING:
-    from graphdbg.core.debug.inputs import InputField
+    from graphdbg.core.debug.editing.inputs import InputField
 
 _MIDSTEP = ("task_start", "task_end")
 
@@ -50,14 +50,14 @@ class Requests:
             raise Refused("The recording cannot be written.") from None
 
     def input_fields(self) -> list[InputField]:
-        from graphdbg.core.debug.inputs import input_fields
+        from graphdbg.core.debug.editing.inputs import input_fields
 
         return input_fields(self._host.atlas.loaded[0][0])
 
     def start(self, given: Any, goal: Goal, convert: bool = True) -> None:
         graph, call = self._host.atlas.loaded[0]
         if convert and given != {}:
-            from graphdbg.core.debug.inputs import prepare_input
+            from graphdbg.core.debug.editing.inputs import prepare_input
 
             given = prepare_input(graph, given)
         self._host.call(graph, call._replace(input=given), goal, 0)
@@ -70,13 +70,13 @@ class Requests:
         return self._host.atlas.loaded[0][0].stored_threads(self._host.launch.checkpoints)
 
     def open_thread(self) -> Cursor:
-        from graphdbg.core.debug.stored import import_thread
+        from graphdbg.core.debug.program.stored import import_thread
 
         return import_thread(self._host)
 
     def turn(self, cursor: Cursor, expression: str, goal: Goal) -> Cursor:
         """Call the graph again on the thread as it stands at the end of a run."""
-        from graphdbg.core.debug.inputs import prepare_input
+        from graphdbg.core.debug.editing.inputs import prepare_input
 
         host, position = self._host, locate(self._host.history, cursor)
         root = position.frames[0]
@@ -198,7 +198,7 @@ class Requests:
         ]
 
     def enter_pdb(self, cursor: Cursor, goal: Goal) -> Cursor:
-        from graphdbg.core.debug.line_debugger import arm
+        from graphdbg.core.debug.program.line_debugger import arm
 
         position = locate(self._host.history, cursor)
         node = position.here.topology.node(getattr(position.moment.event, "node", ""))

@@ -9,21 +9,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from graphdbg.core.debug.atlas import Atlas
-from graphdbg.core.debug.editor import Editor
+from graphdbg.core.debug.editing.editor import Editor
 from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.evaluation import Evaluator
 from graphdbg.core.debug.findings import Inspector
-from graphdbg.core.debug.frame import CURRENT, Frame, answers_in
 from graphdbg.core.debug.goals import Goal, Stop
-from graphdbg.core.debug.handover import settings_of
-from graphdbg.core.debug.journal import Journal
-from graphdbg.core.debug.lane import Lane
 from graphdbg.core.debug.messages import Broken, Launch, Loaded, Notice
 from graphdbg.core.debug.position import Standing, standing
-from graphdbg.core.debug.resumption import Resumption, live_values, resumption, revive, snapshot_of
-from graphdbg.core.debug.runner import UNWATCHED, Runner
-from graphdbg.core.debug.secrets import conceal, secret_fields
+from graphdbg.core.debug.program.atlas import Atlas
+from graphdbg.core.debug.program.frame import CURRENT, Frame, answers_in
+from graphdbg.core.debug.program.handover import settings_of
+from graphdbg.core.debug.program.journal import Journal
+from graphdbg.core.debug.program.lane import Lane
+from graphdbg.core.debug.program.resumption import (
+    Resumption,
+    live_values,
+    resumption,
+    revive,
+    snapshot_of,
+)
+from graphdbg.core.debug.program.runner import UNWATCHED, Runner
+from graphdbg.core.debug.program.secrets import conceal, secret_fields
 from graphdbg.core.engines import describe_engine
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import Edited, Exited, Moment, Phase, RunStarted, Task

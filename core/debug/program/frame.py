@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from graphdbg.core.debug.findings import Past, Scene
 from graphdbg.core.debug.goals import Stop
-from graphdbg.core.debug.journal import Source
-from graphdbg.core.debug.lane import Lane
 from graphdbg.core.debug.position import Standing
-from graphdbg.core.debug.resumption import Resumption, revive
-from graphdbg.core.debug.secrets import conceal_fields
-from graphdbg.core.debug.turns import Turns
+from graphdbg.core.debug.program.journal import Source
+from graphdbg.core.debug.program.lane import Lane
+from graphdbg.core.debug.program.resumption import Resumption, revive
+from graphdbg.core.debug.program.secrets import conceal_fields
+from graphdbg.core.debug.program.turns import Turns
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import (
     PHASES,
@@ -44,7 +44,7 @@ from graphdbg.core.recording.recorder import Place
 from graphdbg.core.tap import CLOCK, Call, Outcome, Restart, Result, Seed, Snapshot, Writes
 
 if TYPE_CHECKING:
-    from graphdbg.core.debug.host import Host
+    from graphdbg.core.debug.program.host import Host
 
 CURRENT: ContextVar[tuple[Frame, int] | None] = ContextVar("graphdbg_task", default=None)
 """The task whose code is running: the parent of any graph call, and the author of any output."""

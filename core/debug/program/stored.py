@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from graphdbg.core import wording
 from graphdbg.core.debug.errors import Refused
-from graphdbg.core.debug.host import Host
+from graphdbg.core.debug.program.host import Host
 from graphdbg.core.engines import describe_engine
 from graphdbg.core.engines.interface import Graph, StoredCheckpoint, StoredTask
 from graphdbg.core.events import (

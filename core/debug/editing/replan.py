@@ -9,7 +9,7 @@ from typing import Any
 
 from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.position import Standing, edits_before
-from graphdbg.core.debug.resumption import live_values, revive
+from graphdbg.core.debug.program.resumption import live_values, revive
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import Checkpoint, Choice, Edited, Routed, Task
 from graphdbg.core.recording.causes import Reasons, Wiring

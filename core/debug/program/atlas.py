@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from graphdbg.core.debug.errors import Refused
-from graphdbg.core.debug.handover import with_carried
 from graphdbg.core.debug.messages import Settings
+from graphdbg.core.debug.program.handover import with_carried
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.recording.causes import Wiring
 from graphdbg.core.recording.history import History, descend

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from graphdbg.core.debug.diff import changes
 from graphdbg.core.debug.paths import format_path
+from graphdbg.core.debug.queries.diff import changes
 from graphdbg.core.events import Moment, TaskFinished
 from graphdbg.core.recording.display import brief
 from graphdbg.core.recording.history import LATEST, Cursor, History, tag

@@ -15,8 +15,8 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 import graphdbg.core
+from graphdbg.core.debug.loading.project import Program, prepare
 from graphdbg.core.debug.messages import Sourced
-from graphdbg.core.debug.project import Program, prepare
 
 
 def compile_afresh(report: Callable[[Sourced], None]) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from graphdbg.core import wording
 from graphdbg.core.debug.errors import LoadError
-from graphdbg.core.debug.runner import Runner
+from graphdbg.core.debug.program.runner import Runner
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import Graph
 

@@ -13,8 +13,8 @@ from typing import Annotated, Any
 import typing_extensions
 from pydantic import AfterValidator, ConfigDict, InstanceOf, TypeAdapter, ValidationError
 
+from graphdbg.core.debug.editing.hints import hints_of
 from graphdbg.core.debug.errors import Refused
-from graphdbg.core.debug.hints import hints_of
 from graphdbg.core.debug.paths import Path, format_path
 from graphdbg.core.recording.capture import capture
 from graphdbg.core.recording.display import brief

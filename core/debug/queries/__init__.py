@@ -1,0 +1,1 @@
+"""Questions that the recording can answer by itself."""
