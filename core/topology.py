@@ -35,7 +35,7 @@ class Field(NamedTuple):
     messages: bool = False
     """The reducer matches messages by id, as `add_messages` does."""
     default: str | None = None
-    """The repr of a default that the schema declares."""
+    """The repr of a default that the schema declares; masked if secret, cut if long."""
     managed: bool = False
     """The runtime supplies the value, as for `RemainingSteps`; it is never stored."""
 

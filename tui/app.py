@@ -7,6 +7,7 @@ import signal
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from textual import events
 from textual.app import App
 from textual.screen import Screen
 from textual.theme import Theme
@@ -14,6 +15,7 @@ from textual.theme import Theme
 from graphdbg.core.debug.session import Session
 from graphdbg.tui import themes
 from graphdbg.tui.memory import Memory
+from graphdbg.tui.typeahead import TypeAhead
 from graphdbg.tui.workbench import Workbench
 
 
@@ -47,12 +49,18 @@ class DebuggerApp(App[None], inherit_bindings=False):
         self.theme = kept if kept in self.available_themes else themes.DARK.name
         self.console.push_theme(themes.roles(self.get_css_variables()))
         self.workbench = Workbench(session, commands)
+        self.type_ahead = TypeAhead(self)
 
     def get_default_screen(self) -> Screen[Any]:
         return self.workbench
 
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, self._restyle, immediate=True)
+        self.run_worker(self.type_ahead.deliver())
+
+    async def on_event(self, event: events.Event) -> None:
+        if not self.type_ahead.holds(event):
+            await super().on_event(event)
 
     def _restyle(self, theme: Theme) -> None:
         self.console.pop_theme()

@@ -60,7 +60,10 @@ class Edits:
         entries: dict[str, Entry] = {}
         for frame in reversed(self.view.at.frames):
             entries |= {e.title: e for e in fields_of(self.view, frame) if e.title not in entries}
-        options = {n: "not set" if e.value is UNSET else brief(e.value) for n, e in entries.items()}
+        options = {
+            name: (entry.default or "not set") if entry.value is UNSET else brief(entry.value)
+            for name, entry in entries.items()
+        }
         self.pick(f"{verb} which field?", options, lambda name: then(entries[name]))
 
     def pick(self, title: str, options: Mapping[str, str], then: Callable[[str], None]) -> None:

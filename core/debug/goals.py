@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.evaluation import Evaluator, argument_names
 from graphdbg.core.debug.paths import Path, format_path, lookup
-from graphdbg.core.debug.position import standing
+from graphdbg.core.debug.position import as_nodes_see, standing
 from graphdbg.core.events import (
     Committed,
     Exited,
@@ -187,8 +187,8 @@ class Judge:
         checkpoint = self._history.checkpoint(moment.checkpoint or 0)
         planned = checkpoint.tasks if point.kind == "before" else ()
         sends = [task.arg for task in planned if task.sent and task.node == point.node[-1]]
+        scopes = [as_nodes_see(checkpoint.values, self._history.topology(moment))]
         for extra in [argument_names(arg) for arg in sends] or [{}]:
-            scopes = [checkpoint.values]
             yield self._evaluator.evaluate(point.condition, scopes, extra, self._shared, then=bool)
 
 

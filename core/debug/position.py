@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from graphdbg.core.debug.paths import lookup
+from graphdbg.core.defaults import default_values
 from graphdbg.core.events import (
     Checkpoint,
     Committed,
@@ -55,6 +56,12 @@ class Standing(NamedTuple):
     def unfinished(self) -> list[Task]:
         plan = self.checkpoint.tasks if self.checkpoint else ()
         return [task for task in plan if task.key not in self.progress.finished]
+
+
+def as_nodes_see(values: Any, topology: Topology) -> Any:
+    """With the schema's defaults in the fields that nothing has set."""
+    defaults = default_values(topology)
+    return capture(defaults | dict(values.members())).value if defaults else values
 
 
 def standing(history: History, frame: int, cursor: Cursor) -> Standing:

@@ -28,10 +28,10 @@ from graphdbg.core.runtime.savers import (
     id_text,
 )
 from graphdbg.core.runtime.setting import configure
-from graphdbg.core.runtime.state import ROOT
 from graphdbg.core.runtime.task import Task, task_id, task_key, task_namespace, task_path
 from graphdbg.core.runtime.types import Config, PregelTask, StateSnapshot
 from graphdbg.core.tap import Writes
+from graphdbg.core.topology import ROOT
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.graph import CompiledStateGraph

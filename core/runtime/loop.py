@@ -34,11 +34,11 @@ from graphdbg.core.runtime.errors import (
 )
 from graphdbg.core.runtime.messages import batched
 from graphdbg.core.runtime.savers import id_text
-from graphdbg.core.runtime.state import ROOT, Conflict, Values, is_overwrite, select
+from graphdbg.core.runtime.state import Conflict, Values, is_overwrite, select
 from graphdbg.core.runtime.task import Task
 from graphdbg.core.runtime.types import INTERRUPT, Config, Interrupt
 from graphdbg.core.tap import Restart, Snapshot, Tap, Target, Writes
-from graphdbg.core.topology import START
+from graphdbg.core.topology import ROOT, START
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.cache import InMemoryCache

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +10,7 @@ from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core import topology
+from graphdbg.core.defaults import default_texts
 from graphdbg.core.runtime.messages import is_add_messages
 from graphdbg.core.runtime.program import Node, Program
 from graphdbg.core.runtime.state import FieldSpec, View
@@ -49,6 +49,7 @@ def describe(graph: CompiledStateGraph) -> Topology:
     program = graph.program
     plain = outline(program)
     routers = [router for node in program.nodes.values() for router in node.routers]
+    defaults = default_texts(program.schema.schema)
     return plain._replace(
         name=graph.name,
         nodes=tuple(_node(program.nodes[name], graph) for name in program.names),
@@ -56,7 +57,9 @@ def describe(graph: CompiledStateGraph) -> Topology:
             shown._replace(code=locate(router.action.written), view=_view(router.view))
             for shown, router in zip(plain.routers, routers, strict=True)
         ),
-        fields=tuple(_field(name, spec, program) for name, spec in program.state.fields.items()),
+        fields=tuple(
+            _field(name, spec, defaults.get(name)) for name, spec in program.state.fields.items()
+        ),
         schema=program.schema.name,
         schema_kind=program.schema.kind,
         interrupt_before=_pauses(graph.interrupt_before_nodes, program),
@@ -131,7 +134,7 @@ def _view(view: View) -> topology.View:
     return topology.View(view.name, tuple(view.fields))
 
 
-def _field(name: str, spec: FieldSpec, program: Program) -> topology.Field:
+def _field(name: str, spec: FieldSpec, default: str | None) -> topology.Field:
     annotation = getattr(spec.annotation, "__origin__", None)
     if not hasattr(spec.annotation, "__metadata__"):
         annotation = spec.annotation
@@ -140,7 +143,7 @@ def _field(name: str, spec: FieldSpec, program: Program) -> topology.Field:
         _type_text(annotation),
         locate(spec.reducer) if spec.reducer else None,
         is_add_messages(spec.reducer),
-        _default_text(program.schema, name),
+        default,
         spec.managed is not None,
     )
 
@@ -150,24 +153,6 @@ def _type_text(annotation: Any) -> str:
 
     text = annotation.__name__ if isinstance(annotation, type) else repr(annotation)
     return re.sub(r"'[^']*'|(?:\w+\.|<locals>\.)+", lambda m: m[0] if m[0][0] == "'" else "", text)
-
-
-def _default_text(view: View, name: str) -> str | None:
-    if view.kind == "pydantic":
-        field = view.schema.model_fields.get(name)
-        if field is None or field.is_required():
-            return None
-        default, factory = field.default, field.default_factory
-    elif view.kind == "dataclass" and name in view.schema.__dataclass_fields__:
-        field = view.schema.__dataclass_fields__[name]
-        default, factory = field.default, field.default_factory
-    else:
-        default, factory = vars(view.schema).get(name, dataclasses.MISSING), None
-    if factory in (list, dict, set, tuple, str, int):
-        return repr(factory())
-    if callable(factory):
-        return f"{getattr(factory, '__name__', 'factory')}()"
-    return None if default is dataclasses.MISSING else repr(default)
 
 
 def _pauses(names: Sequence[str], program: Program) -> tuple[str, ...]:

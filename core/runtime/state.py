@@ -26,9 +26,7 @@ from typing import (
 from graphdbg.core.runtime.messages import is_add_messages
 from graphdbg.core.runtime.types import Managed, Overwrite
 from graphdbg.core.tap import UNSET, Writes
-
-ROOT = "__root__"
-"""The only field of a schema that declares none, such as `dict` or `Annotated[list, add]`."""
+from graphdbg.core.topology import ROOT
 
 Values = dict[str, Any]
 Reducer = Callable[[Any, Any], Any]

@@ -11,10 +11,10 @@ from graphdbg.core import wording
 from graphdbg.core.runtime.errors import InvalidUpdateError, ParentCommand
 from graphdbg.core.runtime.messages import with_ids
 from graphdbg.core.runtime.program import Node, Program, Router
-from graphdbg.core.runtime.state import ROOT, schema_kind
+from graphdbg.core.runtime.state import schema_kind
 from graphdbg.core.runtime.types import Command, Send
 from graphdbg.core.tap import Target, Writes
-from graphdbg.core.topology import END, START
+from graphdbg.core.topology import END, ROOT, START
 
 
 class _Sentence(str):

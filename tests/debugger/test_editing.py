@@ -233,3 +233,26 @@ def test_a_model_with_aliases_is_edited_by_either_name(project, edit):
     debugger = project.debug(source, {"place": {}, "n": None})
     do(debugger, f"set place = {edit}", "continue")
     assert debugger.state == {"log": ["5"], "n": None, "place": {"zip_code": "5"}}
+
+
+def test_a_default_can_be_printed_tested_and_edited_and_a_secret_one_is_not_kept(project, engine):
+    source = """
+    from pydantic import BaseModel, SecretStr
+
+    class Trip(BaseModel):
+        nights: int = 3
+        stops: list[str] = ["Oslo"]
+        key: SecretStr = "-".join(["sk", "hunter2"])
+        plan: str = ""
+
+    builder = StateGraph(Trip).add_node("wait", lambda state: {})
+    builder.add_node("write", lambda state: {"plan": f"{state.nights} {state.stops}"})
+    graph = builder.add_edge(START, "wait").add_edge("wait", "write").set_finish_point("write")
+    """
+    debugger = project.debug(source, {"plan": ""}, engine)
+    assert do(debugger, "print nights + 1").value == 4
+    do(debugger, "break write if nights == 3", "continue")
+    assert debugger.session.position.next == ["write"]
+    do(debugger, "set stops[1] = 'Bergen'", "continue")
+    assert do(debugger, "print plan").value == "3 ['Oslo', 'Bergen']"
+    assert debugger.session.position.graph.field("key").default == "**********"

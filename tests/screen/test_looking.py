@@ -230,3 +230,15 @@ def test_the_first_frame_needs_no_heavy_library():
     script = f"import sys, graphdbg.tui.app; print({heavy!r} & sys.modules.keys())"
     loaded = subprocess.run([sys.executable, "-P", "-c", script], capture_output=True, text=True)
     assert loaded.stdout == "set()\n", loaded.stderr
+
+
+def test_a_field_that_nothing_has_set_shows_its_default(debug):
+    source = """
+    @dataclasses.dataclass
+    class Trip:
+        town: str = ""
+        nights: int = 3
+
+    graph = StateGraph(Trip).add_node("a", lambda s: {}).add_edge(START, "a").add_edge("a", END)
+    """
+    assert "nights 3 default" in debug(source, input='{"town": "Oslo"}').text("state")

@@ -17,6 +17,14 @@ def test_keys_that_are_typed_ahead_each_make_their_step(debug):
     assert "IN THE PAST step 6 PLAN" in user.header
 
 
+def test_text_typed_ahead_reaches_the_prompt_or_dialog_that_is_about_to_open(debug):
+    user = debug(LOOP)
+    user.hammer(":next\r:next\r:print 40+2\r")
+    user.wait().sees("42", "step 3 PLAN")
+    user.hammer("gEND\r")
+    assert user.wait().session.position.next == []
+
+
 def test_keys_typed_ahead_do_not_run_a_failed_node_again(debug, project):
     user = debug(FRAGILE)
     user.hammer("nnnnn")

@@ -11,6 +11,7 @@ from graphdbg.cli.opening import launch_from, open_session, opening_commands
 from graphdbg.tui.app import DebuggerApp
 
 PATIENCE = 60
+KEY_NAMES = {":": "colon", " ": "space", "\r": "enter", "=": "equals_sign"}
 
 
 def make_app(*words):
@@ -38,7 +39,8 @@ async def settle(pilot):
     app, desk = pilot.app, pilot.app.workbench.desk
 
     def still():
-        return desk.driver.is_idle and desk.session.activity not in ("loading", "running")
+        busy = desk.session.activity in ("loading", "running")
+        return app.type_ahead.is_idle and desk.driver.is_idle and not busy
 
     while True:
         await until(app, still)
@@ -86,6 +88,10 @@ class User:
     def tap(self, *keys):
         """Press keys, without waiting for the program."""
         self._run(self.pilot.press(*keys))
+        self._let_keys_land()
+
+    def _let_keys_land(self):
+        self.until(lambda: self.app.type_ahead.is_idle or not self.app.is_running)
 
     def press(self, *keys):
         for key in keys:
@@ -95,12 +101,14 @@ class User:
     def hammer(self, keys):
         """All at once, as a fast typist's keys arrive."""
         for key in keys:
-            self.app.post_message(events.Key(key, key))
+            self.app.post_message(events.Key(KEY_NAMES.get(key, key), key))
         self._run(self.pilot.pause())
+        self._let_keys_land()
 
     def type(self, text):
         self.app.post_message(events.Paste(text))
         self._run(self.pilot.pause())
+        self._let_keys_land()
 
     def enter(self, text):
         self.type(text)

@@ -24,7 +24,7 @@ from graphdbg.core.recording.values import (
     text_of,
 )
 from graphdbg.core.tap import UNSET
-from graphdbg.renderers.values import line, paragraphs, value_text
+from graphdbg.renderers.values import line, literal, paragraphs, value_text
 from graphdbg.tui.models.rows import Row, Rows
 from graphdbg.tui.view import View
 
@@ -50,6 +50,8 @@ class Entry(NamedTuple):
     name_width: int = 0
     passage: tuple[int, Text] | None = None
     """One of the rows over which an open text is wrapped, and which."""
+    default: str | None = None
+    """For a field, what nodes read while nothing has set it."""
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -157,6 +159,8 @@ class StateTree:
 
     def _body(self, entry: Entry, room: int) -> Text:
         value, old = entry.value, entry.old
+        if value is UNSET and entry.default:
+            return line(literal(entry.default[:room]), ("  default", "faint"))
         if value is UNSET:
             return line(("not set" if old is UNSET else "removed", "faint"))
         if self.is_open(entry):
@@ -187,7 +191,9 @@ def fields_of(view: View, frame: Standing) -> list[Entry]:
         reducer = declared[name].reducer if name in declared else None
         note = " ".join(filter(None, [reducer and f"reducer {reducer.name}", writers.get(name)]))
         values = now.get(name, UNSET), before.get(name, UNSET)
-        entries.append(Entry(frame.path, (key_of(name),), *values, note=note, name_width=width))
+        entry = Entry(frame.path, (key_of(name),), *values, note=note, name_width=width)
+        defaulted = name in declared and frame.topology.schema_kind != "dict"
+        entries.append(entry._replace(default=declared[name].default) if defaulted else entry)
     return entries
 
 

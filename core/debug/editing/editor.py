@@ -12,6 +12,7 @@ from graphdbg.core.debug.position import Standing
 from graphdbg.core.debug.program.atlas import Atlas
 from graphdbg.core.debug.program.resumption import revive
 from graphdbg.core.debug.program.secrets import conceal_fields
+from graphdbg.core.defaults import default_values
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import Cause, Edited, Task
 from graphdbg.core.recording.capture import capture
@@ -158,6 +159,8 @@ class Editor:
         value = revive(edit.value, edit.target) if value is UNSET else value
         if old is UNSET and field in self._values and (len(path) > 1 or edit.action == "update"):
             revive(self._values[field], field)
+        if old is UNSET and len(path) > 1:
+            old = default_values(self._here.topology).get(field, UNSET)
         if edit.action == "update":
             copied = old if old is UNSET else restore(capture(old).value)
             new = _reduced(field, lambda: self._graph.reduce(field, copied, value))

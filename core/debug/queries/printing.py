@@ -6,7 +6,7 @@ import contextlib
 from typing import Any, NamedTuple
 
 from graphdbg.core.debug.evaluation import Evaluator, argument_names
-from graphdbg.core.debug.position import Position
+from graphdbg.core.debug.position import Position, as_nodes_see
 from graphdbg.core.recording.capture import capture
 from graphdbg.core.recording.display import brief, to_json
 from graphdbg.core.recording.values import Box
@@ -22,7 +22,7 @@ class Shown(NamedTuple):
 def evaluate_at(evaluator: Evaluator, position: Position, expression: str) -> Any:
     """Fields of enclosing graphs are in scope too, as are a task's `arg` and `writes`."""
     task = next((task for task in position.plan if task.key == position.task), None)
-    scopes = [frame.values for frame in reversed(position.frames)]
+    scopes = [as_nodes_see(frame.values, frame.topology) for frame in reversed(position.frames)]
     extra = argument_names(task.arg) if task and task.sent else {}
     if done := position.progress.finished.get(position.task or ""):
         extra["writes"] = dict(done.writes)

@@ -21,7 +21,7 @@ from graphdbg.core.engines.langgraph.awaiting import must_be_awaited
 from graphdbg.core.engines.langgraph.layout import Layout, holding, value_of
 from graphdbg.core.engines.langgraph.overlay import Overlay
 from graphdbg.core.tap import Call, Target
-from graphdbg.core.topology import START, Topology
+from graphdbg.core.topology import ROOT, START, Topology
 
 if TYPE_CHECKING:
     from graphdbg.core.engines.langgraph.engine import LangGraphEngine
@@ -116,8 +116,8 @@ class CompiledGraph:
     def _read(self, schema: Any, values: Mapping[str, Any], step: int, stop: int) -> Any:
         builder = self.compiled.builder
         names = list(builder.schemas[schema])
-        if names == [seams.ROOT]:
-            return values.get(seams.ROOT)
+        if names == [ROOT]:
+            return values.get(ROOT)
         state = {name: values[name] for name in names if name in values}
         progress = SimpleNamespace(step=step, stop=stop)
         state |= {

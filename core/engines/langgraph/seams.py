@@ -94,7 +94,6 @@ PREVIOUS = _constant("PREVIOUS")
 PULL = _constant("PULL")
 PUSH = _constant("PUSH")
 RESUME = _constant("RESUME")
-ROOT = "__root__"
 TASKS = _constant("TASKS")
 BRANCH = "branch:to:"
 JOIN = "join:"

@@ -16,10 +16,23 @@ from langgraph.graph.message import add_messages
 from pydantic import BaseModel
 from typing_extensions import get_type_hints
 
+from graphdbg.core.defaults import default_texts
 from graphdbg.core.engines.langgraph import seams
 from graphdbg.core.engines.langgraph.layout import Layout
 from graphdbg.core.source import locate
-from graphdbg.core.topology import END, START, Code, Edge, Field, Join, Node, Router, Topology, View
+from graphdbg.core.topology import (
+    END,
+    ROOT,
+    START,
+    Code,
+    Edge,
+    Field,
+    Join,
+    Node,
+    Router,
+    Topology,
+    View,
+)
 
 Subgraphs = Callable[[str], Topology | None]
 
@@ -117,7 +130,9 @@ def _routers(builder: Any) -> Iterator[Router]:
 def _fields(builder: Any) -> Iterator[Field]:
     types, merge_messages = field_types(builder), seams.undecorated(add_messages)
     defaults = {
-        name: text for schema in reversed(builder.schemas) for name, text in _defaults(schema)
+        name: text
+        for schema in reversed(builder.schemas)
+        for name, text in default_texts(schema).items()
     }
     for name, channel in builder.channels.items():
         reducer = getattr(channel, "operator", None) or getattr(channel, "reducer", None)
@@ -137,8 +152,8 @@ def field_types(builder: Any) -> dict[str, Any]:
     """The annotation of every field, managed ones too. The state's own schema has the last word."""
     types: dict[str, Any] = {}
     for schema in reversed(builder.schemas):
-        if seams.ROOT in builder.schemas[schema]:
-            types[seams.ROOT] = schema
+        if ROOT in builder.schemas[schema]:
+            types[ROOT] = schema
         elif _kind(schema) == "pydantic":
             for name, field in schema.model_fields.items():
                 types[name] = field.rebuild_annotation()
@@ -161,34 +176,6 @@ def _kind(schema: Any) -> Literal["dict", "dataclass", "pydantic"]:
     if isinstance(schema, type) and issubclass(schema, BaseModel):
         return "pydantic"
     return "dataclass" if dataclasses.is_dataclass(schema) else "dict"
-
-
-def _defaults(schema: Any) -> Iterator[tuple[str, str]]:
-    if _kind(schema) == "pydantic":
-        for name, field in schema.model_fields.items():
-            if not field.is_required():
-                yield name, _default(field.default, field.default_factory)
-    elif _kind(schema) == "dataclass":
-        for field in dataclasses.fields(schema):
-            if field.default_factory is not dataclasses.MISSING:
-                yield field.name, _default(None, field.default_factory)
-            elif field.default is not dataclasses.MISSING:
-                yield field.name, repr(field.default)
-    elif isinstance(schema, type):
-        # LangGraph ignores these, which their author may not know.
-        declared = vars(schema)
-        yield from (
-            (n, repr(declared[n])) for n in declared.get("__annotations__", ()) if n in declared
-        )
-
-
-def _default(value: Any, factory: Any) -> str:
-    if factory is None:
-        return repr(value)
-    # Only a built-in factory is called: the program's own may have effects.
-    if factory in (list, dict, set, tuple, str, int, float):
-        return repr(factory())
-    return f"{getattr(factory, '__name__', 'factory')}()"
 
 
 def _type_name(annotation: Any) -> str:

@@ -18,6 +18,7 @@ from langgraph.types import Command, interrupt
 from graphdbg.core.engines.langgraph import results, seams, tokens
 from graphdbg.core.engines.langgraph.running import RUNNING
 from graphdbg.core.tap import RETURN, UNSET, Restart, Result, Writes
+from graphdbg.core.topology import ROOT
 
 if TYPE_CHECKING:
     from graphdbg.core.engines.langgraph.loop import TappedLoop
@@ -190,7 +191,7 @@ class TappedTask:
         writes = layout.field_writes(self.task.writes)
         returned = self.value() if self.returned is UNSET else self.returned
         routes = not (layout.functional or is_call(self.task))
-        keyed = routes and seams.ROOT not in layout.fields
+        keyed = routes and ROOT not in layout.fields
         return Result(
             writes,
             goto=results.goto_of(returned) if routes else (),
