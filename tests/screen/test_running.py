@@ -1,5 +1,6 @@
 """While the program is at work, or waits for the user."""
 
+from graphdbg.core.recording.display import to_json
 from graphdbg.tui import driver
 from screen.programs import AGENT, ASKING, CHAIN, FRAGILE, GATED, LOOP, NESTED
 
@@ -182,3 +183,18 @@ def test_stepping_into_a_subgraph_and_out(debug):
     user.press("r")
     assert "in sub" not in user.header
     user.sees("› x", "› y", pane="timeline")
+
+
+def test_one_word_decides_every_tool_call_that_an_agent_asks_about(debug):
+    source = """
+    def review(state):
+        answer = interrupt({"action_requests": [{"name": "refund"}, {"name": "email"}]})
+        return {"log": [f"{d['type']}: {d['message']}" for d in answer["decisions"]]}
+
+    graph = StateGraph(State).add_node(review).add_edge(START, "review").add_edge("review", END)
+    """
+    user = debug(source)
+    user.press("c")
+    user.sees("approve; reject")
+    user.enter("reject too dear")
+    assert to_json(user.session.position.state)["log"] == ["reject: too dear"] * 2

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Input, Static
 
+from graphdbg.core.debug.paths import lookup
 from graphdbg.core.debug.position import Position
-from graphdbg.core.recording.values import kind_of, text_of
+from graphdbg.core.recording.values import has_members, kind_of, text_of
 from graphdbg.renderers.text import visible
 from graphdbg.renderers.values import line, literal
 from graphdbg.tui.desk import Desk
 from graphdbg.tui.dialogs.base import Dialog
 from graphdbg.tui.models.spelling import LONGEST_EDIT, in_full, literal_or_text
+
+_HINT = 'Plain text, or a Python or JSON literal such as True or {"ok": 1}'
+_DECISION_HINT = 'approve; reject, with a reason if you like; or {"decisions": [...]}'
 
 
 class Question(Dialog[None]):
@@ -30,6 +36,9 @@ class Question(Dialog[None]):
         more = f" (and {waiting - 1} more after this)" if waiting > 1 else ""
         super().__init__(f"{asker} asks{more}", "enter answer and continue · esc look around first")
         self._desk, self._payload = desk, asked.value
+        # As LangChain's HumanInTheLoopMiddleware asks.
+        requests = lookup(asked.value, ("action_requests",))
+        self._tool_calls: int = requests.length if has_members(requests) else 0
         self._reading = Static()
 
     def body(self) -> ComposeResult:
@@ -49,11 +58,19 @@ class Question(Dialog[None]):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.value:
-            self._desk.run(f"resume {literal_or_text(event.value)!r}", self.settle)
+            self._desk.run(f"resume {self._read(event.value)!r}", self.settle)
+
+    def _read(self, typed: str) -> Any:
+        """For an agent's tool calls, one word decides them all."""
+        verdict, _, reason = typed.strip().partition(" ")
+        if self._tool_calls and (verdict == "reject" or (verdict == "approve" and not reason)):
+            decision = {"type": verdict} | ({"message": reason} if reason else {})
+            return {"decisions": [decision] * self._tool_calls}
+        return literal_or_text(typed)
 
     def _explain(self, typed: str) -> None:
-        value = literal_or_text(typed)
+        value = self._read(typed)
         kind = "text" if isinstance(value, str) else type(value).__name__
-        hint = ('Plain text, or a Python or JSON literal such as True or {"ok": 1}', "faint")
+        hint = (_DECISION_HINT if self._tool_calls else _HINT, "faint")
         taken = line((f"Taken as {kind}: ", "muted"), literal(repr(value)[:200]))
         self._reading.update(taken if typed else line(hint))

@@ -34,6 +34,19 @@ _IN_PANES = {
     "enter": "Open the selected row",
     "esc": "Leave a prompt, a dialog or a maximised pane",
 }
+_IN_THE_GRAPH = {
+    "▶ ◐ ✓": "Planned, running, done",
+    "✗ ‖": "Failed, interrupted",
+    "×3  2/5": "Visits; tasks done in a fan-out",
+    "● ◆ ◉": "Breakpoint: yours, compiled in, both. On the left it is before, on the right after",
+    "○": "A breakpoint inside a folded subgraph",
+    "‼ ⚠ ☞": "A finding: error, warning, hint",
+    "│ ▼": "A fixed edge; labelled join, one that waits for all its sources",
+    "┆ ▽": "A router's edge; labelled goto, a Command's",
+    "┆ ⇊": "A Send, or a call of a @task",
+    "┃ ┇": "An edge that was taken",
+    "↺  ⇢?": "A self loop; a router that may go anywhere",
+}
 
 
 class Page(RowView):
@@ -107,6 +120,7 @@ def _help_rows(width: int) -> Rows:
         for title, actions in GROUPS.items()
     }
     tables["Panes"] = list(_IN_PANES.items())
+    tables["In the graph"] = list(_IN_THE_GRAPH.items())
     tables["Answer"] = tables.pop("Answer")
     column = width // 2 if width >= _TWO_COLUMNS else width
     blocks = [_table(title, pairs, 10, column - 1) for title, pairs in tables.items()]
