@@ -8,6 +8,7 @@ import importlib
 import os
 import platform
 import sys
+import sysconfig
 from importlib.metadata import version
 
 from timing import HERE, SCRATCH
@@ -19,8 +20,10 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     for kind in "CACHE", "CONFIG", "DATA", "STATE":
         os.environ[f"XDG_{kind}_HOME"] = SCRATCH.name
-    for folder in "core", "cli", "tui", "renderers":
-        compileall.compile_dir(HERE.parent / folder, quiet=1)
+    # Without bytecode, which some installers leave out, every import is several times slower.
+    own = [HERE.parent / name for name in ("core", "cli", "tui", "renderers")]
+    for folder in [*own, sysconfig.get_path("purelib")]:
+        compileall.compile_dir(folder, quiet=2, workers=0)
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"LangGraph {version('langgraph')}, Python {platform.python_version()}, {machine}")
     for section in chosen:

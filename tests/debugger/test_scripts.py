@@ -1,3 +1,5 @@
+import gc
+
 """A script makes its own calls, and goes on with their results."""
 
 import dataclasses
@@ -203,3 +205,13 @@ def test_the_script_keeps_its_exit_handlers_and_spawned_workers(project):
     """
     outcome = run(project.write(source))
     assert (outcome.summary["state"]["n"], outcome.err) == (3, "goodbye\n")
+
+
+def test_nodes_run_with_the_usual_garbage_collector(project, engine):
+    source = """
+    import gc
+    builder = StateGraph(State).add_node("a", lambda state: {"n": gc.get_threshold()[0]})
+    graph = builder.add_edge(START, "a").add_edge("a", END).compile()
+    """
+    debugger = project.debug(source, {"log": []}, engine)
+    assert do(debugger, "continue", "print n").value == gc.get_threshold()[0]

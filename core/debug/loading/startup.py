@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import queue
 import sys
@@ -25,6 +26,8 @@ from graphdbg.core.recording.failures import describe_failure, format_failure
 from graphdbg.core.tap import Call, Restart
 
 _POOLS = ("concurrent.", "aiosqlite", "graphdbg.")
+_USUAL_THRESHOLD, _IMPORTING_THRESHOLD = gc.get_threshold()[0], 200_001
+"""Imports make many objects and no garbage, so the collector can wait until there is a graph."""
 
 
 class Startup:
@@ -62,6 +65,7 @@ class Startup:
         return True
 
     def _load(self) -> None:
+        gc.set_threshold(_IMPORTING_THRESHOLD)
         compile_afresh(self._host.notify)
         offered = programs(self._launch.target)
         program = offered[self._choose(offered)]
@@ -106,6 +110,7 @@ class Startup:
                 self._park()
             if self._script_threads and not self._could_be_a_nodes_thread():
                 _sleep_for_ever()
+            _collect_as_usual()
             self._share_names()
         return self._host.open_frame(graph, call)
 
@@ -127,6 +132,7 @@ class Startup:
         if is_late:
             _sleep_for_ever()
         if graphs:
+            _collect_as_usual()
             self._share_names()
             host.runner.serving = running_loop() is None
             host.journal.flush()
@@ -192,6 +198,11 @@ class Startup:
                 self._host.journal.flush()
                 self._host.notify(LoadFailed(_explain(self._launch.target, error)))
             _sleep_for_ever()
+
+
+def _collect_as_usual() -> None:
+    if gc.get_threshold()[0] == _IMPORTING_THRESHOLD:  # Or the program has chosen its own.
+        gc.set_threshold(_USUAL_THRESHOLD)
 
 
 def _sleep_for_ever() -> NoReturn:
