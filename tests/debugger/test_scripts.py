@@ -1,8 +1,7 @@
-import gc
-
 """A script makes its own calls, and goes on with their results."""
 
 import dataclasses
+import gc
 
 from debugger.graphs import ASKING, FAN, LINE
 from driving import do, run
