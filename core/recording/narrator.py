@@ -6,8 +6,7 @@ A `Narrator` only watches; the debugger's subclass adds the recording, the stops
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.events import (
@@ -20,21 +19,18 @@ from graphdbg.core.events import (
     Failed,
     Interrupted,
     Merged,
-    Moment,
-    Pairs,
     Planned,
     Routed,
     RunEnded,
-    RunStarted,
     Streamed,
     Task,
     TaskFinished,
     TaskStarted,
 )
-from graphdbg.core.recording.anatomy import record_kind
 from graphdbg.core.recording.capture import Shot, capture
 from graphdbg.core.recording.causes import Reasons, Wiring, spawn_causes
 from graphdbg.core.recording.failures import describe_failure
+from graphdbg.core.recording.handed import Handed, ignored_return
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.restore import restore
 from graphdbg.core.recording.values import Box, same
@@ -46,67 +42,16 @@ from graphdbg.core.tap import (
     Result,
     Seed,
     Snapshot,
-    Tap,
     Target,
     Writes,
 )
-from graphdbg.core.topology import START, Topology
+from graphdbg.core.topology import START
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
 _CHECKED_MERGES = 64
 """In a wider step, only the commit looks for changes deep inside a reducer's argument."""
-
-
-class _Copy:
-    """The state object that a node or router was handed, and what it held then."""
-
-    __slots__ = ("contents", "held", "state")
-
-    def __init__(self, state: Any) -> None:
-        self.state = state
-        self.held = dict(self._members())
-        # Pydantic copies containers as it validates, and a dataclass makes its defaults afresh, so
-        # a change inside one is lost as well.
-        kind = None if type(state) is dict else record_kind(type(state))
-        self.contents = {
-            name: _contents(value)
-            for name, value in (self.held.items() if kind else ())
-            if type(value) in (list, set, dict) and (kind == "model" or not value)
-        }
-
-    def _members(self) -> dict[Any, Any]:
-        if isinstance(self.state, dict):
-            return self.state
-        return getattr(self.state, "__dict__", {}) if record_kind(type(self.state)) else {}
-
-    def assigned(self) -> Pairs:
-        held = self.held
-        return tuple(
-            (name, capture(value).value)
-            for name, value in list(self._members().items())
-            if type(name) is str
-            and (held.get(name, UNSET) is not value or self._was_refilled(name, value))
-        )
-
-    def _was_refilled(self, name: str, value: Any) -> bool:
-        if (then := self.contents.get(name)) is None:
-            return False
-        now = _contents(value)
-        return len(now) != len(then) or not all(map(operator.is_, now, then))
-
-
-def _contents(value: Any) -> list[Any]:
-    return [*(value.values() if type(value) is dict else value)]
-
-
-def _ignored(result: Result, given: _Copy | None) -> Any:
-    """A returned object that has no field of the state, such as a bare message."""
-    kind = type(result.returned)
-    if result.writes or given is None or kind is type(given.state) or kind.__name__ == "Command":
-        return None
-    return capture(result.returned).value if record_kind(kind) and not result.goto else None
 
 
 class Narrator:
@@ -129,8 +74,8 @@ class Narrator:
         """Fields that none of the program's code can have changed since their shot was checked."""
         self._written: dict[str, Shot] = {}
         self._args: dict[int, Shot] = {}
-        self._inputs: dict[int, tuple[_Copy, float]] = {}
-        self._views: dict[int | None, _Copy] = {}
+        self._inputs: dict[int, tuple[Handed, float]] = {}
+        self._views: dict[int | None, Handed] = {}
         self._raised: list[BaseException] = []
 
     def tell(self, event: Event) -> None:
@@ -168,10 +113,10 @@ class Narrator:
         spawned = self._is_spawned(task)
         self._current.clear()
         self.tell(TaskStarted(key, node, spawned, capture(input).value if spawned else None))
-        self._inputs[task] = _Copy(input), CLOCK.now()
+        self._inputs[task] = Handed(input), CLOCK.now()
 
     def routing(self, task: int | None, state: Any) -> None:
-        self._views[task] = _Copy(state)
+        self._views[task] = Handed(state)
 
     def routed(
         self, task: int | None, router: str, result: Any, targets: Sequence[Target] | None
@@ -204,7 +149,7 @@ class Narrator:
                 tuple(result.unsaveable),
                 type(result.returned).__name__ == "Command"
                 and result.returned.graph == "__parent__",
-                _ignored(result, given),
+                ignored_return(result, given),
             )
         )
         return None
@@ -406,27 +351,3 @@ def _arguments(targets: Sequence[Target], fields: Mapping[str, Shot]) -> dict[in
 def _holding(fields: Mapping[str, Shot]) -> Shot:
     """A hint for capturing any container that holds some of the state's values."""
     return Shot(None, None, inner=list(fields.values()))
-
-
-class _Stream(Narrator):
-    def __init__(self, topology: Topology, emit: Callable[[Event], None]) -> None:
-        super().__init__(Wiring(topology))
-        self._emit = emit
-
-    def tell(self, event: Event) -> None:
-        self.progress.add(Moment(0, 0, 0, 0, -1, None, 0, 0, None, 0, (), event))
-        self._emit(_revive(event))
-
-
-def narrate(topology: Topology, emit: Callable[[Event], None], input: Any = None) -> Tap:
-    """Return a tap that emits one call's events, holding copies of the values as they were."""
-    stream = _Stream(topology, emit)
-    stream.tell(RunStarted(capture(input).value))
-    return stream
-
-
-def _revive(part: Any) -> Any:
-    if not isinstance(part, tuple):
-        return restore(part)
-    members = map(_revive, part)
-    return type(part)(*members) if hasattr(part, "_fields") else tuple(members)

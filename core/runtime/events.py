@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
-from graphdbg.core.recording.narrator import narrate
+from graphdbg.core.recording.event_stream import narrate
 from graphdbg.core.tap import Seed, Tap
 
 if TYPE_CHECKING:
