@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import signal
+import threading
+import time
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -17,6 +20,9 @@ from graphdbg.tui import themes
 from graphdbg.tui.memory import Memory
 from graphdbg.tui.typeahead import TypeAhead
 from graphdbg.tui.workbench import Workbench
+
+_TERMINAL_CHECK_SECONDS = 0.5
+_LEAVING_SECONDS = 4
 
 
 class DebuggerApp(App[None], inherit_bindings=False):
@@ -77,6 +83,7 @@ def show(session: Session, commands: list[str]) -> int:
     async def run() -> None:
         for number in handlers:
             asyncio.get_running_loop().add_signal_handler(number, app.exit, None, 128 + number)
+        threading.Thread(target=_end_with_terminal, name="graphdbg-terminal", daemon=True).start()
         await app.run_async()
 
     try:
@@ -85,3 +92,15 @@ def show(session: Session, commands: list[str]) -> int:
         for number, handler in handlers.items():
             signal.signal(number, handler)
     return app.return_code or 0
+
+
+def _end_with_terminal() -> None:
+    """SIGHUP may never come, and on a dead terminal Textual's threads can block or spin for ever.
+
+    Ending abruptly is safe: the recording is always whole, and the program ends with this process.
+    """
+    while os.isatty(0):
+        time.sleep(_TERMINAL_CHECK_SECONDS)
+    os.kill(os.getpid(), signal.SIGHUP)
+    time.sleep(_LEAVING_SECONDS)
+    os._exit(128 + signal.SIGHUP)

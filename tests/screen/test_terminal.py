@@ -16,7 +16,9 @@ from screen.programs import CHAIN
 LEAVE_THE_ALTERNATE_SCREEN = b"\x1b[?1049l"
 
 
-@pytest.mark.parametrize(("ending", "status"), [("q", 0), ("SIGTERM", 143), ("closed", 129)])
+@pytest.mark.parametrize(
+    ("ending", "status"), [("q", 0), ("SIGTERM", 143), ("closed", 129), ("closed silently", 129)]
+)
 def test_every_way_out_restores_the_terminal_and_leaves_a_recording(project, ending, status):
     ours, theirs = os.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
@@ -36,16 +38,17 @@ def test_every_way_out_restores_the_terminal_and_leaves_a_recording(project, end
         eventually(lambda: shows(b"About to run"))
         os.write(ours, b"n")
         eventually(lambda: shows(b"step 2"))
-        if ending == "closed":
+        if ending.startswith("closed"):
             os.close(ours)
-            process.send_signal(signal.SIGHUP)
+            if ending == "closed":
+                process.send_signal(signal.SIGHUP)
         else:
             os.write(ours, b"q") if ending == "q" else process.terminate()
             eventually(lambda: shows(LEAVE_THE_ALTERNATE_SCREEN))
         assert process.wait(30) == status
     finally:
         process.kill()
-    if ending != "closed":
+    if not ending.startswith("closed"):
         assert termios.tcgetattr(theirs) == modes
         os.close(ours)
     os.close(theirs)
