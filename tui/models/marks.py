@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import replace
 
 from graphdbg.core.debug.position import Standing
 from graphdbg.core.events import Severity
@@ -19,7 +20,8 @@ def marks_of(view: View, heat: bool = False) -> Marks:
     status: dict[NodePath, Status] = {}
     progress: dict[NodePath, tuple[int, int]] = {}
     running_for: dict[NodePath, float] = {}
-    for frame in view.at.frames if view.at else ():
+    frames = view.at.frames if view.at else ()
+    for frame in frames:
         status |= _statuses(frame)
         planned = Counter(task.node for task in frame.checkpoint.tasks) if frame.checkpoint else {}
         done = Counter(task.node for task in frame.progress.finished.values())
@@ -29,9 +31,11 @@ def marks_of(view: View, heat: bool = False) -> Marks:
                 running_for[*frame.path, getattr(started.event, "node", "")] = seconds
     points = [point for point in view.breakpoints if point.enabled]
     findings = sorted((n.finding for n in view.findings), key=lambda f: _GRAVITY.index(f.severity))
+    # The trail gains an edge when its task ends, which a subgraph that is under way has not.
+    entered = Counter(hop for frame in frames[:-1] for hop in _just_taken(frame))
     return Marks(
         status,
-        view.trail,
+        replace(view.trail, hops=view.trail.hops | entered),
         _just_taken(view.at.here) if view.at else frozenset(),
         progress,
         {point.node for point in points if point.kind == "before"},
