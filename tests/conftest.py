@@ -1,3 +1,4 @@
+import signal
 import textwrap
 
 import pytest
@@ -23,6 +24,11 @@ def mark(name):
     return lambda state: called(name) or {"log": [name]}
 
 """
+
+
+def pytest_configure():
+    # A shell's background job ignores SIGINT, and so would every process that a test starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

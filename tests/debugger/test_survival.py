@@ -188,7 +188,10 @@ def test_ending_the_debugger_leaves_no_orphan_and_a_recording(project, name):
         busy = graphdbg(*words, "--record", recording)
         assert (busy.status, "a debugger is recording there" in busy.err) == (2, True)
         process.send_signal(getattr(signal, name))
-        assert b"Traceback" not in process.communicate()[1]
+        try:
+            assert b"Traceback" not in process.communicate(timeout=30)[1]
+        finally:
+            process.kill()
     eventually(lambda: not any(map(is_alive, project.calls[1:])))
     assert run(recording, "print log").of("reply")[0]["value"] == ["a"]
 
