@@ -136,7 +136,19 @@ class Judge:
             return False
         if moment.frame in frames[1:]:
             return moment.phase in ("task_start", "task_end") and self._is_open(moment)
-        return frames[0] not in self._history.ancestry(moment.frame) and self._is_open(moment)
+        lineage = self._history.ancestry(moment.frame)
+        return frames[0] not in lineage and (
+            self._is_open(moment) or self._overtakes_caller(moment, lineage)
+        )
+
+    def _overtakes_caller(self, moment: Moment, lineage: list[int]) -> bool:
+        """Whether another task's subgraph got here before the task that made our call ended."""
+        ours, parent = self._history.frame(self.goal.frames[0]), self.goal.frames[1]
+        starts = map(self._history.frame, lineage)
+        if any((start.parent, start.task) == (parent, ours.task) for start in starts):
+            return False
+        outside = standing(self._history, parent, Cursor(moment.id, self._branch))
+        return ours.task in outside.progress.running
 
     def _is_open(self, moment: Moment) -> bool:
         here = standing(self._history, self.goal.frames[0], Cursor(moment.id, self._branch))

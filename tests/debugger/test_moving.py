@@ -193,7 +193,12 @@ def test_step_stays_in_the_subgraph_call_where_it_stopped(project, engine):
     source = (
         NESTED
         + """
-builder = StateGraph(State).add_node("w", lambda n: {"log": [inner.invoke({"n": n})["note"]]})
+def w(n):
+    note = inner.invoke({"n": n})["note"]
+    time.sleep(0.1)  # Slow work, during which the other calls get ahead.
+    return {"log": [note]}
+
+builder = StateGraph(State).add_node(w)
 builder.add_conditional_edges(START, lambda s: [Send("w", n) for n in range(4)])
 graph = builder.compile()
 """
