@@ -8,17 +8,19 @@ python3 dev.py bench [ARGS]   measure speed beside LangGraph
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
+TOP_LEVEL = ROOT / "package"
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / "bin" / "python"
 
 TASKS = {
-    "demo": ("", [["-m", "graphdbg.cli", "demo"]]),
+    "demo": ("", [["-m", "graphdbg", "demo"]]),
     "test": ("[test]", [["-m", "pytest", "--quiet", "-n", "auto", "--maxprocesses", "8"]]),
     "bench": ("[test]", [["benchmarks/run.py"]]),
     "lint": (
@@ -40,10 +42,12 @@ def install(extras: str) -> None:
 
 def link_for_mypy() -> None:
     """The folders install as `graphdbg.*`, a name that mypy must find on disk."""
-    link = ROOT / "build" / "src" / "graphdbg"
-    if not link.is_symlink():
-        link.parent.mkdir(parents=True, exist_ok=True)
-        link.symlink_to("../..")
+    package = ROOT / "build" / "src" / "graphdbg"
+    shutil.rmtree(package.parent, ignore_errors=True)
+    package.mkdir(parents=True)
+    folders = [marker.parent for marker in ROOT.glob("*/py.typed") if marker.parent != TOP_LEVEL]
+    for source in (*folders, *TOP_LEVEL.glob("*.py")):
+        (package / source.name).symlink_to(source)
 
 
 def main() -> int:

@@ -11,7 +11,7 @@ from graphdbg.cli.api import debug
 
 HERE = Path(__file__).parent
 WORKLOADS = HERE / "workloads.py"
-GRAPHDBG = [sys.executable, "-P", "-m", "graphdbg.cli"]
+GRAPHDBG = [sys.executable, "-P", "-m", "graphdbg"]
 SCRATCH = tempfile.TemporaryDirectory()
 
 

@@ -13,12 +13,12 @@ from typing import Any, Literal
 from graphdbg.cli.opening import open_session, recording_path, render
 from graphdbg.core.debug import commands
 from graphdbg.core.debug.commands import Reply
-from graphdbg.core.debug.errors import LoadError, Refused
-from graphdbg.core.debug.messages import Launch
 from graphdbg.core.debug.session import Session
+from graphdbg.core.errors import LoadError, Refused
 from graphdbg.core.events import Finding
-from graphdbg.core.recording.display import to_json
+from graphdbg.core.protocol import Launch
 from graphdbg.core.recording.trails import trail_at
+from graphdbg.core.values.text import to_json
 
 _POLL_SECONDS = 0.05
 
@@ -124,7 +124,7 @@ def debug(
     if named:
         session = open_session(launch, record, program)
     else:
-        from graphdbg.core.debug.program.in_process import InProcessLink
+        from graphdbg.core.debuggee.in_process import InProcessLink
 
         session = Session(launch, render, functools.partial(InProcessLink, target))
         session.load()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import graphdbg.sample_graphs
 from graphdbg.core import wording
-from graphdbg.core.debug.errors import LoadError
+from graphdbg.core.errors import LoadError
 
 DEFAULT = "tour"
 

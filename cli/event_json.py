@@ -7,21 +7,21 @@ from typing import Any
 
 from graphdbg.core import events
 from graphdbg.core.events import Moment, Pairs
-from graphdbg.core.recording.display import to_json
-from graphdbg.core.recording.history import History
+from graphdbg.core.recording.reader import Recording
+from graphdbg.core.values.text import to_json
 
 _BUDGET = 2000
 """Characters of a value, beyond which an event abbreviates it."""
 
 
-def event_json(history: History, moment: Moment) -> list[dict[str, Any]]:
+def event_json(recording: Recording, moment: Moment) -> list[dict[str, Any]]:
     """One object, or one for each token, or none for the debugger's own bookkeeping."""
     event = moment.event
     if isinstance(event, events.Answered | events.Exited):
         return []
     step = moment.step
     if isinstance(event, events.RunEnded) and moment.checkpoint is not None:
-        step -= not history.checkpoint(moment.checkpoint).tasks
+        step -= not recording.checkpoint(moment.checkpoint).tasks
     head = {
         "type": "event",
         "event": events.NAMES[type(event)],

@@ -12,17 +12,20 @@ from graphdbg.cli.api import Debugger
 from graphdbg.cli.event_json import event_json
 from graphdbg.cli.opening import opening_commands
 from graphdbg.cli.trace import TRACED, trace_line
+from graphdbg.core.analysis.evaluation import Evaluator
+from graphdbg.core.analysis.stop_rule import StopRule
 from graphdbg.core.debug import commands
 from graphdbg.core.debug.commands.moving import forward
-from graphdbg.core.debug.errors import LoadError, Refused
-from graphdbg.core.debug.evaluation import Evaluator
-from graphdbg.core.debug.goals import Judge
+from graphdbg.core.debug.describe import finding_text, whereabouts
 from graphdbg.core.debug.session import Session
-from graphdbg.core.debug.telling import finding_text, whereabouts
-from graphdbg.core.events import Finding, Printed
-from graphdbg.core.recording.display import brief
+from graphdbg.core.errors import LoadError, Refused
+from graphdbg.core.events import (
+    Event,
+    Finding,
+    Printed,
+)
 from graphdbg.core.recording.failures import format_failure
-from graphdbg.core.recording.history import kinds
+from graphdbg.core.values.text import brief
 from graphdbg.renderers.text import visible
 
 SEVERITIES = ("hint", "warning", "error")
@@ -62,7 +65,7 @@ def failed_summary(message: str) -> dict[str, Any]:
     return {"type": "summary", "status": "failed", **empty}
 
 
-class Run:
+class HeadlessRun:
     def __init__(self, session: Session, options: argparse.Namespace) -> None:
         self._session, self._options = session, options
         self._debugger = Debugger(session, self._follow)
@@ -120,7 +123,7 @@ class Run:
     def _finish(self) -> None:
         session = self._session
         at, goal = session.position, session.goal("finish")
-        judge = Judge(session.recording, Evaluator(), goal, at.cursor.branch)
+        judge = StopRule(session.recording, Evaluator(), goal, at.cursor.branch)
         # A stored thread or a recording is there to be looked at; only a new run is run.
         opened = (
             session.launch.continues
@@ -154,15 +157,18 @@ class Run:
                     }
                 )
             self._pass_on(said.stream, said.text)
-        if history := session.history:
+        if recording := session.history:
             traced = () if options.json or options.commands else TRACED
-            where, newest = "1" if options.events else kinds("output", *traced), history.newest()
-            for moment in history.since(self._shown, newest, where):
-                for line in event_json(history, moment) if options.json and options.events else ():
+            kinds: tuple[type[Event], ...] = () if options.events else (Printed, *traced)
+            newest = recording.newest()
+            for moment in recording.since(*kinds, after=self._shown, until=newest):
+                for line in (
+                    event_json(recording, moment) if options.json and options.events else ()
+                ):
                     emit(line)
                 if isinstance(moment.event, Printed):
                     self._pass_on(moment.event.stream, moment.event.text)
-                elif not options.json and (text := trace_line(history, moment)):
+                elif not options.json and (text := trace_line(recording, moment)):
                     self._say(visible(text))
             self._shown = newest
         sys.stdout.flush()

@@ -12,11 +12,11 @@ from collections.abc import Sequence
 
 from graphdbg.cli import arguments
 from graphdbg.cli.opening import launch_from, open_session, opening_commands
-from graphdbg.core.debug import shelf
-from graphdbg.core.debug.errors import LoadError, Refused
 from graphdbg.core.debug.session import Session
-from graphdbg.core.recording.blobs import DamagedError
-from graphdbg.core.recording.files import RecordingError
+from graphdbg.core.errors import LoadError, Refused
+from graphdbg.core.recording import folder
+from graphdbg.core.recording.file import RecordingError
+from graphdbg.core.values.storage import DamagedError
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -57,7 +57,7 @@ def _reporting(options: argparse.Namespace) -> int:
 
 def _dispatch(options: argparse.Namespace) -> int:
     if options.mode == "last":
-        options.target = str(shelf.latest())
+        options.target = str(folder.latest())
     elif options.mode == "demo":
         from graphdbg.cli import demos
 
@@ -80,9 +80,9 @@ def _dispatch(options: argparse.Namespace) -> int:
 
             return show(session, [*opening_commands(options), *options.commands])
         if options.mode == "run":
-            from graphdbg.cli.headless import Run
+            from graphdbg.cli.headless import HeadlessRun
 
-            return Run(session, options).main()
+            return HeadlessRun(session, options).main()
         return _look(session, options)
 
 
@@ -90,13 +90,13 @@ def _look(session: Session, options: argparse.Namespace) -> int:
     """`export`, `check` and the list of stored threads, which need the graph and no run."""
     from graphdbg.cli.api import Debugger
     from graphdbg.cli.headless import emit, finding_json, say
-    from graphdbg.core.debug import findings
-    from graphdbg.core.debug.telling import finding_text
+    from graphdbg.core.analysis import findings
+    from graphdbg.core.debug.describe import finding_text
 
     debugger = Debugger(session)
     debugger.load()
     if options.mode == "threads":
-        threads = session.link.request("stored_threads")
+        threads = session.link.debuggee.stored_threads()
         if options.json:
             emit({"type": "threads", "threads": threads})
         else:

@@ -10,21 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from graphdbg.core import wording
-from graphdbg.core.debug import shelf
-from graphdbg.core.debug.errors import LoadError
-from graphdbg.core.debug.link import ChildLink
-from graphdbg.core.debug.loading.project import (
-    PROJECT_FILE,
-    parse_json,
-    programs,
-    read_json,
-    split_target,
-)
-from graphdbg.core.debug.messages import Launch
-from graphdbg.core.debug.session import Session
-from graphdbg.core.recording import files
+from graphdbg.core.debug.process import ChildLink
+from graphdbg.core.debug.session import Session, working_copy
+from graphdbg.core.diagram import Trail
+from graphdbg.core.errors import LoadError
+from graphdbg.core.protocol import Launch
+from graphdbg.core.recording import file as files
+from graphdbg.core.recording import folder
+from graphdbg.core.targets import PROJECT_FILE, parse_json, programs, read_json, split_target
 from graphdbg.core.topology import Topology
-from graphdbg.core.trail import Trail
 
 
 def render(topology: Topology, format: str, trail: Trail | None) -> bytes:
@@ -76,7 +70,7 @@ def open_session(
         session.view(Path(launch.target))
         if program:
             programs(program)
-            shelf.working_copy(session)
+            working_copy(session)
             session.connect = ChildLink
         return session
     programs(launch.target)
@@ -90,10 +84,10 @@ def open_session(
 
 def recording_path(record: str | Path | None) -> Path:
     if record is None:
-        return shelf.new_recording_path()
+        return folder.new_recording_path()
     path = Path(record).absolute()
     files.check_replaceable(path)
-    shelf.remember(path)
+    folder.remember(path)
     return path
 
 
@@ -123,7 +117,7 @@ def disabled_rules(flags: Iterable[str], target: str) -> frozenset[str]:
     ):
         rules += _configured_rules(project)
     if rules:
-        from graphdbg.core.debug.findings import RULES
+        from graphdbg.core.analysis.findings import RULES
 
         for rule in set(rules).difference(RULES):
             raise LoadError(

@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 from graphdbg.core import events
-from graphdbg.core.debug.telling import duration_text, node_text, plan_text, writes_text
+from graphdbg.core.debug.describe import writes_text
 from graphdbg.core.events import Moment
-from graphdbg.core.recording.display import brief
-from graphdbg.core.recording.history import History
+from graphdbg.core.recording.reader import Recording
+from graphdbg.core.values.text import brief
+from graphdbg.core.wording import duration_text, node_text, plan_text
 
-TRACED = ("run_start", "plan", "route", "task_end", "interrupt", "error")
+TRACED = (
+    events.RunStarted,
+    events.Planned,
+    events.Routed,
+    events.TaskFinished,
+    events.Interrupted,
+    events.Failed,
+)
 """The events that the trace shows unless all are asked for."""
 
 
-def trace_line(history: History, moment: Moment) -> str | None:
+def trace_line(recording: Recording, moment: Moment) -> str | None:
     indent = "    " * len(moment.path)
     match event := moment.event:
         case events.RunStarted():
-            name = "/".join(moment.path) or history.graph(moment.graph).name
+            name = "/".join(moment.path) or recording.graph(moment.graph).name
             return f"{indent}run {name}  input {brief(event.input, 70)}"
         case events.Planned():
-            wide = moment.checkpoint is not None and history.checkpoint(moment.checkpoint).tasks
+            wide = moment.checkpoint is not None and recording.checkpoint(moment.checkpoint).tasks
             return f"{indent}step {moment.step}  {plan_text(wide or ())}"
         case events.TaskStarted():
             return f"{indent}  ▶ {event.task}"

@@ -5,8 +5,8 @@
 
 from typing import TYPE_CHECKING
 
-from graphdbg.core.runtime import exports
-from graphdbg.core.runtime.agent import (
+from graphdbg.core.runtime import lazy_names
+from graphdbg.core.runtime.agents.agent import (
     AgentMiddleware,
     AgentState,
     after_model,
@@ -14,8 +14,10 @@ from graphdbg.core.runtime.agent import (
     create_agent,
     hook_config,
 )
-from graphdbg.core.runtime.builder import StateGraph
+from graphdbg.core.runtime.agents.tools import ToolNode, tools_condition
+from graphdbg.core.runtime.building.builder import StateGraph
 from graphdbg.core.runtime.cache import InMemoryCache
+from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver, InMemorySaver
 from graphdbg.core.runtime.context import (
     Runtime,
     get_config,
@@ -39,9 +41,7 @@ from graphdbg.core.runtime.errors import (
 )
 from graphdbg.core.runtime.graph import CompiledStateGraph
 from graphdbg.core.runtime.messages import REMOVE_ALL_MESSAGES, MessagesState, add_messages
-from graphdbg.core.runtime.savers import BaseCheckpointSaver, InMemorySaver
 from graphdbg.core.runtime.store import BaseStore, InMemoryStore, InvalidNamespaceError, Item
-from graphdbg.core.runtime.tools import ToolNode, tools_condition
 from graphdbg.core.runtime.types import (
     CachePolicy,
     Command,
@@ -61,16 +61,16 @@ from graphdbg.core.runtime.types import (
 from graphdbg.core.topology import END, START
 
 if TYPE_CHECKING:
+    from graphdbg.core.runtime.checkpoints.sqlite import AsyncSqliteSaver as AsyncSqliteSaver
+    from graphdbg.core.runtime.checkpoints.sqlite import SqliteSaver as SqliteSaver
     from graphdbg.core.runtime.plain_messages import AIMessage as AIMessage
     from graphdbg.core.runtime.plain_messages import BaseMessage as BaseMessage
     from graphdbg.core.runtime.plain_messages import HumanMessage as HumanMessage
     from graphdbg.core.runtime.plain_messages import RemoveMessage as RemoveMessage
     from graphdbg.core.runtime.plain_messages import SystemMessage as SystemMessage
     from graphdbg.core.runtime.plain_messages import ToolMessage as ToolMessage
-    from graphdbg.core.runtime.sqlite import AsyncSqliteSaver as AsyncSqliteSaver
-    from graphdbg.core.runtime.sqlite import SqliteSaver as SqliteSaver
 else:
-    __getattr__ = exports.load
+    __getattr__ = lazy_names.load
 
 MemorySaver = InMemorySaver
 

@@ -7,12 +7,12 @@ and a link always joins two vertices of the same level.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from graphdbg.core.topology import END, START, EdgeKind, Node, NodePath, Topology
-from graphdbg.core.trail import Hop, Trail
 
 KIND_WORDS: dict[EdgeKind, str] = {"join": "join", "command": "goto", "send": "Send"}
 TASK_CALL = "@task"
@@ -198,3 +198,18 @@ def _join_numbers(topology: Topology, source: str, target: str, kind: EdgeKind) 
     if len(rivals) < 2:
         return []
     return [str(number) for number, join in enumerate(rivals, 1) if source in join.sources]
+
+
+Hop = tuple[NodePath, NodePath, EdgeKind]
+"""Source, target and how. Inside a subgraph, START and END carry its path like any node."""
+
+
+@dataclass
+class Trail:
+    visits: Counter[NodePath] = field(default_factory=Counter)
+    """Finished tasks by node, in the order in which nodes first finished."""
+    seconds: dict[NodePath, float] = field(default_factory=dict)
+    hops: Counter[Hop] = field(default_factory=Counter)
+    """May hold edges that the topology does not declare."""
+    latest: dict[str, None] = field(default_factory=dict)
+    """The root graph's nodes that finished since it was last called, as an ordered set."""

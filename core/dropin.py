@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from graphdbg import core
 from graphdbg.core import *  # noqa: F403
-from graphdbg.core.runtime import agent, exports
+from graphdbg.core.runtime import lazy_names
+from graphdbg.core.runtime.agents import agent
 
 if not TYPE_CHECKING:
-    __getattr__ = exports.load
+    __getattr__ = lazy_names.load
 
 
 class StateGraph(core.StateGraph):  # type: ignore[no-redef]

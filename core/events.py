@@ -10,7 +10,7 @@ Recordings store these tuples by position: add a field only at the end, and with
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias
 
 from graphdbg.core.topology import EdgeKind, NodePath
 
@@ -300,33 +300,49 @@ Event = (
     | Exited
 )
 
-NAMES: dict[type, str] = {
-    RunStarted: "run_start",
-    Planned: "plan",
-    TaskStarted: "task_start",
-    Routed: "route",
-    TaskFinished: "task_end",
-    Merged: "merge",
-    Committed: "commit",
-    Interrupted: "interrupt",
-    Answered: "answer",
-    Failed: "error",
-    Edited: "edit",
-    Printed: "output",
-    Streamed: "token",
-    RunEnded: "run_end",
-    Exited: "exit",
-}
-PHASES: dict[type, Phase] = {
-    Planned: "plan",
-    TaskStarted: "task_start",
-    TaskFinished: "task_end",
-    Committed: "commit",
-}
-"""The events at which the cursor stops, beside the end of a run."""
+
+class EventKind(NamedTuple):
+    """How a class of event is named, stopped at and indexed."""
+
+    name: str
+    """In recordings and in JSON output."""
+    phase: Phase | None = None
+    """Set for the events at which the cursor stops, beside the end of a run."""
+    rare: bool = False
+    """Recordings have an index of these, so changing it changes their format."""
 
 
-class Moment(NamedTuple):
+KINDS: dict[type, EventKind] = {
+    RunStarted: EventKind("run_start", rare=True),
+    RunEnded: EventKind("run_end", rare=True),
+    Exited: EventKind("exit", rare=True),
+    Edited: EventKind("edit", rare=True),
+    Printed: EventKind("output", rare=True),
+    Streamed: EventKind("token", rare=True),
+    Planned: EventKind("plan", "plan"),
+    TaskStarted: EventKind("task_start", "task_start"),
+    TaskFinished: EventKind("task_end", "task_end"),
+    Committed: EventKind("commit", "commit"),
+    Routed: EventKind("route"),
+    Merged: EventKind("merge"),
+    Interrupted: EventKind("interrupt"),
+    Answered: EventKind("answer"),
+    Failed: EventKind("error"),
+}
+NAMES = {cls: kind.name for cls, kind in KINDS.items()}
+PHASES = {cls: kind.phase for cls, kind in KINDS.items() if kind.phase}
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    E = TypeVar("E", bound=Event, default=Event, covariant=True)
+else:
+    from typing import TypeVar
+
+    E = TypeVar("E")
+
+
+class Moment(NamedTuple, Generic[E]):
     """An event and its place in the history."""
 
     id: int
@@ -344,4 +360,4 @@ class Moment(NamedTuple):
     """Set where the cursor can stop."""
     time: float
     path: NodePath
-    event: Event
+    event: E

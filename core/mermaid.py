@@ -3,9 +3,16 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from graphdbg.core.diagram import CONDITIONAL, Diagram, Traffic, describe, diagram_of, traffic_on
+from graphdbg.core.diagram import (
+    CONDITIONAL,
+    Diagram,
+    Traffic,
+    Trail,
+    describe,
+    diagram_of,
+    traffic_on,
+)
 from graphdbg.core.topology import NodePath, Topology
-from graphdbg.core.trail import Trail
 
 # Whatever Mermaid, Markdown or HTML could read as syntax. Inside a word, `_.-` are harmless;
 # "direction TB" is taken for a statement even between quotes.

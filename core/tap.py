@@ -217,7 +217,7 @@ class Tap(Protocol):
         takes a step's writes as one batch gives one merge: several tasks and a list of updates.
         """
 
-    def shot_of(self, field: str, value: Any) -> Any:
+    def capture_of(self, field: str, value: Any) -> Any:
         """An up-to-date capture of a field about to be committed, if the tap has one to share."""
 
     def committed(self, snapshot: Snapshot, holds: bool) -> None:

@@ -3,9 +3,16 @@
 Each one names what is involved, then the fix.
 """
 
+from __future__ import annotations
+
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from graphdbg.core.topology import END, START
+
+if TYPE_CHECKING:
+    from graphdbg.core.events import Cause, Task
 
 _LISTED = 8
 
@@ -169,3 +176,43 @@ def _joined(parts: Sequence[str], conjunction: str) -> str:
     if len(parts) < 2:
         return "".join(parts)
     return f"{', '.join(parts[:-1])} {conjunction} {parts[-1]}"
+
+
+def node_text(name: str) -> str:
+    return {START: "START", END: "END"}.get(name, name)
+
+
+def plan_text(tasks: Iterable[Task]) -> str:
+    counts = Counter(task.node for task in tasks)
+    return ", ".join(node + (f" ×{n:,}" if n > 1 else "") for node, n in counts.items()) or "empty"
+
+
+def causes_text(causes: Sequence[Cause]) -> str:
+    """Why a task is planned, as in `sent by fan_out after split`."""
+    joined = [cause.source for cause in causes if cause.kind == "join"]
+    parts = [_cause_text(cause) for cause in causes if cause.kind != "join"]
+    return (
+        "; ".join(parts + ([f"join of {' and '.join(joined)}"] if joined else []))
+        or "already planned"
+    )
+
+
+def _cause_text(cause: Cause) -> str:
+    source = node_text(cause.source)
+    router = "the router" if cause.router in ("<lambda>", "condition") else cause.router
+    match cause.kind:
+        case "route":
+            return f"{router} returned {cause.label} after {source}"
+        case "send":
+            return f"sent by {router} after {source}" if router else f"sent by {source}"
+        case "command":
+            return f"Command from {source}"
+        case "goto":
+            return "set by goto"
+    return f"edge from {source}"
+
+
+def duration_text(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.0f} min"

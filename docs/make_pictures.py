@@ -10,7 +10,7 @@ from pathlib import Path
 from graphdbg.cli import demos
 from graphdbg.cli.api import Debugger
 from graphdbg.cli.opening import open_session
-from graphdbg.core.debug.messages import Launch
+from graphdbg.core.protocol import Launch
 from graphdbg.tui.app import DebuggerApp
 
 DOCS = Path(__file__).resolve().parent

@@ -7,8 +7,8 @@ import re
 from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
-from graphdbg.core.recording.display import brief, summary
-from graphdbg.core.recording.values import Value, has_members
+from graphdbg.core.values.text import brief, summary
+from graphdbg.core.values.tree import Value, has_members
 from graphdbg.renderers.text import visible
 
 _TOKENS = re.compile(

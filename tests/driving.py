@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 PROGRAMS = Path(__file__).parent / "programs"
 SAMPLES = Path(__file__).parents[1] / "sample_graphs"
-GRAPHDBG = [sys.executable, "-P", "-m", "graphdbg.cli"]
+GRAPHDBG = [sys.executable, "-P", "-m", "graphdbg"]
 
 
 class Outcome(NamedTuple):
@@ -62,10 +62,10 @@ def do(debugger, *commands):
 
 def refusal(debugger, command):
     """Run a command that must be refused and change nothing, and return why."""
-    before = debugger.session.cursor, debugger.session.history.newest()
+    before = debugger.session.cursor, debugger.session.recording.newest()
     reply = debugger.do(command)
     assert not reply.ok, reply.text
-    assert (debugger.session.cursor, debugger.session.history.newest()) == before
+    assert (debugger.session.cursor, debugger.session.recording.newest()) == before
     return reply.text
 
 

@@ -13,17 +13,24 @@ ROOT = Path(__file__).parents[1]
 FOLDERS = ["core", "renderers", "tui", "cli", "sample_graphs"]
 SOURCES = sorted(path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py"))
 
+READING = {"vocabulary", "values", "recording", "protocol", "analysis"}
 MAY_IMPORT = {
     "vocabulary": set(),
-    "recording": {"vocabulary"},
-    "runtime": {"vocabulary", "recording"},
-    "engines": {"vocabulary", "recording", "runtime"},
-    "debug": {"vocabulary", "recording", "runtime", "engines"},
-    "renderers": {"vocabulary", "recording"},
+    "values": {"vocabulary"},
+    "recording": {"vocabulary", "values"},
+    "protocol": {"vocabulary", "values", "recording"},
+    "runtime": {"vocabulary", "values", "recording"},
+    "engines": {"vocabulary", "values", "recording", "runtime"},
+    "analysis": READING,
+    "debuggee": {*READING, "engines"},
+    "debug": READING,
+    "renderers": {"vocabulary", "values"},
     "sample_graphs": {"runtime"},
-    "tui": {"vocabulary", "recording", "debug", "renderers"},
-    "cli": {"vocabulary", "recording", "debug", "renderers", "tui", "sample_graphs"},
+    "tui": {*READING, "debug", "renderers"},
+    "cli": {*READING, "debug", "renderers", "tui", "sample_graphs"},
 }
+RUN_A_PROGRAM_HERE = {"core/debug/testing.py", "cli/api.py"}
+"""An exported test and `debug(graph)` are themselves the program's process."""
 
 
 def layer(parts):
@@ -47,9 +54,12 @@ def test_imports_go_one_way():
     strays = []
     for path in SOURCES:
         own = layer(path.relative_to(ROOT).with_suffix("").parts)
+        allowed = {own, *MAY_IMPORT[own]}
+        if str(path.relative_to(ROOT)) in RUN_A_PROGRAM_HERE:
+            allowed |= {"debuggee", "engines"}
         for name in imports(path):
             package, *parts = name.split(".")
-            if package == "graphdbg" and layer(parts) not in {own, *MAY_IMPORT[own]}:
+            if package == "graphdbg" and layer(parts) not in allowed:
                 strays.append(f"{path.relative_to(ROOT)} imports {name}")
     assert strays == []
 
@@ -66,7 +76,7 @@ def test_only_its_engine_imports_langgraph():
     [
         ("graphdbg.core", "asyncio sqlite3 pydantic textual langchain_core langgraph"),
         ("graphdbg.cli.main", "pydantic textual rich pygraphviz langchain_core langgraph"),
-        ("graphdbg.core.debug.program.child", "pydantic textual rich langchain_core langgraph"),
+        ("graphdbg.core.debuggee.main", "pydantic textual rich langchain_core langgraph"),
     ],
 )
 def test_importing_loads_nothing_heavy(module, heavy):
@@ -78,7 +88,7 @@ def test_importing_loads_nothing_heavy(module, heavy):
 def test_the_wheel_is_told_of_every_package_and_data_file():
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]
     folders = {".".join(["graphdbg", *path.parent.relative_to(ROOT).parts]) for path in SOURCES}
-    assert sorted(settings["packages"]) == sorted(folders)
+    assert sorted(settings["packages"]) == sorted({"graphdbg", *folders})
     others = [
         path
         for folder in FOLDERS

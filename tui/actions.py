@@ -8,15 +8,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from graphdbg.core.debug.goals import Breakpoint
-from graphdbg.tui.models.state_tree import Entry
-from graphdbg.tui.view import View
+from graphdbg.core.protocol import Breakpoint
+from graphdbg.tui.rows.state_tree import Entry
+from graphdbg.tui.screen_state import ScreenState
 
 
 class Context(NamedTuple):
     """What decides whether an action applies."""
 
-    view: View
+    view: ScreenState
     pane: str = ""
     subject: Any = None
     """What the selected row of the focused pane stands for."""

@@ -17,9 +17,9 @@ from textual.theme import Theme
 
 from graphdbg.core.debug.session import Session
 from graphdbg.tui import themes
-from graphdbg.tui.memory import Memory
+from graphdbg.tui.screen import MainScreen
+from graphdbg.tui.settings import SavedSettings
 from graphdbg.tui.typeahead import TypeAhead
-from graphdbg.tui.workbench import Workbench
 
 _TERMINAL_CHECK_SECONDS = 0.5
 _LEAVING_SECONDS = 4
@@ -44,7 +44,7 @@ class DebuggerApp(App[None], inherit_bindings=False):
 
     def __init__(self, session: Session, commands: Sequence[str] = ()) -> None:
         super().__init__()
-        self._settings = Memory("settings")
+        self._settings = SavedSettings("settings")
         for theme in list(self.available_themes.values()):
             # A terminal's own colours are unknown, so no shades can be mixed from them.
             if theme.ansi:
@@ -54,7 +54,7 @@ class DebuggerApp(App[None], inherit_bindings=False):
         kept = self._settings.recall("theme", "")
         self.theme = kept if kept in self.available_themes else themes.DARK.name
         self.console.push_theme(themes.roles(self.get_css_variables()))
-        self.workbench = Workbench(session, commands)
+        self.workbench = MainScreen(session, commands)
         self.type_ahead = TypeAhead(self)
 
     def get_default_screen(self) -> Screen[Any]:

@@ -12,20 +12,21 @@ from textual.timer import Timer
 
 from graphdbg.core.debug import commands
 from graphdbg.core.debug.commands.table import Answer
-from graphdbg.core.debug.errors import Refused
-from graphdbg.core.debug.loading.project import split_target
-from graphdbg.core.debug.paths import format_path
 from graphdbg.core.debug.session import Session
-from graphdbg.core.recording.values import kind_of, text_of
+from graphdbg.core.errors import Refused
+from graphdbg.core.recording import checkpoints
 from graphdbg.core.tap import UNSET
+from graphdbg.core.targets import split_target
 from graphdbg.core.topology import NodePath
+from graphdbg.core.values.paths import format_path
+from graphdbg.core.values.tree import kind_of, text_of
 from graphdbg.tui import external, themes
 from graphdbg.tui.actions import available
-from graphdbg.tui.driver import Outcome
+from graphdbg.tui.driver import CommandOutcome
 from graphdbg.tui.edits import Edits
-from graphdbg.tui.models import checkpoints, state_tree
-from graphdbg.tui.models.source import Spot, codes_of
-from graphdbg.tui.models.spelling import LONGEST_COPY, in_full
+from graphdbg.tui.rows import state_tree
+from graphdbg.tui.rows.source import FileLocation, codes_of
+from graphdbg.tui.rows.value_text import LONGEST_COPY, in_full
 
 _PLAY_SECONDS = 0.4
 _TRACEBACK_LINE = re.compile(r'File "(.+?)", line (\d+)')
@@ -186,7 +187,7 @@ class Controls(Edits):
             return
         frame = next((each for each in at.frames if entry and each.path == entry.frame), at.here)
 
-        def reveal(outcome: Outcome) -> None:
+        def reveal(outcome: CommandOutcome) -> None:
             if outcome.answer.value is None:
                 self.screen.say(
                     outcome.answer.text or f"Nothing in the state has `{text}`.", "warn"
@@ -206,23 +207,26 @@ class Controls(Edits):
         self.app.push_screen(Export(self.desk, self.view, recording))
 
     def open_source(self) -> None:
-        spot = self.subject if isinstance(self.subject, Spot) else self._spot()
+        spot = self.subject if isinstance(self.subject, FileLocation) else self._spot()
         if not os.path.isfile(spot.file):
             raise Refused(f"There is no file {spot.file} to open.")
         external.edit_file(self.app, *spot)
         if self.view.mode == "unloaded":
             self.desk.run("reload")
 
-    def _spot(self) -> Spot:
+    def _spot(self) -> FileLocation:
         """The line that failed, or else the selected node's code, or else the program."""
         view, node = self.view, self.screen.graph.selected
-        spots = [Spot(file, int(number)) for file, number in _TRACEBACK_LINE.findall(view.problem)]
+        spots = [
+            FileLocation(file, int(number))
+            for file, number in _TRACEBACK_LINE.findall(view.problem)
+        ]
         if view.at and view.at.failure and node == view.active_node:
-            spots = [Spot(each.file, each.number) for each in view.at.failure.lines]
+            spots = [FileLocation(each.file, each.number) for each in view.at.failure.lines]
         own = [spot for spot in spots[::-1] if "site-packages" not in spot.file]
         codes = codes_of(view.topology, node) if view.topology and node else []
-        own += [Spot(code.file, code.line) for _, code in codes if code.file]
-        program = Spot(split_target(self.desk.session.launch.target)[0], 0)
+        own += [FileLocation(code.file, code.line) for _, code in codes if code.file]
+        program = FileLocation(split_target(self.desk.session.launch.target)[0], 0)
         return next((spot for spot in own if os.path.isfile(spot.file)), program)
 
     # The screen

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graphdbg.core.debug.commands.table import Answer
-from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.session import Session
-from graphdbg.core.recording.history import Cursor
-from graphdbg.tui.driver import Driver, Outcome, Then, Work, command_name
-from graphdbg.tui.memory import Memory
-from graphdbg.tui.view import View, trouble_text
-from graphdbg.tui.watcher import Watcher
+from graphdbg.core.errors import Refused
+from graphdbg.core.recording.reader import Cursor
+from graphdbg.tui.driver import CommandOutcome, Driver, Then, Work, command_name
+from graphdbg.tui.screen_state import ScreenState, trouble_text
+from graphdbg.tui.settings import SavedSettings
+from graphdbg.tui.watcher import StateReader
 
 if TYPE_CHECKING:
-    from graphdbg.tui.workbench import Workbench
+    from graphdbg.tui.screen import MainScreen
 
 _FOR_THE_CONSOLE = frozenset({"print", "help", "where", "findings", "breakpoints", "diff"})
 _LONGEST_NOTICE = 3
@@ -26,20 +26,22 @@ _LONGEST_NOTICE = 3
 class Desk:
     """Every method, and every callback given to one, runs on the screen's thread."""
 
-    def __init__(self, screen: Workbench, session: Session) -> None:
+    def __init__(self, screen: MainScreen, session: Session) -> None:
         self.session = session
         self.driver = Driver(session)
-        self.memory = Memory.of_program(session.launch.target) if session.has_program else None
+        self.memory = (
+            SavedSettings.of_program(session.launch.target) if session.has_program else None
+        )
         self.jump: Cursor | None = None
         """The moment that the last reply was about."""
         self._screen = screen
-        self._watcher = Watcher(self.driver, self._deliver)
-        self._latest: View | None = None
+        self._watcher = StateReader(self.driver, self._deliver)
+        self._latest: ScreenState | None = None
 
-    def open(self) -> View:
+    def open(self) -> ScreenState:
         """Start watching. Returns enough for a first frame."""
         self._watcher.start()
-        return View(program=Path(self.session.launch.target).name)
+        return ScreenState(program=Path(self.session.launch.target).name)
 
     def close(self) -> None:
         self._watcher.close()
@@ -53,7 +55,7 @@ class Desk:
             self._screen.app.exit()
             return
 
-        def finish(outcome: Outcome) -> None:
+        def finish(outcome: CommandOutcome) -> None:
             if outcome.ok or then is None:
                 self.report(outcome, typed)
             if then:
@@ -79,9 +81,9 @@ class Desk:
         try:
             action()
         except Exception as error:
-            self.report(Outcome("", False, Answer(trouble_text(error))))
+            self.report(CommandOutcome("", False, Answer(trouble_text(error))))
 
-    def report(self, outcome: Outcome, typed: bool = False) -> None:
+    def report(self, outcome: CommandOutcome, typed: bool = False) -> None:
         screen, (line, ok, answer, after) = self._screen, outcome
         name = command_name(line)
         if name == "quit":
@@ -101,7 +103,7 @@ class Desk:
     def _on_screen(self, then: Then) -> Then:
         return partial(self._screen.call_later, then)
 
-    def _deliver(self, view: View) -> None:
+    def _deliver(self, view: ScreenState) -> None:
         self._latest = view
         self._screen.call_later(self._show_latest)
 
@@ -112,5 +114,5 @@ class Desk:
                 self._screen.show(self._latest)
             except Exception as error:
                 self._screen.show(
-                    View("damaged", self._latest.program, problem=trouble_text(error))
+                    ScreenState("damaged", self._latest.program, problem=trouble_text(error))
                 )

@@ -14,9 +14,9 @@ from typing import Literal, NamedTuple
 
 from graphdbg.core.debug import commands
 from graphdbg.core.debug.commands.table import Answer
-from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.session import Session
-from graphdbg.tui.view import trouble_text
+from graphdbg.core.errors import Refused
+from graphdbg.tui.screen_state import trouble_text
 
 PATIENCE = 0.5
 _STEPS = frozenset({"step", "next", "out", "until"})
@@ -24,7 +24,7 @@ _ONWARD = _STEPS | {"continue", "resume", "retry", "say", "turn", "pdb"}
 _AT_ONCE = frozenset({"break", "watch", "delete", "enable", "disable", "pause", "kill"})
 
 
-class Outcome(NamedTuple):
+class CommandOutcome(NamedTuple):
     line: str
     ok: bool
     answer: Answer
@@ -32,7 +32,7 @@ class Outcome(NamedTuple):
     """The recording's newest moment when the job began."""
 
 
-Then = Callable[[Outcome], object]
+Then = Callable[[CommandOutcome], object]
 Work = Callable[[Session], Answer | None]
 
 
@@ -145,7 +145,7 @@ class Driver:
         except Exception:
             return False
 
-    def _carry_out(self, job: _Job) -> Outcome:
+    def _carry_out(self, job: _Job) -> CommandOutcome:
         session = self.session
         if session.activity != "running":
             self.released = time.time()
@@ -155,10 +155,10 @@ class Driver:
             session.catch_up()
             after = session.history.newest() if session.history else 0
             if job.work is None:
-                return Outcome(job.line, *commands.execute(session, job.line), after)
-            return Outcome(job.line, True, job.work(session) or Answer(), after)
+                return CommandOutcome(job.line, *commands.execute(session, job.line), after)
+            return CommandOutcome(job.line, True, job.work(session) or Answer(), after)
         except Exception as error:
-            return Outcome(job.line, False, Answer(trouble_text(error)))
+            return CommandOutcome(job.line, False, Answer(trouble_text(error)))
 
 
 def command_name(line: str) -> str:

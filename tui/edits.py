@@ -9,26 +9,28 @@ from typing import TYPE_CHECKING, Any
 from textual.app import App
 
 from graphdbg.core.debug.commands.table import Answer
-from graphdbg.core.debug.errors import Refused
-from graphdbg.core.debug.goals import Breakpoint
-from graphdbg.core.debug.paths import format_path
 from graphdbg.core.debug.session import Session
-from graphdbg.core.recording.display import brief
+from graphdbg.core.errors import Refused
+from graphdbg.core.protocol import (
+    Breakpoint,
+)
 from graphdbg.core.tap import UNSET
 from graphdbg.core.topology import END, START
+from graphdbg.core.values.paths import format_path
+from graphdbg.core.values.text import brief
 from graphdbg.tui.desk import Desk
-from graphdbg.tui.driver import Outcome, Then
-from graphdbg.tui.models.spelling import editable
-from graphdbg.tui.models.state_tree import Entry, fields_of
-from graphdbg.tui.models.step import Write
-from graphdbg.tui.view import View
+from graphdbg.tui.driver import CommandOutcome, Then
+from graphdbg.tui.rows.state_tree import Entry, fields_of
+from graphdbg.tui.rows.step import Write
+from graphdbg.tui.rows.value_text import editable
+from graphdbg.tui.screen_state import ScreenState
 
 if TYPE_CHECKING:
-    from graphdbg.tui.workbench import Workbench
+    from graphdbg.tui.screen import MainScreen
 
 
 class Edits:
-    def __init__(self, screen: Workbench, desk: Desk) -> None:
+    def __init__(self, screen: MainScreen, desk: Desk) -> None:
         self.screen, self.desk = screen, desk
 
     @property
@@ -36,7 +38,7 @@ class Edits:
         return self.screen.app
 
     @property
-    def view(self) -> View:
+    def view(self) -> ScreenState:
         return self.screen.view
 
     @property
@@ -103,20 +105,22 @@ class Edits:
         self._ask(f"{verb} {path}", about, text, lambda typed: f"{verb} {path} = {typed}")
 
     def _ask(self, title: str, about: str, text: str, command: Callable[[str], str]) -> None:
-        from graphdbg.tui.dialogs.editor import Editor
+        from graphdbg.tui.dialogs.editor import ExpressionEditor
 
         branching = ["starts a new branch"] if self.view.mode == "past" else []
         about = " · ".join(filter(None, [about, *branching]))
-        editor = Editor(title, about, text, lambda typed, then: self.desk.run(command(typed), then))
+        editor = ExpressionEditor(
+            title, about, text, lambda typed, then: self.desk.run(command(typed), then)
+        )
         self.app.push_screen(editor)
 
     def _edit_breakpoint(self, point: Breakpoint) -> None:
-        from graphdbg.tui.dialogs.editor import Editor
+        from graphdbg.tui.dialogs.editor import ExpressionEditor
 
         verb, _, rest = str(point).partition(" ")
 
         def replace(typed: str, then: Then) -> None:
-            def set_(outcome: Outcome) -> None:
+            def set_(outcome: CommandOutcome) -> None:
                 if outcome.ok and not outcome.answer.text.startswith(f"Breakpoint {point.number}:"):
                     self.desk.call(lambda session: _forget(session, point))
                 then(outcome)
@@ -124,7 +128,7 @@ class Edits:
             self.desk.run(f"{verb} {typed}", set_)
 
         about = "Add `if EXPR` for a condition, and before it `hit N` to stop from the Nth time."
-        self.app.push_screen(Editor(verb, about, rest, replace, selected=False))
+        self.app.push_screen(ExpressionEditor(verb, about, rest, replace, selected=False))
 
     def add(self) -> None:
         entry: Entry = self.subject
@@ -159,19 +163,19 @@ class Edits:
     def give_input(self, problem: str = "") -> None:
         from graphdbg.tui.dialogs.form import InputForm
 
-        def ask(outcome: Outcome) -> None:
+        def ask(outcome: CommandOutcome) -> None:
             if outcome.ok:
                 self.app.push_screen(InputForm(self.desk, outcome.answer.value, problem))
             else:
                 self.desk.report(outcome)
 
-        self.desk.call(lambda session: Answer(value=session.link.request("input_fields")), ask)
+        self.desk.call(lambda session: Answer(value=session.link.debuggee.input_fields()), ask)
 
     def answer(self) -> None:
-        from graphdbg.tui.dialogs.question import Question
+        from graphdbg.tui.dialogs.question import QuestionDialog
 
         assert self.view.at
-        self.app.push_screen(Question(self.desk, self.view.at))
+        self.app.push_screen(QuestionDialog(self.desk, self.view.at))
 
     def type_line(self) -> None:
         self.screen.bring_forward(self.screen.output)

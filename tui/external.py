@@ -11,7 +11,7 @@ from typing import Any
 
 from textual.app import App
 
-from graphdbg.core.debug.errors import Refused
+from graphdbg.core.errors import Refused
 
 _TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "emacsclient", "micro", "kak", "hx")
 

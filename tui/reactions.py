@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 from graphdbg.core.debug import commands
 from graphdbg.core.debug.commands.table import Answer
 from graphdbg.core.debug.session import Session
-from graphdbg.core.recording.history import Cursor
+from graphdbg.core.recording.reader import Cursor
 from graphdbg.tui.desk import Desk
-from graphdbg.tui.driver import Outcome, command_name
-from graphdbg.tui.view import View
+from graphdbg.tui.driver import CommandOutcome, command_name
+from graphdbg.tui.screen_state import ScreenState
 
 if TYPE_CHECKING:
-    from graphdbg.tui.workbench import Workbench
+    from graphdbg.tui.screen import MainScreen
 
 _NEWS = ("failed", "interrupted", "finished")
 
 
 class Reactions:
-    def __init__(self, screen: Workbench, desk: Desk, opening: Sequence[str]) -> None:
+    def __init__(self, screen: MainScreen, desk: Desk, opening: Sequence[str]) -> None:
         self._screen, self._desk, self._opening = screen, desk, opening
         self._opened = False
         self._asked_to_begin: object = None
@@ -31,7 +31,7 @@ class Reactions:
         self._findings = 0
         self._failure: Cursor | None = None
 
-    def react(self, before: View, view: View) -> None:
+    def react(self, before: ScreenState, view: ScreenState) -> None:
         screen = self._screen
         if view.mode == "loading" or (before.mode == "running" and view.mode in _NEWS):
             screen.say("")
@@ -58,10 +58,10 @@ class Reactions:
         """The user is not in the middle of typing something else."""
         return self._screen.is_active and not self._screen.line.display
 
-    def _begun(self, outcome: Outcome) -> None:
+    def _begun(self, outcome: CommandOutcome) -> None:
         desk, controls, thread = self._desk, self._screen.controls, self._desk.session.launch.thread
 
-        def offer(listed: Outcome) -> None:
+        def offer(listed: CommandOutcome) -> None:
             if threads := listed.answer.value:
                 title = f"There is no thread {thread}. Open which?"
                 controls.pick(title, dict.fromkeys(threads, ""), self._open_thread)
@@ -76,13 +76,13 @@ class Reactions:
             controls.give_input(outcome.answer.text)
         else:
             self._screen.say(outcome.answer.text, "bad")
-            desk.call(lambda session: Answer(value=session.link.request("stored_threads")), offer)
+            desk.call(lambda session: Answer(value=session.link.debuggee.stored_threads()), offer)
 
     def _open_thread(self, thread: str) -> None:
         self._desk.session.launch = dataclasses.replace(self._desk.session.launch, thread=thread)
         self._desk.run("reload")
 
-    def _open(self, view: View) -> None:
+    def _open(self, view: ScreenState) -> None:
         screen, desk = self._screen, self._desk
         if view.messages is not None:
             screen.decks[0].prefer(screen.chat)
@@ -92,11 +92,11 @@ class Reactions:
         for line in self._opening:
             desk.run(line, typed=True, scripted=True)
 
-    def _restored(self, outcome: Outcome) -> None:
+    def _restored(self, outcome: CommandOutcome) -> None:
         self._kept = []
         self._desk.report(outcome)
 
-    def _keep_breakpoints(self, view: View) -> None:
+    def _keep_breakpoints(self, view: ScreenState) -> None:
         points: list[list[object]] = [
             [str(each), each.enabled] for each in self._desk.session.breakpoints
         ]
@@ -108,11 +108,11 @@ class Reactions:
         if cursor != self._failure:
             self._failure = cursor
             self._desk.call(
-                lambda session: Answer(value=session.link.request("locals", cursor)),
+                lambda session: Answer(value=session.link.debuggee.locals(cursor)),
                 lambda outcome: self._screen.step.set_locals(cursor, outcome.answer.value or ()),
             )
 
-    def _attend(self, view: View, cursor: Cursor) -> None:
+    def _attend(self, view: ScreenState, cursor: Cursor) -> None:
         """Bring a failure, a question or a new finding forward, the first time it is reached."""
         screen, desk, at = self._screen, self._desk, view.at
         assert at

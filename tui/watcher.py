@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from graphdbg.tui.driver import Driver
-from graphdbg.tui.view import View, read_view
+from graphdbg.tui.screen_state import ScreenState, read_screen_state
 
 _QUICK_STEP = 0.1
 """A run that stops within this time is never shown as running, so stepping does not flicker."""
@@ -19,8 +19,8 @@ _SHARE = 0.1
 """The most of one core that following a run may take, painting included."""
 
 
-class Watcher:
-    def __init__(self, driver: Driver, deliver: Callable[[View], None]) -> None:
+class StateReader:
+    def __init__(self, driver: Driver, deliver: Callable[[ScreenState], None]) -> None:
         self._driver, self._deliver = driver, deliver
         self._stale = threading.Event()
         self._closed = False
@@ -42,20 +42,20 @@ class Watcher:
             self._thread.join()
 
     def _watch(self) -> None:
-        session, shown = self._driver.session, View()
+        session, shown = self._driver.session, ScreenState()
         while not self._closed:
             spent = time.process_time()
             if session.activity == "running" and not shown.is_running:
                 session.wait(_QUICK_STEP)
             if self._stale.is_set() or shown.mode == "running" or self._has_news(shown):
                 self._stale.clear()
-                shown = read_view(session, self._driver.released)
+                shown = read_screen_state(session, self._driver.released)
                 self._deliver(shown)
             if not self._stale.wait(_FRAME if shown.mode == "running" else _AT_REST):
                 busy = time.process_time() - spent
                 self._stale.wait(min(busy / _SHARE, _LONGEST_FRAME) - _FRAME)
 
-    def _has_news(self, shown: View) -> bool:
+    def _has_news(self, shown: ScreenState) -> bool:
         """Files are edited, and the program's threads print, without the session being told."""
         session = self._driver.session
         if tuple(session.changed_files()) != shown.changed_files:
@@ -63,5 +63,5 @@ class Watcher:
         if len(session.early_output) != len(shown.early_output):
             return True
         with contextlib.suppress(Exception):
-            return shown.history is not None and shown.history.newest() != shown.newest
+            return shown.recording is not None and shown.recording.newest() != shown.newest
         return False

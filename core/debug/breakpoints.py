@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from graphdbg.core import wording
-from graphdbg.core.debug.errors import Refused, no_such
-from graphdbg.core.debug.evaluation import compile_expression
-from graphdbg.core.debug.goals import Breakpoint
-from graphdbg.core.debug.paths import from_field, split_path
-from graphdbg.core.recording.history import descend
+from graphdbg.core.analysis.evaluation import compile_expression
+from graphdbg.core.errors import Refused, no_such
+from graphdbg.core.protocol import Breakpoint
+from graphdbg.core.recording.reader import descend
 from graphdbg.core.topology import NodePath, Topology
+from graphdbg.core.values.paths import from_field, split_path
 
 _OPTIONS = re.compile(
     r"(?:(?:^|\s+)hit\s+(?P<hit>[0-9]{1,9}))?(?:(?:^|\s+)if\b\s*(?P<condition>.*))?$", re.DOTALL

@@ -7,10 +7,10 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from graphdbg.core.debug.errors import Refused
-from graphdbg.core.recording.files import replacing
+from graphdbg.core.diagram import Trail
+from graphdbg.core.errors import Refused
+from graphdbg.core.recording.file import replacing
 from graphdbg.core.topology import Topology
-from graphdbg.core.trail import Trail
 
 if TYPE_CHECKING:
     from graphdbg.core.debug.session import Render

@@ -13,30 +13,38 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
+from graphdbg.core.analysis.evaluation import Evaluator
+from graphdbg.core.analysis.stop_rule import StopRule
 from graphdbg.core.debug.breakpoints import Breakpoints
-from graphdbg.core.debug.errors import Gone, LoadError, Refused
-from graphdbg.core.debug.evaluation import Evaluator
-from graphdbg.core.debug.goals import Goal, Judge, Stop
-from graphdbg.core.debug.link import ChildLink, Connect, Link
-from graphdbg.core.debug.messages import (
-    Broken,
+from graphdbg.core.debug.process import ChildLink
+from graphdbg.core.debug.successor import Successor
+from graphdbg.core.diagram import Trail
+from graphdbg.core.errors import LoadError, ProcessGone, Refused
+from graphdbg.core.protocol import (
     Choices,
+    Choose,
+    Connect,
+    EarlyOutput,
+    FileLoaded,
+    Goal,
+    InputLine,
     Launch,
     Loaded,
     LoadFailed,
     Notice,
     Opened,
-    Said,
+    Pause,
+    ProcessLost,
+    ProgramLink,
     Settings,
-    Sourced,
+    Stop,
     WantsLine,
 )
-from graphdbg.core.debug.position import Position, locate
-from graphdbg.core.debug.salvage import record_crash
-from graphdbg.core.debug.successor import Successor
-from graphdbg.core.recording.history import Cursor, History
+from graphdbg.core.recording import file, folder
+from graphdbg.core.recording.crash import record_crash
+from graphdbg.core.recording.position import Position, locate
+from graphdbg.core.recording.reader import Cursor, Recording
 from graphdbg.core.topology import Topology
-from graphdbg.core.trail import Trail
 
 Activity = Literal["loading", "choosing", "ready", "running", "reading", "idle", "unloaded"]
 """`ready`: the graph waits for its input. `reading`: the program waits for a line."""
@@ -51,7 +59,7 @@ class Session:
         self.launch = launch
         self.render = render
         self.breakpoints = Breakpoints()
-        self.history: History | None = None
+        self.history: Recording | None = None
         self.cursor: Cursor | None = None
         self.activity: Activity = "idle"
         self.loaded: Loaded | None = None
@@ -60,7 +68,7 @@ class Session:
         """Why the program is not loaded."""
         self.stop: Stop | None = None
         """How the cursor came to be where it is, if a move brought it there."""
-        self.early_output: list[Said] = []
+        self.early_output: list[EarlyOutput] = []
         """What the program printed before it had a recording to print to."""
         self.reads_in_run = False
         self.following = False
@@ -70,7 +78,7 @@ class Session:
         self.on_change: Callable[[], None] = lambda: None
         """Called from any thread when the activity or the cursor has changed."""
         self.connect = connect
-        self._link: Link | None = None
+        self._link: ProgramLink | None = None
         self._successor: Successor | None = None
         self._then: Activity = "idle"
         """What the program goes back to when the running call stops."""
@@ -95,19 +103,18 @@ class Session:
 
     def view(self, path: Path) -> None:
         """Open a recording at its end."""
-        self.history = History(path)
-        newest = self.history.rows(
-            tuple[int], "SELECT branch FROM moments ORDER BY id DESC LIMIT 1"
-        )
-        if not newest or (tip := self.history.tip(newest[0][0])) is None:
+        self.history = Recording(path)
+        newest = self.history.newest()
+        branch = self.history.moment(newest).branch if newest else 0
+        if (tip := self.history.tip(branch)) is None:
             raise LoadError(f"{path} is empty: it holds no run.")
-        self.move(Cursor(tip.id, newest[0][0]))
+        self.move(Cursor(tip.id, branch))
 
     def choose(self, name: str) -> None:
         with self._changed:
             self._chosen.append(name)
             self.activity = "loading"
-        self.link.tell("choose", name)
+        self.link.signal(Choose(name))
 
     def start(self, given: Any, *, convert: bool = True) -> None:
         """Call the graph, and stop at its first plan."""
@@ -120,7 +127,7 @@ class Session:
             if launch.input is not None:
                 self.start(launch.input, convert=self.connect is ChildLink)
             return launch.input is not None
-        cursor = self.link.request("open_thread")
+        cursor = self.link.debuggee.open_thread()
         self.activity = "idle"
         self.move(cursor)
         if launch.input is not None:
@@ -151,7 +158,7 @@ class Session:
         return known
 
     @property
-    def recording(self) -> History:
+    def recording(self) -> Recording:
         if self.history is None:
             raise Refused("No run has started yet.")
         return self.history
@@ -164,7 +171,7 @@ class Session:
 
     def other_graphs(self) -> list[Topology]:
         """Those that the script has built so far, and might call next."""
-        return self._link.request("graphs") if self._link and not self.is_running else []
+        return self._link.debuggee.graphs() if self._link and not self.is_running else []
 
     @property
     def in_the_past(self) -> bool:
@@ -172,7 +179,7 @@ class Session:
         cursor = self.cursor
         if cursor is None or cursor == self._live_stop:
             return False
-        return bool(self.recording.first(cursor.branch, "phase IS NOT NULL", after=cursor.moment))
+        return self.recording.goes_on_after(cursor)
 
     @property
     def is_running(self) -> bool:
@@ -186,7 +193,7 @@ class Session:
     def changed_files(self) -> list[str]:
         """The program's files that differ from when they were loaded."""
         return [
-            file for file, modified in list(self._sources.items()) if _modified(file) != modified
+            name for name, modified in list(self._sources.items()) if _modified(name) != modified
         ]
 
     def wait(self, timeout: float | None = None) -> bool:
@@ -220,8 +227,8 @@ class Session:
         cursor = self.position.cursor
         conditional = any(point.condition for point in goal.breakpoints)
         if conditional and self._link and not self.is_running:
-            return self._link.request("seek", cursor, goal, backwards)  # type: ignore[no-any-return]
-        judge = Judge(self.recording, Evaluator(), goal, cursor.branch)
+            return self._link.debuggee.seek(cursor, goal, backwards)
+        judge = StopRule(self.recording, Evaluator(), goal, cursor.branch)
         return judge.seek(cursor.moment, backwards)
 
     def arrive(self, stop: Stop) -> None:
@@ -237,8 +244,8 @@ class Session:
             self._live_stop, self.following = None, True
             self._then = "reading" if before == "reading" else "idle"
         try:
-            moved = link.request(request, *arguments)
-        except Gone:
+            moved = getattr(link.debuggee, request)(*arguments)
+        except ProcessGone:
             return  # It ran, and its crash is in the recording.
         except Refused:
             with self._changed:
@@ -251,11 +258,11 @@ class Session:
         """Tell the running program of a new goal, or of changed breakpoints."""
         self._goal = (goal or self._goal)._replace(breakpoints=tuple(self.breakpoints))
         if self.is_running:
-            self.link.request("aim", self._goal)
+            self.link.debuggee.aim(self._goal)
 
     def pause(self) -> None:
         if self._link and self.is_running:
-            self._link.tell("pause")
+            self._link.signal(Pause())
 
     def send_line(self, text: str | None) -> None:
         """Answer the program's `input()`. None is the end of the file."""
@@ -263,10 +270,10 @@ class Session:
         with self._changed:
             self.activity, self._then, self.following = "running", "idle", True
         if not self.reads_in_run:
-            self._live_branch = link.request(
-                "wake_script", self._goal._replace(breakpoints=tuple(self.breakpoints))
+            self._live_branch = link.debuggee.wake_script(
+                self._goal._replace(breakpoints=tuple(self.breakpoints))
             )
-        link.tell("line", b"" if text is None else f"{text}\n".encode(errors="replace"))
+        link.signal(InputLine(b"" if text is None else f"{text}\n".encode(errors="replace")))
         self.on_change()
 
     def kill(self) -> None:
@@ -289,13 +296,13 @@ class Session:
         return self._link is not None
 
     @property
-    def link(self) -> Link:
+    def link(self) -> ProgramLink:
         if self._link is None:
             self.replace_program(lambda link: None)
         assert self._link
         return self._link
 
-    def replace_program(self, accept: Callable[[Link], Any]) -> Any:
+    def replace_program(self, accept: Callable[[ProgramLink], Any]) -> Any:
         """Load the program afresh. The old process stays unless `accept` passes the new one."""
         if self.connect is None:
             raise Refused(
@@ -333,15 +340,15 @@ class Session:
         if link:
             link.close(at_once=at_once)
 
-    def _notice(self, link: Link, notice: Notice) -> None:
-        if isinstance(notice, Said):
+    def _notice(self, link: ProgramLink, notice: Notice) -> None:
+        if isinstance(notice, EarlyOutput):
             self.early_output.append(notice)
         with self._changed:
             if link is not self._link and not (self._link is None and self.activity == "loading"):
                 return
             self._take(notice)
             self._changed.notify_all()
-        if isinstance(notice, Broken | LoadFailed):
+        if isinstance(notice, ProcessLost | LoadFailed):
             running = self.is_running
             self._drop_link(at_once=True)
             self._lost(notice.message, running)
@@ -354,7 +361,7 @@ class Session:
                 self.reads_in_run = False
                 self.arrive(notice)
             case Opened() if self.history is None:
-                self.history = History(self.launch.recording, live=True)
+                self.history = Recording(self.launch.recording, live=True)
             case Loaded():
                 self.loaded = notice
                 if self.cursor is None:
@@ -362,7 +369,7 @@ class Session:
                     self.following = notice.called
             case Choices():
                 self.activity, self.choices = "choosing", notice.names
-            case Sourced():
+            case FileLoaded():
                 self._sources[notice.file] = notice.modified
             case Settings():
                 self._settings[notice.run] = notice
@@ -383,15 +390,26 @@ class Session:
             if cursor or self.cursor:
                 self.activity, self.problem = "idle", None if cursor else message
                 self.cursor = cursor or self.cursor
-                self.stop = Stop(self.cursor, "" if cursor else message) if self.cursor else None
+                self.stop = (
+                    Stop(self.cursor, "problem", message) if self.cursor and not cursor else None
+                )
             else:
                 self.activity, self.problem = "unloaded", message
             self._changed.notify_all()
         self.on_change()
 
 
-def _modified(file: str) -> int | None:
+def _modified(name: str) -> int | None:
     try:
-        return os.stat(file).st_mtime_ns
+        return os.stat(name).st_mtime_ns
     except OSError:
         return None
+
+
+def working_copy(session: Session) -> None:
+    """Go on in a copy of an opened recording, so that forking it leaves the file as it was."""
+    if not (opened := session.recording).live:
+        path = folder.new_recording_path()
+        file.copy(opened.connection, path)
+        session.history = Recording(path, live=True)
+        session.launch = dataclasses.replace(session.launch, recording=path)

@@ -6,16 +6,18 @@ import dataclasses
 import queue
 from collections.abc import Callable, Sequence
 
-from graphdbg.core.debug.errors import Refused
-from graphdbg.core.debug.link import Connect, Link
-from graphdbg.core.debug.messages import (
-    Broken,
+from graphdbg.core.errors import Refused
+from graphdbg.core.protocol import (
     Choices,
+    Choose,
+    Connect,
+    FileLoaded,
     Launch,
     Loaded,
     LoadFailed,
     Notice,
-    Sourced,
+    ProcessLost,
+    ProgramLink,
 )
 
 
@@ -25,7 +27,9 @@ class Successor:
     def __init__(self, connect: Connect, launch: Launch) -> None:
         self.sources: dict[str, int] = {}
         self._notices: queue.SimpleQueue[Notice] = queue.SimpleQueue()
-        self._listener: Callable[[Link, Notice], None] = lambda _, notice: self._notices.put(notice)
+        self._listener: Callable[[ProgramLink, Notice], None] = lambda _, notice: self._notices.put(
+            notice
+        )
         launch = dataclasses.replace(launch, graph_only=True, continues=True)
         self.link = connect(launch, lambda link, notice: self._listener(link, notice))
 
@@ -33,17 +37,17 @@ class Successor:
         """Wait for the graph. `chosen` are the user's earlier picks among several."""
         while True:
             match notice := self._notices.get():
-                case Sourced():
+                case FileLoaded():
                     self.sources[notice.file] = notice.modified
                 case Choices(names):
-                    self.link.tell("choose", next((n for n in chosen if n in names), names[0]))
-                case LoadFailed() | Broken():
+                    self.link.signal(Choose(next((n for n in chosen if n in names), names[0])))
+                case LoadFailed() | ProcessLost():
                     raise Refused(notice.message)
                 case Loaded():
                     return notice
 
     def cancel(self) -> None:
-        self._notices.put(Broken("Loading was cancelled."))
+        self._notices.put(ProcessLost("Loading was cancelled."))
 
-    def hand_over(self, listener: Callable[[Link, Notice], None]) -> None:
+    def hand_over(self, listener: Callable[[ProgramLink, Notice], None]) -> None:
         self._listener = listener

@@ -8,19 +8,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from graphdbg.core.debug.editing.hints import by_name
-from graphdbg.core.debug.errors import LoadError
-from graphdbg.core.debug.loading import discovery
-from graphdbg.core.debug.loading.loader import Loader
-from graphdbg.core.debug.loading.project import programs
-from graphdbg.core.debug.program.runner import Runner
+from graphdbg.core.debuggee.loading import discovery
+from graphdbg.core.debuggee.loading.loader import Loader
+from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import Graph
+from graphdbg.core.errors import LoadError
 from graphdbg.core.events import Event
-from graphdbg.core.recording.causes import Wiring
-from graphdbg.core.recording.narrator import Narrator
-from graphdbg.core.recording.restore import find_named
+from graphdbg.core.recording.causes import TopologyIndex
+from graphdbg.core.recording.event_builder import EventBuilder
+from graphdbg.core.schemas import by_name
 from graphdbg.core.tap import UNSET, Call, Restart, Result, Seed, Snapshot, Target, Writes
+from graphdbg.core.targets import programs
+from graphdbg.core.values.restore import find_named
 
 
 class Program:
@@ -130,16 +130,16 @@ def _without_ids(value: Any) -> Any:
     return [_without_ids(item) for item in value] if isinstance(value, list) else value
 
 
-class _OneTask(Narrator):
+class _OneTask(EventBuilder):
     layers = ("test",)
 
     def __init__(self, graph: Graph, seed: Seed, answers: Sequence[Any]) -> None:
-        super().__init__(Wiring(graph.topology))
+        super().__init__(TopologyIndex(graph.topology))
         self._seed, self._answers = seed, answers
         self.writes: dict[str, Any] = {}
         self.began(seed.snapshot, resumed=True)
 
-    def tell(self, event: Event) -> None:
+    def emit(self, event: Event) -> None:
         """Nothing is recorded."""
 
     def seed(self) -> Seed:

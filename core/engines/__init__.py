@@ -48,7 +48,7 @@ class Engines:
             self.attached.pop().detach()
 
     def attach_native(self) -> None:
-        from graphdbg.core.engines.native import NativeEngine
+        from graphdbg.core.engines.native.engine import NativeEngine
 
         self._attach(NativeEngine())
 

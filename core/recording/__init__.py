@@ -1,1 +1,1 @@
-"""Inert values, and the history of a run as a tree of events in one SQLite file."""
+"""The history of a run, as a tree of events in one SQLite file."""

@@ -6,13 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from graphdbg.core.events import Cause, Choice, Routed, Task
-from graphdbg.core.recording.display import brief
 from graphdbg.core.recording.progress import Progress
-from graphdbg.core.recording.values import Box
 from graphdbg.core.topology import END, Join, Topology
+from graphdbg.core.values.text import brief
+from graphdbg.core.values.tree import Box
 
 
-class Wiring:
+class TopologyIndex:
     """A topology, indexed for the questions asked at every step."""
 
     def __init__(self, topology: Topology) -> None:
@@ -46,7 +46,7 @@ def spawn_causes(topology: Topology) -> tuple[Cause, ...]:
     )
 
 
-class Reasons:
+class PlanCauses:
     """The causes that a round gave to named nodes, to Sends in order, and to END."""
 
     def __init__(self) -> None:
@@ -60,29 +60,41 @@ class Reasons:
             self.named[choice.node][cause] = None
 
     def add_task(
-        self, wiring: Wiring, node: str, goto: Sequence[Choice], routes: Iterable[Routed]
+        self,
+        topology_index: TopologyIndex,
+        node: str,
+        goto: Sequence[Choice],
+        routes: Iterable[Routed],
     ) -> None:
         for choice in goto:
             self.add(choice, Cause("send" if choice.sent else "command", node))
-        for target in wiring.fixed.get(node, ()):
+        for target in topology_index.fixed.get(node, ()):
             self.named[target][Cause("fixed", node)] = None
         for route in routes:
             for choice, cause in route_causes(route):
                 self.add(choice, cause)
 
-    def add_round(self, wiring: Wiring, plan: Sequence[Task], progress: Progress) -> None:
+    def add_round(
+        self, topology_index: TopologyIndex, plan: Sequence[Task], progress: Progress
+    ) -> None:
         for task in plan:
             if done := progress.finished.get(task.key):
-                self.add_task(wiring, task.node, done.goto, progress.routes.get(task.key, ()))
+                self.add_task(
+                    topology_index, task.node, done.goto, progress.routes.get(task.key, ())
+                )
 
     def add_waiting(self, deferred: Sequence[Task]) -> None:
         for task in deferred:
             self.named[task.node].update(dict.fromkeys(task.causes))
 
     def add_joins(
-        self, wiring: Wiring, node: str, arrived: Mapping[str, Sequence[str]], ran: Iterable[str]
+        self,
+        topology_index: TopologyIndex,
+        node: str,
+        arrived: Mapping[str, Sequence[str]],
+        ran: Iterable[str],
     ) -> None:
-        for join in wiring.joins.get(node, ()):
+        for join in topology_index.joins.get(node, ()):
             if {*arrived.get(join.key, ()), *ran}.issuperset(join.sources):
                 self.named[node].update((Cause("join", source), None) for source in join.sources)
 

@@ -10,22 +10,22 @@ from graphdbg.core.events import (
     Moment,
     RunStarted,
 )
-from graphdbg.core.recording.capture import capture
-from graphdbg.core.recording.causes import Wiring
-from graphdbg.core.recording.narrator import Narrator
-from graphdbg.core.recording.restore import restore
+from graphdbg.core.recording.causes import TopologyIndex
+from graphdbg.core.recording.event_builder import EventBuilder
 from graphdbg.core.tap import (
     Tap,
 )
 from graphdbg.core.topology import Topology
+from graphdbg.core.values.capture import capture
+from graphdbg.core.values.restore import restore
 
 
-class _Stream(Narrator):
+class _Stream(EventBuilder):
     def __init__(self, topology: Topology, emit: Callable[[Event], None]) -> None:
-        super().__init__(Wiring(topology))
+        super().__init__(TopologyIndex(topology))
         self._emit = emit
 
-    def tell(self, event: Event) -> None:
+    def emit(self, event: Event) -> None:
         self.progress.add(Moment(0, 0, 0, 0, -1, None, 0, 0, None, 0, (), event))
         self._emit(_revive(event))
 
@@ -33,7 +33,7 @@ class _Stream(Narrator):
 def narrate(topology: Topology, emit: Callable[[Event], None], input: Any = None) -> Tap:
     """Return a tap that emits one call's events, holding copies of the values as they were."""
     stream = _Stream(topology, emit)
-    stream.tell(RunStarted(capture(input).value))
+    stream.emit(RunStarted(capture(input).value))
     return stream
 
 

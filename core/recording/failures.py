@@ -8,9 +8,9 @@ from types import FrameType
 from typing import Any
 
 from graphdbg.core.events import Failure, Line
-from graphdbg.core.recording.capture import capture
-from graphdbg.core.recording.display import brief
-from graphdbg.core.recording.values import has_members
+from graphdbg.core.values.capture import capture
+from graphdbg.core.values.text import brief
+from graphdbg.core.values.tree import has_members
 
 MAX_MESSAGE = 4000
 MAX_LINES = 40

@@ -6,11 +6,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from graphdbg.core.events import Cause, Committed, Moment, RunStarted, TaskFinished
+from graphdbg.core.diagram import Hop, Trail
+from graphdbg.core.events import (
+    Cause,
+    Committed,
+    Moment,
+    RunStarted,
+    TaskFinished,
+)
 from graphdbg.core.recording.causes import spawn_causes
-from graphdbg.core.recording.history import Cursor, History, kinds
+from graphdbg.core.recording.reader import Cursor, Recording
 from graphdbg.core.topology import END, NodePath
-from graphdbg.core.trail import Hop, Trail
 
 
 class Tally(NamedTuple):
@@ -56,31 +62,32 @@ def extend(trail: Trail, moment: Moment, causes: Iterable[Cause]) -> None:
 
 
 def causes_of(
-    history: History, moment: Moment, plans: dict[int, dict[str, tuple[Cause, ...]]]
+    recording: Recording, moment: Moment, plans: dict[int, dict[str, tuple[Cause, ...]]]
 ) -> tuple[Cause, ...]:
     event = moment.event
     if type(event) is not TaskFinished or moment.checkpoint is None:
         return ()
     if event.spawned:
-        return spawn_causes(history.topology(moment))
+        return spawn_causes(recording.topology(moment))
     if moment.checkpoint not in plans:
-        tasks = history.checkpoint(moment.checkpoint).tasks
+        tasks = recording.checkpoint(moment.checkpoint).tasks
         plans[moment.checkpoint] = {task.key: task.causes for task in tasks}
     return plans[moment.checkpoint].get(event.task, ())
 
 
-def trail_at(history: History, run: int, cursor: Cursor) -> Trail:
+def trail_at(recording: Recording, run: int, cursor: Cursor) -> Trail:
     trail, since = Trail(), run - 1
-    for branch, last in reversed(history.lineage(cursor.branch)):
+    for branch, last in reversed(recording.lineage(cursor.branch)):
         sql = (
             "SELECT moment, data FROM trails WHERE run = ? AND branch = ? AND moment <= ?"
             " ORDER BY moment DESC LIMIT 1"
         )
-        if found := history.rows(tuple[int, bytes], sql, run, branch, min(last, cursor.moment)):
-            trail, since = history.decode(Tally, found[0][1]).trail(), found[0][0]
+        if found := recording.rows(tuple[int, bytes], sql, run, branch, min(last, cursor.moment)):
+            trail, since = recording.decode(Tally, found[0][1]).trail(), found[0][0]
             break
     plans: dict[int, dict[str, tuple[Cause, ...]]] = {}
-    where = f"run = ? AND {kinds('task_end', 'commit', 'run_start')}"
-    for moment in history.walk(cursor.branch, where, run, after=since, until=cursor.moment):
-        extend(trail, moment, causes_of(history, moment, plans))
+    for moment in recording.walk(
+        TaskFinished, Committed, RunStarted, at=cursor, after=since, run=run
+    ):
+        extend(trail, moment, causes_of(recording, moment, plans))
     return trail

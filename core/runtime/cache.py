@@ -6,13 +6,13 @@ import time
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-from graphdbg.core.recording.capture import capture
-from graphdbg.core.recording.values import SETS, Box, Value
+from graphdbg.core.runtime.building.program import Node
+from graphdbg.core.runtime.checkpoints.writer import thaw
 from graphdbg.core.runtime.errors import refuse
-from graphdbg.core.runtime.ledger import thaw
-from graphdbg.core.runtime.program import Node
 from graphdbg.core.runtime.types import CachePolicy
 from graphdbg.core.tap import Target, Writes
+from graphdbg.core.values.capture import capture
+from graphdbg.core.values.tree import SETS, Box, Value
 
 Key = tuple[Hashable, Hashable]
 

@@ -10,8 +10,8 @@ from graphdbg.core.runtime.errors import lacks, refuse
 from graphdbg.core.runtime.types import Config, StreamWriter
 
 if TYPE_CHECKING:
+    from graphdbg.core.runtime.execution.task import Task
     from graphdbg.core.runtime.store import BaseStore
-    from graphdbg.core.runtime.task import Task
 
 _Context = TypeVar("_Context")
 

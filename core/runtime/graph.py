@@ -8,23 +8,25 @@ import functools
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from graphdbg.core.runtime import edits, history, shape
+from graphdbg.core.runtime.building import topology as shape
+from graphdbg.core.runtime.building.program import Node, Program
 from graphdbg.core.runtime.cache import InMemoryCache
+from graphdbg.core.runtime.checkpoints import get_state as history
+from graphdbg.core.runtime.checkpoints import update_state as edits
+from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver
 from graphdbg.core.runtime.config import TASK, merge_configs
-from graphdbg.core.runtime.drivers import complete, drive
 from graphdbg.core.runtime.errors import UnsupportedError, lacks, refuse
-from graphdbg.core.runtime.loop import Run
-from graphdbg.core.runtime.program import Node, Program
-from graphdbg.core.runtime.savers import BaseCheckpointSaver
-from graphdbg.core.runtime.setting import prepare
+from graphdbg.core.runtime.execution.call_setup import prepare
+from graphdbg.core.runtime.execution.drivers import complete, drive
+from graphdbg.core.runtime.execution.loop import Run
+from graphdbg.core.runtime.execution.streams import Outlet
 from graphdbg.core.runtime.store import BaseStore
-from graphdbg.core.runtime.streams import Outlet
 from graphdbg.core.runtime.types import Config, StateSnapshot, StateUpdate
 from graphdbg.core.topology import Topology
 
 if TYPE_CHECKING:
-    from graphdbg.core.runtime.builder import StateGraph
-    from graphdbg.core.runtime.drawing import Drawing
+    from graphdbg.core.runtime.building.builder import StateGraph
+    from graphdbg.core.runtime.building.drawing import Drawing
 
 Settings = Mapping[str, Any] | None
 Modes = str | Sequence[str]
@@ -152,7 +154,7 @@ class CompiledStateGraph:
         **options: Any,
     ) -> list[Any]:
         """Invoke it on each input, in parallel, with one config for all or one for each."""
-        from graphdbg.core.runtime import batches
+        from graphdbg.core.runtime.execution import batches
 
         call = functools.partial(self.invoke, **options)
         return batches.in_threads(call, inputs, config, return_exceptions)
@@ -165,7 +167,7 @@ class CompiledStateGraph:
         return_exceptions: bool = False,
         **options: Any,
     ) -> list[Any]:
-        from graphdbg.core.runtime import batches
+        from graphdbg.core.runtime.execution import batches
 
         call = functools.partial(self.ainvoke, **options)
         return await batches.in_tasks(call, inputs, config, return_exceptions)
@@ -248,7 +250,7 @@ class CompiledStateGraph:
 
         `config` has no bearing on the shape.
         """
-        from graphdbg.core.runtime.drawing import Drawing
+        from graphdbg.core.runtime.building.drawing import Drawing
 
         return Drawing(self.topology, xray)
 
@@ -347,6 +349,6 @@ async def _afinish(run: Run) -> Any:
 @functools.cache
 def _async_driver() -> Any:
     """Imported at the first async call, because asyncio takes longer to load than the runtime."""
-    from graphdbg.core.runtime import async_driver
+    from graphdbg.core.runtime.execution import async_driver
 
     return async_driver

@@ -15,7 +15,7 @@ from graphdbg.core.runtime.messages import has_langchain, library, new_id
 from graphdbg.core.runtime.types import Command
 
 if TYPE_CHECKING:
-    from graphdbg.core.runtime.task import Task
+    from graphdbg.core.runtime.execution.task import Task
 
 _CONFIG_MODULE = "langchain_core.runnables.config"
 

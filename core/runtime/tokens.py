@@ -10,7 +10,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from graphdbg.core.runtime.langchain import stream_message
 
 if TYPE_CHECKING:
-    from graphdbg.core.runtime.task import Task
+    from graphdbg.core.runtime.execution.task import Task
 
 
 class TokenRelay(BaseCallbackHandler):

@@ -5,9 +5,17 @@ from math import sqrt
 
 import graphviz
 
-from graphdbg.core.diagram import Diagram, Link, Traffic, Vertex, describe, diagram_of, traffic_on
+from graphdbg.core.diagram import (
+    Diagram,
+    Link,
+    Traffic,
+    Trail,
+    Vertex,
+    describe,
+    diagram_of,
+    traffic_on,
+)
 from graphdbg.core.topology import END, START, EdgeKind, NodePath, Topology
-from graphdbg.core.trail import Trail
 from graphdbg.renderers.graph.ranks import rank_vertices
 from graphdbg.renderers.text import visible
 

@@ -1,8 +1,7 @@
 """The terminal's drawing as plain text, with a key to the signs that it uses."""
 
-from graphdbg.core.diagram import diagram_of
+from graphdbg.core.diagram import Trail, diagram_of
 from graphdbg.core.topology import Topology
-from graphdbg.core.trail import Trail
 from graphdbg.renderers.graph.fit import tidiest
 from graphdbg.renderers.graph.marks import Marks
 from graphdbg.renderers.graph.painter import Painter, Raster

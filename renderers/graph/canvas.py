@@ -9,7 +9,7 @@ from rich.style import Style
 from graphdbg.renderers.graph.glyphs import Arms, with_port
 
 
-class Line:
+class CellRow:
     def __init__(self, width: int, paper: Style) -> None:
         self._cells = [(" ", paper)] * width
         self.wire_arms: dict[int, Arms] = {}

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from graphdbg.renderers.graph.dot import Constraint, cheapest_values
+from graphdbg.renderers.graph.graphviz_solver import Constraint, cheapest_values
 from graphdbg.renderers.graph.grid import LEFT, RIGHT, Grid, Pin, Slot
 
 # What it costs to move the two ends of a step one column apart.

@@ -12,7 +12,7 @@ Density = Literal["full", "compact"]
 Form = Literal["terminal", "node", "folded", "frame"]
 
 
-class Box(NamedTuple):
+class NodeBox(NamedTuple):
     """A vertex. Its face is the one row that holds its name and marks."""
 
     path: NodePath
@@ -53,10 +53,10 @@ class Box(NamedTuple):
         """The row in which edges meet its sides."""
         return self.y + (self.height > 1)
 
-    def moved(self, dx: int, dy: int) -> Box:
+    def moved(self, dx: int, dy: int) -> NodeBox:
         return self._replace(x=self.x + dx, y=self.y + dy)
 
-    def widened(self, reach: int) -> Box:
+    def widened(self, reach: int) -> NodeBox:
         """With at least `reach` cells on either side of its anchor, which stays where it is."""
         left = max(reach - (self.anchor - self.x), 0)
         width = self.width + left + max(reach - (self.right - self.anchor), 0)
@@ -95,11 +95,11 @@ class Drawing(NamedTuple):
     width: int
     height: int
     density: Density
-    boxes: tuple[Box, ...]
+    boxes: tuple[NodeBox, ...]
     """A frame comes before the boxes inside it."""
     wires: tuple[Wire, ...]
 
-    def box_at(self, x: int, y: int) -> Box | None:
+    def box_at(self, x: int, y: int) -> NodeBox | None:
         """The innermost box that covers a cell."""
         covering = (b for b in reversed(self.boxes) if b.x <= x <= b.right and b.y <= y <= b.bottom)
         return next(covering, None)

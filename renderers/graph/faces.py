@@ -10,8 +10,8 @@ from rich.style import Style
 
 from graphdbg.core.diagram import duration
 from graphdbg.renderers.graph import glyphs
-from graphdbg.renderers.graph.canvas import Line
-from graphdbg.renderers.graph.drawing import Box
+from graphdbg.renderers.graph.canvas import CellRow
+from graphdbg.renderers.graph.drawing import NodeBox
 from graphdbg.renderers.graph.facts import Facts
 from graphdbg.renderers.graph.palette import Palette
 from graphdbg.renderers.graph.shapes import shorten
@@ -27,7 +27,7 @@ _DOUBLE = ("╔═╗", "║ ║", "╚═╝")
 
 class Face:
     def __init__(
-        self, box: Box, facts: Facts, palette: Palette, *, selected: bool, timed: bool
+        self, box: NodeBox, facts: Facts, palette: Palette, *, selected: bool, timed: bool
     ) -> None:
         self._box, self._facts, self._palette = box, facts, palette
         self._active = facts.status not in (None, "done")
@@ -49,7 +49,7 @@ class Face:
         shows_time = timed or facts.status == "running"
         self._time = duration(facts.seconds) if shows_time and facts.seconds is not None else ""
 
-    def paint(self, line: Line, y: int) -> None:
+    def paint(self, line: CellRow, y: int) -> None:
         box = self._box
         if box.form == "terminal":
             ink = self._ink if self._facts.status else self._palette.muted
@@ -68,7 +68,7 @@ class Face:
             if y == box.y:
                 self._paint_finding(line, box.x + 1, Style())
 
-    def _paint_outline(self, line: Line, y: int) -> None:
+    def _paint_outline(self, line: CellRow, y: int) -> None:
         box = self._box
         outline = _DOUBLE if box.form == "frame" else _HEAVY if self._active else _LIGHT
         left, filling, right = tuple(outline[(y > box.y) + (y == box.bottom)])
@@ -78,7 +78,7 @@ class Face:
             for x in range(box.x + 1, box.right):
                 line.wall(x, filling, self._ink)
 
-    def _paint_between_walls(self, line: Line) -> None:
+    def _paint_between_walls(self, line: CellRow) -> None:
         box = self._box
         line.fill(box.x + 1, box.width - 2, self._paper)
         sign = 2 if self._facts.status or self._facts.heat is not None else 0
@@ -86,7 +86,7 @@ class Face:
         self._paint_status(line, left)
         line.write(left + sign, box.name, self._name_style)
 
-    def _paint_one_row(self, line: Line) -> None:
+    def _paint_one_row(self, line: CellRow) -> None:
         box, facts = self._box, self._facts
         left, right = box.face[0], box.face[0] + box.face_width - 1
         line.fill(left, box.face_width, self._paper)
@@ -105,7 +105,7 @@ class Face:
         line.write(start, shorten(box.name, max(room, 1)), self._name_style)
         line.write(max(right - len(note), start), note, ink)
 
-    def _paint_status(self, line: Line, x: int) -> None:
+    def _paint_status(self, line: CellRow, x: int) -> None:
         status, heat = self._facts.status, self._facts.heat
         if status == "running":
             turn = int((self._facts.seconds or 0) * SPINS_A_SECOND)
@@ -115,13 +115,13 @@ class Face:
         elif status:
             line.write(x, glyphs.STATUS[status], self._ink + self._paper)
 
-    def _paint_finding(self, line: Line, x: int, paper: Style) -> None:
+    def _paint_finding(self, line: CellRow, x: int, paper: Style) -> None:
         if severity := self._facts.finding:
             palette = self._palette
             ink = {"error": palette.error, "warning": palette.warning, "hint": palette.muted}
             line.write(x, glyphs.FINDING[severity], ink[severity] + paper + BOLD)
 
-    def _paint_breakpoints(self, line: Line) -> None:
+    def _paint_breakpoints(self, line: CellRow) -> None:
         left = self._box.face[0]
         right = left + self._box.face_width - 1
         for x, stop in ((left, self._facts.before), (right, self._facts.after)):

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from graphdbg.core.diagram import count
 from graphdbg.core.topology import NodePath, Topology
-from graphdbg.renderers.graph.drawing import Box
+from graphdbg.renderers.graph.drawing import NodeBox
 from graphdbg.renderers.graph.glyphs import HEAT, Stop
 from graphdbg.renderers.graph.marks import Marks, Severity, Status
 
@@ -35,7 +35,7 @@ class FactFinder:
         self._after = {p for at, t in levels for p in _named(t, at, t.interrupt_after)}
         self._slowest = max(marks.trail.seconds.values(), default=0)
 
-    def about(self, box: Box) -> Facts:
+    def about(self, box: NodeBox) -> Facts:
         marks, path = self._marks, box.path
         visits = marks.trail.visits[path]
         status = _first(BY_URGENCY, _values(box, marks.status)) or ("done" if visits else None)
@@ -67,13 +67,13 @@ def _named(topology: Topology, path: NodePath, names: tuple[str, ...]) -> list[N
     return [(*path, name) for name in (every if "*" in names else names)]
 
 
-def _hidden(box: Box, paths: Iterable[NodePath]) -> list[NodePath]:
+def _hidden(box: NodeBox, paths: Iterable[NodePath]) -> list[NodePath]:
     if box.form != "folded":
         return []
     return [path for path in paths if path != box.path and path[: len(box.path)] == box.path]
 
 
-def _values(box: Box, by_path: Mapping[NodePath, T]) -> list[T]:
+def _values(box: NodeBox, by_path: Mapping[NodePath, T]) -> list[T]:
     return [by_path[path] for path in (box.path, *_hidden(box, by_path)) if path in by_path]
 
 
@@ -88,7 +88,7 @@ def _tally(visits: int, progress: tuple[int, int] | None) -> str:
     return count(visits)
 
 
-def _stop(box: Box, chosen: Set[NodePath], compiled: Set[NodePath]) -> Stop | None:
+def _stop(box: NodeBox, chosen: Set[NodePath], compiled: Set[NodePath]) -> Stop | None:
     if box.path in chosen:
         return "both" if box.path in compiled else "set"
     if box.path in compiled:

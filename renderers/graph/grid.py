@@ -18,8 +18,8 @@ from rich.cells import cell_len
 
 from graphdbg.core.diagram import Link
 from graphdbg.core.topology import NodePath
-from graphdbg.renderers.graph.dot import Constraint, order_within_ranks
-from graphdbg.renderers.graph.drawing import Box
+from graphdbg.renderers.graph.drawing import NodeBox
+from graphdbg.renderers.graph.graphviz_solver import Constraint, order_within_ranks
 
 LEFT, RIGHT = -1, 1
 
@@ -31,7 +31,7 @@ class Slot:
     row: int
     left: int = 0
     right: int = 0
-    box: Box | None = None
+    box: NodeBox | None = None
     exit: int = 0
     """Where edges leave the box, relative to `x`."""
     elbow_of: Slot | None = None

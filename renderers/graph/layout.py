@@ -27,10 +27,10 @@ from rich.cells import cell_len
 from graphdbg.core.diagram import Diagram, Link, Vertex
 from graphdbg.core.topology import END, NodePath
 from graphdbg.renderers.graph.columns import place_columns
-from graphdbg.renderers.graph.drawing import Box, Caption, Density, Drawing, Wire
+from graphdbg.renderers.graph.drawing import Caption, Density, Drawing, NodeBox, Wire
 from graphdbg.renderers.graph.grid import Grid, Slot
 from graphdbg.renderers.graph.ranks import Ranking, in_one_column, rank_vertices
-from graphdbg.renderers.graph.rows import Rows
+from graphdbg.renderers.graph.row_placement import RowPlacement
 from graphdbg.renderers.graph.shapes import ROW_MARGIN, Options, leaf_box
 from graphdbg.renderers.graph.stack import Stack
 
@@ -41,10 +41,10 @@ LONGEST_SEQUENCE = 12
 class _Piece(NamedTuple):
     """A vertex, and what is drawn inside it, relative to the corner of its box."""
 
-    box: Box
+    box: NodeBox
     exit: int
     """The column at which edges leave."""
-    inner_boxes: tuple[Box, ...] = ()
+    inner_boxes: tuple[NodeBox, ...] = ()
     wires: tuple[Wire, ...] = ()
 
 
@@ -65,10 +65,10 @@ def _frame(vertex: Vertex, inner: Diagram, options: Options) -> _Piece:
     name = options.name_of(vertex._replace(open_ended=vertex.open_ended or start.open_ended))
     pieces = {child.path: _piece(child, options) for child in inner.vertices}
     title_width = (cell_len(name) + ROW_MARGIN) | 1
-    title = Box(start.path, "terminal", name, title_width, 1, title_width)
+    title = NodeBox(start.path, "terminal", name, title_width, 1, title_width)
     pieces[start.path] = _Piece(title, title.anchor)
     if end in pieces:
-        pieces[end] = _Piece(Box(end, "terminal", "", 1, 1, 1), 0)
+        pieces[end] = _Piece(NodeBox(end, "terminal", "", 1, 1, 1), 0)
     drawing = _arrange(
         inner, pieces, options, walls=[path for path in (start.path, end) if path in pieces]
     )
@@ -77,7 +77,7 @@ def _frame(vertex: Vertex, inner: Diagram, options: Options) -> _Piece:
     title, gate = boxes.pop(start.path), boxes.pop(end, None)
     width, height = drawing.width + 2 * FRAME_PADDING, max(drawing.height + (not gate), 3)
     return _Piece(
-        Box(vertex.path, "frame", name, width, height, title_width, title.x),
+        NodeBox(vertex.path, "frame", name, width, height, title_width, title.x),
         (gate or title).anchor,
         tuple(boxes.values()),
         tuple(wire.moved(FRAME_PADDING, 0) for wire in drawing.wires),
@@ -130,7 +130,7 @@ def _is_sequence(
     )
 
 
-def _alike(boxes: Mapping[NodePath, Box]) -> dict[NodePath, Box]:
+def _alike(boxes: Mapping[NodePath, NodeBox]) -> dict[NodePath, NodeBox]:
     """The nodes at one width, so that they read as a list."""
     nodes = {path: box for path, box in boxes.items() if box.form in ("node", "folded")}
     reach = max((box.width // 2 for box in nodes.values()), default=0)
@@ -160,13 +160,13 @@ def _layers(
         slots[path] = Slot(2 * ranking.rank[path], box.anchor, right, box, exit - box.anchor)
     grid = Grid(slots, labels, ranking.ties, loop_room.keys())
     width = place_columns(grid, [slots[path] for path in axis])
-    rows = Rows(grid, width, density)
+    rows = RowPlacement(grid, width, density)
     wires = tuple(rows.wire(route) for route in grid.routes)
     width = max([width, *(x + 1 for wire in wires for x, _ in wire.points)])
     return Drawing(width, rows.height, density, tuple(map(rows.box, slots.values())), wires)
 
 
-def _self_loops(box: Box, labels: Mapping[Link, str]) -> tuple[list[Wire], int]:
+def _self_loops(box: NodeBox, labels: Mapping[Link, str]) -> tuple[list[Wire], int]:
     """The loops to the right of a box, and the cells that they take.
 
     The first is drawn out if the box is tall enough. Any other is a stub and `↺`.

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Literal
 
+from graphdbg.core.diagram import Hop, Trail
 from graphdbg.core.topology import NodePath
-from graphdbg.core.trail import Hop, Trail
 
 Status = Literal["planned", "running", "done", "failed", "interrupted"]
 Severity = Literal["error", "warning", "hint"]

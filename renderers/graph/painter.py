@@ -11,8 +11,8 @@ from rich.style import Style
 from graphdbg.core.diagram import CONDITIONAL, KIND_WORDS, Link, Traffic, count, traffic_on
 from graphdbg.core.topology import EdgeKind, NodePath, Topology
 from graphdbg.renderers.graph import glyphs
-from graphdbg.renderers.graph.canvas import Line
-from graphdbg.renderers.graph.drawing import Box, Caption, Drawing, Wire
+from graphdbg.renderers.graph.canvas import CellRow
+from graphdbg.renderers.graph.drawing import Caption, Drawing, NodeBox, Wire
 from graphdbg.renderers.graph.faces import BOLD, Face
 from graphdbg.renderers.graph.facts import FactFinder
 from graphdbg.renderers.graph.glyphs import DOWN, HEAVY, LEFT, LIGHT, RIGHT, UP
@@ -28,7 +28,7 @@ class _Row(NamedTuple):
     arrowheads: dict[int, list[Wire]]
     captions: dict[Caption, list[Wire]]
     """Wires that go the same way may share an arrowhead, and a caption."""
-    boxes: list[Box]
+    boxes: list[NodeBox]
 
 
 class Raster:
@@ -110,7 +110,7 @@ class Painter:
 
     def segments(self, y: int) -> list[Segment]:
         row = self._raster.row(y)
-        line = Line(self._raster.drawing.width, self._palette.text)
+        line = CellRow(self._raster.drawing.width, self._palette.text)
         for x, cell in row.cells.items():
             self._paint_cell(line, x, cell)
         for x, wires in row.arrowheads.items():
@@ -138,7 +138,7 @@ class Painter:
             return self._palette.active
         return self._palette.done if _any_of(links, self._taken) else self._palette.line
 
-    def _paint_cell(self, line: Line, x: int, cell: Cell) -> None:
+    def _paint_cell(self, line: CellRow, x: int, cell: Cell) -> None:
         arms = tuple(
             0 if arm not in cell else HEAVY if _any_of(cell[arm], self._taken) else LIGHT
             for arm in (UP, DOWN, LEFT, RIGHT)
@@ -148,7 +148,7 @@ class Painter:
         line.write(x, glyphs.line(arms, dashed=dashed), self._ink(links))
         line.wire_arms[x] = arms
 
-    def _paint_arrowhead(self, line: Line, x: int, wires: list[Wire]) -> None:
+    def _paint_arrowhead(self, line: CellRow, x: int, wires: list[Wire]) -> None:
         wire, links = wires[0], [wire.link for wire in wires]
         kinds = {self._kind(link) for link in links}
         kind = kinds.pop() if len(kinds) == 1 else "route" if kinds <= CONDITIONAL else "fixed"
@@ -158,7 +158,7 @@ class Painter:
         paper = self._palette.just_taken if _any_of(links, self._recent) else None
         line.write(x, glyph, self._ink(links) + paper)
 
-    def _paint_caption(self, line: Line, caption: Caption, taken: list[Link]) -> None:
+    def _paint_caption(self, line: CellRow, caption: Caption, taken: list[Link]) -> None:
         text, ink = self._wording(caption, taken), self._palette.muted
         if taken:
             ink = self._ink(taken) + (BOLD if _any_of(taken, self._recent) else None)
@@ -181,7 +181,7 @@ class Painter:
         # A join fires once for all its sources.
         return count(max(times) if taken and taken[0].kind == "join" else sum(times))
 
-    def _paint_spare_count(self, line: Line, x: int, wires: list[Wire]) -> None:
+    def _paint_spare_count(self, line: CellRow, x: int, wires: list[Wire]) -> None:
         """A count that its caption had no room for goes beside the arrowhead, if that is clear."""
         taken = self._taken_of(wires)
         captions = {wire.caption for wire in wires if wire.link in self._taken}

@@ -6,7 +6,7 @@ from rich.cells import cell_len, set_cell_size
 
 from graphdbg.core.diagram import Link, Vertex
 from graphdbg.core.topology import NodePath
-from graphdbg.renderers.graph.drawing import Box, Density, Form
+from graphdbg.renderers.graph.drawing import Density, Form, NodeBox
 from graphdbg.renderers.text import visible
 
 LONGEST_TEXT = 40
@@ -38,7 +38,7 @@ class Options(NamedTuple):
         return shorten(visible(text), self.longest) if self.longest else visible(text)
 
 
-def leaf_box(vertex: Vertex, options: Options) -> Box:
+def leaf_box(vertex: Vertex, options: Options) -> NodeBox:
     name = options.name_of(vertex)
     form: Form = "terminal" if vertex.terminal else "folded" if vertex.inner else "node"
     if form == "terminal":
@@ -48,7 +48,7 @@ def leaf_box(vertex: Vertex, options: Options) -> Box:
     else:
         width, height = max(cell_len(name) + WALLED_MARGIN, NARROWEST_WALLED), 3
     # An odd width has a middle column for the edges.
-    return Box(vertex.path, form, name, width | 1, height, width | 1)
+    return NodeBox(vertex.path, form, name, width | 1, height, width | 1)
 
 
 def shorten(text: str, cells: int) -> str:

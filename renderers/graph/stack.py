@@ -22,7 +22,7 @@ from rich.cells import cell_len
 
 from graphdbg.core.diagram import CONDITIONAL, Link
 from graphdbg.core.topology import NodePath
-from graphdbg.renderers.graph.drawing import Box, Caption, Density, Drawing, Point, Wire
+from graphdbg.renderers.graph.drawing import Caption, Density, Drawing, NodeBox, Point, Wire
 
 LEFT, SPINE, RIGHT = -1, 0, 1
 Wall = Literal["top", "side", "bottom"]
@@ -43,7 +43,7 @@ class _Port:
 
 
 @dataclass(eq=False)
-class _Net:
+class _MarginNet:
     links: list[Link]
     side: int
     ports: dict[NodePath, _Port]
@@ -53,7 +53,7 @@ class _Net:
 class Stack:
     def __init__(
         self,
-        boxes: Mapping[NodePath, Box],
+        boxes: Mapping[NodePath, NodeBox],
         labels: Mapping[Link, str],
         loop_room: Mapping[NodePath, int],
         sideless: Container[NodePath],
@@ -142,7 +142,7 @@ class Stack:
         gathers = self._drop(links[0]) < 0 or len({link.source for link in links}) > 1
         return min((RIGHT, LEFT) if gathers else (LEFT, RIGHT), key=trouble)
 
-    def _net(self, links: list[Link], side: int) -> _Net:
+    def _net(self, links: list[Link], side: int) -> _MarginNet:
         down = self._drop(links[0]) > 0
         ends = {link.source: (False, "") for link in links}
         ends |= {link.target: (True, self._labels[link]) for link in links}
@@ -155,7 +155,7 @@ class Stack:
                 wall = "side"
                 self._taken.add((path, side))
             ports[path] = _Port(wall, side, arrives, label)
-        return _Net(links, side, ports)
+        return _MarginNet(links, side, ports)
 
     def _stack_boxes(self, spine: Mapping[NodePath, Link]) -> int:
         y = floor = 0
@@ -208,7 +208,7 @@ class Stack:
         for y in rows:
             skyline[y] = max(skyline[y], extent)
 
-    def _choose_lane(self, net: _Net) -> None:
+    def _choose_lane(self, net: _MarginNet) -> None:
         turns = [self._approach(path, port)[-1][1] for path, port in net.ports.items()]
         rows = range(min(turns), max(turns) + 1)
         extent = max(self._skyline[net.side][y] for y in rows) + 2
@@ -225,7 +225,7 @@ class Stack:
         turn = [(port.x, y + outward * port.reach)] if port.side != SPINE else []
         return [(port.x, y + outward * port.arrives), *turn]
 
-    def _wire(self, net: _Net, link: Link) -> Wire:
+    def _wire(self, net: _MarginNet, link: Link) -> Wire:
         port = net.ports[link.target]
         way_out = self._approach(link.source, net.ports[link.source])
         way_in = self._approach(link.target, port)

@@ -9,7 +9,7 @@ import pytest
 from debugger.graphs import LINE, NESTED
 from driving import GRAPHDBG, SAMPLES, do, graphdbg, run
 from graphdbg.cli.api import debug
-from graphdbg.core.debug.errors import LoadError
+from graphdbg.core.errors import LoadError
 
 BUILD = 'StateGraph(State).add_node("a", mark("a")).add_edge(START, "a")'
 SHAPES = {

@@ -17,10 +17,11 @@ from driving import do
 from graphdbg.cli.api import debug
 from graphdbg.core import dropin
 from graphdbg.core.debug import commands
-from graphdbg.core.debug.errors import Refused
-from graphdbg.core.debug.paths import format_path, parse_path
-from graphdbg.core.recording.display import to_json
-from graphdbg.core.recording.history import History
+from graphdbg.core.errors import Refused
+from graphdbg.core.events import Edited
+from graphdbg.core.recording.reader import Recording
+from graphdbg.core.values.paths import format_path, parse_path
+from graphdbg.core.values.text import to_json
 
 QUICK = settings(
     derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -71,7 +72,10 @@ def test_random_travels_never_change_the_past(engine):
 
         @rule(choice=st.integers(0, 1000))
         def rewind(self, choice):
-            do(self.debugger, f"rewind {choice % self.debugger.session.history.checkpoint_count()}")
+            do(
+                self.debugger,
+                f"rewind {choice % self.debugger.session.recording.checkpoint_count()}",
+            )
 
         @rule(
             edit=st.sampled_from(["set n = 1", "set n = 5", "update log = ['e']", "set log = []"])
@@ -83,8 +87,7 @@ def test_random_travels_never_change_the_past(engine):
         def rerun_ends_as_the_original_does(self):
             session = self.debugger.session
             start = session.cursor
-            later = "kind = 'edit'"
-            if session.history.first(start.branch, later, after=start.moment):
+            if session.recording.first(Edited, after=start):
                 return
             assert do(self.debugger, "continue").status == "finished"
             original = self.debugger.state
@@ -94,7 +97,7 @@ def test_random_travels_never_change_the_past(engine):
 
         @invariant()
         def checkpoints_stay(self):
-            with contextlib.closing(History(self.debugger.session.history.path)) as history:
+            with contextlib.closing(Recording(self.debugger.session.recording.path)) as history:
                 for number in range(history.checkpoint_count()):
                     checkpoint = history.checkpoint(number)
                     seen = to_json(checkpoint.values), [task.key for task in checkpoint.tasks]

@@ -4,8 +4,8 @@ import pytest
 
 from debugger.graphs import JOIN, LOOP, ROUTED
 from driving import do, refusal
-from graphdbg.core.debug.queries.diff import changes
-from graphdbg.core.recording.capture import capture
+from graphdbg.core.values.capture import capture
+from graphdbg.core.values.diff import changes
 
 CHAT = """
 from langchain_core.messages import RemoveMessage

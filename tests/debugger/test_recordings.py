@@ -13,9 +13,9 @@ from debugger.graphs import LINE, NESTED, ROUTED
 from driving import GRAPHDBG, do, refusal, run
 from graphdbg.cli.api import debug
 from graphdbg.cli.main import main
-from graphdbg.core.debug import shelf
-from graphdbg.core.debug.errors import LoadError
-from graphdbg.core.recording.files import RecordingError
+from graphdbg.core.errors import LoadError
+from graphdbg.core.recording import folder
+from graphdbg.core.recording.file import RecordingError
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "version_1.graphdbg"
 LOOKS = [
@@ -135,14 +135,16 @@ def test_a_program_that_fails_to_load_leaves_the_older_recording(project, saved)
 
 
 def test_automatic_recordings_are_pruned_and_others_are_not(project, saved):
-    kept = shutil.copy(saved, shelf.shelf() / "mine.graphdbg")
+    kept = shutil.copy(saved, folder.recordings_folder() / "mine.graphdbg")
     for n in range(30):
-        copy = shutil.copy(saved, shelf.shelf() / f"auto-20200101-0000{n:02}-00000000.graphdbg")
+        copy = shutil.copy(
+            saved, folder.recordings_folder() / f"auto-20200101-0000{n:02}-00000000.graphdbg"
+        )
         os.utime(copy, (n, n))
-    newest = project.debug(LINE, {}).session.history.path
-    assert len(list(shelf.shelf().glob("auto-*.graphdbg"))) == shelf.KEPT
+    newest = project.debug(LINE, {}).session.recording.path
+    assert len(list(folder.recordings_folder().glob("auto-*.graphdbg"))) == folder.KEPT
     assert kept.exists()
-    assert shelf.latest() == newest
+    assert folder.latest() == newest
 
 
 def newer(path):
@@ -185,8 +187,8 @@ def test_a_damaged_recording_never_crashes_the_reader(tmp_path, capsys):
 
 def test_format_1_opens_whole():
     with debug(VERSION_1) as debugger:
-        history = debugger.session.history
-        assert len(list(history.since(0, history.newest(), "1"))) == history.newest()
+        history = debugger.session.recording
+        assert len(list(history.since(after=0, until=history.newest()))) == history.newest()
         assert (debugger.status, debugger.nodes) == ("finished", ["a", "sub", "ask"])
         assert debugger.state["n"] == 21
         assert debugger.state["log"] == ["a", "yes"]
@@ -235,4 +237,4 @@ def test_a_task_becomes_a_test_that_passes_until_the_node_changes(project, engin
 
 def test_last_reopens_the_newest_recording(project, saved):
     process = subprocess.run([*GRAPHDBG, "last"], capture_output=True, text=True)
-    assert str(shelf.latest()) in process.stderr
+    assert str(folder.latest()) in process.stderr

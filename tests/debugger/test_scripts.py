@@ -7,7 +7,7 @@ from debugger.graphs import ASKING, FAN, LINE
 from driving import do, run
 from graphdbg.cli.api import Debugger
 from graphdbg.cli.opening import open_session
-from graphdbg.core.debug.messages import Launch
+from graphdbg.core.protocol import Launch
 
 
 def test_the_script_gets_its_arguments_and_the_edited_result(project, engine):

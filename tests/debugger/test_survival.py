@@ -161,7 +161,7 @@ def test_a_100_mb_string_is_stored_once_and_shown_in_part(project):
     debugger = project.debug(source, {})
     assert do(debugger, "continue", "print len(log[0])").value == 10**8
     assert len(do(debugger, "diff 0 3").text) < 300
-    assert debugger.session.history.path.stat().st_size < 10**7
+    assert debugger.session.recording.path.stat().st_size < 10**7
 
 
 def test_escape_sequences_in_names_output_and_errors_stay_text(project):

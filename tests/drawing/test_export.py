@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from drawing.graphs import chain, graph, realistic
-from graphdbg.core.trail import Trail
+from graphdbg.core.diagram import Trail
 from graphdbg.renderers.export import FORMATS, render
 from graphdbg.renderers.text import visible
 

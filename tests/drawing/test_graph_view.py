@@ -4,7 +4,7 @@ from textual.app import App
 
 from drawing.graphs import chain, realistic
 from graphdbg.renderers.graph.marks import Marks
-from graphdbg.tui.graph_view import GraphView
+from graphdbg.tui.widgets.graph_view import GraphView
 
 
 class Host(App):

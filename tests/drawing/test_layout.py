@@ -6,9 +6,8 @@ from rich.cells import cell_len
 
 from drawing.graphs import REALISTIC, chain, draw, graph, picture, random_graph, realistic, rows_of
 from drawing.reader import read_edges
-from graphdbg.core.diagram import CONDITIONAL, diagram_of
+from graphdbg.core.diagram import CONDITIONAL, Trail, diagram_of
 from graphdbg.core.topology import END, START, Router
-from graphdbg.core.trail import Trail
 from graphdbg.renderers.graph.fit import Request, best_fit
 from graphdbg.renderers.graph.marks import Marks
 from graphdbg.renderers.graph.shapes import shorten

@@ -7,6 +7,7 @@ import re
 import pytest
 
 from driving import PROGRAMS, do
+from graphdbg.core.events import TaskStarted
 
 BUGS = PROGRAMS / "bugs"
 NAMES = {bug["kind"]: bug["names"] for bug in json.loads((BUGS / "manifest.json").read_bytes())}
@@ -67,7 +68,7 @@ def test_a_rerun_inside_a_subgraph_starts_there(bench):
     do(debugger, "rerun", "continue", "resume 'gloss'")
     assert debugger.state == {"wood": "ash", "smooth": True, "coat": "gloss"}
     history = debugger.session.recording
-    starts = history.since(0, history.newest(), "kind = 'task_start'")
+    starts = history.since(TaskStarted, after=0, until=history.newest())
     assert [start.event.node for start in starts].count("sand") == 1
     assert debugger.findings == []
 

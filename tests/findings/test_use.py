@@ -10,7 +10,7 @@ from driving import PROGRAMS, SAMPLES, do, graphdbg, run
 from findings import test_routing, test_schema, test_writes
 from findings.cases import each
 from graphdbg.cli.api import debug
-from graphdbg.core.debug.findings import RULES, check
+from graphdbg.core.analysis.findings import RULES, check
 
 BUGS = PROGRAMS / "bugs"
 LOOP = BUGS / "endless_loop.py"

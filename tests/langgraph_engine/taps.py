@@ -38,7 +38,7 @@ class Tap:
         self.turns = {}
         self.spawns = {}
 
-    def shot_of(self, field, value):
+    def capture_of(self, field, value):
         return None
 
     def report(self, name, *args):

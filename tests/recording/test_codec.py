@@ -18,11 +18,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage
 
-from graphdbg.core.recording.blobs import BLOBS_TABLE, Blobs, to_bytes
-from graphdbg.core.recording.capture import capture
-from graphdbg.core.recording.literals import source
-from graphdbg.core.recording.restore import RestoreError, inert, restore
-from graphdbg.core.recording.values import first_flaw, same
+from graphdbg.core.values.capture import capture
+from graphdbg.core.values.literals import source
+from graphdbg.core.values.restore import RestoreError, inert, restore
+from graphdbg.core.values.storage import BLOBS_TABLE, Blobs, to_bytes
+from graphdbg.core.values.tree import first_flaw, same
 
 
 class Colour(enum.Enum):

@@ -11,7 +11,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from graphdbg.core import END, Command, SqliteSaver
 from graphdbg.core import dropin as api
 from graphdbg.core.engines.interface import EngineError
-from graphdbg.core.engines.native import NativeEngine, is_native_database
+from graphdbg.core.engines.native.engine import NativeEngine, is_native_database
 from graphdbg.core.tap import UNSET, Call, Outcome, Restart, Seed, Snapshot, Target
 from graphdbg.core.topology import Edge
 from runtime.programs import stored

@@ -7,8 +7,8 @@ from pytest_textual_snapshot import SVGImageExtension
 from textual.app import App
 from textual.widgets import Input, TextArea
 
-from graphdbg.core.debug import telling
-from graphdbg.tui.models import headline, step
+from graphdbg.core import wording
+from graphdbg.tui.rows import headline, step
 from screen.using import User
 
 
@@ -18,7 +18,7 @@ def steady(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     for name in "NO_COLOR", "VISUAL", "EDITOR":
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(telling, "duration_text", lambda seconds: "12 ms")
+    monkeypatch.setattr(wording, "duration_text", lambda seconds: "12 ms")
     for module in headline, step:
         monkeypatch.setattr(module, "spinner", lambda seconds: "◐")
     for widget in Input, TextArea:

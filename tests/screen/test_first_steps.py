@@ -56,7 +56,7 @@ def test_a_rejected_edit_keeps_what_was_typed_and_a_good_one_asks_the_router_aga
     user.press("2", "down", "e")
     user.enter("'plenty'")
     user.sees("set n", "'plenty'", "valid integer")
-    assert user.session.history.checkpoint_count() == 2
+    assert user.session.recording.checkpoint_count() == 2
 
     user.tap("f7")
     user.enter("n * 10")

@@ -10,21 +10,21 @@ from hypothesis import strategies as st
 
 from driving import do
 from graphdbg.renderers.values import line, wrap
-from graphdbg.tui import memory
+from graphdbg.tui import settings as memory
 from graphdbg.tui.actions import ACTIONS, GROUPS, PANES
-from graphdbg.tui.models.console import ConsoleFeed
-from graphdbg.tui.models.conversation import Conversation
-from graphdbg.tui.models.spelling import literal_or_text
-from graphdbg.tui.models.step import step_rows
-from graphdbg.tui.models.timeline import Timeline
-from graphdbg.tui.view import read_view
+from graphdbg.tui.rows.console import ConsoleFeed
+from graphdbg.tui.rows.conversation import Conversation
+from graphdbg.tui.rows.step import step_rows
+from graphdbg.tui.rows.timeline import Timeline
+from graphdbg.tui.rows.value_text import literal_or_text
+from graphdbg.tui.screen_state import read_screen_state
 from screen.programs import CHAIN, LOOP
 
 MANUAL = Path(__file__).parents[2] / "docs" / "screen.md"
 
 
 def view_of(debugger):
-    return read_view(debugger.session, 0)
+    return read_screen_state(debugger.session, 0)
 
 
 def plain(rows):
@@ -34,7 +34,7 @@ def plain(rows):
 def queries_of(debugger, read):
     """How many statements reading takes."""
     statements = []
-    debugger.session.history.connection.set_trace_callback(statements.append)
+    debugger.session.recording.connection.set_trace_callback(statements.append)
     read()
     return len(statements)
 

@@ -1,6 +1,6 @@
 """While the program is at work, or waits for the user."""
 
-from graphdbg.core.recording.display import to_json
+from graphdbg.core.values.text import to_json
 from graphdbg.tui import driver
 from screen.programs import AGENT, ASKING, CHAIN, FRAGILE, GATED, LOOP, NESTED
 

@@ -14,7 +14,7 @@ from textual.widgets import Static
 
 from graphdbg.renderers.text import visible
 from graphdbg.renderers.values import prose
-from graphdbg.tui.driver import Outcome
+from graphdbg.tui.driver import CommandOutcome
 
 T = TypeVar("T")
 
@@ -67,7 +67,7 @@ class Dialog(ModalScreen[T | None]):
         self._error.update(sentences(words, "bad"))
         self._error.display = bool(words)
 
-    def settle(self, outcome: Outcome) -> None:
+    def settle(self, outcome: CommandOutcome) -> None:
         """Close if the command went through. If not, say why and keep what was typed."""
         if outcome.ok:
             self.action_close()

@@ -15,8 +15,8 @@ from graphdbg.renderers.values import change_text, wrap
 from graphdbg.tui.desk import Desk
 from graphdbg.tui.dialogs.base import Dialog
 from graphdbg.tui.dialogs.reading import Page
-from graphdbg.tui.driver import Outcome
-from graphdbg.tui.models.rows import Rows
+from graphdbg.tui.driver import CommandOutcome
+from graphdbg.tui.rows.base import Rows
 
 
 class Diff(Dialog[None]):
@@ -62,7 +62,7 @@ class Diff(Dialog[None]):
     def action_page(self, direction: int) -> None:
         self._page.action_page(direction)
 
-    def _show(self, outcome: Outcome) -> None:
+    def _show(self, outcome: CommandOutcome) -> None:
         ok, answer = outcome.answer.value or (outcome.ok, outcome.answer)
         self._lines = answer.text.split("\n")[ok:]
         if self.is_attached:

@@ -11,7 +11,7 @@ from textual.binding import Binding
 from textual.message import Message
 from textual.widgets import Static, TextArea
 
-from graphdbg.core.debug.errors import Refused
+from graphdbg.core.errors import Refused
 from graphdbg.renderers.text import visible
 from graphdbg.tui import external
 from graphdbg.tui.dialogs.base import Dialog, sentences
@@ -44,9 +44,9 @@ class Lines(TextArea):
         self.insert("\n")
 
 
-class Editor(Dialog[None]):
+class ExpressionEditor(Dialog[None]):
     BINDINGS: ClassVar = [Binding("ctrl+o", "external", show=False)]
-    DEFAULT_CSS = "Editor #about { margin-bottom: 1; }"
+    DEFAULT_CSS = "ExpressionEditor #about { margin-bottom: 1; }"
 
     def __init__(
         self,

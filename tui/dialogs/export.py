@@ -9,12 +9,12 @@ from typing import ClassVar, NamedTuple
 from textual.app import ComposeResult
 from textual.widgets import Input, OptionList
 
-from graphdbg.core.recording.files import SUFFIX
+from graphdbg.core.recording.file import SUFFIX
 from graphdbg.renderers.text import visible
 from graphdbg.tui.desk import Desk
 from graphdbg.tui.dialogs.base import Dialog
-from graphdbg.tui.dialogs.picker import Choices
-from graphdbg.tui.view import View
+from graphdbg.tui.dialogs.picker import ChoiceList
+from graphdbg.tui.screen_state import ScreenState
 
 
 class _Kind(NamedTuple):
@@ -36,16 +36,16 @@ _KINDS = {
 
 
 class Export(Dialog[None]):
-    BINDINGS: ClassVar = [*Choices.KEYS]
+    BINDINGS: ClassVar = [*ChoiceList.KEYS]
 
-    def __init__(self, desk: Desk, view: View, recording: bool) -> None:
+    def __init__(self, desk: Desk, view: ScreenState, recording: bool) -> None:
         super().__init__("Export", "↑↓ kind · enter write · esc cancel")
         self._desk, self._recording = desk, recording
         self._names = {
             "program": visible(Path(view.program.partition(":")[0]).stem or "graph"),
             "node": re.sub(r"\W+", "_", desk.session.selected or "node"),
         }
-        self._file, self._choices = Input(compact=True), Choices()
+        self._file, self._choices = Input(compact=True), ChoiceList()
 
     def body(self) -> ComposeResult:
         yield self._file

@@ -18,12 +18,12 @@ from graphdbg.renderers.values import line
 from graphdbg.tui.desk import Desk
 from graphdbg.tui.dialogs.base import Dialog, sentences
 from graphdbg.tui.dialogs.editor import Lines
-from graphdbg.tui.driver import Outcome
-from graphdbg.tui.memory import holds_secret, is_secret_name
-from graphdbg.tui.models import form
+from graphdbg.tui.driver import CommandOutcome
+from graphdbg.tui.rows import form
+from graphdbg.tui.settings import holds_secret, is_secret_name
 
 if TYPE_CHECKING:
-    from graphdbg.core.debug.editing.inputs import InputField
+    from graphdbg.core.protocol import InputField
 
 
 class _Field(Vertical):
@@ -197,7 +197,7 @@ class InputForm(Dialog[None]):
         if (data := self._get(insist=True)) is UNSET:
             return
 
-        def started(outcome: Outcome) -> None:
+        def started(outcome: CommandOutcome) -> None:
             if not outcome.ok:
                 self._explain(outcome.answer.text)
                 return

@@ -14,11 +14,11 @@ from graphdbg.renderers.values import line
 from graphdbg.tui.dialogs.base import Dialog
 
 
-class Choices(OptionList, can_focus=False):
+class ChoiceList(OptionList, can_focus=False):
     """Names with a note beside each. The keys stay with the input that goes with it."""
 
     DEFAULT_CSS = """
-    Choices {
+    ChoiceList {
         height: auto;
         max-height: 12;
         margin-top: 1;
@@ -46,12 +46,12 @@ class Choices(OptionList, can_focus=False):
 
 
 class Picker(Dialog[str]):
-    BINDINGS: ClassVar = [*Choices.KEYS]
+    BINDINGS: ClassVar = [*ChoiceList.KEYS]
 
     def __init__(self, title: str, options: Mapping[str, str]) -> None:
         super().__init__(title, "↑↓ choose · enter accept · esc cancel")
         self._options, self._names = options, list(options)
-        self._choices = Choices()
+        self._choices = ChoiceList()
 
     def body(self) -> ComposeResult:
         yield Input(placeholder="type to filter", compact=True)

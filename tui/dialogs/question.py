@@ -9,29 +9,29 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Input, Static
 
-from graphdbg.core.debug.paths import lookup
-from graphdbg.core.debug.position import Position
-from graphdbg.core.recording.values import has_members, kind_of, text_of
+from graphdbg.core.recording.position import Position
+from graphdbg.core.values.paths import lookup
+from graphdbg.core.values.tree import has_members, kind_of, text_of
 from graphdbg.renderers.text import visible
 from graphdbg.renderers.values import line, literal
 from graphdbg.tui.desk import Desk
 from graphdbg.tui.dialogs.base import Dialog
-from graphdbg.tui.models.spelling import LONGEST_EDIT, in_full, literal_or_text
+from graphdbg.tui.rows.value_text import LONGEST_EDIT, in_full, literal_or_text
 
 _HINT = 'Plain text, or a Python or JSON literal such as True or {"ok": 1}'
 _DECISION_HINT = 'approve; reject, with a reason if you like; or {"decisions": [...]}'
 
 
-class Question(Dialog[None]):
+class QuestionDialog(Dialog[None]):
     AUTO_FOCUS = "Input"
     DEFAULT_CSS = """
-    Question VerticalScroll { height: auto; max-height: 50vh; margin-bottom: 1; }
+    QuestionDialog VerticalScroll { height: auto; max-height: 50vh; margin-bottom: 1; }
     """
 
     def __init__(self, desk: Desk, at: Position) -> None:
-        assert desk.session.history
+        assert desk.session.recording
         asked, waiting = at.questions[0], len(at.questions)
-        moment = desk.session.history.moment(asked.moment)
+        moment = desk.session.recording.moment(asked.moment)
         asker = "/".join((*moment.path, getattr(moment.event, "task", "a node")))
         more = f" (and {waiting - 1} more after this)" if waiting > 1 else ""
         super().__init__(f"{asker} asks{more}", "enter answer and continue · esc look around first")

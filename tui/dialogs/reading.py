@@ -12,13 +12,13 @@ from textual.binding import Binding
 from textual.content import Content
 
 from graphdbg.core.debug.commands import COMMANDS
-from graphdbg.core.recording.display import summary
-from graphdbg.core.recording.values import Box, kind_of, text_of
+from graphdbg.core.values.text import summary
+from graphdbg.core.values.tree import Box, kind_of, text_of
 from graphdbg.renderers.values import line, literal, paragraphs, prose, wrap
 from graphdbg.tui.actions import GROUPS
 from graphdbg.tui.dialogs.base import Dialog
-from graphdbg.tui.models.rows import Rows
-from graphdbg.tui.models.spelling import in_full
+from graphdbg.tui.rows.base import Rows
+from graphdbg.tui.rows.value_text import in_full
 from graphdbg.tui.widgets.row_view import RowView
 
 _PAGE = 40_000

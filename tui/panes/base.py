@@ -13,8 +13,8 @@ from textual.style import Style
 from textual.widget import Widget
 
 from graphdbg.tui.actions import PANES
-from graphdbg.tui.models.rows import Rows
-from graphdbg.tui.view import View, trouble_text
+from graphdbg.tui.rows.base import Rows
+from graphdbg.tui.screen_state import ScreenState, trouble_text
 from graphdbg.tui.widgets.row_view import RowView
 
 _KEYS = "¹²³⁴⁵⁶⁷⁸⁹"
@@ -44,7 +44,7 @@ class Pane(Vertical):
     def __init__(self, name: str, body: Widget) -> None:
         super().__init__(body, id=name)
         self.kind, self.body = name, body
-        self.view = View()
+        self.view = ScreenState()
         self._tabs: object = None
 
     def on_mount(self) -> None:
@@ -60,7 +60,7 @@ class Pane(Vertical):
         """Added to the pane's tab, to tell of something in it."""
         return ""
 
-    def show(self, view: View) -> None:
+    def show(self, view: ScreenState) -> None:
         self.view = view
         if self.display and self.size.width:
             self.draw()

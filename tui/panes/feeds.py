@@ -10,12 +10,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.message import Message
 
-from graphdbg.core.recording.history import kinds
+from graphdbg.core.events import (
+    Printed,
+)
 from graphdbg.tui.actions import Context, is_chatting
-from graphdbg.tui.models.console import ConsoleFeed, Exchange, next_key
-from graphdbg.tui.models.conversation import Conversation
 from graphdbg.tui.panes.base import Asked, Pane
-from graphdbg.tui.view import View
+from graphdbg.tui.rows.console import ConsoleFeed, Exchange, next_key
+from graphdbg.tui.rows.conversation import Conversation
+from graphdbg.tui.screen_state import ScreenState
 from graphdbg.tui.widgets.feed_view import FeedView
 from graphdbg.tui.widgets.prompt import Prompt
 
@@ -60,13 +62,12 @@ class ConsolePane(_FeedPane):
     def badge(self) -> str:
         return "•" if self._latest > self._seen and not self.display else ""
 
-    def show(self, view: View) -> None:
+    def show(self, view: ScreenState) -> None:
         printed = None
-        if view.history and view.at:
+        if view.recording and view.at:
             with contextlib.suppress(Exception):
-                printed = view.history.last(
-                    view.at.cursor.branch, kinds("output"), until=view.horizon
-                )
+                horizon = view.at.cursor._replace(moment=view.horizon)
+                printed = view.recording.last(Printed, at=horizon)
         self._latest = printed.id if printed else 0, len(view.early_output)
         if self.display:
             self._seen = max(self._seen, self._latest)
@@ -92,7 +93,7 @@ class MessagesPane(_FeedPane):
     def __init__(self) -> None:
         super().__init__("messages", "This state holds no messages.")
 
-    def show(self, view: View) -> None:
+    def show(self, view: ScreenState) -> None:
         if is_chatting(Context(view)):
             self.prompt.offer("you ›", self._say, "i types the next turn")
         elif view.mode != "running":

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from graphdbg.core.topology import NodePath
-from graphdbg.tui.graph_view import GraphView
-from graphdbg.tui.models.marks import marks_of
 from graphdbg.tui.panes.base import Pane
-from graphdbg.tui.view import View
+from graphdbg.tui.rows.marks import marks_of
+from graphdbg.tui.screen_state import ScreenState
+from graphdbg.tui.widgets.graph_view import GraphView
 
 _LEFT_FOR_OTHERS = 48
 _ROWS_OF_OTHERS = 8
@@ -32,7 +32,7 @@ class GraphPane(Pane):
         self.set_note("shaded by time" if self._heat else "")
         self.draw()
 
-    def show(self, view: View) -> None:
+    def show(self, view: ScreenState) -> None:
         # The selection drives other panes, so it is kept up even while this one is out of sight.
         self.view = view
         self.draw()

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from graphdbg.core.debug.goals import Breakpoint
-from graphdbg.core.recording.history import Cursor
+from graphdbg.core.protocol import Breakpoint
+from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.topology import NodePath
 from graphdbg.renderers.values import paragraphs
-from graphdbg.tui.models import lists
-from graphdbg.tui.models.rows import Rows
-from graphdbg.tui.models.source import source_rows
-from graphdbg.tui.models.step import Locals, step_rows
 from graphdbg.tui.panes.base import Asked, ListPane
-from graphdbg.tui.view import View
+from graphdbg.tui.rows import lists
+from graphdbg.tui.rows.base import Rows
+from graphdbg.tui.rows.source import source_rows
+from graphdbg.tui.rows.step import Locals, step_rows
+from graphdbg.tui.screen_state import ScreenState
 from graphdbg.tui.widgets.row_view import RowView
 
 
@@ -92,9 +92,9 @@ class Trouble(RowView):
         super().__init__(has_cursor=False)
         self.border_title = "The program did not load"
         self.display = False
-        self._view = View()
+        self._view = ScreenState()
 
-    def show(self, view: View) -> None:
+    def show(self, view: ScreenState) -> None:
         self._view = view
         if self.display:
             self.on_resize()

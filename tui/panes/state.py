@@ -7,11 +7,11 @@ from typing import ClassVar
 from textual import events
 from textual.binding import Binding
 
-from graphdbg.core.debug.paths import Path
-from graphdbg.core.debug.position import Standing
-from graphdbg.tui.models.rows import Rows
-from graphdbg.tui.models.state_tree import Entry, StateTree
+from graphdbg.core.recording.position import CallState
+from graphdbg.core.values.paths import Path
 from graphdbg.tui.panes.base import ListPane
+from graphdbg.tui.rows.base import Rows
+from graphdbg.tui.rows.state_tree import Entry, StateTree
 from graphdbg.tui.widgets.row_view import RowView
 
 
@@ -47,7 +47,7 @@ class StatePane(ListPane):
         number = self.view.at.number if self.view.at else None
         self.set_note("" if number is None else f"checkpoint {number}")
 
-    def reveal(self, frame: Standing, path: Path) -> None:
+    def reveal(self, frame: CallState, path: Path) -> None:
         self._tree.reveal(frame, path)
         self.draw()
         self._select((frame.path, path, None), scroll=True)

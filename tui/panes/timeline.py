@@ -9,10 +9,10 @@ from textual import events
 from textual.binding import Binding
 from textual.message import Message
 
-from graphdbg.tui.models.rows import Rows
-from graphdbg.tui.models.timeline import Timeline
 from graphdbg.tui.panes.base import Asked, ListPane
-from graphdbg.tui.view import View
+from graphdbg.tui.rows.base import Rows
+from graphdbg.tui.rows.timeline import Timeline
+from graphdbg.tui.screen_state import ScreenState
 from graphdbg.tui.widgets.row_view import RowView
 
 
@@ -37,7 +37,7 @@ class TimelinePane(ListPane):
         super().__init__("timeline", _Lanes(has_cursor=False))
         self._timeline: Timeline | None = None
 
-    def show(self, view: View) -> None:
+    def show(self, view: ScreenState) -> None:
         lanes = min(max(len(view.branches), 1), max(self.app.size.height // 9, 2))
         self.styles.height = "1fr" if self.is_maximized else lanes + 2
         super().show(view)

@@ -12,8 +12,8 @@ from textual.widget import Widget
 
 from graphdbg.renderers.values import line, prose, wrap
 from graphdbg.tui.actions import Action, Context, available
-from graphdbg.tui.models.headline import header
-from graphdbg.tui.view import View
+from graphdbg.tui.rows.headline import header
+from graphdbg.tui.screen_state import ScreenState
 from graphdbg.tui.widgets.row_view import strip_of
 
 _MOST_NOTICE_ROWS = 4
@@ -50,9 +50,9 @@ class _Bar(Widget):
 class Header(_Bar):
     DEFAULT_CSS = "Header { dock: top; background: $panel; }"
 
-    _view, _playing = View(), False
+    _view, _playing = ScreenState(), False
 
-    def show(self, view: View, playing: bool) -> None:
+    def show(self, view: ScreenState, playing: bool) -> None:
         self._view, self._playing = view, playing
         self.redraw()
 

@@ -12,8 +12,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from graphdbg.renderers.values import line
-from graphdbg.tui.models.rows import FIRST, Block, Feed, Key, Rows
-from graphdbg.tui.view import trouble_text
+from graphdbg.tui.rows.base import FIRST, Block, Feed, Key, Rows
+from graphdbg.tui.screen_state import trouble_text
 from graphdbg.tui.widgets.row_view import MOVES, strip_of
 
 

@@ -16,8 +16,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from graphdbg.renderers.values import line
-from graphdbg.tui.models.rows import Row, Rows
-from graphdbg.tui.view import trouble_text
+from graphdbg.tui.rows.base import Row, Rows
+from graphdbg.tui.screen_state import trouble_text
 
 MOVES: list[BindingType] = [
     Binding("up,k", "move(-1)", show=False),

@@ -8,12 +8,12 @@ from typing import Any
 from graphdbg.core import wording
 from graphdbg.core.debug.commands import editing, files, inspecting, moving, stopping
 from graphdbg.core.debug.commands.table import COMMANDS, Answer, Command, command
-from graphdbg.core.debug.errors import Refused
+from graphdbg.core.debug.describe import whereabouts
 from graphdbg.core.debug.session import Session
-from graphdbg.core.debug.telling import whereabouts
-from graphdbg.core.recording.blobs import DamagedError
-from graphdbg.core.recording.files import RecordingError
-from graphdbg.core.recording.history import Cursor
+from graphdbg.core.errors import Refused
+from graphdbg.core.recording.file import RecordingError
+from graphdbg.core.recording.reader import Cursor
+from graphdbg.core.values.storage import DamagedError
 
 __all__ = ["COMMANDS", "Command", "Reply", "complete", "execute", "parse", "reply"]
 

@@ -6,26 +6,29 @@ import dataclasses
 import functools
 import shlex
 from itertools import chain
+from typing import Any
 
 from graphdbg.core import wording
+from graphdbg.core.analysis.evaluation import compile_expression
 from graphdbg.core.debug.breakpoints import find_node
 from graphdbg.core.debug.commands.moving import forward
 from graphdbg.core.debug.commands.table import Answer, command, require_still
-from graphdbg.core.debug.errors import Refused
-from graphdbg.core.debug.evaluation import compile_expression
-from graphdbg.core.debug.link import ChildLink
-from graphdbg.core.debug.paths import format_path, from_field, lookup, parse_path, split_path
-from graphdbg.core.debug.position import Position
-from graphdbg.core.debug.session import Session
-from graphdbg.core.debug.shelf import working_copy
-from graphdbg.core.debug.telling import plan_text, whereabouts
-from graphdbg.core.events import RunEnded
-from graphdbg.core.recording.display import brief
-from graphdbg.core.recording.history import Cursor, kinds
+from graphdbg.core.debug.describe import whereabouts
+from graphdbg.core.debug.process import ChildLink
+from graphdbg.core.debug.session import Session, working_copy
+from graphdbg.core.errors import Refused
+from graphdbg.core.events import (
+    RunEnded,
+)
+from graphdbg.core.recording.position import Position
+from graphdbg.core.recording.reader import Cursor, end_of
 from graphdbg.core.tap import UNSET
+from graphdbg.core.values.paths import format_path, from_field, lookup, parse_path, split_path
+from graphdbg.core.values.text import brief
+from graphdbg.core.wording import plan_text
 
 
-def _assign(action: str, session: Session, text: str) -> Answer:
+def _assign(action: Any, session: Session, text: str) -> Answer:
     require_still(session)
     before = session.position
     path, rest = split_path(text)
@@ -35,7 +38,7 @@ def _assign(action: str, session: Session, text: str) -> Answer:
     if action == "update" and len(path) > 1:
         raise Refused("A reducer takes a whole field's update. To change a part, use `set`.")
     compile_expression(rest[1:])
-    session.move(session.link.request("edit", before.cursor, action, path, rest[1:]))
+    session.move(session.link.debuggee.edit(before.cursor, action, path, rest[1:]))
     after, name = session.position, format_path(path)
     if action == "write":
         written = dict(after.progress.finished[after.task or ""].writes)[str(path[0])]
@@ -44,7 +47,10 @@ def _assign(action: str, session: Session, text: str) -> Answer:
             before,
             f"{after.task} now writes {path[0]} = {brief(written)}. Its route stays.",
         )
-    if after.number == before.number and after.frames[0].made == before.frames[0].made:
+    if (
+        after.number == before.number
+        and after.frames[0].checkpoint_moment == before.frames[0].checkpoint_moment
+    ):
         instead = ", in place of whatever it writes there" if action == "set" else ""
         return _report(session, before, f"{name} will change when this step commits{instead}.")
     if after.edits and (edit := after.edits[-1]).action == "resend":
@@ -90,7 +96,7 @@ def remove(session: Session, text: str) -> Answer:
     require_still(session)
     before = session.position
     path = from_field(parse_path(text), before.fields)
-    session.move(session.link.request("edit", before.cursor, "delete", path, ""))
+    session.move(session.link.debuggee.edit(before.cursor, "delete", path, ""))
     later = "" if session.position.number != before.number else " when this step commits"
     return _report(session, before, f"{format_path(path)} is removed{later}.")
 
@@ -106,9 +112,7 @@ def goto(session: Session, text: str) -> Answer:
     prefix = "".join(f"{name}/" for name in before.path)
     if not words:
         find_node("", before.graph)
-    session.move(
-        session.link.request("goto", before.cursor, [w.removeprefix(prefix) for w in words])
-    )
+    session.move(session.link.debuggee.goto(before.cursor, [w.removeprefix(prefix) for w in words]))
     later = session.position.number == before.number
     return _report(
         session,
@@ -126,7 +130,7 @@ def resume(session: Session, text: str) -> Answer | None:
     if not text:
         raise Refused("Give the answer, as in `resume 'yes'`.")
     cursor = at.cursor if at.questions else _question_meant(session, at)
-    session.move(session.link.request("answer", cursor, text))
+    session.move(session.link.debuggee.answer(cursor, text))
     if session.position.questions:
         return None
     return forward(session, session.goal("continue"))
@@ -134,11 +138,12 @@ def resume(session: Session, text: str) -> Answer | None:
 
 def _question_meant(session: Session, at: Position) -> Cursor:
     """The question that this step goes on to ask, or whose answer has not worked."""
-    history, (moment, branch) = session.recording, at.cursor
-    ends = f"{kinds('run_end')} AND round = {getattr(at.frames[0].checkpoint, 'round', 0)}"
-    earlier = history.walk(branch, ends, until=moment, backwards=True)
-    for end in chain(history.walk(branch, ends, after=moment) if not at.ended else (), earlier):
-        if isinstance(end.event, RunEnded) and end.event.questions:
+    recording, (moment, branch) = session.recording, at.cursor
+    round = getattr(at.frames[0].checkpoint, "round", 0)
+    earlier = recording.walk(RunEnded, at=at.cursor, backwards=True, round=round)
+    later = recording.walk(RunEnded, at=end_of(branch), after=moment, round=round)
+    for end in chain(() if at.ended else later, earlier):
+        if end.event.questions:
             return Cursor(end.id, branch)
     raise Refused("No interrupt() is waiting for an answer here.")
 
@@ -146,7 +151,7 @@ def _question_meant(session: Session, at: Position) -> Cursor:
 @command("rerun", "Start a branch here; what follows executes afresh")
 def rerun(session: Session, _: str) -> Answer:
     require_still(session)
-    session.move(session.link.request("rerun", session.position.cursor, "rerun"))
+    session.move(session.link.debuggee.rerun(session.position.cursor, "rerun"))
     return Answer(f"New branch {session.position.cursor.branch}. {whereabouts(session)}")
 
 
@@ -174,18 +179,18 @@ def reload(session: Session, program: str) -> Answer | None:
         )
     cursor = session.position.cursor
     is_idle = session.is_connected and not session.is_running
-    stored = session.link.request("store_items", cursor) if is_idle else None
+    stored = session.link.debuggee.store_items(cursor) if is_idle else None
     try:
-        dropped = session.replace_program(lambda link: link.request("check", cursor))
+        dropped = session.replace_program(lambda link: link.debuggee.check(cursor))
     except Refused as refusal:
         session.launch, session.connect = (
             dataclasses.replace(session.launch, target=launch.target),
             connect,
         )
         raise Refused(f"{refusal}\nNothing was changed.") from None
-    session.move(session.link.request("rerun", cursor, "reload"))
+    session.move(session.link.debuggee.rerun(cursor, "reload"))
     if stored:
-        session.link.request("refill_store", session.position.cursor, stored)
+        session.link.debuggee.refill_store(session.position.cursor, stored)
     lost = f" The new state has no {wording.listing(dropped, 'or')}." if dropped else ""
     return Answer(
         f"Reloaded, on new branch {session.position.cursor.branch}.{lost} {whereabouts(session)}"

@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from graphdbg.core.debug.commands.table import Answer, command
-from graphdbg.core.debug.errors import Refused
 from graphdbg.core.debug.exports import export_drawing, write_export
 from graphdbg.core.debug.session import Session
-from graphdbg.core.debug.test_writer import test_source
-from graphdbg.core.recording import files
+from graphdbg.core.debug.task_test import test_source
+from graphdbg.core.errors import Refused
+from graphdbg.core.recording import file
 from graphdbg.core.recording.trails import trail_at
 
 
@@ -42,9 +42,9 @@ def export(session: Session, text: str) -> Answer:
 
 @command("save FILE", "Keep the recording as one self-contained file", takes="file")
 def save(session: Session, text: str) -> Answer:
-    path, history = _path(text, f"save run{files.SUFFIX}"), session.recording
+    path, recording = _path(text, f"save run{file.SUFFIX}"), session.recording
     if not path.suffix and not path.is_dir():
-        path = path.with_suffix(files.SUFFIX)
-    if not (path.exists() and path.samefile(history.path)):
-        files.copy(history.connection, path)
+        path = path.with_suffix(file.SUFFIX)
+    if not (path.exists() and path.samefile(recording.path)):
+        file.copy(recording.connection, path)
     return Answer(f"Saved the recording to {path}")

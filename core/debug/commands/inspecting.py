@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+from graphdbg.core.analysis import blame as blaming
+from graphdbg.core.analysis import compare as diffing
+from graphdbg.core.analysis import search
+from graphdbg.core.analysis import why as explaining
+from graphdbg.core.analysis.evaluation import Evaluator, compile_expression, evaluate_at, show
 from graphdbg.core.debug.breakpoints import find_node
-from graphdbg.core.debug.commands.moving import after_checkpoint
 from graphdbg.core.debug.commands.table import Answer, checkpoint_number, command
-from graphdbg.core.debug.errors import Refused
-from graphdbg.core.debug.evaluation import Evaluator, compile_expression
-from graphdbg.core.debug.paths import from_field, parse_path
-from graphdbg.core.debug.queries import blame as blaming
-from graphdbg.core.debug.queries import diff as diffing
-from graphdbg.core.debug.queries import search
-from graphdbg.core.debug.queries import why as explaining
-from graphdbg.core.debug.queries.printing import evaluate_at, show
+from graphdbg.core.debug.describe import finding_text, whereabouts
 from graphdbg.core.debug.session import Session
-from graphdbg.core.debug.telling import finding_text, whereabouts
+from graphdbg.core.errors import Refused
+from graphdbg.core.recording.checkpoints import after_checkpoint
 from graphdbg.core.recording.failures import format_failure
+from graphdbg.core.values.paths import from_field, parse_path
 
 
 @command("print EXPR", "Evaluate Python at the cursor, on copies", "p", takes="expression")
@@ -23,7 +22,7 @@ def print_(session: Session, text: str) -> Answer:
     at, text = session.position, text or "state"
     compile_expression(text)
     if session.is_connected and not session.is_running:
-        return Answer(*session.link.request("evaluate", at.cursor, text))
+        return Answer(*session.link.debuggee.evaluate(at.cursor, text))
     return Answer(*show(evaluate_at(Evaluator(), at, text)))
 
 
@@ -33,9 +32,7 @@ def where(session: Session, _: str) -> Answer:
     if at.failure is None or not session.is_connected:
         return Answer(whereabouts(session))
     lines = [whereabouts(session).partition("\n")[0]]
-    for line, names in zip(
-        at.failure.lines, session.link.request("locals", at.cursor), strict=False
-    ):
+    for line, names in zip(at.failure.lines, session.link.debuggee.locals(at.cursor), strict=False):
         lines += [
             f'  File "{line.file}", line {line.number}, in {line.function}',
             f"    {line.text}",

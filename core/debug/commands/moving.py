@@ -12,12 +12,15 @@ from graphdbg.core.debug.commands.table import (
     in_any_graph,
     number,
 )
-from graphdbg.core.debug.errors import Refused
-from graphdbg.core.debug.goals import Goal, Stop
+from graphdbg.core.debug.describe import whereabouts
 from graphdbg.core.debug.session import Session
-from graphdbg.core.debug.telling import whereabouts
-from graphdbg.core.events import Exited
-from graphdbg.core.recording.history import Cursor, History
+from graphdbg.core.errors import Refused
+from graphdbg.core.events import (
+    Exited,
+)
+from graphdbg.core.protocol import Goal, Stop
+from graphdbg.core.recording.checkpoints import after_checkpoint
+from graphdbg.core.recording.reader import Cursor
 
 
 def forward(session: Session, goal: Goal) -> Answer | None:
@@ -65,9 +68,10 @@ def backward(session: Session, goal: Goal) -> Answer | None:
     cursor = session.position.cursor
     stop = session.seek(goal, backwards=True)
     if stop is None:
-        first = session.recording.first(cursor.branch, "phase IN ('plan', 'end')")
+        first = session.recording.first(after=Cursor(0, cursor.branch), phases=["plan", "end"])
         stop = Stop(
             Cursor(min(first.id if first else cursor.moment, cursor.moment), cursor.branch),
+            "start",
             "start of the recording",
         )
     session.arrive(stop)
@@ -116,35 +120,18 @@ def rewind(session: Session, text: str) -> None:
 
 @command("branch [N]", "List the branches, or go to the end of one", "branches", takes="number")
 def branch(session: Session, text: str) -> Answer | None:
-    history, current = session.recording, session.position.cursor.branch
-    branches = history.branches()
+    recording, current = session.recording, session.position.cursor.branch
+    branches = recording.branches()
     if not text:
         rows = []
         for each in branches:
             origin = (
-                f", from checkpoint {history.moment(each.fork).checkpoint}" if each.fork else ""
+                f", from checkpoint {recording.moment(each.fork).checkpoint}" if each.fork else ""
             )
             rows.append(f"{'*' if each.id == current else ' '} {each.id}  {each.label}{origin}")
         return Answer("\n".join(rows))
     wanted = number(text, "branch")
-    if wanted >= len(branches) or (tip := history.tip(wanted)) is None:
+    if wanted >= len(branches) or (tip := recording.tip(wanted)) is None:
         raise Refused(f"There is no branch {wanted}. The last is {len(branches) - 1}.")
     session.move(Cursor(tip.id, wanted))
     return None
-
-
-def after_checkpoint(history: History, number: int, branch: int) -> Cursor:
-    """The plan or end that follows a checkpoint: on `branch` if it is there, else on its own."""
-    made = history.checkpoint_moment(number)
-    follows = "round = ? AND id >= ? AND checkpoint = ?"
-    follows += " AND (phase IN ('plan', 'end') OR kind = 'run_end')"
-    round_id = history.checkpoint(number).round
-    for each in dict.fromkeys([branch, made.branch]):
-        if history.leads_to(each, made.id, made.branch):
-            sql = f"SELECT id, branch FROM moments WHERE {follows} ORDER BY id"
-            for id, on in history.rows(tuple[int, int], sql, round_id, made.id, number):
-                if history.leads_to(each, id, on):
-                    return Cursor(id, each)
-    return Cursor(
-        made.id, branch if history.leads_to(branch, made.id, made.branch) else made.branch
-    )

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from graphdbg.core.debug.breakpoints import parse_break, parse_watch
 from graphdbg.core.debug.commands.table import Answer, command, in_any_graph, number
-from graphdbg.core.debug.goals import Breakpoint
 from graphdbg.core.debug.session import Session
+from graphdbg.core.protocol import Breakpoint
 
 
 def _set(session: Session, point: Breakpoint) -> Answer:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
-from graphdbg.core.debug.errors import Refused
-from graphdbg.core.recording.history import Cursor
+from graphdbg.core.errors import Refused
+from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.topology import Topology
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ _attachment = ExitStack()
 
 def _seams() -> Any:
     """Imported before the others, which would fail with a bare ImportError."""
-    return import_module("graphdbg.core.engines.langgraph.seams")
+    return import_module("graphdbg.core.engines.langgraph.private_api")
 
 
 class LangGraphEngine:
@@ -39,10 +39,10 @@ class LangGraphEngine:
 
     def attach(self, watcher: Watcher) -> None:
         _seams().check()
-        from graphdbg.core.engines.langgraph import hooks
+        from graphdbg.core.engines.langgraph import patches
 
         self.detach()
-        hooks.install(self, watcher, _attachment)
+        patches.install(self, watcher, _attachment)
 
     def detach(self) -> None:
         """Put LangGraph back as it was, and forget what the shadows and overlays hold."""
@@ -58,8 +58,8 @@ class LangGraphEngine:
         if known := self._adopted.get(id(candidate)):
             return known[1]
         _seams()
+        from graphdbg.core.engines.langgraph.channels import is_supported
         from graphdbg.core.engines.langgraph.graph import CompiledGraph
-        from graphdbg.core.engines.langgraph.layout import is_supported
 
         if self.is_builder(candidate):
             graph = self.adopt(candidate.compile())

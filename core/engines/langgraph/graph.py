@@ -16,10 +16,12 @@ from langgraph.runtime import Runtime
 from langgraph.store.memory import InMemoryStore
 
 from graphdbg.core.engines.interface import EngineError, StoredCheckpoint
-from graphdbg.core.engines.langgraph import history, probes, seams, shape, sources
-from graphdbg.core.engines.langgraph.awaiting import must_be_awaited
-from graphdbg.core.engines.langgraph.layout import Layout, holding, value_of
-from graphdbg.core.engines.langgraph.overlay import Overlay
+from graphdbg.core.engines.langgraph import node_wrappers, private_api, saver_access
+from graphdbg.core.engines.langgraph import stored_threads as history
+from graphdbg.core.engines.langgraph import topology as shape
+from graphdbg.core.engines.langgraph.async_only import must_be_awaited
+from graphdbg.core.engines.langgraph.channels import ChannelMap, holding, value_of
+from graphdbg.core.engines.langgraph.store_overlay import OverlayStore
 from graphdbg.core.tap import Call, Target
 from graphdbg.core.topology import ROOT, START, Topology
 
@@ -31,11 +33,11 @@ class CompiledGraph:
     def __init__(self, engine: LangGraphEngine, compiled: Any) -> None:
         self.engine = engine
         self.compiled = compiled
-        self.layout = Layout(compiled)
+        self.layout = ChannelMap(compiled)
 
     @cached_property
     def probed_nodes(self) -> dict[str, Any]:
-        return probes.probed_nodes(self.compiled)
+        return node_wrappers.probed_nodes(self.compiled)
 
     @cached_property
     def topology(self) -> Topology:
@@ -72,7 +74,9 @@ class CompiledGraph:
         graphs = [self]
         for graph in graphs:
             for name, node in graph.compiled.nodes.items():
-                routers = [b.path for b in map(seams.branch_of, node.writers) if b is not None]
+                routers = [
+                    b.path for b in map(private_api.branch_of, node.writers) if b is not None
+                ]
                 if getattr(node, "timeout", None) or any(
                     map(must_be_awaited, [node.bound, *routers])
                 ):
@@ -99,10 +103,10 @@ class CompiledGraph:
     ) -> tuple[Any, Sequence[Target]]:
         builder = self.compiled.builder
         branch = builder.branches[source][router]
-        config = seams.ensure_config(self.compiled.config, call.config)
+        config = private_api.ensure_config(self.compiled.config, call.config)
         config["metadata"].update(langgraph_step=step, langgraph_node=source)
-        config[seams.CONF][seams.RUNTIME] = Runtime(
-            context=seams.coerce_context(self.compiled.context_schema, call.context),
+        config[private_api.CONF][private_api.RUNTIME] = Runtime(
+            context=private_api.coerce_context(self.compiled.context_schema, call.context),
             store=self._store,
         )
         schema = shape.router_schema(builder, source, branch)
@@ -111,7 +115,7 @@ class CompiledGraph:
             result = asyncio.run(branch.path.ainvoke(state, config))
         else:
             result = branch.path.invoke(state, config)
-        return result, probes.resolve(branch, result)
+        return result, node_wrappers.resolve(branch, result)
 
     def _read(self, schema: Any, values: Mapping[str, Any], step: int, stop: int) -> Any:
         builder = self.compiled.builder
@@ -123,11 +127,11 @@ class CompiledGraph:
         state |= {
             name: builder.managed[name].get(progress) for name in names if name in builder.managed
         }
-        mapper = seams.pick_mapper(names, schema)
+        mapper = private_api.pick_mapper(names, schema)
         return mapper(state) if mapper else state
 
     def store(self, layers: Sequence[Hashable]) -> Any:
-        return Overlay.of(self._store, layers, self.engine.overlays)
+        return OverlayStore.of(self._store, layers, self.engine.overlays)
 
     def invoke(self, call: Call) -> Any:
         return self.compiled.invoke(call.input, **self._arguments(call))
@@ -137,15 +141,15 @@ class CompiledGraph:
 
     def _arguments(self, call: Call) -> dict[str, Any]:
         config = dict(call.config or {})
-        given = seams.ensure_config(self.compiled.config, config)[seams.CONF]
+        given = private_api.ensure_config(self.compiled.config, config)[private_api.CONF]
         supplied: dict[str, Any] = {}
         if "thread_id" not in given:
             supplied["thread_id"] = call.thread or str(uuid.uuid4())
-        if self.compiled.store is None and seams.RUNTIME not in given:
-            supplied[seams.RUNTIME] = Runtime(store=self._store)
-        if self.compiled.checkpointer is True and seams.CHECKPOINTER not in given:
-            supplied |= {seams.CHECKPOINTER: self._supplied_saver, "checkpoint_ns": ""}
-        config[seams.CONF] = {**config.get(seams.CONF, {}), **supplied}
+        if self.compiled.store is None and private_api.RUNTIME not in given:
+            supplied[private_api.RUNTIME] = Runtime(store=self._store)
+        if self.compiled.checkpointer is True and private_api.CHECKPOINTER not in given:
+            supplied |= {private_api.CHECKPOINTER: self._supplied_saver, "checkpoint_ns": ""}
+        config[private_api.CONF] = {**config.get(private_api.CONF, {}), **supplied}
         return {"config": config, "context": call.context, **(call.options or {})}
 
     @cached_property
@@ -168,9 +172,9 @@ class CompiledGraph:
         saver = self.compiled.checkpointer
         has_saver = isinstance(saver, BaseCheckpointSaver)
         if location is not None:
-            return sources.open_location(location, saver.serde if has_saver else None)
+            return saver_access.open_location(location, saver.serde if has_saver else None)
         if not has_saver:
             raise EngineError(
                 "The graph has no checkpointer. Name a SQLite file or a postgres:// URL to read."
             )
-        return sources.Source(saver).open()
+        return saver_access.SaverReader(saver).open()

@@ -12,18 +12,18 @@ from typing import Any
 
 from langgraph.errors import GraphInterrupt
 
-from graphdbg.core.engines.langgraph import seams, seeding
-from graphdbg.core.engines.langgraph.calls import Passed, TappedCall
-from graphdbg.core.engines.langgraph.layout import Position, holding
+from graphdbg.core.engines.langgraph import private_api, seeding
+from graphdbg.core.engines.langgraph.channels import ChannelPlan, holding
+from graphdbg.core.engines.langgraph.graph_calls import Passed, TappedCall
 from graphdbg.core.engines.langgraph.merges import reporting_merges
-from graphdbg.core.engines.langgraph.overlay import Overlay
+from graphdbg.core.engines.langgraph.store_overlay import OverlayStore
 from graphdbg.core.engines.langgraph.tasks import TappedTask, is_call
 from graphdbg.core.tap import Restart
 from graphdbg.core.topology import START
 
-_Loop: Any = seams.SyncPregelLoop.__base__
-_SyncLoop: Any = seams.SyncPregelLoop
-_AsyncLoop: Any = seams.AsyncPregelLoop
+_Loop: Any = private_api.SyncPregelLoop.__base__
+_SyncLoop: Any = private_api.SyncPregelLoop
+_AsyncLoop: Any = private_api.AsyncPregelLoop
 
 
 class _Unwinding:
@@ -60,7 +60,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         settings["checkpointer"] = call.attachment.shadows.of(settings["checkpointer"], lends=True)
         if layers := self.tap.layers:
             settings["cache"] = None
-            settings["store"] = Overlay.of(
+            settings["store"] = OverlayStore.of(
                 settings["store"], layers, call.attachment.engine.overlays
             )
         super().__init__(input, **settings)
@@ -71,14 +71,14 @@ class TappedLoop(_Loop):  # type: ignore[misc]
             self._checkpointer_put_after_previous = self._put
 
     def _in_same_namespace(self, config: Any) -> Any:
-        scratchpad = config[seams.CONF].get(seams.SCRATCHPAD)
-        if not isinstance(scratchpad, seams.PregelScratchpad):
+        scratchpad = config[private_api.CONF].get(private_api.SCRATCHPAD)
+        if not isinstance(scratchpad, private_api.PregelScratchpad):
             return config
         if self.call.position is None:
             self.call.position = scratchpad.subgraph_counter()
         position = self.call.position
         fixed = dataclasses.replace(scratchpad, subgraph_counter=lambda: position)
-        return seams.patch_configurable(config, {seams.SCRATCHPAD: fixed})
+        return private_api.patch_configurable(config, {private_api.SCRATCHPAD: fixed})
 
     def _forget_abandoned_steps(self) -> None:
         call, seed = self.call, self.call.seed
@@ -127,7 +127,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     # Saving
 
     def _put(self, *arguments: Any) -> None:
-        self.checkpointer.put(*arguments[-4:], shot_of=self.tap.shot_of)
+        self.checkpointer.put(*arguments[-4:], capture_of=self.tap.capture_of)
 
     def _submit(self, action: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if action not in (self._put, self.checkpointer_put_writes):
@@ -168,7 +168,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         self._resumed = not applied and not self._position.awaits_input
         return updated
 
-    def _resume(self, position: Position, input_keys: Any, approved: bool) -> None:
+    def _resume(self, position: ChannelPlan, input_keys: Any, approved: bool) -> None:
         self.input = None
         stream = self.stream
         if self.layout.functional and position.slots:
@@ -177,26 +177,26 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         self.stream = stream
         self._start_subgraphs_afresh()
         if not approved:
-            self.checkpoint["versions_seen"].pop(seams.INTERRUPT, None)
+            self.checkpoint["versions_seen"].pop(private_api.INTERRUPT, None)
         self._move_to(position)
         self._unannounced = False
         self._pass(seeding.last_to_run(self, position.snapshot))
 
     def _start_subgraphs_afresh(self) -> None:
-        self.config: Any = seams.patch_configurable(self.config, {})
-        self.config[seams.CONF].pop(seams.RESUMING, None)
+        self.config: Any = private_api.patch_configurable(self.config, {})
+        self.config[private_api.CONF].pop(private_api.RESUMING, None)
 
     def _keep_transcripts_as_lists(self) -> None:
         # The shadow shares a list's unchanged items anyway.
         for name in self.layout.fields:
             channel = self.channels[name]
-            if isinstance(channel, seams.TranscriptChannel):
+            if isinstance(channel, private_api.TranscriptChannel):
                 self.channels[name] = holding(channel, channel.get())
 
-    def _read(self, updated: set[str] | None) -> Position:
+    def _read(self, updated: set[str] | None) -> ChannelPlan:
         return self.layout.read(self.channels, self.checkpoint, updated, self.step - 1, self.stop)
 
-    def _move_to(self, position: Position) -> None:
+    def _move_to(self, position: ChannelPlan) -> None:
         self._position = position
         self._hidden = position.awaits_input
         self._places = {
@@ -247,7 +247,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         self.call.outlet.release()  # A node may have caught its subgraph's interrupt.
         tasks = [task for task in self.tasks.values() if not is_call(task)]
         if len(tasks) > 1:
-            tasks.sort(key=lambda task: seams.task_path_str(task.path))
+            tasks.sort(key=lambda task: private_api.task_path_str(task.path))
         writers = [(index, t) for t in tasks if (index := self.index_of(t)) is not None]
         step = self.step
         try:

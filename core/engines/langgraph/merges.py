@@ -8,8 +8,8 @@ from typing import Any
 
 from langgraph.channels import BinaryOperatorAggregate
 
-from graphdbg.core.engines.langgraph import seams
-from graphdbg.core.engines.langgraph.layout import value_of
+from graphdbg.core.engines.langgraph import private_api
+from graphdbg.core.engines.langgraph.channels import value_of
 from graphdbg.core.tap import UNSET, Tap
 
 
@@ -58,7 +58,7 @@ class _Spy:
             if not overwritten:
                 # An Overwrite discards the writes after it, and a second one raises, but only
                 # within one batch.
-                overwritten = old is not UNSET and seams.get_overwrite(update)[0]
+                overwritten = old is not UNSET and private_api.get_overwrite(update)[0]
                 changed |= self.channel.update(updates[place:] if overwritten else [update])
             self.tap.merged([writer], self.field, old, update, value_of(self.channel))
         return changed
@@ -67,5 +67,5 @@ class _Spy:
 def _folds(channel: Any) -> bool:
     """Whether giving it a batch one write at a time comes to the same."""
     return type(channel).update is BinaryOperatorAggregate.update or isinstance(
-        channel, seams.TranscriptChannel
+        channel, private_api.TranscriptChannel
     )

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from graphdbg.core.engines.langgraph import seams
-from graphdbg.core.engines.langgraph.layout import Layout, Position
+from graphdbg.core.engines.langgraph import private_api
+from graphdbg.core.engines.langgraph.channels import ChannelMap, ChannelPlan
 from graphdbg.core.tap import Seed, Snapshot
 from graphdbg.core.topology import START
 
 
-def plant(loop: Any, seed: Seed) -> Position:
+def plant(loop: Any, seed: Seed) -> ChannelPlan:
     """Leave the loop as if its checkpointer had held the snapshot, and save that as its latest."""
-    layout: Layout = loop.layout
+    layout: ChannelMap = loop.layout
     snapshot = seed.snapshot
     position, filled = layout.load(snapshot, loop.channels)
     earlier = loop.checkpointer_get_next_version(
@@ -21,12 +21,14 @@ def plant(loop: Any, seed: Seed) -> Position:
     )
     version = loop.checkpointer_get_next_version(earlier, None)
     # `update_state` acts as the node that saw the newest version.
-    ran = {name: {seams.BRANCH + name: earlier} for name in last_to_run(loop, snapshot)}
-    previous = loop.channels.get(seams.PREVIOUS)
+    ran = {name: {private_api.BRANCH + name: earlier} for name in last_to_run(loop, snapshot)}
+    previous = loop.channels.get(private_api.PREVIOUS)
     loop.checkpoint = {
         **loop.checkpoint,
         # Without a checkpointer, this is the one value that is ever read from here.
-        "channel_values": {seams.PREVIOUS: previous.get()} if seams.PREVIOUS in filled else {},
+        "channel_values": {private_api.PREVIOUS: previous.get()}
+        if private_api.PREVIOUS in filled
+        else {},
         "channel_versions": dict.fromkeys([START, *filled], version),
         "versions_seen": ran,
     }
@@ -49,7 +51,7 @@ def plant(loop: Any, seed: Seed) -> Position:
 def _save(loop: Any, filled: set[str]) -> None:
     # A delta channel is rebuilt from its ancestors' writes, which did not lead to this value.
     loop._delta_channels_forced_snapshot = {
-        name for name in filled if isinstance(loop.channels[name], seams.DeltaChannel)
+        name for name in filled if isinstance(loop.channels[name], private_api.DeltaChannel)
     }
     durability, loop.durability = loop.durability, "sync"
     loop._put_checkpoint({"source": "update"})

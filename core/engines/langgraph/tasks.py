@@ -15,7 +15,7 @@ from langgraph.channels import UntrackedValue
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, InvalidUpdateError, ParentCommand
 from langgraph.types import Command, interrupt
 
-from graphdbg.core.engines.langgraph import results, seams, tokens
+from graphdbg.core.engines.langgraph import private_api, return_values, tokens
 from graphdbg.core.engines.langgraph.running import RUNNING
 from graphdbg.core.tap import RETURN, UNSET, Restart, Result, Writes
 from graphdbg.core.topology import ROOT
@@ -28,7 +28,7 @@ def tapped_run(plain: Callable[..., Any], tapped_loop: type[TappedLoop]) -> Call
     @functools.wraps(plain)
     def run_with_retry(task: Any, *args: Any, configurable: Any, **kwargs: Any) -> Any:
         run = functools.partial(plain, task, *args, configurable=configurable, **kwargs)
-        loop = seams.loop_of(configurable)
+        loop = private_api.loop_of(configurable)
         if not isinstance(loop, tapped_loop):
             return run()
         with loop.unwinding:
@@ -51,7 +51,7 @@ def tapped_arun(plain: Callable[..., Any], tapped_loop: type[TappedLoop]) -> Cal
     @functools.wraps(plain)
     async def arun_with_retry(task: Any, *args: Any, configurable: Any, **kwargs: Any) -> Any:
         run = functools.partial(plain, task, *args, configurable=configurable, **kwargs)
-        loop = seams.loop_of(configurable)
+        loop = private_api.loop_of(configurable)
         if not isinstance(loop, tapped_loop):
             return await run()
         try:
@@ -96,7 +96,7 @@ class TappedTask:
         """None in the hidden step that applies the input."""
         self.returned: Any = UNSET
         self._asked: list[Any] = []
-        self._scratchpad = task.config[seams.CONF][seams.SCRATCHPAD]
+        self._scratchpad = task.config[private_api.CONF][private_api.SCRATCHPAD]
 
     def value(self) -> Any:
         """The result for whoever called a `@task`."""
@@ -117,7 +117,7 @@ class TappedTask:
         """Report a task whose writes came from the cache or the checkpointer."""
         if self.index is None or self.recall():
             return
-        error = next((value for name, value in self.task.writes if name == seams.ERROR), None)
+        error = next((value for name, value in self.task.writes if name == private_api.ERROR), None)
         if error is None:
             writes, targets = self._layout.outcome(self.task.name, self.task.writes)
             self._finish(Result(writes, targets, reused=True))
@@ -194,9 +194,9 @@ class TappedTask:
         keyed = routes and ROOT not in layout.fields
         return Result(
             writes,
-            goto=results.goto_of(returned) if routes else (),
+            goto=return_values.goto_of(returned) if routes else (),
             returned=returned,
-            dropped=results.dropped_keys(returned, layout.fields) if keyed else (),
+            dropped=return_values.dropped_keys(returned, layout.fields) if keyed else (),
             swallowed=self._asked,
             unsaveable=self._unsaveable(writes),
         )
@@ -208,7 +208,7 @@ class TappedTask:
             found
             for field, value in writes
             if not isinstance(self._layout.specs.get(field), UntrackedValue)
-            for found in results.refused(self.loop.checkpointer.serde, field, value)
+            for found in return_values.refused(self.loop.checkpointer.serde, field, value)
         ]
 
     def _finish(self, result: Result) -> None:
@@ -223,6 +223,8 @@ class TappedTask:
         task.writes.clear()
         task.writes.extend([*layout.channel_writes(writes, is_call(task)), *control])
         if not task.writes:
-            task.writes.append((seams.NO_WRITES, None))  # Or the task would count as not yet run.
+            task.writes.append(
+                (private_api.NO_WRITES, None)
+            )  # Or the task would count as not yet run.
         # The program's cache is for what its nodes returned.
         object.__setattr__(task, "cache_key", None)

@@ -1,0 +1,182 @@
+"""Find the moment that put a value where it is."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from graphdbg.core import wording
+from graphdbg.core.errors import no_such
+from graphdbg.core.events import (
+    Committed,
+    Edited,
+    Merged,
+    Moment,
+    TaskFinished,
+)
+from graphdbg.core.recording.position import Position, call_state
+from graphdbg.core.recording.reader import Cursor, Recording
+from graphdbg.core.tap import UNSET
+from graphdbg.core.values.chat import is_message
+from graphdbg.core.values.paths import Path, format_path, lookup, require
+from graphdbg.core.values.text import brief
+from graphdbg.core.values.tree import SEQUENCES, Box, same
+
+
+class Verdict(NamedTuple):
+    text: str
+    cursor: Cursor
+    facts: dict[str, Any]
+
+
+def blame(recording: Recording, at: Position, path: Path) -> Verdict:
+    frame = at.frame_with(str(path[0]))
+    if frame is None:
+        raise no_such("field", path[0], at.fields)
+    value = require(frame.values, path)
+    moment, then = _origin(recording, frame.frame, at.cursor, path)
+    story, stop, facts = _account(recording, moment, then, at.cursor.branch)
+    facts = {"step": moment.step, "checkpoint": moment.checkpoint, **facts}
+    text = f"{format_path(path)} = {brief(value, 60)} {story} (checkpoint {moment.checkpoint})."
+    return Verdict(text, Cursor(stop, at.cursor.branch), facts)
+
+
+def _origin(recording: Recording, frame: int, cursor: Cursor, path: Path) -> tuple[Moment, Path]:
+    """The checkpoint in which the value first stood, and its path there: items can move."""
+    field = str(path[0])
+    rows = recording.changes_of(field, frame, cursor)
+    for grew, group in groupby(rows, key=lambda row: row[1] and len(path) > 1):
+        ids: Any = (row[0] for row in group)
+        if grew:
+            # While a list only grows, an item stays where it is from the moment it has a place.
+            ids = list(ids)[::-1]
+            path = _counted_from_start(_values(recording, ids[-1])[1], path)
+            ids = [
+                ids[
+                    bisect_left(
+                        ids,
+                        True,
+                        key=lambda id: lookup(_values(recording, id)[1], path) is not UNSET,
+                    )
+                ]
+            ]
+        for id in ids:
+            before, after = _values(recording, id)
+            if (earlier := _trace(before, after, path)) is None:
+                return recording.moment(id), path
+            path = earlier
+    first = recording.first(Committed, after=Cursor(frame, cursor.branch), frame=frame)
+    assert first
+    if (previous := _carried_from(recording, first, cursor.branch, path)) is not None:
+        return _origin(recording, previous[0], Cursor(first.id, cursor.branch), previous[1])
+    return first, path
+
+
+def _carried_from(
+    recording: Recording, first: Moment, branch: int, path: Path
+) -> tuple[int, Path] | None:
+    """The parent graph or the thread's previous turn, if the input only handed the value on."""
+    start = recording.frame(first.frame)
+    source = start.parent or start.follows
+    if source is None:
+        return None
+    before = call_state(recording, source, Cursor(first.id, branch)).values
+    earlier_path = _trace(before, recording.checkpoint(first.checkpoint or 0).values, path)
+    return None if earlier_path is None else (source, earlier_path)
+
+
+def _values(recording: Recording, moment: int) -> tuple[Any, Any]:
+    checkpoint = recording.checkpoint(recording.moment(moment).checkpoint or 0)
+    return recording.checkpoint(checkpoint.parent or 0).values, checkpoint.values
+
+
+def _counted_from_start(values: Box, path: Path) -> Path:
+    if type(path[1]) is int and path[1] < 0:
+        return (path[0], path[1] + lookup(values, path[:1]).size, *path[2:])
+    return path
+
+
+def _trace(before: Any, after: Any, path: Path) -> Path | None:
+    """Where the value at `path` was before, if it was there at all."""
+    earlier = []
+    for key in path:
+        item = lookup(after, (key,))
+        if type(after) is Box and after.kind in SEQUENCES and type(key) is int:
+            key = _earlier_index(before, after, key % after.size, item)
+        before, after = lookup(before, (key,)), item
+        earlier.append(key)
+    return tuple(earlier) if before is not UNSET and same(before, after) else None
+
+
+def _earlier_index(before: Any, after: Box, index: int, item: Any) -> int:
+    def is_it(other: Any) -> bool:
+        if is_message(item) and is_message(other) and item.get("id") is not None:
+            return same(item.get("id"), other.get("id"))
+        return other is not UNSET and same(item, other)
+
+    if type(before) is not Box or before.kind not in SEQUENCES or is_it(lookup(before, (index,))):
+        return index
+    # It moved only if no new copy of it has appeared.
+    places = [n for n, other in enumerate(before.flat()) if is_it(other)]
+    now = [n for n, other in enumerate(after.flat()) if is_it(other)] if places else []
+    rank = now.index(index) if now else 0
+    return places[rank] if rank < len(places) else index
+
+
+def _account(
+    recording: Recording, moment: Moment, path: Path, branch: int
+) -> tuple[str, int, dict[str, Any]]:
+    event, field = moment.event, str(path[0])
+    if isinstance(event, Edited):
+        return f"comes from the edit `{event.action} {event.target}`", moment.id, {"node": None}
+    assert isinstance(event, Committed)
+    declared = recording.topology(moment).field(field)
+    if event.checkpoint.source == "resume":
+        return "was put in the thread between two calls", moment.id, {"node": None}
+    if event.checkpoint.source == "input":
+        return "came with the input", moment.id, {"node": None}
+    moments = recording.round(moment.round, Cursor(moment.id, branch))
+    ends = {m.event.task: m for m in moments if isinstance(m.event, TaskFinished)}
+    merges = [m.event for m in moments if isinstance(m.event, Merged) and m.event.field == field]
+    value = lookup(event.checkpoint.values, path)
+    final = [
+        merge
+        for merge in merges
+        if _holds(merge.new, path, value) and not (merge.was_set and _holds(merge.old, path, value))
+    ]
+    tasks = (final[-1].batch or (final[-1].task,)) if final else ()
+    finished = [m.event for m in ends.values() if isinstance(m.event, TaskFinished)]
+    in_place = [done.task for done in finished if any(name == field for name, _, _ in done.mutated)]
+    writers = [done for done in finished if field in dict(done.writes)]
+    # A stored thread has no merges, so look for the value in the writes themselves.
+    exact = [done for done in writers if _has_part(dict(done.writes)[field], value)]
+    tasks = tasks or tuple(in_place or [done.task for done in exact or writers])
+    if not tasks:
+        return f"was changed in place during step {moment.step}", moment.id, {"node": None}
+    reducer = (
+        declared.reducer.name if declared and declared.reducer and (final or not in_place) else None
+    )
+    verb = "changed in place" if in_place and not final else "written"
+    names = wording.listing("/".join((*moment.path, task)) for task in tasks[:5])
+    story = f"was {verb} by {names} in step {moment.step}" + (
+        f", through the reducer `{reducer}`" if reducer else ""
+    )
+    edits = [m.event for m in moments if isinstance(m.event, Edited) and m.event.action == "write"]
+    if any(edit.target == field and edit.task in tasks for edit in edits):
+        story += f", as changed by the edit `write {field}`"
+    end = ends.get(tasks[-1], moment)
+    return (
+        story,
+        end.id,
+        {"node": getattr(end.event, "node", None), "task": tasks[-1], "reducer": reducer},
+    )
+
+
+def _holds(field_value: Any, path: Path, value: Any) -> bool:
+    found = lookup(field_value, path[1:])
+    return found is not UNSET and same(found, value)
+
+
+def _has_part(update: Any, value: Any) -> bool:
+    return type(update) is Box and any(same(part, value) for _, part in update.members())

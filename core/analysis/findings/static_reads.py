@@ -1,0 +1,367 @@
+"""What a function's text says that it does with the state.
+
+The events show what happened; the text tells a slip from a coincidence, and gives the line. It is
+only parsed, never run. A function with no text on disk answers every question with nothing.
+"""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import warnings
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from graphdbg.core.topology import Code
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+MUTATORS = frozenset(
+    {"add", "append", "appendleft", "clear", "discard", "extend", "insert", "pop", "popitem"}
+    | {"popleft", "remove", "reverse", "setdefault", "shuffle", "sort", "update"}
+)
+COPIERS = frozenset(
+    {"asdict", "copy", "deepcopy", "dict", "list", "model_copy", "model_dump", "replace", "tuple"}
+)
+_NOT_THE_STATE = frozenset({"self", "cls", "config", "runtime", "store", "writer"})
+
+
+class SourceLine(NamedTuple):
+    file: str | None
+    line: int | None
+
+
+NOWHERE = SourceLine(None, None)
+
+
+class Module:
+    """A file's text, with its functions by first line and by name, and its classes' defaults."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.at_line: dict[int, list[Function]] = {}
+        self.named: dict[str, Function] = {}
+        self.defaults: dict[str, ast.expr] = {}
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                tree = ast.parse(text)
+        except (SyntaxError, ValueError):
+            return
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ClassDef):
+                for statement in node.body:
+                    for target, value in assignments(statement):
+                        self.defaults.setdefault(ast.unparse(target), value)
+            elif isinstance(node, ast.Lambda):
+                self.at_line.setdefault(node.lineno, []).append(node)
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                first = min(part.lineno for part in (node, *node.decorator_list))
+                self.at_line.setdefault(first, []).append(node)
+                self.named.setdefault(node.name, node)
+
+    def helper(self, call: ast.Call) -> Function | None:
+        """The function of this file that a call names."""
+        match call.func:
+            case ast.Name(name) | ast.Attribute(ast.Name("self"), name):
+                return self.named.get(name)
+        return None
+
+
+class FunctionSource:
+    def __init__(self, spot: SourceLine, module: Module, function: Function | None) -> None:
+        self.start, self.module, self.function = spot, module, function
+        self.parts = list(walk_body(function)) if function else []
+        arguments = [*function.args.posonlyargs, *function.args.args] if function else []
+        # A partial may have bound any of them, so the state is not always the first.
+        self.parameters = [each for each in arguments if each.arg not in _NOT_THE_STATE]
+        self._states = {parameter.arg for parameter in self.parameters}
+
+    def spot(self, part: ast.AST | None) -> SourceLine:
+        """The line of a part, or else of the function."""
+        return self.start._replace(line=getattr(part, "lineno", self.start.line))
+
+    def find(self, test: Callable[[ast.AST], object]) -> SourceLine:
+        return self.spot(next(filter(test, self.parts), None))
+
+    def mention(self, text: str) -> SourceLine:
+        """Where the text is written, as a string or as a keyword."""
+        return self.spot(self._mentions.get(text))
+
+    @cached_property
+    def _mentions(self) -> dict[str | None, ast.AST]:
+        return {
+            part.arg if isinstance(part, ast.keyword) else text_in(part): part
+            for part in reversed(self.parts)
+        }
+
+    @cached_property
+    def returns(self) -> list[ast.expr]:
+        if isinstance(self.function, ast.Lambda):
+            return [self.function.body]
+        return [part.value for part in self.parts if isinstance(part, ast.Return) and part.value]
+
+    @cached_property
+    def bindings(self) -> dict[str, list[ast.expr]]:
+        """What each local name is assigned, or iterates over."""
+        bound: dict[str, list[ast.expr]] = {}
+        for part in self.parts:
+            for target, value in assignments(part):
+                if isinstance(target, ast.Name):
+                    bound.setdefault(target.id, []).append(value)
+        return bound
+
+    def outcomes(self, value: ast.expr, depth: int = 4) -> Iterator[ast.expr]:
+        """The expressions that a value may be, or be a list of."""
+        inner: list[ast.expr] = []
+        match value:
+            case ast.Name(name) if depth:
+                inner = self.bindings.get(name, [])
+            case ast.IfExp(_, either, other):
+                inner = [either, other]
+            case ast.List(items) | ast.Tuple(items):
+                inner = items
+            case ast.ListComp(item) | ast.Await(item):
+                inner = [item]
+        if not inner:
+            yield value
+        for part in inner:
+            yield from self.outcomes(part, max(depth - 1, 0))
+
+    @property
+    def is_hinted(self) -> bool:
+        return any(parameter.annotation for parameter in self.parameters[:1])
+
+    def is_state(self, part: ast.AST) -> bool:
+        return isinstance(part, ast.Name) and part.id in self._states
+
+    def field_in(self, part: ast.AST) -> str | None:
+        """The field that an expression takes from the state, in any of the usual spellings."""
+        match part:
+            case ast.Subscript(holder, key) | ast.Compare(key, [ast.In() | ast.NotIn()], [holder]):
+                return text_in(key) if self.is_state(holder) else None
+            case ast.Call(ast.Attribute(holder, "get" | "setdefault"), [key, *_]) | ast.Call(
+                ast.Name("getattr" | "hasattr"), [holder, key, *_]
+            ):
+                return text_in(key) if self.is_state(holder) else None
+            case ast.Attribute(holder, name) if self.is_state(holder):
+                return name
+        return None
+
+    @cached_property
+    def reads(self) -> dict[str, list[ast.AST]]:
+        """By field, with those of the helpers in its file that it hands the state to."""
+        found: dict[str, list[ast.AST]] = {}
+        for source in self, *self._helpers:
+            for part in source.parts:
+                stored = isinstance(getattr(part, "ctx", None), ast.Store)
+                if not stored and (field := source.field_in(part)):
+                    found.setdefault(field, []).append(part)
+        return found
+
+    @cached_property
+    def _helpers(self) -> list[FunctionSource]:
+        helpers = filter(None, map(self.module.helper, self._handovers))
+        return [FunctionSource(self.start, self.module, helper) for helper in helpers]
+
+    @cached_property
+    def _handovers(self) -> list[ast.Call]:
+        return [
+            part
+            for part in self.parts
+            if isinstance(part, ast.Call)
+            and any(map(self.is_state, [*part.args, *(word.value for word in part.keywords)]))
+        ]
+
+    @cached_property
+    def may_read_anything(self) -> bool:
+        """The state goes to code that cannot be seen from here."""
+        return not self.function or len(self._helpers) < len(self._handovers)
+
+    @cached_property
+    def writes(self) -> dict[str, list[ast.expr]]:
+        """The expressions that it gives for each key, in a dict, a keyword or an assignment."""
+        found: dict[str, list[ast.expr]] = {}
+        for part in self.parts:
+            for key, value in _entries(part):
+                if key:
+                    found.setdefault(key, []).append(value)
+        return found
+
+    def write(self, field: str) -> SourceLine:
+        return self.spot(next(iter(self.writes.get(field, ())), None))
+
+    @cached_property
+    def copies_state(self) -> bool:
+        """It builds a value from the whole state, as in `{**state, ...}`."""
+        sources = self, *self._helpers
+        return any(source._is_copy_of_state(part) for source in sources for part in source.parts)
+
+    def _is_copy_of_state(self, part: ast.AST) -> bool:
+        match part:
+            case ast.Dict(keys, values):
+                return any(not k and self.is_state(v) for k, v in zip(keys, values, strict=True))
+            case ast.BinOp(left, ast.BitOr()):
+                return self.is_state(left)
+            case ast.Call() if callee(part) in (*COPIERS, "items"):
+                return any(map(self.is_state, _operands(part)))
+        return False
+
+    def carries(self, value: ast.AST, field: str, depth: int = 8) -> bool:
+        """Whether an expression holds all that the field does, as `state["log"] + [line]` does."""
+        if self.field_in(value) == field:
+            return True
+        inner: list[ast.expr] = []
+        match value:
+            case ast.Name(name):
+                inner = self.bindings.get(name, [])
+            case ast.BinOp(left, ast.Add(), right) | ast.IfExp(_, left, right):
+                inner = [left, right]
+            case ast.BinOp(left, ast.Sub(), ast.Constant()) | ast.Subscript(left, ast.Slice()):
+                inner = [left]
+            case ast.BoolOp(_, values) | ast.JoinedStr(values):
+                inner = values
+            case ast.FormattedValue(shown):
+                inner = [shown]
+            case ast.List(items) | ast.Tuple(items):
+                inner = [item.value for item in items if isinstance(item, ast.Starred)]
+            case ast.ListComp(ast.Name(), [loop]):
+                inner = [loop.iter]
+            case ast.Call() if callee(value) in (*COPIERS, "filter", "reversed", "sorted"):
+                inner = _operands(value)
+        return depth > 0 and any(self.carries(part, field, depth - 1) for part in inner)
+
+    def assignment(self, field: str) -> ast.AST | None:
+        """The first statement that assigns the field on the state."""
+        for part in self.parts:
+            if any(self.field_in(target) == field for target, _ in assignments(part)):
+                return part
+        return None
+
+    def uses_after(self, statement: ast.AST, field: str) -> bool:
+        """Whether it goes on to read the field, or to hand the state to other code."""
+        end = getattr(statement, "end_lineno", 0)
+        later = (part for part in self.parts if getattr(part, "lineno", 0) > end)
+        return any(self.field_in(part) == field or part in self._handovers for part in later)
+
+    def mutation(self, is_root: Callable[[ast.AST], bool]) -> ast.AST | None:
+        """The first statement that changes in place something inside what `is_root` accepts."""
+
+        def within(part: ast.AST, depth: int = 8) -> bool:
+            inner: list[ast.expr] = []
+            match part:
+                case ast.Name(name):
+                    inner = self.bindings.get(name, [])
+                case ast.Subscript(_, ast.Slice()):
+                    pass
+                case ast.Subscript(holder) | ast.Attribute(holder) | ast.BoolOp(_, [holder, *_]):
+                    inner = [holder]
+                case ast.Call(ast.Attribute(holder, "get" | "setdefault" | "values")):
+                    inner = [holder]
+            return is_root(part) or (depth > 0 and any(within(p, depth - 1) for p in inner))
+
+        return next((part for part in self.parts if any(map(within, changed_by(part)))), None)
+
+    @functools.cache  # noqa: B019 (a source lives as long as its graph)
+    def mutation_of(self, field: str) -> ast.AST | None:
+        return self.mutation(lambda part: self.field_in(part) == field)
+
+
+@functools.lru_cache(maxsize=4096)
+def source_of(code: Code | None) -> FunctionSource:
+    if code is None or not code.text:
+        return FunctionSource(NOWHERE, _parsed(""), None)
+    lines = linecache.getlines(code.file)
+    module = _parsed("".join(lines))
+    # The file may have changed since the program was loaded.
+    current = code.text.startswith("".join(lines[code.line - 1 : code.line]))
+
+    def distance(function: Function) -> int:
+        column = function.body.col_offset if isinstance(function, ast.Lambda) else 0
+        return abs(column - code.column)
+
+    function = min(module.at_line.get(code.line, []), key=distance, default=None)
+    return FunctionSource(SourceLine(code.file, code.line), module, function if current else None)
+
+
+_parsed = functools.lru_cache(maxsize=64)(Module)
+
+
+def walk_body(function: Function) -> Iterator[ast.AST]:
+    """The parts of a function's body, in the order they are written."""
+    pending: list[ast.AST] = (
+        [function.body] if isinstance(function, ast.Lambda) else [*function.body]
+    )
+    pending.reverse()
+    while pending:
+        yield (part := pending.pop())
+        pending += reversed(list(ast.iter_child_nodes(part)))
+
+
+def text_in(part: ast.AST | None) -> str | None:
+    return part.value if isinstance(part, ast.Constant) and type(part.value) is str else None
+
+
+def callee(part: ast.AST) -> str | None:
+    """The last name of what a call calls."""
+    match part:
+        case ast.Call(ast.Name(name) | ast.Attribute(_, name)):
+            return name
+    return None
+
+
+def is_empty_literal(value: ast.AST) -> bool:
+    match value:
+        case ast.Constant(constant):
+            return not constant
+        case ast.List([]) | ast.Tuple([]) | ast.Dict([]):
+            return True
+        case ast.Call(_, [], []):
+            return callee(value) in ("dict", "frozenset", "list", "set", "tuple")
+    return False
+
+
+def assignments(part: ast.AST) -> list[tuple[ast.expr, ast.expr]]:
+    """Each target of a statement, with its value."""
+    match part:
+        case ast.Assign(targets, value):
+            return [(target, value) for target in targets]
+        case ast.AugAssign(target, operator, value):
+            return [(target, ast.copy_location(ast.BinOp(target, operator, value), part))]
+        case ast.AnnAssign(target, _, ast.expr() as value) | ast.NamedExpr(target, value):
+            return [(target, value)]
+        case ast.For(target, items):
+            return [(target, ast.Subscript(items, ast.Constant(0), ast.Load()))]
+    return []
+
+
+def changed_by(part: ast.AST) -> list[ast.expr]:
+    """The objects that a statement or call may change in place."""
+    match part:
+        case ast.Call(ast.Attribute(holder, name), arguments) if name in MUTATORS:
+            return arguments if name == "shuffle" else [holder]
+        case ast.AugAssign(target):
+            return [target]
+        case ast.Subscript(holder, ctx=context) | ast.Attribute(holder, ctx=context):
+            return [] if isinstance(context, ast.Load) else [holder]
+    return []
+
+
+def _entries(part: ast.AST) -> Iterator[tuple[str | None, ast.expr]]:
+    if isinstance(part, ast.Dict):
+        yield from zip(map(text_in, part.keys), part.values, strict=True)
+    elif isinstance(part, ast.Call):
+        name = callee(part) or "?"
+        if name in COPIERS or name == "update" or (name[0].isupper() and name != "Command"):
+            yield from ((word.arg, word.value) for word in part.keywords)
+    for target, value in assignments(part):
+        if isinstance(target, ast.Subscript):
+            yield text_in(target.slice), value
+        elif isinstance(target, ast.Attribute):
+            yield target.attr, value
+
+
+def _operands(call: ast.Call) -> list[ast.expr]:
+    receiver = [call.func.value] if isinstance(call.func, ast.Attribute) else []
+    return [*receiver, *call.args, *(word.value for word in call.keywords if not word.arg)]

@@ -1,0 +1,60 @@
+"""Positions, plans and findings in the words that every interface uses."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from graphdbg.core.events import Finding, Pairs
+from graphdbg.core.recording.failures import format_failure
+from graphdbg.core.recording.position import Position
+from graphdbg.core.values.text import brief
+from graphdbg.core.wording import plan_text
+
+if TYPE_CHECKING:
+    from graphdbg.core.debug.session import Session
+
+
+def writes_text(writes: Pairs, limit: int = 60) -> str:
+    return ", ".join(f"{field} = {brief(value, limit)}" for field, value in writes[:8]) + (
+        f" and {len(writes) - 8} more" if len(writes) > 8 else ""
+    )
+
+
+def finding_text(finding: Finding, step: int | None = None, times: int = 1) -> str:
+    places = [f"step {step}"] if step else []
+    places += [f"{finding.file}:{finding.line}"] if finding.file and finding.line else []
+    places += [f"{times:,} times"] if times > 1 else []
+    where = f" ({', '.join(places)})" if places else ""
+    return f"{finding.severity} [{finding.rule}]{where}: {finding.message}"
+
+
+def whereabouts(session: Session) -> str:
+    at = session.position
+    inside = f" in {'/'.join(at.path)}" if at.path else ""
+    reason = f" ({session.stop.reason})" if session.stop and session.stop.reason else ""
+    if at.failure:
+        culprit = f" in {'/'.join((*at.path, at.task))}" if at.task else inside
+        return f"Failed at step {at.step}{culprit}.\n{format_failure(at.failure)}"
+    if at.status == "finished" and at.ended and at.ended.failure:
+        return f"The script caught {at.ended.failure.type} from step {at.step}, and has ended."
+    if at.status == "finished":
+        return f"Finished after step {at.step}{reason}."
+    if at.status == "interrupted":
+        return f"Interrupted at step {at.step}{inside}: {_waiting_for(at)}"
+    doing = {
+        "plan": f"plan: {plan_text(at.here.unfinished)}",
+        "task_start": f"{at.task} is starting",
+        "task_end": f"{at.task} has ended",
+    }.get(at.phase, f"committed checkpoint {at.number}; next: {plan_text(at.here.unfinished)}")
+    return f"Step {at.step}{inside}, {doing}{reason}."
+
+
+def _waiting_for(at: Position) -> str:
+    if not at.questions and at.ended and at.ended.questions:
+        answers = at.frames[0].progress.answers
+        given = brief(answers.get(at.ended.questions[-1].moment))
+        return f"{brief(at.ended.questions[-1].value, 200)} was answered with {given}."
+    if not at.questions:
+        return f"`continue` runs {plan_text(at.here.unfinished)}."
+    more = f" ({len(at.questions) - 1} more after this)" if len(at.questions) > 1 else ""
+    return f"{at.task or 'a node'} asks {brief(at.questions[0].value, 500)}{more}"

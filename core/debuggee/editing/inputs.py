@@ -1,0 +1,109 @@
+"""The input of a call that graphdbg makes: what to ask for, and what to make of the answer."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import typing
+import warnings
+from typing import Any
+
+import typing_extensions
+from pydantic_core import to_jsonable_python
+
+from graphdbg.core import wording
+from graphdbg.core.debuggee.editing.validation import adapter_for, conform
+from graphdbg.core.engines.interface import Graph
+from graphdbg.core.errors import Refused
+from graphdbg.core.protocol import InputField
+from graphdbg.core.schemas import hints_of
+
+WHOLE = "input"
+"""The name of the only field, where an `@entrypoint` takes something other than a record."""
+
+
+def input_fields(graph: Graph) -> list[InputField]:
+    schema, hints = graph.input_schema, _members(graph)
+    if not hints:
+        return [
+            InputField(WHOLE, getattr(schema, "__name__", "Any"), _json_schema(schema), whole=True)
+        ]
+    defaults, fields = _defaults(schema), []
+    for name, annotation in hints.items():
+        declared = graph.topology.field(name)
+        described = _json_schema(annotation) if not (declared and declared.messages) else {}
+        if name in defaults:
+            with contextlib.suppress(ValueError):
+                described["default"] = to_jsonable_python(defaults[name])
+        # Nodes fill most of a TypedDict, so only a class that is built for them can insist.
+        required = not typing_extensions.is_typeddict(schema) and name not in defaults
+        required = required and not (declared and declared.reducer)
+        kind = declared.type if declared else getattr(annotation, "__name__", str(annotation))
+        fields.append(
+            InputField(name, kind, described, required, bool(declared and declared.messages))
+        )
+    return fields
+
+
+def prepare_input(graph: Graph, given: Any) -> Any:
+    """Convert JSON data to the declared types, or refuse it."""
+    hints = _members(graph)
+    if graph.topology.functional or not hints:
+        return conform(given, graph.input_schema, (WHOLE,))
+    if not isinstance(given, dict):
+        raise Refused(f"The input must be a JSON object with fields such as `{next(iter(hints))}`.")
+    prepared = {}
+    for name, value in given.items():
+        if name not in hints:
+            advice = wording.suggestion(name, hints, "fields")
+            raise Refused(
+                f"The input has `{name}`, which is not in the input schema. {advice}", (name,)
+            )
+        declared = graph.topology.field(name)
+        prepared[name] = value
+        if declared and declared.messages:
+            prepared[name] = [("user", value)] if isinstance(value, str) else value
+        elif declared and declared.reducer:
+            # What a reducer takes need not be of the field's type.
+            with contextlib.suppress(Refused):
+                prepared[name] = conform(value, hints[name], (name,))
+        elif value is not None or graph.topology.schema_kind != "dict":
+            # In a dict, null is how people write a field that a node has yet to fill.
+            prepared[name] = conform(value, hints[name], (name,))
+    return prepared
+
+
+def _members(graph: Graph) -> dict[str, Any]:
+    schema = graph.input_schema
+    hints = hints_of(schema) if isinstance(schema, type) else {}
+    if graph.topology.functional:
+        return hints
+    return {name: graph.field_types[name] for name in hints if name in graph.field_types}
+
+
+def _defaults(schema: Any) -> dict[str, Any]:
+    if fields := getattr(schema, "__pydantic_fields__", None):
+        return {
+            name: field.default if field.default_factory is None else ...
+            for name, field in fields.items()
+            if not field.is_required()
+        }
+    if dataclasses.is_dataclass(schema):
+        return {
+            field.name: ... if field.default is dataclasses.MISSING else field.default
+            for field in dataclasses.fields(schema)
+            if not (field.default is field.default_factory is dataclasses.MISSING)
+        }
+    return {}
+
+
+def _json_schema(annotation: Any) -> dict[str, Any]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            wrapper = adapter_for(annotation).json_schema()
+    except Exception:
+        return {}
+    schema = wrapper["prefixItems"][0]
+    if "$ref" in schema:
+        schema = wrapper["$defs"][schema["$ref"].rpartition("/")[2]]
+    return typing.cast(dict[str, Any], schema)

@@ -1,0 +1,176 @@
+"""After an edit, ask again the routers that chose the plan, and keep everything else."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from graphdbg.core.debuggee.seed import live_values, revive
+from graphdbg.core.engines.interface import Graph
+from graphdbg.core.errors import Refused
+from graphdbg.core.events import Checkpoint, Choice, Edited, Routed, Task
+from graphdbg.core.recording.causes import PlanCauses, TopologyIndex
+from graphdbg.core.recording.event_builder import describe_route
+from graphdbg.core.recording.failures import describe_failure
+from graphdbg.core.recording.position import CallState, edits_before
+from graphdbg.core.recording.progress import Progress
+from graphdbg.core.recording.reader import Cursor, Recording
+from graphdbg.core.tap import UNSET, Call
+from graphdbg.core.topology import START
+from graphdbg.core.values.text import brief
+from graphdbg.core.values.tree import same
+
+Apply = Callable[[dict[str, Any], Edited], None]
+"""Makes an edit in a dict of live values."""
+
+
+def replan(
+    recording: Recording,
+    cursor: Cursor,
+    here: CallState,
+    topology_index: TopologyIndex,
+    graph: Graph,
+    call: Call,
+    edit: Edited,
+    apply: Apply,
+) -> Edited:
+    """Return the edit with the routers' new answers, and its checkpoint with the new plan."""
+    assert edit.checkpoint
+    checkpoint = edit.checkpoint
+    commit, earlier = edits_before(recording, here.checkpoint_moment)
+    if any(each.action in ("goto", "resend") for each in earlier):
+        return edit
+    committed = recording.checkpoint(commit.checkpoint or 0)
+    if committed.source == "resume":
+        return edit
+    stepped = committed.source == "step" and committed.parent is not None
+    before = recording.checkpoint(committed.parent or 0) if stepped else None
+    progress = recording.progress(commit.round, Cursor(commit.id, cursor.branch))
+    routers = {(router.source, router.name) for router in topology_index.topology.routers}
+    # After a lone task, its routers saw exactly what was then committed.
+    alone = before is None or len(before.tasks) == 1
+    base = live_values(checkpoint.values) if alone and progress.routes else {}
+    if before and not alone and progress.routes:
+        base = live_values(before.values, progress.mutated)
+    asked: list[Routed] = []
+    for key, routes in progress.routes.items():
+        view = dict(base)
+        if before and not alone and key in progress.finished:
+            _add_writes(view, before, progress, key or "", graph)
+            for each in (*earlier, edit):
+                with contextlib.suppress(Refused):
+                    apply(view, each)
+        for index, route in enumerate(routes):
+            if (route.node, route.router) in routers:
+                routes[index] = _ask(graph, route, view, committed.step, call, topology_index)
+                asked.append(routes[index])
+    if not asked:
+        return edit
+    reasons = PlanCauses()
+    if before:
+        reasons.add_round(
+            topology_index,
+            [Task(k, done.node) for k, done in _in_order(before, progress)],
+            progress,
+        )
+        reasons.add_waiting(before.deferred)
+    else:
+        reasons.add_task(topology_index, START, (), progress.routes[None])
+    return edit._replace(
+        checkpoint=_plan(checkpoint, reasons, topology_index, here.progress), routes=tuple(asked)
+    )
+
+
+def _in_order(before: Checkpoint, progress: Progress) -> list[tuple[str, Any]]:
+    keys = dict.fromkeys([*(task.key for task in before.tasks), *progress.finished])
+    return [(key, progress.finished[key]) for key in keys if key in progress.finished]
+
+
+def _add_writes(
+    view: dict[str, Any], before: Checkpoint, progress: Progress, key: str, graph: Graph
+) -> None:
+    writes = progress.finished[key].writes
+    for field in {field for field, _ in writes} & view.keys():
+        # A copy of its own, since a reducer may change what it is given.
+        view[field] = revive(progress.mutated.get(field, before.values.get(field)), field)
+    for field, value in writes:
+        view[field] = graph.reduce(field, view.get(field, UNSET), revive(value, field))
+
+
+def _ask(
+    graph: Graph,
+    old: Routed,
+    view: dict[str, Any],
+    step: int,
+    call: Call,
+    topology_index: TopologyIndex,
+) -> Routed:
+    try:
+        result, targets = graph.route(old.node, old.router, dict(view), step, call)
+    except Exception as error:
+        raise Refused(
+            f"With that change the router `{old.router}` fails ({describe_failure(error)})."
+            " To set the plan yourself, use `goto` first."
+        ) from None
+    return describe_route(old.task, old.node, old.router, result, targets, {})
+
+
+def _plan(
+    checkpoint: Checkpoint, reasons: PlanCauses, topology_index: TopologyIndex, progress: Progress
+) -> Checkpoint:
+    for task in (*checkpoint.tasks, *checkpoint.deferred):
+        joined = [cause for cause in task.causes if cause.kind == "join"]
+        if not task.sent and (joined or not task.causes):
+            reasons.named[task.node].update(dict.fromkeys(joined))
+    joins = dict(checkpoint.joins)
+    named = sorted(name for name in reasons.named if name in topology_index.nodes)
+    eager = [name for name in named if not topology_index.nodes[name].deferred]
+    for join in () if eager else topology_index.topology.joins:
+        if set(joins.get(join.key, ())) == set(join.sources):
+            reasons.add_joins(topology_index, join.target, joins, ())
+            named = sorted({*named, join.target})
+            del joins[join.key]
+    sends = [choice for choice, _ in reasons.sends if choice.node in topology_index.nodes]
+    tasks = reasons.tasks([*map(Choice, eager or named), *sends])
+    waiting = [Task(name, name, reasons.of(name)) for name in named if eager and name not in eager]
+    return checkpoint._replace(
+        tasks=carry_over(checkpoint.tasks, tasks, progress),
+        deferred=tuple(waiting),
+        joins=tuple(joins.items()),
+        exits=reasons.exits,
+    )
+
+
+def carry_over(old: Sequence[Task], new: Sequence[Task], progress: Progress) -> tuple[Task, ...]:
+    """In a round that has begun, give tasks their old keys, and keep those that finished."""
+    if not progress.started and not progress.finished:
+        return tuple(new)
+    unmatched: dict[tuple[str, str], list[Task]] = defaultdict(list)
+    for task in old:
+        unmatched[task.node, brief(task.arg, 200) if task.sent else ""].append(task)
+    matches: dict[int, Task] = {}
+    for index, task in enumerate(new):
+        alike = unmatched[task.node, brief(task.arg, 200) if task.sent else ""]
+        if twin := next((each for each in alike if same(each.arg, task.arg)), None):
+            matches[index] = twin
+            alike.remove(twin)
+    taken = {task.key for task in matches.values()}
+    left = [task for task in old if task.key not in taken]
+    used, tasks = {task.key for task in old}, []
+    for index, task in enumerate(new):
+        twin = matches.get(index)
+        if twin is None and (
+            twin := next((t for t in left if t.sent and task.sent and t.node == task.node), None)
+        ):
+            left.remove(twin)
+            # A subgraph that failed on the old argument must start again on the new one.
+            twin = None if twin.key in progress.failed else twin
+        key, count = twin.key if twin else task.key, 0
+        while task.sent and not twin and key in used:
+            key, count = f"{task.node}[{count}]", count + 1
+        used.add(key)
+        tasks.append(task._replace(key=key))
+    tasks += [task for task in left if task.key in progress.finished]
+    return tuple(sorted(tasks, key=lambda task: (task.sent, "" if task.sent else task.node)))

@@ -1,0 +1,89 @@
+"""Which live graph belongs to which part of the recording."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from graphdbg.core.debuggee.handover import with_carried
+from graphdbg.core.engines.interface import Graph
+from graphdbg.core.errors import Refused
+from graphdbg.core.protocol import Settings
+from graphdbg.core.recording.causes import TopologyIndex
+from graphdbg.core.recording.reader import Recording, descend
+from graphdbg.core.recording.writer import Recorder
+from graphdbg.core.tap import Call
+from graphdbg.core.topology import Node, NodePath, Topology
+
+
+class GraphRegistry:
+    def __init__(self, carried: Sequence[Settings]) -> None:
+        self._carried = {settings.run: settings for settings in carried}
+        self.loaded: list[tuple[Graph, Call]] = []
+        """The graphs that the program offers, the chosen one first, each with how to call it."""
+        self.runs: dict[int, tuple[Graph, Call]] = {}
+        self._indexes: dict[Graph, TopologyIndex] = {}
+        self._drawn: dict[Graph, tuple[Topology, int]] = {}
+        self._inside: dict[tuple[Graph, NodePath], Graph] = {}
+
+    def topology_index(self, graph: Graph) -> TopologyIndex:
+        if graph not in self._indexes:
+            self._indexes[graph] = TopologyIndex(graph.topology)
+        return self._indexes[graph]
+
+    def record(self, recorder: Recorder, root: Graph, path: NodePath, graph: Graph) -> int:
+        """The id of a topology of `root` that has `graph` at `path`.
+
+        A node can call any graph, so some subgraphs are known only once they are entered.
+        """
+        if root not in self._drawn:
+            self._drawn[root] = root.topology, recorder.graph(root.topology)
+        if path and self._inside.get((root, path)) is not graph:
+            self._inside[root, path] = graph
+            drawn = self._drawn[root][0]
+            if _names(descend(drawn, path)) != _names(graph.topology):
+                drawn = _graft(drawn, path, graph.topology)
+                self._drawn[root] = drawn, recorder.graph(drawn)
+        return self._drawn[root][1]
+
+    def root(self, recording: Recording, run: int) -> tuple[Graph, Call]:
+        """The graph to continue a run on. After a reload, the one most like the recorded one."""
+        if run not in self.runs:
+            recorded = _names(recording.graph(recording.moment(run).graph))
+            graph, call = max(
+                self.loaded, key=lambda pair: len(recorded & _names(pair[0].topology))
+            )
+            if not recorded & _names(graph.topology):
+                raise Refused(
+                    f"The program has no graph like the recorded one, with {_listing(recorded)}."
+                )
+            settings = self._carried.get(run)
+            self.runs[run] = graph, with_carried(call, settings) if settings else call
+        return self.runs[run]
+
+    def graph(self, recording: Recording, run: int, path: NodePath) -> Graph:
+        graph = root = self.root(recording, run)[0]
+        for depth, name in enumerate(path, 1):
+            inner = self._inside.get((root, path[:depth])) or graph.subgraph(name)
+            if inner is None:
+                raise Refused(
+                    f"The graph that `{name}` calls is unknown until it runs. Step, then edit."
+                )
+            graph = inner
+        return graph
+
+
+def _names(topology: Topology) -> frozenset[str]:
+    return frozenset(node.name for node in topology.nodes)
+
+
+def _listing(names: frozenset[str]) -> str:
+    return ", ".join(f"`{name}`" for name in sorted(names)[:5])
+
+
+def _graft(topology: Topology, path: Sequence[str], inner: Topology) -> Topology:
+    if not path:
+        return inner
+    node = topology.node(path[0]) or Node(path[0])
+    grafted = node._replace(subgraph=_graft(node.subgraph or Topology(node.name), path[1:], inner))
+    others = [grafted if each is node else each for each in topology.nodes]
+    return topology._replace(nodes=tuple(others if node in topology.nodes else [*others, grafted]))

@@ -1,0 +1,300 @@
+"""Answers a session's requests, inside the program's process."""
+
+from __future__ import annotations
+
+import contextlib
+import sqlite3
+import sys
+from collections import ChainMap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from graphdbg.core.analysis.evaluation import Evaluator, evaluate_at, show
+from graphdbg.core.analysis.stop_rule import StopRule
+from graphdbg.core.debuggee import handover
+from graphdbg.core.debuggee.editing.editor import Editor
+from graphdbg.core.debuggee.host import Host, memory_of
+from graphdbg.core.debuggee.seed import resumption
+from graphdbg.core.engines.interface import EngineError
+from graphdbg.core.errors import Refused
+from graphdbg.core.events import (
+    Answered,
+    Edited,
+    Exited,
+    Planned,
+    RunEnded,
+)
+from graphdbg.core.protocol import (
+    EditAction,
+    Goal,
+    PrintedValue,
+    Request,
+    Stop,
+    dispatch,
+)
+from graphdbg.core.recording.failures import own_frames
+from graphdbg.core.recording.position import CallState, Position, call_state, locate
+from graphdbg.core.recording.reader import Cursor
+from graphdbg.core.schemas import by_name
+from graphdbg.core.tap import Restart
+from graphdbg.core.topology import Topology
+from graphdbg.core.values.capture import capture
+from graphdbg.core.values.paths import Path
+from graphdbg.core.values.restore import RestoreError, find_class
+from graphdbg.core.values.text import brief
+from graphdbg.core.values.tree import RECORDS, Box
+
+if TYPE_CHECKING:
+    from graphdbg.core.protocol import InputField
+
+_MIDSTEP = ("task_start", "task_end")
+
+
+class Server:
+    """Implements `Debuggee`, where each request is described."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def handle(self, request: Request) -> Any:
+        try:
+            with self._host.log.lock:
+                result = dispatch(self, request)
+                self._host.log.flush()
+                return result
+        except (Restart, sqlite3.OperationalError):
+            raise Refused("The recording cannot be written.") from None
+        except EngineError as error:
+            raise Refused(str(error)) from None
+
+    def input_fields(self) -> list[InputField]:
+        from graphdbg.core.debuggee.editing.inputs import input_fields
+
+        return input_fields(self._host.registry.loaded[0][0])
+
+    def start(self, given: Any, goal: Goal, convert: bool) -> None:
+        graph, call = self._host.registry.loaded[0]
+        if convert and given != {}:
+            from graphdbg.core.debuggee.editing.inputs import prepare_input
+
+            given = prepare_input(graph, given)
+        self._host.call(graph, call._replace(input=given), goal, 0)
+
+    def graphs(self) -> list[Topology]:
+        values = list(self._host.namespace.values())
+        return [graph.topology for graph in filter(None, map(self._host.recognise, values))]
+
+    def stored_threads(self) -> list[str]:
+        return self._host.registry.loaded[0][0].stored_threads(self._host.launch.checkpoints)
+
+    def open_thread(self) -> Cursor:
+        from graphdbg.core.debuggee.stored_thread import import_thread
+
+        return import_thread(self._host)
+
+    def turn(self, at: Cursor, source: str, goal: Goal) -> Cursor:
+        from graphdbg.core.debuggee.editing.inputs import prepare_input
+
+        host, position = self._host, locate(self._host.recording, at)
+        root = position.frames[0]
+        graph, call = host.registry.root(host.recording, root.frame)
+        given = prepare_input(graph, self._value(position, source))
+        memory = memory_of(root) if root.checkpoint else None
+        at = at._replace(branch=self._branch_at(at, "turn"))
+        host.call(
+            graph,
+            call._replace(input=given, resume=None),
+            goal,
+            at.branch,
+            memory=memory,
+            follows=root.frame,
+        )
+        return at
+
+    def advance(self, at: Cursor, goal: Goal) -> None:
+        self._host.advance(at, goal)
+
+    def aim(self, goal: Goal) -> None:
+        for gate in self._host.gates:
+            if not gate.stopped:
+                gate.release(goal)
+
+    def wake_script(self, goal: Goal) -> int:
+        if not self._host.script.frames:
+            self._host.script.release(goal)
+        return self._host.script.branch
+
+    def seek(self, at: Cursor, goal: Goal, backwards: bool) -> Stop | None:
+        judge = StopRule(self._host.recording, self._host.log.evaluator, goal, at.branch)
+        return judge.seek(at.moment, backwards)
+
+    def evaluate(self, at: Cursor, source: str) -> PrintedValue:
+        return show(self._value(locate(self._host.recording, at), source), live=True)
+
+    def edit(self, at: Cursor, action: EditAction, path: Path, source: str) -> Cursor:
+        position = locate(self._host.recording, at)
+        owner = position.frame_with(str(path[0]))
+        here = owner or position.here
+        value = None if action == "delete" else self._value(position, source, str(path[0]))
+        if action == "set" and owner is None and (send := position.send_with(str(path[0]))):
+            return self._record(
+                position, here, self._editor(position, here).resend(send, path, value)
+            )
+        editor = self._editor(position, here)
+        if action == "write":
+            if position.phase != "task_end" or position.task is None:
+                raise Refused("`write` changes what a task wrote, so step to a task's end first.")
+            event = self._editor(position, position.here).rewrite(position.task, path, value)
+            return self._record(position, position.here, event)
+        busy = position.phase in _MIDSTEP or (
+            here is not position.here and not self._is_stuck(position)
+        )
+        return self._record(position, here, editor.change(action, path, value, at_commit=busy))
+
+    def goto(self, at: Cursor, nodes: Sequence[str]) -> Cursor:
+        position = locate(self._host.recording, at)
+        event = self._editor(position, position.here).goto(nodes)
+        if position.phase in _MIDSTEP:
+            event = event._replace(checkpoint=None)
+        return self._record(position, position.here, event)
+
+    def answer(self, at: Cursor, source: str) -> Cursor:
+        position = locate(self._host.recording, at)
+        event = Answered(position.questions[0].moment, capture(self._value(position, source)).value)
+        self._check_resumable(position)
+        return self._host.add(self._branch_at(at, "answer"), position.frames[0], event, "end")
+
+    def rerun(self, at: Cursor, label: str) -> Cursor:
+        host, position = self._host, locate(self._host.recording, at)
+        self._check_resumable(position)
+        root = host.registry.root(host.recording, position.moment.run)[0]
+        graph = host.registry.record(host.log.recorder, root, (), root)
+        at = at._replace(branch=host.log.recorder.fork(at, label, graph))
+        if position.status == "failed" and position.next:
+            return self._add_plan(at, position.here, position.next)
+        return at
+
+    def store_items(self, at: Cursor) -> bytes | None:
+        host = self._host
+        graph = host.registry.root(host.recording, host.recording.moment(at.moment).run)[0]
+        return handover.store_items(graph, host.layers(at.branch))
+
+    def refill_store(self, at: Cursor, packed: bytes) -> None:
+        host = self._host
+        graph = host.registry.root(host.recording, host.recording.moment(at.moment).run)[0]
+        handover.refill_store(graph, host.layers(at.branch), packed)
+
+    def check(self, at: Cursor) -> list[str]:
+        position = locate(self._host.recording, at)
+        self._check_resumable(position)
+        graph = self._host.registry.root(self._host.recording, position.moment.run)[0]
+        names = [str(name) for name, _ in position.frames[0].values.members()]
+        return (
+            [] if graph.topology.functional else [n for n in names if not graph.topology.field(n)]
+        )
+
+    def locals(self, at: Cursor) -> list[dict[str, str]]:
+        errors = self._host.errors
+        recording = self._host.recording
+        ended = recording.last(RunEnded, Exited, at=at)
+        if ended is None or ended.id not in errors:
+            return []
+        return [
+            {
+                name: brief(capture(value).value, 200)
+                for name, value in list(frame.f_locals.items())
+                if frame.f_code.co_name != "<module>"
+            }
+            for frame, _ in own_frames(errors[ended.id])
+        ]
+
+    def enter_pdb(self, at: Cursor, goal: Goal) -> Cursor:
+        from graphdbg.core.debuggee.pdb_entry import arm
+
+        position = locate(self._host.recording, at)
+        node = position.here.topology.node(getattr(position.moment.event, "node", ""))
+        if position.phase != "task_start" or node is None or not (node.code and node.code.file):
+            raise Refused("`pdb` enters a node's function, so step to the start of its task first.")
+        at = at._replace(branch=self._branch_at(at, "pdb"))
+        graph = self._host.registry.graph(self._host.recording, position.moment.run, position.path)
+        arm(
+            self._host,
+            position.task or "",
+            (graph.topology.node(node.name) or node).code or node.code,
+        )
+        self._host.advance(at, goal)
+        return at
+
+    def _editor(self, position: Position, here: CallState) -> Editor:
+        return Editor(self._host.recording, self._host.registry, position.cursor, here)
+
+    def _is_stuck(self, position: Position) -> bool:
+        """Whether the whole run has ended here, though the cursor may have gone on to a plan."""
+        return position.frames[0].progress.ended is not None
+
+    def _value(self, position: Position, expression: str, field: str = "") -> Any:
+        host, frame = self._host, position.frame_with(field)
+        spaces = [_classes_in(frame.values.get(field), {}) if frame else {}, host.namespace]
+        modules = ["langchain_core.messages"]
+        with contextlib.suppress(Refused):
+            graph, call = host.registry.root(host.recording, position.moment.run)
+            spaces.insert(0, {"config": call.config, "context": call.context})
+            modules.insert(0, getattr(graph.state_schema, "__module__", ""))
+        spaces += [vars(sys.modules[name]) for name in modules if name in sys.modules]
+        return evaluate_at(Evaluator(ChainMap(*spaces)), position, expression)
+
+    def _check_resumable(self, position: Position) -> None:
+        host, run = self._host, position.moment.run
+        resumption(host.recording, run, position.cursor).check(
+            host.registry.root(host.recording, run)[0].topology
+        )
+
+    def _branch_at(self, cursor: Cursor, label: str) -> int:
+        """The cursor's own branch if nothing follows it there, or else a new one."""
+        host = self._host
+        parked = any(
+            gate.branch == cursor.branch and cursor.moment in gate.parked for gate in host.gates
+        )
+        if not host.recording.goes_on_after(cursor) or (
+            parked and not any(gate.edited for gate in host.gates)
+        ):
+            return cursor.branch
+        return host.log.recorder.fork(cursor, label)
+
+    def _record(self, position: Position, here: CallState, edit: Edited) -> Cursor:
+        """Add an edit, and leave the cursor at the same kind of stop as before."""
+        host, phase = self._host, position.phase
+        branch = self._branch_at(position.cursor, "edit")
+        if edit.checkpoint is None and here is not position.here:
+            host.add(branch, here, edit, None)
+            return position.cursor._replace(branch=branch)
+        if edit.checkpoint is None:
+            return host.add(branch, here, edit._replace(task=position.task), phase)
+        if phase == "commit" or _still_ended(position, here, edit):
+            return host.add(branch, here, edit, phase)
+        cursor = host.add(branch, here, edit, None)
+        shown = call_state(host.recording, position.here.frame, cursor)
+        return self._add_plan(cursor, shown, [task.node for task in shown.unfinished])
+
+    def _add_plan(self, cursor: Cursor, here: CallState, nodes: Sequence[str]) -> Cursor:
+        return self._host.add(cursor.branch, here, Planned(tuple(dict.fromkeys(nodes))), "plan")
+
+
+def _still_ended(position: Position, here: CallState, edit: Edited) -> bool:
+    """Whether a finished run has still nothing to do, or an interrupted one still waits."""
+    assert edit.checkpoint
+    if position.status == "interrupted" and edit.action != "goto":
+        asking = {task.key for task in edit.checkpoint.tasks} & here.progress.interrupted.keys()
+        return bool(asking) or not position.questions
+    return position.phase == "end" and not edit.checkpoint.tasks
+
+
+def _classes_in(value: Any, found: dict[str, Any]) -> dict[str, Any]:
+    """The classes of a field's parts, so that an edit can spell them without importing them."""
+    if type(value) is Box and value.kind != "str":
+        if value.kind in (*RECORDS, "enum") and value.shape.title not in found:
+            with contextlib.suppress(RestoreError):
+                found[value.shape.title] = by_name(find_class(value.shape, imports=True))
+        for part in value.parts:
+            _classes_in(part, found)
+    return found

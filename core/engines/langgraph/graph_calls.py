@@ -1,0 +1,200 @@
+"""A graph call from its start to its end, through any number of restarts."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from langgraph.errors import GraphBubbleUp, ParentCommand
+from langgraph.types import Command
+
+from graphdbg.core.engines.langgraph import private_api
+from graphdbg.core.engines.langgraph.running import RUNNING
+from graphdbg.core.engines.langgraph.stream_buffer import StreamBuffer
+from graphdbg.core.tap import Call, Restart, Seed, Tap, Watcher
+
+if TYPE_CHECKING:
+    from graphdbg.core.engines.langgraph.engine import LangGraphEngine
+    from graphdbg.core.engines.langgraph.graph import CompiledGraph
+    from graphdbg.core.engines.langgraph.shadow_saver import ShadowSavers
+
+_OPTIONS = ("interrupt_before", "interrupt_after", "durability")
+_NO_MORE = object()
+_STARTING: ContextVar[TappedCall | None] = ContextVar("graphdbg_starting", default=None)
+
+
+class Attachment(NamedTuple):
+    """What the calls of one `attach` share."""
+
+    engine: LangGraphEngine
+    watcher: Watcher
+    shadows: ShadowSavers
+
+
+class Passed(NamedTuple):
+    """A step that a call has committed, for a restart that goes back to it."""
+
+    mark: int
+    ran: tuple[str, ...]
+
+
+class TappedCall:
+    def __init__(self, attachment: Attachment, graph: CompiledGraph, tap: Tap) -> None:
+        self.attachment = attachment
+        self.graph = graph
+        self.tap = tap
+        self.caller = RUNNING.get()
+        self.outlet = StreamBuffer()
+        self.starts = 0
+        self.position: int | None = None
+        """Which of its caller's subgraph calls it is. That is part of its namespace."""
+        self.first_mark = 0
+        self.passed: dict[int, Passed] = {}
+        self.seed: Seed | None = None
+        self.has_ended = False
+
+    def begin(self) -> None:
+        self.starts += 1
+        self.has_ended = False
+        self.outlet.restart()
+        self.seed = self.tap.seed()
+        _STARTING.set(self)
+
+    def starts_again(self, error: BaseException) -> bool:
+        """Deal with what a start raised. A `Restart` meant for another call is raised on."""
+        if _STARTING.get() is self:  # It failed before LangGraph made a loop.
+            _STARTING.set(None)
+        try:
+            if isinstance(error, Restart):
+                raise error
+            self.end(error)
+        except Restart as restart:
+            if restart.tap is self.tap:
+                return True
+            if self.caller:
+                self.caller.loop.abort(restart)
+            raise
+        return False
+
+    def end(self, error: BaseException | None, interrupted: bool = False) -> None:
+        """Report the end, once, and let the caller have what was held back."""
+        if self.has_ended:
+            return
+        self.has_ended = True
+        if self.caller:
+            self.caller.loop.check()
+        if isinstance(error, GeneratorExit | asyncio.CancelledError):
+            # Nobody is left to run a new start for.
+            with contextlib.suppress(Restart):
+                self.tap.ended("abandoned")
+        elif error is None or isinstance(error, ParentCommand):
+            self.tap.ended("interrupted" if interrupted else "finished")
+        elif isinstance(error, GraphBubbleUp):
+            self.tap.ended("interrupted")
+        else:
+            self.tap.ended("failed", error)
+        self.outlet.release()
+
+
+def claim() -> TappedCall | None:
+    """The call for which LangGraph is about to make a loop, if it has a tap."""
+    if call := _STARTING.get():
+        _STARTING.set(None)
+    return call
+
+
+def _open(
+    attachment: Attachment,
+    compiled: Any,
+    input: Any,
+    config: Any,
+    options: dict[str, Any],
+    is_async: bool,
+) -> TappedCall | None:
+    graph = attachment.engine.adopt(compiled)
+    if graph is None:
+        return None
+    settings = private_api.ensure_config(compiled.config, config)[private_api.CONF]
+    saver = compiled.checkpointer
+    has_saver = saver is not False and bool(settings.get(private_api.CHECKPOINTER, saver))
+    thread = settings.get("thread_id") if has_saver else None
+    call = Call(
+        input=input,
+        config=config,
+        context=options.get("context"),
+        thread=None if thread is None else str(thread),
+        nested=private_api.TASK_ID in settings,
+        remembers=saver is True and has_saver,
+        resume=input.resume if isinstance(input, Command) else None,
+        is_async=is_async,
+        options={name: options[name] for name in _OPTIONS if options.get(name)},
+    )
+    tap = attachment.watcher(compiled, call)
+    return None if tap is None else TappedCall(attachment, graph, tap)
+
+
+def _amend(call: TappedCall | None, config: Any, options: dict[str, Any]) -> Any:
+    if call and (amended := call.tap.amended):
+        options["context"] = amended.context
+        return amended.config
+    return config
+
+
+def tapped_stream(plain: Callable[..., Any], attachment: Attachment) -> Callable[..., Any]:
+    @functools.wraps(plain)
+    def stream(self: Any, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
+        call = _open(attachment, self, input, config, options, is_async=False)
+        config = _amend(call, config, options)
+        while True:
+            try:
+                if call:
+                    call.begin()
+                yield from plain(self, input, config, **options)
+                return
+            except BaseException as error:
+                if not (call and call.starts_again(error)):
+                    raise
+
+    return stream
+
+
+def tapped_astream(plain: Callable[..., Any], attachment: Attachment) -> Callable[..., Any]:
+    @functools.wraps(plain)
+    async def astream(
+        self: Any, input: Any, config: Any = None, **options: Any
+    ) -> AsyncIterator[Any]:
+        call = _open(attachment, self, input, config, options, is_async=True)
+        config = _amend(call, config, options)
+        while True:
+            try:
+                if call:
+                    call.begin()
+                async with contextlib.aclosing(plain(self, input, config, **options)) as chunks:
+                    chunk = await _first_of_owned(chunks)
+                    while chunk is not _NO_MORE:
+                        yield chunk
+                        chunk = await anext(chunks, _NO_MORE)
+                return
+            except BaseException as error:
+                if not (call and call.starts_again(error)):
+                    raise
+
+    return astream
+
+
+def _first_of_owned(chunks: Any) -> Any:
+    """Start an async generator without telling the event loop, since its owner will close it.
+
+    At shutdown the loop would close both at once, and log that one is already running.
+    """
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return anext(chunks, _NO_MORE)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

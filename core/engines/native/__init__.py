@@ -1,0 +1,1 @@
+"""Debug programs on graphdbg's own runtime."""

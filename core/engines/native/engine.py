@@ -1,0 +1,181 @@
+"""The engine for graphs that run on graphdbg's own runtime."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextvars import Context
+from functools import cached_property
+from typing import Any, Literal
+
+from graphdbg.core.engines.interface import EngineError, Graph, StoredCheckpoint
+from graphdbg.core.engines.native import stored_threads as native_threads
+from graphdbg.core.engines.native.isolation import NativeOverlayStore, NativeShadowSaver
+from graphdbg.core.engines.native.stored_threads import is_native_database
+from graphdbg.core.runtime import debug_hook
+from graphdbg.core.runtime.building.builder import StateGraph
+from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver
+from graphdbg.core.runtime.config import merge_configs
+from graphdbg.core.runtime.context import CURRENT
+from graphdbg.core.runtime.execution.call_setup import configure
+from graphdbg.core.runtime.execution.loop import Run
+from graphdbg.core.runtime.execution.return_values import read_route
+from graphdbg.core.runtime.execution.task import Task
+from graphdbg.core.runtime.graph import CompiledStateGraph
+from graphdbg.core.runtime.messages import new_id, with_ids
+from graphdbg.core.runtime.store import BaseStore, InMemoryStore
+from graphdbg.core.tap import UNSET, Call, Tap, Target, Watcher
+from graphdbg.core.topology import Topology
+
+__all__ = ["NativeEngine", "NativeGraph", "is_native_database"]
+
+
+class NativeEngine:
+    name: Literal["native"] = "native"
+    title = "graphdbg runtime"
+
+    def __init__(self) -> None:
+        # The library's own objects are the keys, and each wrapper keeps its key alive.
+        self._graphs: dict[object, NativeGraph] = {}
+
+    def attach(self, watcher: Watcher) -> None:
+        debug_hook.observer = _Observer(watcher)
+
+    def detach(self) -> None:
+        """Leave later calls alone. What the debugged ones saved is forgotten."""
+        debug_hook.observer = None
+
+    def is_builder(self, candidate: object) -> bool:
+        return issubclass(type(candidate), StateGraph)
+
+    def adopt(self, candidate: Any) -> NativeGraph | None:
+        if self.is_builder(candidate):
+            if candidate not in self._graphs:
+                self._graphs[candidate] = self.wrap(candidate.compile())
+            return self._graphs[candidate]
+        return self.wrap(candidate) if type(candidate) is CompiledStateGraph else None
+
+    def wrap(self, compiled: CompiledStateGraph) -> NativeGraph:
+        if compiled not in self._graphs:
+            self._graphs.setdefault(compiled, NativeGraph(self, compiled))
+        return self._graphs[compiled]
+
+
+class _Observer:
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+        self._shadows: dict[BaseCheckpointSaver, NativeShadowSaver] = {}
+        self._overlays: dict[tuple[BaseStore, Hashable], NativeOverlayStore] = {}
+
+    def tap(self, graph: CompiledStateGraph, call: Call) -> Tap | None:
+        return self._watcher(graph, call)
+
+    def saver(self, saver: BaseCheckpointSaver, thread: str, writes: bool) -> BaseCheckpointSaver:
+        if isinstance(saver, NativeShadowSaver):
+            return saver
+        shadow = self._shadows.get(saver) or self._shadows.setdefault(
+            saver, NativeShadowSaver(saver)
+        )
+        if writes:
+            shadow.take_over(thread)
+        return shadow if shadow.holds(thread) else saver
+
+    def overlay(self, store: BaseStore, layers: Sequence[Hashable]) -> BaseStore:
+        for layer in () if isinstance(store, NativeOverlayStore) else layers:
+            store = self._overlays.setdefault((store, layer), NativeOverlayStore(store))
+        return store
+
+
+class NativeGraph:
+    def __init__(self, engine: NativeEngine, compiled: CompiledStateGraph) -> None:
+        self.engine = engine
+        self.compiled = compiled
+        self.state_schema = compiled.program.schema.schema
+        self.input_schema = compiled.program.input.schema
+        self._thread = new_id()
+
+    @property
+    def topology(self) -> Topology:
+        return self.compiled.topology
+
+    @property
+    def field_types(self) -> Mapping[str, Any]:
+        program = self.compiled.program
+        types = {name: program.state.fields[name].annotation for name in program.state.names}
+        if program.schema.kind == "pydantic":
+            # Constraints given as `x: int = Field(gt=0)` are not in the annotation.
+            fields = self.state_schema.model_fields.items()
+            types |= {name: field.rebuild_annotation() for name, field in fields if name in types}
+        return types
+
+    @cached_property
+    def is_async(self) -> bool:
+        nodes = self.compiled.nodes.values()
+        actions = [n.spec.action for n in nodes] + [r.action for n in nodes for r in n.routers]
+        return any(action and action.only_async for action in actions) or any(
+            self.engine.wrap(inner).is_async for inner in self.compiled.subgraphs.values()
+        )
+
+    def subgraph(self, node: str) -> Graph | None:
+        return self.engine.adopt(self.compiled.subgraphs.get(node))
+
+    def reduce(self, field: str, old: Any, update: Any) -> Any:
+        state = self.compiled.program.state
+        values = state.adopt({} if old is UNSET else {field: old})
+        state.merge(values, [(field, with_ids(update) if field in state.messages else update)])
+        return values[field]
+
+    def route(
+        self, source: str, router: str, values: Mapping[str, Any], step: int, call: Call
+    ) -> tuple[Any, Sequence[Target]]:
+        program = self.compiled.program
+        node = program.nodes.get(source)
+        chosen = (
+            next((each for each in node.routers if each.name == router), None) if node else None
+        )
+        if node is None or chosen is None:
+            raise EngineError(f"`{source}` no longer has a router named `{router}`.")
+        run = Run(self.compiled, None, is_async=chosen.action.only_async)
+        configure(run, call.config, call.context)
+        run.values, run.step = program.state.adopt(values), step - 1
+        run.last_step = max(run.config["recursion_limit"], step + 1)
+        task = Task(run, node, 0)
+
+        def ask() -> Any:
+            CURRENT.set(task)
+            state = task.preview(chosen)
+            if run.is_async:
+                return asyncio.run(chosen.action.run(state, task))
+            return chosen.action.call(state, task)
+
+        result = Context().run(ask)
+        return result, read_route(program, source, chosen, result)
+
+    def store(self, layers: Sequence[Hashable]) -> Any:
+        store = self.compiled.store = self.compiled.store or InMemoryStore()
+        return debug_hook.observer.overlay(store, layers) if debug_hook.observer else store
+
+    def invoke(self, call: Call) -> Any:
+        config = self._provide_for(call)
+        return self.compiled.invoke(call.input, config, context=call.context, **call.options or {})
+
+    async def ainvoke(self, call: Call) -> Any:
+        config, options = self._provide_for(call), call.options or {}
+        return await self.compiled.ainvoke(call.input, config, context=call.context, **options)
+
+    def stored_threads(self, location: str | None) -> list[str]:
+        with native_threads.opened(self.compiled, location) as saver:
+            return saver.threads()
+
+    def stored_history(self, location: str | None, thread: str) -> Iterator[StoredCheckpoint]:
+        with native_threads.opened(self.compiled, location) as saver:
+            yield from native_threads.read_thread(self, saver, thread)
+
+    def _provide_for(self, call: Call) -> Mapping[str, Any]:
+        """Supply a store and a thread where the program counts on a server for them."""
+        graph = self.compiled
+        self.store(())
+        config = merge_configs(graph.config, call.config)
+        if call.thread is not None or graph.checkpointer:
+            config["configurable"].setdefault("thread_id", call.thread or self._thread)
+        return config

@@ -1,0 +1,353 @@
+"""Everything that passes between a session and the program's process.
+
+The session makes *requests*, which are the methods of `Debuggee`, and sends *signals*, which get
+no answer. The program sends *notices* whenever it likes. All of them are plain data.
+"""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, cast
+
+from graphdbg.core.errors import Refused
+from graphdbg.core.recording.reader import Cursor
+from graphdbg.core.topology import NodePath, Topology
+from graphdbg.core.values.paths import Path as StatePath
+from graphdbg.core.values.paths import format_path
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to open a program."""
+
+    target: str = ""
+    arguments: tuple[str, ...] = ()
+    input: Any = None
+    config: dict[str, Any] | None = field(default=None, repr=False)
+    context: Any = field(default=None, repr=False)
+    engine: Literal["auto", "native", "langgraph"] = "auto"
+    thread: str | None = None
+    checkpoints: str | None = field(default=None, repr=False)
+    disabled_rules: frozenset[str] = frozenset()
+    stream_tokens: bool = False
+    recording: Path = Path()
+    graph_only: bool = False
+    """Load the graph, and let no call that the script makes run."""
+    continues: bool = False
+    """The recording exists, and this process takes it over."""
+    carried: tuple[Settings, ...] = field(default=(), repr=False)
+    through_script: bool = False
+    """Find the graph by running the script to its first call, to get that call's settings."""
+    console: bool = False
+    """Standard input comes from the debugger, not from the terminal."""
+
+
+class Loaded(NamedTuple):
+    """A graph is in hand: found in the program, or called by it."""
+
+    topology: Topology
+    engine: str
+    title: str
+    called: bool = False
+    """The script is making the call, so no input is needed."""
+
+
+class Choices(NamedTuple):
+    """The program has several graphs, and waits to be told which."""
+
+    names: tuple[str, ...]
+
+
+class LoadFailed(NamedTuple):
+    """The program could not be loaded."""
+
+    message: str
+
+
+class Opened(NamedTuple):
+    """The recording exists."""
+
+
+class EarlyOutput(NamedTuple):
+    """Output from before the recording began, or after it was closed."""
+
+    stream: Literal["stdout", "stderr"]
+    text: str
+
+
+class FileLoaded(NamedTuple):
+    """A file of the program was loaded, as it was at that modification time."""
+
+    file: str
+    modified: int
+
+
+class Settings(NamedTuple):
+    """The config and context of a script's call, for the process that follows this one."""
+
+    run: int
+    packed: bytes
+    is_whole: bool
+    """False if they hold live objects, which only the script itself can make again."""
+
+
+class WantsLine(NamedTuple):
+    """The program is reading standard input."""
+
+    in_run: bool
+
+
+class ProcessLost(NamedTuple):
+    """The program's process has ended, or must."""
+
+    message: str
+
+
+class Breakpoint(NamedTuple):
+    """A place to stop: before or after a node, or where a value changes."""
+
+    number: int
+    kind: Literal["before", "after", "watch"]
+    node: NodePath = ()
+    path: StatePath = ()
+    condition: str | None = None
+    hit: int = 1
+    """It stops from this hit on, counted along the branch."""
+    enabled: bool = True
+
+    @property
+    def place(self) -> str:
+        if self.kind == "watch":
+            return f"watch {format_path(self.path)}"
+        return f"break {'after ' if self.kind == 'after' else ''}{'/'.join(self.node)}"
+
+    def __str__(self) -> str:
+        """The command that sets it."""
+        hit = f" hit {self.hit}" if self.hit > 1 else ""
+        return self.place + hit + (f" if {self.condition}" if self.condition else "")
+
+
+GoalKind = Literal["step", "next", "out", "until", "continue", "finish"]
+StopKind = Literal["goal", "breakpoint", "finding", "pause", "start", "problem"]
+
+
+class Goal(NamedTuple):
+    """How far a move should go."""
+
+    kind: GoalKind
+    """`finish` is `continue` for nobody in particular: failures go to the script unannounced."""
+    breakpoints: tuple[Breakpoint, ...] = ()
+    frames: tuple[int, ...] = ()
+    """The frame that the move began in and those around it, innermost first."""
+    task: str | None = None
+    """For `out`, the task that encloses that frame."""
+    node: NodePath = ()
+
+    @property
+    def run(self) -> int | None:
+        """The run that the move began in. While that is open, a step stays in it."""
+        return self.frames[-1] if self.frames else None
+
+
+class Stop(NamedTuple):
+    """Where a move ended, and why."""
+
+    cursor: Cursor
+    kind: StopKind = "goal"
+    """`start` is that of the recording. A `problem` is a failed condition, edit or process."""
+    reason: str = ""
+    """Empty where the user simply got what they asked for."""
+    breakpoint: int | None = None
+
+
+class InputField(NamedTuple):
+    """One field of the input that a graph takes."""
+
+    name: str
+    type: str
+    schema: dict[str, Any]
+    """JSON Schema, with a `default` if one is declared; empty if any value will do."""
+    required: bool = False
+    messages: bool = False
+    whole: bool = False
+    """Its value is the input itself."""
+
+
+EditAction = Literal["set", "update", "write", "delete"]
+
+
+class PrintedValue(NamedTuple):
+    """The value of an expression, as text and as JSON data."""
+
+    text: str
+    value: Any
+
+
+Notice: TypeAlias = (
+    Loaded
+    | Choices
+    | LoadFailed
+    | Opened
+    | EarlyOutput
+    | FileLoaded
+    | Settings
+    | WantsLine
+    | ProcessLost
+    | Stop
+)
+
+
+class Pause(NamedTuple):
+    """Stop at the next gate."""
+
+
+class InputLine(NamedTuple):
+    """What the program reads next from standard input. Empty for the end of the file."""
+
+    data: bytes
+
+
+class Choose(NamedTuple):
+    """The answer to `Choices`."""
+
+    name: str
+
+
+class Leave(NamedTuple):
+    """The session is over."""
+
+
+Signal: TypeAlias = Pause | InputLine | Choose | Leave
+
+
+class Debuggee(Protocol):
+    """What a session can ask of the program's process. Any request may raise `Refused`.
+
+    One that takes a `Goal` sets the program running and returns at once; a `Stop` follows.
+    """
+
+    def input_fields(self) -> list[InputField]:
+        """What to ask the user for, before `start`."""
+
+    def graphs(self) -> list[Topology]:
+        """Those that the program has built so far."""
+
+    def stored_threads(self) -> list[str]:
+        """The threads in the launch's checkpoints, or else in the graph's checkpointer."""
+
+    def open_thread(self) -> Cursor:
+        """Copy the launch's stored thread into the recording. Returns its end."""
+
+    def start(self, given: Any, goal: Goal, convert: bool) -> None:
+        """Call the graph. `convert` makes JSON data into the input's declared types."""
+
+    def turn(self, at: Cursor, source: str, goal: Goal) -> Cursor:
+        """Call the graph again on the thread as it stands at the end of a run."""
+
+    def advance(self, at: Cursor, goal: Goal) -> None:
+        """Run on from the end of a branch."""
+
+    def aim(self, goal: Goal) -> None:
+        """Change the goal of whatever is running."""
+
+    def wake_script(self, goal: Goal) -> int:
+        """The script is about to get a line of input. Returns the branch that it writes to."""
+
+    def enter_pdb(self, at: Cursor, goal: Goal) -> Cursor:
+        """Run the task that starts at the cursor, under pdb."""
+
+    def seek(self, at: Cursor, goal: Goal, backwards: bool) -> Stop | None:
+        """The nearest recorded stop, with conditions evaluated on the program's own classes."""
+
+    def evaluate(self, at: Cursor, source: str) -> PrintedValue:
+        """The value of an expression, on copies of the state."""
+
+    def locals(self, at: Cursor) -> list[dict[str, str]]:
+        """The variables at each line of the failure at the cursor. They are never stored."""
+
+    def edit(self, at: Cursor, action: EditAction, path: StatePath, source: str) -> Cursor:
+        """Record an edit. Like the next three, it returns where the cursor then belongs."""
+
+    def goto(self, at: Cursor, nodes: Sequence[str]) -> Cursor:
+        """Replace the plan."""
+
+    def answer(self, at: Cursor, source: str) -> Cursor:
+        """Answer the first open question."""
+
+    def rerun(self, at: Cursor, label: str) -> Cursor:
+        """Start a branch."""
+
+    def check(self, at: Cursor) -> list[str]:
+        """Refuse if this code cannot go on from the cursor. Returns the fields that it lacks."""
+
+    def store_items(self, at: Cursor) -> bytes | None:
+        """What a store in memory holds, for the process that follows this one."""
+
+    def refill_store(self, at: Cursor, packed: bytes) -> None:
+        """Put back what `store_items` gave."""
+
+
+class Request(NamedTuple):
+    """A call of one of `Debuggee`'s methods."""
+
+    name: str
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
+class Response(NamedTuple):
+    """What a request returned, or why it was refused."""
+
+    value: Any = None
+    refusal: Refused | None = None
+
+
+_REQUESTS = frozenset(name for name in vars(Debuggee) if not name.startswith("_"))
+
+
+def dispatch(debuggee: Debuggee, request: Request) -> Any:
+    """Carry out a request. Only the protocol's own methods can be reached."""
+    if request.name not in _REQUESTS:
+        raise Refused(f"`{request.name}` is not a request.")
+    return getattr(debuggee, request.name)(*request.arguments, **request.keywords)
+
+
+def proxy(send: Callable[[Request], Any]) -> Debuggee:
+    """A `Debuggee` whose methods hand their call to `send`, and return what it does."""
+
+    def method(name: str) -> Callable[..., Any]:
+        return lambda *arguments, **keywords: send(Request(name, arguments, keywords))
+
+    return cast(Debuggee, SimpleNamespace(**{name: method(name) for name in _REQUESTS}))
+
+
+Message: TypeAlias = Launch | Request | Response | Signal | Notice
+
+
+def encode(message: Message) -> bytes:
+    """Pickle will do while both ends are ours: a parent, and the child that it started."""
+    return pickle.dumps(message)
+
+
+def decode(data: bytes) -> Message:
+    return cast(Message, pickle.loads(data))
+
+
+class ProgramLink(Protocol):
+    """A session's connection to one loaded program: in a child process, or in its own."""
+
+    @property
+    def debuggee(self) -> Debuggee: ...
+
+    def signal(self, signal: Signal) -> None: ...
+
+    def close(self, *, at_once: bool = False) -> None:
+        """Let the program go. With `at_once`, it gets no time to finish."""
+
+
+Notify: TypeAlias = Callable[[ProgramLink, Notice], None]
+Connect: TypeAlias = Callable[[Launch, Notify], ProgramLink]

@@ -1,0 +1,1 @@
+"""The ready-made agent, and the node that runs its tools."""

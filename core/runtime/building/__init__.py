@@ -1,0 +1,1 @@
+"""From a `StateGraph` to the program that the loop runs."""

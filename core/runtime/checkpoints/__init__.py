@@ -1,0 +1,1 @@
+"""Save, read and edit a thread's checkpoints."""

@@ -1,0 +1,1 @@
+"""The super-step loop, its tasks, and the drivers that run them."""

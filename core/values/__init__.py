@@ -1,0 +1,1 @@
+"""Inert copies of live values: how they are captured, stored, shown, compared and rebuilt."""

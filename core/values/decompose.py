@@ -1,0 +1,178 @@
+"""Take a live object apart into a shape and parts, calling none of its own methods."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import types
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar, cast
+
+from graphdbg.core.values.library_types import ATOMS, atom_name
+from graphdbg.core.values.tree import PLAIN, Shape
+
+CONTAINERS: dict[str, Any] = {
+    "dict": dict,
+    "list": list,
+    "tuple": tuple,
+    "set": set,
+    "frozenset": frozenset,
+    "deque": deque,
+}
+FACTORIES = {cls.__name__: cls for cls in (list, dict, set, tuple, int, float, str, bool)}
+SECRET = "**********"
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Mutability(enum.Enum):
+    """How to tell later whether the object itself has changed."""
+
+    NONE = enum.auto()
+    ITEMS = enum.auto()
+    """Iterate over it."""
+    PAIRS = enum.auto()
+    """Iterate over its keys and its values."""
+    ATTRIBUTES = enum.auto()
+    """Look in its `__dict__`."""
+    UNKNOWN = enum.auto()
+    """Take it apart again."""
+
+
+Parts = tuple[Shape, tuple[Any, ...]]
+
+
+class Anatomy(NamedTuple):
+    split: Callable[[Any], Parts]
+    """Raises if this instance cannot be rebuilt from parts."""
+    mutability: Mutability
+
+
+def _cached(function: _Function) -> _Function:
+    return cast(_Function, functools.lru_cache(maxsize=4096)(function))
+
+
+@_cached
+def shape_of(kind: str, cls: type, fields: tuple[str, ...] = (), note: str = "") -> Shape:
+    return Shape(kind, f"{cls.__module__}:{cls.__qualname__}", fields, note, cls)
+
+
+@_cached
+def anatomy_of(cls: type) -> Anatomy | None:
+    """None if instances are display-only."""
+    if (name := atom_name(cls)) in ATOMS:
+        atom, shape = ATOMS[name], Shape("atom", name)
+        mutability = Mutability.UNKNOWN if atom.mutable else Mutability.NONE
+        return Anatomy(lambda value: (shape, atom.split(value)), mutability)
+    if issubclass(cls, enum.Enum):
+        return Anatomy(lambda m: (shape_of("enum", cls), (m._name_, m._value_)), Mutability.NONE)
+    kind = record_kind(cls)
+    if kind == "model":
+        private = getattr(cls, "__private_attributes__", None)
+        return Anatomy(_split_model, Mutability.UNKNOWN if private else Mutability.ATTRIBUTES)
+    if kind == "namedtuple":
+        shape = shape_of(kind, cls, cls._fields)  # type: ignore[attr-defined]
+        return Anatomy(lambda value: (shape, tuple.__getitem__(value, _ALL)), Mutability.NONE)
+    if kind:
+        slots = _slots(cls)
+        split = functools.partial(_split_record, kind, slots)
+        # A namespace's names come and go, and ATTRIBUTES looks only at the values.
+        is_fixed = not slots and kind != "namespace"
+        return Anatomy(split, Mutability.ATTRIBUTES if is_fixed else Mutability.UNKNOWN)
+    for kind, base in CONTAINERS.items():
+        if issubclass(cls, base):
+            return _container(kind, base, cls)
+    for base, plain in (str, str.__str__), (int, int.__int__), (float, float.__float__):
+        if issubclass(cls, base):
+            return Anatomy(functools.partial(_split_scalar, plain), Mutability.NONE)
+    return None
+
+
+def record_kind(cls: type) -> str | None:
+    if hasattr(cls, "__pydantic_fields_set__") and hasattr(cls, "__pydantic_validator__"):
+        return "model"
+    if hasattr(cls, "__dataclass_fields__"):
+        return "dataclass"
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return "namedtuple"
+    return "namespace" if cls is types.SimpleNamespace else None
+
+
+def describe(value: object) -> str:
+    """Text for a display-only object. Its repr could be slow, do harm or hold a key."""
+    cls = type(value)
+    if is_secret(cls):
+        return SECRET
+    if cls in (types.FunctionType, types.BuiltinFunctionType, types.GeneratorType, type):
+        return f"<{cls.__name__} {value.__name__}>"  # type: ignore[attr-defined]
+    if issubclass(cls, BaseException):
+        words = [part[:200] for part in value.args if type(part) is str]  # type: ignore[attr-defined]
+        return f"<{': '.join([cls.__name__, *words[:1]])}>"
+    return f"<{cls.__name__}>"
+
+
+def is_secret(cls: type) -> bool:
+    return hasattr(cls, "get_secret_value")
+
+
+_ALL = slice(None)
+
+
+def _slots(cls: type) -> tuple[str, ...]:
+    members = chain.from_iterable(vars(base).items() for base in reversed(cls.__mro__))
+    return tuple(
+        name
+        for name, member in members
+        if type(member) is types.MemberDescriptorType and not name.startswith("__")
+    )
+
+
+def _split_record(kind: str, slots: tuple[str, ...], value: object) -> Parts:
+    members = getattr(value, "__dict__", {})
+    if slots:
+        members = {name: getattr(value, name) for name in slots if hasattr(value, name)} | members
+    return shape_of(kind, type(value), tuple(members)), tuple(members.values())
+
+
+def _split_model(model: Any) -> Parts:
+    members, given = model.__dict__, model.__pydantic_fields_set__
+    unset = " ".join([name for name in members if name not in given])
+    extra, private = getattr(model, "__pydantic_extra__", None), model.__pydantic_private__
+    if extra or private:
+        members = members | (extra or {}) | (private or {})
+    return shape_of("model", type(model), tuple(members), unset), tuple(members.values())
+
+
+def _split_scalar(plain: Callable[[Any], Any], value: object) -> Parts:
+    _refuse_attributes(value)
+    return shape_of("scalar", type(value)), (plain(value),)
+
+
+def _container(kind: str, base: Any, cls: type) -> Anatomy:
+    shape = PLAIN[kind]
+    if cls is dict:
+        return Anatomy(lambda d: (shape, tuple(chain.from_iterable(d.items()))), Mutability.PAIRS)
+    if cls is base and base is not deque:
+        fixed = base in (tuple, frozenset)
+        return Anatomy(lambda c: (shape, tuple(c)), Mutability.NONE if fixed else Mutability.ITEMS)
+
+    def split(value: Any) -> Parts:
+        _refuse_attributes(value)
+        note = ""
+        if isinstance(value, deque) and value.maxlen is not None:
+            note = str(value.maxlen)
+        if isinstance(value, defaultdict) and (factory := value.default_factory):
+            note = next(name for name, known in FACTORIES.items() if known is factory)
+        if base is dict:
+            pairs = (OrderedDict if isinstance(value, OrderedDict) else dict).items(value)
+            return shape_of(kind, cls, (), note), tuple(chain.from_iterable(pairs))
+        return shape_of(kind, cls, (), note), tuple(base.__iter__(value))
+
+    return Anatomy(split, Mutability.UNKNOWN)
+
+
+def _refuse_attributes(value: object) -> None:
+    if getattr(value, "__dict__", None):
+        raise TypeError("a subclass of a built-in type has state of its own")

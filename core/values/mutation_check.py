@@ -1,0 +1,97 @@
+"""Tell whether anything under a shot has been changed in place, by identity and in bulk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from operator import attrgetter, is_
+from typing import TYPE_CHECKING, Any
+
+from graphdbg.core.values.decompose import Mutability
+
+if TYPE_CHECKING:
+    from graphdbg.core.values.capture import Capture
+
+_flatten = chain.from_iterable
+_attributes: Callable[[Any], dict[str, Any]] = attrgetter("__dict__")
+
+
+class MutationCheck:
+    """Everything mutable under some shots, flattened."""
+
+    __slots__ = ("attributes", "empty", "items", "objects", "others", "sizes", "views")
+
+    def __init__(self, roots: Iterable[Capture]) -> None:
+        self.empty: list[Any] = []
+        self.views: list[Any] = []
+        self.sizes: list[int] = []
+        self.items: list[Any] = []
+        self.objects: list[Any] = []
+        self.attributes: list[Any] = []
+        self.others: list[Capture] = []
+        pending, seen = list(roots), set()
+        while pending:
+            if (shot := pending.pop()) not in seen:
+                seen.add(shot)
+                if shot.watch:
+                    self._absorb(shot.watch)
+                elif self._add(shot):
+                    pending.extend(shot.inner)
+                else:
+                    self.others.append(shot)
+
+    def _absorb(self, other: MutationCheck) -> None:
+        self.empty += other.empty
+        self.views += other.views
+        self.sizes += other.sizes
+        self.items += other.items
+        self.objects += other.objects
+        self.attributes += other.attributes
+        self.others += other.others
+
+    def _add(self, shot: Capture) -> bool:
+        live, held, mutability = shot.live, shot.held, shot.mutability
+        if shot.levels or mutability is Mutability.UNKNOWN:
+            return False
+        if mutability is Mutability.ATTRIBUTES:
+            self.objects.append(live)
+            self.attributes += held
+            if (extra := _extra_fields(live)) is not None:
+                self.empty.append(extra)
+        elif mutability is not Mutability.NONE and not held:
+            self.empty.append(live)
+        elif mutability is Mutability.ITEMS:
+            self.views.append(live)
+            self.sizes.append(len(held))
+            self.items += held
+        elif mutability is Mutability.PAIRS:
+            self.views += live, live.values()
+            self.sizes += [len(held) // 2] * 2
+            self.items += held[::2] + held[1::2]
+        return True
+
+    def holds(self) -> bool:
+        if any(self.empty):
+            return False
+        if self.views and not (
+            list(map(len, self.views)) == self.sizes
+            and same_objects(list(_flatten(self.views)), self.items)
+        ):
+            return False
+        if self.objects:
+            attributes: list[Any] = list(_flatten(map(dict.values, map(_attributes, self.objects))))
+            if not same_objects(attributes, self.attributes):
+                return False
+        return not self.others or all(shot.unchanged() for shot in self.others)
+
+
+def _extra_fields(record: object) -> dict[str, Any] | None:
+    return (
+        getattr(record, "__pydantic_extra__", None)
+        if hasattr(type(record), "__pydantic_extra__")
+        else None
+    )
+
+
+def same_objects(a: Sequence[Any], b: Sequence[Any]) -> bool:
+    return len(a) == len(b) and all(map(is_, a, b))

@@ -1,0 +1,205 @@
+"""Boxes in a SQLite table, each written once and read only when it is looked at.
+
+A packed value is JSON: a scalar, or one of
+
+    [shape, size, part...]   a box; `shape` is a built-in kind, or "#" and the row of a shape
+    [row]                    a box that has a row of its own
+    [row, size]              a chunk, with its size so that paging need not read it
+
+A row refers only to earlier rows, so no stored value can hold itself.
+"""
+
+from __future__ import annotations
+
+import json
+import threading
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Any
+
+from graphdbg.core.values.tree import KINDS, PLAIN, RECORDS, Box, Shape, Value
+
+if TYPE_CHECKING:
+    import sqlite3
+
+BLOBS_TABLE = "CREATE TABLE blobs (id INTEGER PRIMARY KEY, owner INTEGER, data BLOB NOT NULL)"
+
+_INLINE_WEIGHT = 48
+_INLINE_MEMBER_TEXT = 1024
+_TEXT_PIECE = 8192
+_CACHED = 100_000
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+class DamagedError(Exception):
+    """Stored data is not as any release wrote it."""
+
+
+def to_bytes(data: Any) -> bytes:
+    """JSON that `json.loads` reads back exactly, lone surrogates included."""
+    return _encode(data).encode("utf-8", "surrogatepass")
+
+
+def plain_cursor(connection: sqlite3.Connection) -> sqlite3.Cursor:
+    """One that gives tuples, whatever `row_factory` a program has set on its connection."""
+    cursor = connection.cursor()
+    cursor.row_factory = None
+    return cursor
+
+
+class Blobs:
+    """The `blobs` table of one connection. Transactions are the caller's.
+
+    It remembers the rows that it wrote, so replace it after a rollback or a deletion. Rows are
+    marked with `owner` and are shared only with those that the same object wrote or read.
+    """
+
+    def __init__(self, connection: sqlite3.Connection, owner: int | None = None) -> None:
+        self.reading = threading.RLock()
+        """From Python 3.12, threads that run one query on one connection share its statement."""
+        self._connection = connection
+        self._owner = owner
+        self._written: dict[bytes, int] = {}
+        self._read: dict[int, Box] = {}
+        self._shape_tags: dict[Shape, str] = {shape: kind for kind, shape in PLAIN.items()}
+        self._shapes: dict[str, Shape] = dict(PLAIN)
+        self._live: dict[int, Box] = {}
+        self._live_rows: dict[int, int] = {}
+
+    def pack(self, value: Value, inline: int = _INLINE_WEIGHT) -> Any:
+        """Write what is new in the value, and return JSON data that stands for it."""
+        if type(value) is not Box:
+            return value
+        if value.home is not self or not value.ref:
+            kind = value.shape.kind
+            if kind == "opaque":
+                return [self._write_opaque(value)]
+            if kind != "chunk" and value.weight <= inline:
+                return self._spell(value)
+            value.ref, value.home = self._write(self._spell(value)), self
+        return [value.ref, value.size] if value.shape.kind == "chunk" else [value.ref]
+
+    def unpack(self, packed: Any, before: int = 2**63) -> Value:
+        if type(packed) is not list:
+            if type(packed) is dict:
+                raise DamagedError("a value is malformed")
+            return packed  # type: ignore[no-any-return]
+        box = Box.__new__(Box)
+        box.home, box.ref = self, 0
+        match packed:
+            case [int(row), *size] if 0 < row < before and all(type(n) is int for n in size):
+                if known := self._live.get(row) or self._read.get(row):
+                    return known
+                box.ref = row
+                if size:
+                    box.shape, box.size = PLAIN["chunk"], size[0]
+                _remember(self._read, row, box)
+            case _:
+                self._parse(box, packed, before)
+                box.weight = _INLINE_WEIGHT
+        return box
+
+    def fill(self, box: Box) -> None:
+        self._parse(box, self._row(box.ref), box.ref)
+
+    def _spell(self, box: Box) -> list[Any]:
+        shape, parts = box.shape, box.parts
+        if shape.kind == "str" and len(parts) == 1 and box.size > _TEXT_PIECE:
+            # In pieces, so that a preview reads one and a growing text shares the rest.
+            text = str(parts[0])
+            pieces = (text[at : at + _TEXT_PIECE] for at in range(0, len(text), _TEXT_PIECE))
+            return ["str", box.size, *([self._write(["str", len(p), p])] for p in pieces)]
+        tag = self._shape_tags.get(shape) or self._write_shape(shape)
+        spelled: list[Any] = [tag, box.size, *parts]
+        is_record = shape.kind in RECORDS
+        for index, part in enumerate(parts, 2):
+            if type(part) is not Box:
+                continue
+            if part.home is self and part.ref and part.shape.kind != "chunk":
+                # Most of a growing list's last chunk, which is spelled again at each step.
+                spelled[index] = [part.ref]
+            else:
+                is_text = is_record and part.shape.kind == "str"
+                spelled[index] = self.pack(part, _INLINE_MEMBER_TEXT if is_text else _INLINE_WEIGHT)
+        return spelled
+
+    def _write(self, spelled: list[Any]) -> int:
+        data = to_bytes(spelled)
+        digest = blake2b(data, digest_size=16).digest()
+        if (row := self._written.get(digest)) is None:
+            row = self._insert(data)
+            _remember(self._written, digest, row)
+        return row
+
+    def _insert(self, data: bytes) -> int:
+        insert = "INSERT INTO blobs (owner, data) VALUES (?, ?)"
+        return self._connection.execute(insert, (self._owner, data)).lastrowid or 0
+
+    def _write_shape(self, shape: Shape) -> str:
+        tag = f"#{self._write([shape.kind, shape.name, shape.note, *shape.fields])}"
+        self._shape_tags[shape], self._shapes[tag] = tag, shape
+        return tag
+
+    def _write_opaque(self, box: Box) -> int:
+        """One row for each object, by which this process finds the object again."""
+        identity = id(getattr(box, "live", box))
+        if identity not in self._live_rows:
+            row = self._live_rows[identity] = self._insert(to_bytes(self._spell(box)))
+            self._live[row] = box
+        box.ref, box.home = self._live_rows[identity], self
+        return box.ref
+
+    def _row(self, row: int) -> Any:
+        try:
+            select = "SELECT data FROM blobs WHERE id = ?"
+            with self.reading:
+                found = plain_cursor(self._connection).execute(select, (row,)).fetchone()
+            return json.loads(found[0])
+        except (
+            self._connection.Error,
+            TypeError,
+            ValueError,
+            OverflowError,
+            RecursionError,
+        ) as error:
+            raise DamagedError(f"value {row} cannot be read") from error
+
+    def _parse(self, box: Box, spelled: Any, before: int) -> None:
+        match spelled:
+            case [str(tag), int(size), *packed]:
+                shape = self._shapes.get(tag) or self._read_shape(tag)
+                parts = tuple(
+                    [self.unpack(p, before) if type(p) in (list, dict) else p for p in packed]
+                )
+                chunks = [
+                    p[1] for p in packed if type(p) is list and len(p) == 2 and type(p[0]) is int
+                ]
+                if _is_sound(shape, size, len(parts), chunks):
+                    box.shape, box.size, box.parts = shape, size, parts
+                    return
+        raise DamagedError("a value is malformed")
+
+    def _read_shape(self, tag: str) -> Shape:
+        words = self._row(int(tag[1:])) if tag[1:].isdecimal() and len(tag) < 19 else None
+        match words:
+            case [kind, name, note, *fields] if (
+                all(type(w) is str for w in words) and kind in KINDS
+            ):
+                shape = self._shapes[tag] = Shape(kind, name, tuple(fields), note)
+                return shape
+        raise DamagedError("the type of a value is malformed")
+
+
+def _is_sound(shape: Shape, size: int, count: int, chunks: list[int]) -> bool:
+    if chunks:
+        return len(chunks) == count and sum(chunks) == size and min(chunks) > 0
+    if shape.kind in RECORDS:
+        return size == count == len(shape.fields)
+    if shape.kind in ("atom", "enum", "scalar", "opaque"):
+        return size == count > (shape.kind == "enum")
+    return size == count or shape.kind == "str"
+
+
+def _remember(cache: dict[Any, Any], key: object, entry: object) -> None:
+    if len(cache) >= _CACHED:
+        cache.clear()
+    cache[key] = entry

@@ -1,0 +1,74 @@
+"""What a view adds to the picture of the graph."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from graphdbg.core.diagram import Hop
+from graphdbg.core.events import Severity
+from graphdbg.core.recording.position import CallState
+from graphdbg.core.recording.trails import hops
+from graphdbg.core.topology import END, NodePath
+from graphdbg.renderers.graph.marks import Marks, Status
+from graphdbg.tui.screen_state import ScreenState
+
+_GRAVITY: tuple[Severity, ...] = ("hint", "warning", "error")
+
+
+def marks_of(view: ScreenState, heat: bool = False) -> Marks:
+    status: dict[NodePath, Status] = {}
+    progress: dict[NodePath, tuple[int, int]] = {}
+    running_for: dict[NodePath, float] = {}
+    frames = view.at.frames if view.at else ()
+    for frame in frames:
+        status |= _statuses(frame)
+        planned = Counter(task.node for task in frame.checkpoint.tasks) if frame.checkpoint else {}
+        done = Counter(task.node for task in frame.progress.finished.values())
+        progress |= {(*frame.path, n): (done[n], all) for n, all in planned.items() if all > 1}
+        for started in reversed(frame.progress.running.values()):
+            if (seconds := view.elapsed(started)) is not None:
+                running_for[*frame.path, getattr(started.event, "node", "")] = seconds
+    points = [point for point in view.breakpoints if point.enabled]
+    findings = sorted((n.finding for n in view.findings), key=lambda f: _GRAVITY.index(f.severity))
+    # The trail gains an edge when its task ends, which a subgraph that is under way has not.
+    entered = Counter(hop for frame in frames[:-1] for hop in _just_taken(frame))
+    return Marks(
+        status,
+        replace(view.trail, hops=view.trail.hops | entered),
+        _just_taken(view.at.here) if view.at else frozenset(),
+        progress,
+        {point.node for point in points if point.kind == "before"},
+        {point.node for point in points if point.kind == "after"},
+        {node: finding.severity for finding in findings for node in finding.nodes},
+        running_for,
+        heat,
+    )
+
+
+def _statuses(frame: CallState) -> dict[NodePath, Status]:
+    """Of a node's tasks, the one that most needs attention speaks for it."""
+    progress = frame.progress
+    open_ = progress.finished.keys() | progress.running.keys()
+    nodes: list[tuple[Status, list[str | None]]] = [
+        ("done", [done.node for done in progress.finished.values()]),
+        ("planned", [task.node for task in frame.unfinished]),
+        (
+            "running",
+            [getattr(started.event, "node", None) for started in progress.running.values()],
+        ),
+        (
+            "interrupted",
+            [e.node for key, (_, e) in progress.interrupted.items() if key not in open_],
+        ),
+        ("failed", [failed.node for failed in progress.failed.values()] if progress.ended else []),
+    ]
+    return {(*frame.path, node): status for status, names in nodes for node in set(names) if node}
+
+
+def _just_taken(frame: CallState) -> frozenset[Hop]:
+    if frame.checkpoint is None:
+        return frozenset()
+    ways = {(task.node, task.causes) for task in frame.checkpoint.tasks}
+    ways.add((END, frame.checkpoint.exits))
+    return frozenset(hop for node, causes in ways for hop in hops(frame.path, node, causes))

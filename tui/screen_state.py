@@ -1,0 +1,216 @@
+"""One still picture of a session, from which every pane is drawn."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import Literal, NamedTuple, cast
+
+from graphdbg.core.debug.session import Session
+from graphdbg.core.diagram import Trail
+from graphdbg.core.errors import Refused
+from graphdbg.core.events import Committed, Edited, Moment, RunEnded, Task
+from graphdbg.core.protocol import Breakpoint, EarlyOutput
+from graphdbg.core.recording.position import Position, edits_before, locate
+from graphdbg.core.recording.progress import Progress
+from graphdbg.core.recording.reader import Branch, Cursor, RecordedFinding, Recording
+from graphdbg.core.recording.trails import trail_at
+from graphdbg.core.topology import NodePath, Topology
+from graphdbg.core.values.chat import is_message
+from graphdbg.core.values.storage import DamagedError
+from graphdbg.core.values.tree import SEQUENCES, Box, kind_of
+
+Mode = Literal[
+    "loading", "choosing", "ready", "unloaded", "damaged",
+    "running", "reading", "paused", "past", "interrupted", "failed", "finished",
+]  # fmt: skip
+
+_RECENT_STEPS = 4
+_WIDE_STEP = 200
+"""A step with more tasks than this is read only when the cursor is in it."""
+
+
+class CommittedStep(NamedTuple):
+    """A step that has been committed, and the edits that followed it."""
+
+    moment: Moment
+    event: Committed
+    edits: tuple[Edited, ...]
+    plan: tuple[Task, ...] = ()
+    progress: Progress | None = None
+
+
+@dataclass(frozen=True)
+class ScreenState:
+    mode: Mode = "loading"
+    program: str = ""
+    engine: str = ""
+    topology: Topology | None = None
+    recording: Recording | None = None
+    at: Position | None = None
+    steps: tuple[CommittedStep, ...] = ()
+    """The last few of the frame in view, up to the one that made its checkpoint."""
+    messages: Box | None = None
+    """The conversation of the innermost graph that has one."""
+    trail: Trail = field(default_factory=Trail)
+    branches: tuple[Branch, ...] = ()
+    findings: tuple[RecordedFinding, ...] = ()
+    breakpoints: tuple[Breakpoint, ...] = ()
+    stops: Mapping[int, int] = field(default_factory=dict)
+    reason: str = ""
+    """Why the cursor stopped here, if the user did not simply ask for it."""
+    problem: str = ""
+    choices: tuple[str, ...] = ()
+    changed_files: tuple[str, ...] = ()
+    early_output: tuple[EarlyOutput, ...] = ()
+    horizon: int = 0
+    """The last moment whose output belongs to this view."""
+    newest: int = 0
+    is_running: bool = False
+    """The program is at work, though the user may be looking at the past."""
+    has_program: bool = True
+    released: float = 0
+    """When the program was last set running."""
+    now: float = 0
+
+    @property
+    def active_node(self) -> NodePath | None:
+        """The node that the cursor is about."""
+        if (at := self.at) is None:
+            return None
+        started = at.progress.started.get(at.task or "")
+        tasks = at.plan if at.phase == "commit" else at.here.unfinished or at.plan
+        running = [moment.event for moment in at.progress.running.values()]
+        choices = [started.event] if started and not (self.mode == "running" and running) else []
+        node = next((getattr(each, "node", None) for each in [*choices, *running, *tasks]), None)
+        return (*at.path, node) if node else at.path or None
+
+    @property
+    def script_goes_on(self) -> bool:
+        """The run has ended, and the script that called the graph waits for its outcome."""
+        event = self.at.moment.event if self.at and self.at.ended else None
+        waiting = self.has_program and self.mode != "reading"
+        return waiting and isinstance(event, RunEnded) and event.returned
+
+    @property
+    def outline(self) -> tuple[object, ...]:
+        """Two views with the same outline give the same panes."""
+        place = self.at and self.at.cursor, self.newest, len(self.branches), len(self.early_output)
+        marks = self.breakpoints, self.stops, self.changed_files
+        return (
+            self.mode,
+            self.mode == "running" and self.now,
+            self.topology,
+            self.problem,
+            place,
+            marks,
+        )
+
+    def elapsed(self, started: Moment) -> float | None:
+        """How long a task has been at work. Time spent paused at its start does not count."""
+        return (
+            max(self.now - max(started.time, self.released), 0) if self.mode == "running" else None
+        )
+
+
+def trouble_text(error: Exception) -> str:
+    """For whatever reading a recording has raised.
+
+    A damaged file can break a reader in any way, and the user's history is worth more than any one
+    pane or command. So the screen catches everything, says this, and carries on.
+    """
+    if isinstance(error, Refused):
+        return str(error)
+    if isinstance(error, DamagedError | RecursionError):
+        return f"The recording is damaged: {error}."
+    return f"graphdbg failed to read this part of the recording: {error!r}"
+
+
+def read_screen_state(session: Session, released: float) -> ScreenState:
+    view = _without_position(session, released)
+    try:
+        return _with_position(view, session)
+    except Exception as error:
+        return replace(view, mode="damaged", problem=trouble_text(error))
+
+
+def _without_position(session: Session, released: float) -> ScreenState:
+    # The activity is read first: a stop sets it and then the cursor, and announces both.
+    activity, is_running = session.activity, session.is_running
+    return ScreenState(
+        "paused" if activity == "idle" else activity,
+        Path(session.launch.target).name,
+        session.loaded.title if session.loaded else "",
+        session.loaded.topology if session.loaded else None,
+        breakpoints=tuple(session.breakpoints),
+        stops=dict(session.breakpoints.stops),
+        problem=session.problem or "",
+        choices=session.choices,
+        changed_files=tuple(session.changed_files()),
+        early_output=tuple(session.early_output),
+        is_running=is_running,
+        has_program=session.has_program,
+        released=released,
+        now=time.time(),
+    )
+
+
+def _with_position(view: ScreenState, session: Session) -> ScreenState:
+    recording, stop = session.history, session.stop
+    live = view.mode == "running" and session.following
+    cursor = (session.live_cursor() if live else None) or session.cursor
+    if recording is None or cursor is None:
+        return view
+    at = locate(recording, cursor) if live else session.position
+    past = not live and session.in_the_past
+    mode, newest = view.mode, recording.newest()
+    if not live and (mode != "reading" or past):
+        behind = (past and at.status != "failed") or mode == "running"
+        mode = "past" if behind else at.status
+    about = {} if session.loaded else recording.about()
+    return replace(
+        view,
+        mode=mode,
+        program=view.program or Path(about.get("program") or recording.path).name,
+        engine=view.engine or about.get("title", ""),
+        topology=at.graph,
+        recording=recording,
+        at=at,
+        steps=tuple(islice(_committed_steps(recording, at), _RECENT_STEPS))[::-1],
+        messages=_messages(at),
+        trail=trail_at(recording, at.moment.run, at.cursor),
+        branches=tuple(recording.branches()),
+        findings=tuple(recording.findings(at.cursor.branch)),
+        reason=stop.reason if stop and not live else "",
+        horizon=at.cursor.moment if past else newest,
+        newest=newest,
+    )
+
+
+def _committed_steps(recording: Recording, at: Position) -> Iterator[CommittedStep]:
+    moment, edits = edits_before(recording, at.here.checkpoint_moment)
+    while isinstance(event := moment.event, Committed):
+        step = CommittedStep(moment, event, tuple(edits))
+        if at.progress.committed == event:
+            step = step._replace(plan=at.plan, progress=at.progress)
+        elif event.tasks <= _WIDE_STEP:
+            then = locate(recording, Cursor(moment.id, at.cursor.branch))
+            step = step._replace(plan=then.plan, progress=then.progress)
+        yield step
+        if event.checkpoint.parent is None:
+            return
+        moment, edits = edits_before(
+            recording, recording.checkpoint_moment(event.checkpoint.parent)
+        )
+
+
+def _messages(at: Position) -> Box | None:
+    for frame in reversed(at.frames):
+        chats = {field.name for field in frame.topology.fields if field.messages} | {"messages"}
+        for name, value in frame.values.members():
+            if kind_of(value) in SEQUENCES and (name in chats or is_message(value.get(0))):
+                return cast(Box, value)
+    return None

@@ -1,0 +1,292 @@
+"""The graph pane: one layout, painted row by row with whatever marks apply now."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+from rich.segment import Segment, Segments
+from rich.style import Style
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.cache import LRUCache
+from textual.geometry import Offset, Region, Size, Spacing
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.scrollbar import ScrollBarRender
+from textual.strip import Strip
+
+from graphdbg.core.diagram import Diagram, diagram_of
+from graphdbg.core.topology import NodePath, Topology
+from graphdbg.renderers.graph import subprocess_call
+from graphdbg.renderers.graph.drawing import Density, Drawing, NodeBox
+from graphdbg.renderers.graph.facts import BY_URGENCY
+from graphdbg.renderers.graph.fit import MOST_THAT_MAY_FIT, Request, best_fit, shown_vertices
+from graphdbg.renderers.graph.marks import Marks
+from graphdbg.renderers.graph.painter import Painter, Raster
+from graphdbg.renderers.graph.palette import Palette
+from graphdbg.renderers.text import visible
+from graphdbg.tui.graph_navigation import neighbour
+from graphdbg.tui.graph_palette import themed_palette
+
+# With more links than this, a layout could be felt as a pause.
+MOST_LINKS_INLINE = 80
+GUTTER = 2
+_BOUNDLESS = (sys.maxsize, sys.maxsize)
+_NEXT_DENSITY: dict[Density | None, Density | None] = {
+    None: "full",
+    "full": "compact",
+    "compact": None,
+}
+
+
+class _ThinBar(ScrollBarRender):
+    """A whole row is twice as thick as the column that the upright scrollbar takes."""
+
+    @classmethod
+    def render_bar(cls, *args: Any, **kwargs: Any) -> Segments:
+        def thinned(segment: Segment) -> Segment:
+            if not (style := segment.style) or style.meta.get("@mouse.down") != "grab":
+                return segment
+            look = Style(color=kwargs["bar_color"], bgcolor=kwargs["back_color"], meta=style.meta)
+            return Segment("▄", look)
+
+        return Segments(map(thinned, super().render_bar(*args, **kwargs).segments))
+
+
+class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
+    DEFAULT_CSS = """
+    GraphView { overflow: auto auto; scrollbar-size: 1 1; }
+    """
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "move(0, -1)", show=False),
+        Binding("down", "move(0, 1)", show=False),
+        Binding("left", "move(-1, 0)", show=False),
+        Binding("right", "move(1, 0)", show=False),
+        Binding("enter", "fold", show=False),
+    ]
+
+    @dataclass
+    class NodeSelected(Message):
+        path: NodePath
+
+    @dataclass
+    class BreakpointToggled(Message):
+        path: NodePath
+        after: bool = False
+
+    def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
+        super().__init__(id=id, classes=classes)
+        self.selected: NodePath | None = None
+        self.density: Density | None = None
+        """What the user chose; None picks the one that fits."""
+        self._topology = Topology("")
+        self._marks = Marks()
+        self._diagram: Diagram | None = None
+        self._drawn_from: object = None
+        self._folded: frozenset[NodePath] = frozenset()
+        self._request: Request | None = None
+        self._layouts: LRUCache[Request, Drawing] = LRUCache(32)
+        self._raster: Raster | None = None
+        self._painter: Painter | None = None
+        self._placeholder = ""
+        self._followed: NodePath | None = None
+
+    @property
+    def drawing(self) -> Drawing | None:
+        """The layout on show; None until the first is ready."""
+        return self._raster.drawing if self._raster else None
+
+    def show(self, topology: Topology, marks: Marks) -> None:
+        if topology != self._topology:
+            self._raster = self._request = None
+        self._topology, self._marks = topology, marks
+        if (source := (topology, tuple(marks.trail.hops))) != self._drawn_from:
+            self._drawn_from, self._diagram = source, diagram_of(*source)
+        self._update_layout()
+        active = [path for path, status in marks.status.items() if status != "done"]
+        # The deepest, because a subgraph is running whenever one of its nodes is.
+        urgent = min(
+            active, key=lambda p: (-len(p), BY_URGENCY.index(marks.status[p])), default=None
+        )
+        if urgent and urgent != self._followed:
+            self._followed = urgent
+            self._reveal(urgent)
+        self._repaint()
+
+    def select(self, path: NodePath | None) -> None:
+        """Move the selection without posting a message."""
+        self.selected = path
+        self._reveal(path)
+        self._repaint()
+
+    def toggle_fold(self) -> None:
+        """Fold or unfold the selected subgraph, or else the one around the selection."""
+        box = self._box_for(self.selected)
+        if box and (path := box.path[:-1] if box.form == "node" else box.path):
+            self._folded ^= {path}
+            self._choose(path)
+            self._update_layout()
+
+    def cycle_density(self) -> str:
+        """Go on to the next of auto, full and compact, and name it."""
+        self.density = _NEXT_DENSITY[self.density]
+        self._update_layout()
+        return self.density or "auto"
+
+    def natural_size(self, density: Density = "full") -> Size:
+        """The cells that the graph would like. A large one only reports what it has now."""
+        drawing = self.drawing
+        if self._diagram and _is_quick(request := Request(self._diagram, self._folded, density)):
+            drawing = self._lay_out_now(request._replace(pane=_BOUNDLESS))
+        return Size(drawing.width, drawing.height) if drawing else Size(0, 0)
+
+    def on_mount(self) -> None:
+        self.horizontal_scrollbar.renderer = _ThinBar  # type: ignore[misc]
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._repaint())
+
+    def on_resize(self) -> None:
+        self._update_layout()
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._painter = None
+
+    def action_move(self, dx: int, dy: int) -> None:
+        boxes = self._selectable()
+        if origin := self._box_for(self.selected):
+            target = neighbour(origin, boxes, dx, dy)
+        else:
+            target = self._box_for(self._followed) or min(boxes, key=lambda b: b.y, default=None)
+        if target:
+            self._choose(target.path)
+        else:
+            self.scroll_relative(dx * 4, dy * 2, animate=False)
+
+    def action_fold(self) -> None:
+        self.toggle_fold()
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is None or not self.drawing:
+            return
+        x, y = offset + self.scroll_offset - self._margin()
+        box = self.drawing.box_at(x, y)
+        if not box or box.form == "terminal":
+            return
+        self._choose(box.path)
+        along = x - box.face[0]
+        on_face = box.form != "frame" or (y == box.y and 0 <= along < box.face_width)
+        if event.button == 3:
+            self.post_message(self.BreakpointToggled(box.path, after=True))
+        elif on_face and along < GUTTER:
+            if event.chain != 2:
+                self.post_message(self.BreakpointToggled(box.path))
+        elif on_face and box.form != "node":
+            if event.chain != 2:
+                self.toggle_fold()
+        elif event.chain == 2:
+            self.post_message(self.BreakpointToggled(box.path))
+
+    def render_line(self, y: int) -> Strip:
+        width, height = self.scrollable_content_region.size
+        style = self.rich_style
+        if not self._raster:
+            text = self._placeholder.center(width) if y == height // 2 else ""
+            return Strip([Segment(text, style)]).crop_extend(0, width, style)
+        left, row = Offset(0, y) + self.scroll_offset - self._margin()
+        if not 0 <= row < self._raster.drawing.height:
+            return Strip.blank(width, style)
+        if not self._painter:
+            palette = Palette()
+            if not self.app.no_color:
+                palette = themed_palette(self.app.theme_variables, self.background_colors[1])
+            selected = box.path if (box := self._box_for(self.selected)) else None
+            self._painter = Painter(
+                self._raster, self._topology, self._marks, palette, selected=selected
+            )
+        strip = Strip([Segment(" " * max(-left, 0)), *self._painter.segments(row)])
+        return strip.apply_style(style).crop_extend(max(left, 0), max(left, 0) + width, style)
+
+    def _update_layout(self) -> None:
+        # Scrollbars are left out, so that their coming and going cannot change the choice.
+        width, height = self.content_region.size
+        if not self._diagram or not width:
+            return
+        may_fit = shown_vertices(self._diagram, self._folded) <= MOST_THAT_MAY_FIT
+        request = Request(
+            self._diagram, self._folded, self.density, (width, height) if may_fit else None
+        )
+        if request == self._request:
+            return
+        self._request = request
+        self.workers.cancel_group(self, "layout")
+        if request in self._layouts or _is_quick(request):
+            self._adopt(self._lay_out_now(request))
+        else:
+            self._placeholder = f"Laying out {len(self._topology.paths()):,} nodes…"
+            job: Callable[[], object] = partial(self._lay_out_in_child, request)
+            self.run_worker(job, group="layout")
+
+    def _lay_out_now(self, request: Request) -> Drawing:
+        if request not in self._layouts:
+            self._layouts[request] = best_fit(request)
+        return self._layouts[request]
+
+    async def _lay_out_in_child(self, request: Request) -> None:
+        try:
+            self._layouts[request] = await subprocess_call.call_async(best_fit, request)
+        except subprocess_call.RenderError as error:
+            self._raster, self._placeholder = None, visible(str(error))
+            self.refresh()
+        else:
+            self._adopt(self._layouts[request])
+
+    def _adopt(self, drawing: Drawing) -> None:
+        self._raster = Raster(drawing)
+        self.virtual_size = Size(drawing.width, drawing.height)
+        self._reveal(self.selected or self._followed or drawing.boxes[0].path)
+        self._repaint()
+
+    def _repaint(self) -> None:
+        self._painter = None
+        self.refresh()
+
+    def _margin(self) -> Offset:
+        """What centres a drawing that is smaller than the pane."""
+        spare = self.scrollable_content_region.size - self.virtual_size
+        return Offset(spare.width // 2, spare.height // 2)
+
+    def _selectable(self) -> list[NodeBox]:
+        return [box for box in self.drawing.boxes if box.form != "terminal"] if self.drawing else []
+
+    def _box_for(self, path: NodePath | None) -> NodeBox | None:
+        """The node's box, or that of the folded subgraph that hides it."""
+        if not path or not self.drawing:
+            return None
+        around = (box for box in reversed(self.drawing.boxes) if path[: len(box.path)] == box.path)
+        return next(around, None)
+
+    def _choose(self, path: NodePath) -> None:
+        self.select(path)
+        self.post_message(self.NodeSelected(path))
+
+    def _reveal(self, path: NodePath | None) -> None:
+        # Scrollbars, and so the limits of scrolling, are only known after the next refresh.
+        self.call_after_refresh(self._scroll_to_node, path)
+
+    def _scroll_to_node(self, path: NodePath | None) -> None:
+        if box := self._box_for(path):
+            face = Region(*box.face, box.face_width, 1)
+            window = self.scrollable_content_region.size.region.translate(self.scroll_offset)
+            if not window.contains_region(face.grow(Spacing(2, 0, 2, 0))):
+                self.scroll_to_region(face, center=True, animate=False, immediate=True)
+
+
+def _is_quick(request: Request) -> bool:
+    vertices = shown_vertices(request.diagram, request.folded)
+    return vertices <= MOST_THAT_MAY_FIT and len(request.diagram.all_links()) <= MOST_LINKS_INLINE
