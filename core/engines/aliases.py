@@ -1,4 +1,4 @@
-"""Make `import langgraph...` give the drop-in, so that a LangGraph program runs without it."""
+"""Import aliases that give the drop-in for `langgraph`, so that a program runs without it."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ _MODULES = {f"langgraph{path}": names.split() for path, names in _NAMES.items()}
 
 
 def install_aliases() -> None:
-    """Call it before the program is imported. It takes the place of an installed LangGraph."""
+    """Replace `langgraph`, even if it is installed. Call this before importing the program."""
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         for name in [name for name in sys.modules if name.partition(".")[0] == "langgraph"]:
             del sys.modules[name]
@@ -54,6 +54,8 @@ def install_aliases() -> None:
 
 
 class _Finder:
+    """The import hook that answers for every `langgraph` module."""
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
@@ -72,6 +74,8 @@ class _Finder:
 
 
 class _Alias(ModuleType):
+    """A `langgraph` module, whose names are the drop-in's."""
+
     def __getattr__(self, name: str) -> Any:
         if name in _MODULES[self.__name__]:
             return getattr(importlib.import_module("graphdbg.core.dropin"), name)

@@ -1,4 +1,5 @@
 """The state-graph runtime. `graphdbg.core` and `graphdbg.core.dropin` export its API.
 
-Start with `builder`, which makes a `program`, and `loop`, which runs one.
+`building` compiles a `StateGraph` to a `Program`, `execution` runs one, `checkpoints` saves its
+threads and `agents` has the ready-made graphs. Start at `building.builder` and `execution.loop`.
 """

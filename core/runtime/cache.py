@@ -1,4 +1,4 @@
-"""The results of nodes that have a `CachePolicy`."""
+"""The cache for nodes that have a `CachePolicy`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ Key = tuple[Hashable, Hashable]
 
 
 class InMemoryCache:
-    """Entries are inert copies, so changing a result in place does not change the next hit."""
+    """A cache of nodes' writes and routes, by their input.
+
+    Entries are inert copies, so changing a result in place does not change the next hit.
+    """
 
     def __init__(self, **unsupported: Any) -> None:
         refuse(unsupported, "InMemoryCache")
@@ -51,13 +54,13 @@ class InMemoryCache:
 
 
 def _identity(node: Node) -> Hashable:
-    """The same for a graph that is built again, so that graphs can share a cache."""
+    """A key for the node that is the same in a rebuilt graph, so graphs can share a cache."""
     function = node.spec.action.written if node.spec.action else None
     return node.name, getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
 
 
 def _content(value: Value) -> Hashable:
-    """Equal for values that have the same types and content."""
+    """A key that is equal for values with the same types and content."""
     if type(value) is not Box:
         return type(value).__name__, value
     kind, name = value.shape.kind, value.shape.name

@@ -40,7 +40,7 @@ def merge_configs(*configs: Mapping[str, Any] | None) -> Config:
 
 
 def join_callbacks(first: Any, second: Any) -> Any:
-    """Each is None, a list of LangChain handlers, or a callback manager."""
+    """Merge two `callbacks`: each is None, a list of LangChain handlers, or a callback manager."""
     if not first or not second:
         return first or second
     if isinstance(first, list):

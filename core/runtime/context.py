@@ -1,4 +1,4 @@
-"""What code can ask of the runtime while it runs inside a node or a router."""
+"""The functions that a running node or router can call, such as `interrupt`, and `Runtime`."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ CURRENT: ContextVar[Task | None] = ContextVar("graphdbg_task", default=None)
 
 
 class ExecutionInfo(NamedTuple):
+    """The ids of the running task, as `Runtime.execution_info`."""
+
     checkpoint_id: str
     checkpoint_ns: str
     task_id: str
@@ -32,7 +34,7 @@ def _discard(chunk: Any) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Runtime(Generic[_Context]):
-    """Given to a node or router that has a parameter named `runtime`."""
+    """A run's context, store and writer, given to a node or router as its parameter `runtime`."""
 
     context: _Context = None  # type: ignore[assignment]
     store: BaseStore | None = None

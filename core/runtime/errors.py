@@ -1,4 +1,4 @@
-"""What the runtime raises."""
+"""The runtime's exceptions, and the wording that refuses a LangGraph feature."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class ThreadConflictError(CheckpointError):
 
 
 class GraphBubbleUp(Exception):
-    """Control flow that passes through a node on its way to a graph. Let it pass."""
+    """The base class of exceptions that steer the graph. A node must not catch them."""
 
 
 class GraphInterrupt(GraphBubbleUp):
@@ -79,6 +79,7 @@ class UnsupportedError(NotImplementedError):
 
 
 def lacks(feature: str) -> str:
+    """The message that refuses a LangGraph feature."""
     return (
         f"graphdbg's own runtime does not have {feature}. Install LangGraph "
         "(`pip install langgraph`) and run the program on that."
@@ -86,7 +87,7 @@ def lacks(feature: str) -> str:
 
 
 def refuse(options: Mapping[str, Any], where: str) -> None:
-    """Raise for the first option that asks for anything."""
+    """Raise `UnsupportedError` for the first of these options that is set."""
     for name, value in options.items():
         if value is not None and value is not False and value != ():
             raise UnsupportedError(f"the option `{name}` of `{where}`")

@@ -1,4 +1,4 @@
-"""The names that are loaded when first used, because they bring a library with them."""
+"""The exports that are imported on first use, because each loads a slow library."""
 
 import importlib
 from typing import Any

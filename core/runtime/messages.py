@@ -1,4 +1,4 @@
-"""Chat history as a field of the state.
+"""`add_messages`, the reducer that keeps a chat's history in a field of the state.
 
 Messages are LangChain's where langchain-core is installed, so that they go straight to a chat
 model, and those of `plain_messages` elsewhere. Either library is imported at the first message.
@@ -82,6 +82,8 @@ def add_messages(left: Any = None, right: Any = None, *, format: str | None = No
 
 
 class MessagesState(TypedDict):
+    """A state with one field, the conversation."""
+
     messages: Annotated[list[Any], add_messages]
 
 

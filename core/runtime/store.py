@@ -1,4 +1,4 @@
-"""Long-term memory that all threads share: dicts, under a namespace and a key."""
+"""The store: long-term memory that all threads share, as dicts under a namespace and a key."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ class InvalidNamespaceError(ValueError):
 
 @dataclass(frozen=True)
 class Item:
+    """A stored dict, with its address and times."""
+
     namespace: Namespace
     key: str
     value: dict[str, Any]
@@ -48,14 +50,14 @@ class Item:
 
 
 class BaseStore(abc.ABC):
-    """A subclass provides `read`, `write` and `scan`."""
+    """The base class of stores. A subclass provides `read`, `write` and `scan`."""
 
     @abc.abstractmethod
     def read(self, namespace: Namespace, key: str) -> Item | None: ...
 
     @abc.abstractmethod
     def write(self, namespace: Namespace, key: str, item: Item | None) -> None:
-        """None deletes."""
+        """Store the item, or delete it if given None."""
 
     @abc.abstractmethod
     def scan(self, prefix: Namespace) -> Iterable[Item]:
@@ -149,6 +151,8 @@ class BaseStore(abc.ABC):
 
 
 class InMemoryStore(BaseStore):
+    """A store that lasts as long as the process."""
+
     def __init__(self, **unsupported: Any) -> None:
         refuse(unsupported, "InMemoryStore")
         self._items: dict[Namespace, dict[str, Item]] = {}

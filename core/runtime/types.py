@@ -20,7 +20,7 @@ _Name_co = TypeVar("_Name_co", bound=Hashable, covariant=True)
 
 @dataclass(init=False, unsafe_hash=True)
 class Send:
-    """Run `node` in the next step with `arg` in place of the state."""
+    """A request to run `node` in the next step, with `arg` in place of the state."""
 
     node: str
     arg: Any
@@ -34,7 +34,7 @@ class Send:
 
 @dataclass(frozen=True, kw_only=True)
 class Command(Generic[_Name_co]):
-    """From a node: update the state and choose what runs next. As an input: resume a thread."""
+    """A node's update together with what runs next, or an input that resumes a thread."""
 
     PARENT: ClassVar[str] = "__parent__"
 
@@ -90,7 +90,7 @@ def default_retry_on(error: Exception) -> bool:
 
 
 class RetryPolicy(NamedTuple):
-    """Run a node again after an error. Intervals are in seconds."""
+    """When and how often a node runs again after an error. Intervals are in seconds."""
 
     initial_interval: float = 0.5
     backoff_factor: float = 2.0
@@ -117,14 +117,14 @@ class RetryPolicy(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class CachePolicy:
-    """Reuse a node's result for an equal input, or `key_func(input)`, for `ttl` seconds."""
+    """A rule to reuse a node's result for an equal input or `key_func(input)`, for `ttl` s."""
 
     key_func: Callable[[Any], Hashable] | None = None
     ttl: float | None = None
 
 
 class Managed(NamedTuple):
-    """Marks a field that is computed from the number of steps left, and never stored."""
+    """The mark of a field that is computed from the number of steps left, and never stored."""
 
     compute: Callable[[int], Any]
 

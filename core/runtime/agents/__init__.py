@@ -1,1 +1,1 @@
-"""The ready-made agent, and the node that runs its tools."""
+"""`create_agent`, its middleware, and the node that runs tools."""

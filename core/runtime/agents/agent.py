@@ -1,4 +1,4 @@
-"""The ReAct loop, ready made: a model calls tools until it has an answer."""
+"""`create_agent`: a graph in which a model calls tools until it has an answer."""
 
 from __future__ import annotations
 
@@ -21,12 +21,13 @@ Hook = Callable[..., Any]
 
 
 class AgentState(MessagesState):
-    """Subclass it to give an agent more fields."""
+    """An agent's state. Subclass it to add fields."""
 
 
 class AgentMiddleware:
-    """Define any of `before_agent`, `before_model`, `after_model` and `after_agent`.
+    """The base class of code that runs around an agent's steps.
 
+    Define any of `before_agent`, `before_model`, `after_model` and `after_agent`.
     Each takes `(state, runtime)`, may be async, returns an update or None, and becomes a node.
     A subclass may also bring `tools` and a `state_schema`.
     """

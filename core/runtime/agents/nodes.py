@@ -1,4 +1,4 @@
-"""The nodes of the agent that `agent` wires together."""
+"""An agent's nodes that call the model and the middleware's hooks."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class RunnableNode(abc.ABC):
-    """Looks like a Runnable, so that one coroutine serves sync and async runs."""
+    """A node written as one coroutine, which serves sync and async runs as a Runnable does."""
 
     @abc.abstractmethod
     async def run(self, state: Any, task: Task) -> Any: ...
@@ -30,6 +30,8 @@ class RunnableNode(abc.ABC):
 
 
 class ModelNode(RunnableNode):
+    """The node that sends the conversation to the model and appends its reply."""
+
     def __init__(self, model: Any, prompt: Any, name: str | None) -> None:
         self.model = Action(model if is_runnable(model) else getattr(model, "invoke", model))
         self.prompt = [("system", prompt) if isinstance(prompt, str) else prompt] if prompt else []
@@ -52,6 +54,8 @@ class _Jump(dict[str, Any]):
 
 
 class HookNode(RunnableNode):
+    """The node that calls one hook of a middleware, such as its `before_model`."""
+
     def __init__(self, name: str, hook: Callable[..., Any], async_hook: Callable[..., Any]) -> None:
         self.node_name, self.func = name, hook
         self.actions = Action(hook), Action(async_hook)

@@ -1,4 +1,4 @@
-"""Answer a model's tool calls: for `create_agent`, and as a node of any graph."""
+"""`ToolNode`, which runs the tools that a model called, and its router `tools_condition`."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _INJECTED = ("InjectedState", "InjectedStore", "ToolRuntime")
 
 
 class ToolNode(RunnableNode):
-    """Runs the calls in the model's last reply, in parallel, or one call that it is sent.
+    """A node that runs the tool calls of the model's last reply in parallel, or one sent to it.
 
     The model is told of an unknown tool or a bad argument, and a tool's own exception is raised.
     `handle_tool_errors` tells it of those too: True, the classes to catch, the text to reply with,
@@ -91,7 +91,7 @@ class ToolNode(RunnableNode):
         except GraphBubbleUp:
             raise
         except Exception as error:
-            if (text := self._excuse(error)) is None:
+            if (text := self._error_text(error)) is None:
                 raise
             return _reply(call, text, "error")
         result = result.command if isinstance(result, _Boxed) else result
@@ -101,7 +101,7 @@ class ToolNode(RunnableNode):
             result = json.dumps(result, ensure_ascii=False, default=str)
         return _reply(call, result, "success")
 
-    def _excuse(self, error: Exception) -> str | None:
+    def _error_text(self, error: Exception) -> str | None:
         """What to tell the model of a tool's exception. None if it is to be raised."""
         handling = self.handling
         if isinstance(handling, type | tuple):

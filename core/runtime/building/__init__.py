@@ -1,1 +1,1 @@
-"""From a `StateGraph` to the program that the loop runs."""
+"""`StateGraph`, and its compilation to the `Program` that the loop runs."""

@@ -1,4 +1,4 @@
-"""Whatever can be a node or a router, behind one way to call it."""
+"""`Action`: one way to call a node or a router, be it a function, a Runnable or a graph."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ _SUPPLIED = {"config": "Config", "writer": "Writer", "store": "Store", "runtime"
 
 
 class Action:
-    """`function` serves sync runs. Async runs use `coroutine`, or else `function`."""
+    """The user's code behind a node or a router, and the arguments that it asks for.
+
+    Sync runs call `function`. Async runs call `coroutine`, or else `function`.
+    """
 
     function: Callable[..., Any]
     coroutine: Callable[..., Awaitable[Any]] | None
@@ -113,11 +116,11 @@ def _supplied_parameters(function: Callable[..., Any]) -> tuple[str, ...]:
         parameters = list(inspect.signature(function).parameters.values())[1:]
     except ValueError:
         return ()
-    return tuple(p.name for p in parameters if p.name in _SUPPLIED and _is_ours(p))
+    return tuple(p.name for p in parameters if p.name in _SUPPLIED and _is_supplied(p))
 
 
-def _is_ours(parameter: inspect.Parameter) -> bool:
-    """A parameter with a default and a type of its own only happens to share the name."""
+def _is_supplied(parameter: inspect.Parameter) -> bool:
+    """False for a parameter with a default and a type of its own: it only shares the name."""
     if parameter.empty in (parameter.annotation, parameter.default) or parameter.default is None:
         return True
     return _SUPPLIED[parameter.name] in str(parameter.annotation)

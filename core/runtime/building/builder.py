@@ -1,4 +1,4 @@
-"""Describe a graph, check the description and compile it."""
+"""`StateGraph`: the builder that collects a graph's nodes and edges, checks and compiles them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What `get_graph()` returns: nodes and edges under LangGraph's names, and Mermaid text."""
+"""The drawing that `get_graph()` returns: nodes, edges and Mermaid text."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ class DrawnEdge(NamedTuple):
 
 
 class Drawing:
+    """A graph's nodes and edges under LangGraph's names, with subgraphs opened to depth `xray`."""
+
     def __init__(self, topology: Topology, xray: bool | int) -> None:
         self._topology = topology if xray is True else _opened(topology, xray)
         diagram = diagram_of(self._topology)
@@ -46,7 +48,7 @@ class Drawing:
 
 
 def _opened(topology: Topology, depth: int) -> Topology:
-    """Without the subgraphs that lie deeper than `depth`."""
+    """The topology without the subgraphs that lie deeper than `depth`."""
     return topology._replace(
         nodes=tuple(
             node._replace(subgraph=_opened(node.subgraph, depth - 1) if depth else None)

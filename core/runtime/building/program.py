@@ -1,4 +1,4 @@
-"""A graph as the loop runs it: what `compile()` makes of a builder. Nothing here changes."""
+"""`Program`: a compiled graph's nodes, edges and schemas, in the form that the loop reads."""
 
 from __future__ import annotations
 
@@ -44,6 +44,8 @@ class RouterSpec:
 
 @dataclass(slots=True)
 class Router:
+    """A compiled conditional edge."""
+
     name: str
     action: Action
     path_map: Mapping[Hashable, str] | None
@@ -55,6 +57,8 @@ class Router:
 
 @dataclass(slots=True)
 class Node:
+    """A compiled node, with the edges that leave it."""
+
     name: str
     spec: NodeSpec
     read: Reader
@@ -72,6 +76,8 @@ _serials = itertools.count()
 
 @dataclass(eq=False)
 class Program:
+    """All that `compile()` makes of a builder. It never changes, so runs share it."""
+
     state: State
     nodes: dict[str, Node]
     """START first, then in the order they were added."""

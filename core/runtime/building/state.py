@@ -43,20 +43,22 @@ _CONCRETE: dict[Any, type] = {
 
 
 class FieldSpec(NamedTuple):
+    """A field of the state, as a schema declares it."""
+
     annotation: Any
     reducer: Reducer | None = None
     managed: Managed | None = None
 
 
 class Conflict(Exception):
-    """Two writes of one step each claim the whole field."""
+    """Raised when two writes of one step each replace the same field."""
 
     def __init__(self, field: str) -> None:
         self.field = field
 
 
 class View:
-    """The state as one schema shows it."""
+    """The fields that one schema declares: a node's view of the state, or the input or output."""
 
     def __init__(self, schema: Any) -> None:
         self.schema = schema
@@ -87,7 +89,7 @@ class View:
 
 
 class State:
-    """The fields of all the schemas of one graph."""
+    """The fields of all the schemas of one graph, and the rule that merges writes into them."""
 
     def __init__(self, fields: Mapping[str, FieldSpec], strict: bool) -> None:
         self.fields = dict(fields)
@@ -101,7 +103,7 @@ class State:
         self._makers = {name: make for name, make in makers.items() if make}
 
     def initial(self) -> Values:
-        """A field with a reducer starts empty, if its type can be built that way."""
+        """The values before any write: a field with a reducer is empty, if its type can be."""
         return {name: make() for name, make in self._makers.items()}
 
     def adopt(self, values: Mapping[str, Any]) -> Values:

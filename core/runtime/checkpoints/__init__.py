@@ -1,1 +1,1 @@
-"""Save, read and edit a thread's checkpoints."""
+"""The savers, and the code that writes, reads and edits a thread's checkpoints."""

@@ -1,4 +1,4 @@
-"""Refuse a checkpoint that names nodes or fields which the graph has since lost."""
+"""Checks that a stored checkpoint names no node or field that the graph has since lost."""
 
 from __future__ import annotations
 

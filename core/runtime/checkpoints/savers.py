@@ -1,7 +1,7 @@
-"""Checkpoints as they are stored, and the saver that keeps them in memory.
+"""The stored form of a checkpoint, the base class of savers, and `InMemorySaver`.
 
-A saver holds only inert values (`core.recording.values`), so nothing that a program does to its
-state can reach back into one. `ledger` translates between those and live values.
+A saver holds only inert values (`core.values`), so nothing that a program does to its state can
+change one. `writer` translates between those and live values.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ _LANGGRAPH_METHODS = ("get", "get_tuple", "list", "put", "put_writes", "serde", 
 
 
 class TaskRecord(NamedTuple):
-    """What came of a task of a checkpoint's plan, over all the times that it ran."""
+    """The stored outcome of one task of a checkpoint's plan, over all the times that it ran."""
 
     writes: Sequence[tuple[str, Value]] | None = None
     """None until it has finished."""
@@ -33,6 +33,8 @@ class TaskRecord(NamedTuple):
 
 
 class Checkpoint(NamedTuple):
+    """A thread between two steps: its state, what runs next, and what those tasks have done."""
+
     id: int
     """When it was made, in nanoseconds, and greater than any before it in its thread."""
     parent: int | None
@@ -40,7 +42,7 @@ class Checkpoint(NamedTuple):
     source: str
     values: Value
     names: Sequence[str]
-    """This and the next six are the `Agenda`."""
+    """This and the next six are the `Schedule`."""
     writers: Sequence[str]
     sends: Value
     input: Value
@@ -57,7 +59,11 @@ Note = tuple[int, str, TaskRecord]
 
 
 class BaseCheckpointSaver(abc.ABC):
-    """Holds threads, each with a line of checkpoints for its graph and for each subgraph call."""
+    """The base class of checkpointers, which store threads.
+
+    A thread has one chain of checkpoints for its graph, and one for each subgraph call. A chain is
+    named by its namespace, which is "" for the graph's own.
+    """
 
     takes_any_value = False
 
@@ -115,26 +121,26 @@ class BaseCheckpointSaver(abc.ABC):
 
 
 class InMemorySaver(BaseCheckpointSaver):
-    """Keeps checkpoints for as long as the process lives."""
+    """A saver that keeps checkpoints for as long as the process lives."""
 
     def __init__(self, **unsupported: Any) -> None:
         refuse(unsupported, "InMemorySaver")
         super().__init__()
-        self._lines: dict[str, dict[str, list[Checkpoint]]] = {}
+        self._chains: dict[str, dict[str, list[Checkpoint]]] = {}
         self._lock = threading.Lock()
 
     def threads(self) -> list[str]:
-        return list(self._lines)
+        return list(self._chains)
 
     def namespaces(self, thread: str) -> list[str]:
-        return list(self._lines.get(thread, ()))
+        return list(self._chains.get(thread, ()))
 
     def history(
         self, thread: str, namespace: str, before: int | None = None
     ) -> Iterator[Checkpoint]:
-        line = self._lines.get(thread, {}).get(namespace, [])
-        end = len(line) if before is None else _position(line, before)
-        return (line[at] for at in reversed(range(end)))
+        chain = self._chains.get(thread, {}).get(namespace, [])
+        end = len(chain) if before is None else _position(chain, before)
+        return (chain[at] for at in reversed(range(end)))
 
     def write(
         self,
@@ -145,24 +151,27 @@ class InMemorySaver(BaseCheckpointSaver):
         new: Checkpoint | None,
     ) -> None:
         with self._lock:
-            line = self._lines.setdefault(thread, {}).setdefault(namespace, [])
+            chain = self._chains.setdefault(thread, {}).setdefault(namespace, [])
             if new:
-                check_head(thread, namespace, head, line[-1].id if line else None)
-            for id, key, record in notes if line else ():
-                noted = line[-1] if line[-1].id == id else line[_position(line, id)]
+                check_head(thread, namespace, head, chain[-1].id if chain else None)
+            for id, key, record in notes if chain else ():
+                noted = chain[-1] if chain[-1].id == id else chain[_position(chain, id)]
                 noted.progress[key] = record
             if new:
-                line.append(new)
-                if len(line) > 1 and line[-2].id > new.id:
-                    line.sort(key=_id)
+                chain.append(new)
+                if len(chain) > 1 and chain[-2].id > new.id:
+                    chain.sort(key=_id)
 
     def erase(self, thread: str) -> None:
         with self._lock:
-            self._lines.pop(thread, None)
+            self._chains.pop(thread, None)
 
 
 def check_head(thread: str, namespace: str, known: int | None, actual: int | None) -> None:
-    """Subgraphs are exempt: their parent's line guards them, and parallel calls may share one."""
+    """Raise if another run has added a checkpoint since the writer last looked.
+
+    Subgraphs are exempt: their parent's chain guards them, and parallel calls may share a chain.
+    """
     if known != actual and not namespace:
         raise ThreadConflictError(
             f"Another run changed the thread {thread!r} while this one was using it, so this step "
@@ -189,7 +198,7 @@ def _id(checkpoint: Checkpoint) -> int:
     return checkpoint.id
 
 
-def _position(line: list[Checkpoint], id: int) -> int:
+def _position(chain: list[Checkpoint], id: int) -> int:
     from bisect import bisect_left
 
-    return bisect_left(line, id, key=_id)
+    return bisect_left(chain, id, key=_id)

@@ -1,4 +1,4 @@
-"""Checkpoints in a SQLite file.
+"""The saver that keeps checkpoints in a SQLite file.
 
 Each commit is one transaction, made before the next step starts, so a killed process loses only
 the step in flight. Values are rows of `blobs` that a thread's checkpoints share. The file is not
@@ -65,7 +65,7 @@ _OPEN_THREADS = 64
 
 
 class SqliteSaver(BaseCheckpointSaver):
-    """Serves sync and async calls. Open the connection with `check_same_thread=False`."""
+    """A saver for sync and async calls, on a connection opened with `check_same_thread=False`."""
 
     def __init__(self, conn: sqlite3.Connection, **unsupported: Any) -> None:
         refuse(unsupported, "SqliteSaver")
