@@ -1,4 +1,4 @@
-"""Turn a cursor into what an engine needs to go on from there, in every frame that is open."""
+"""What an engine needs to go on from a cursor, in every graph call that is open there."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ from graphdbg.core.values.restore import RestoreError, restore
 
 @dataclass
 class Resumption:
-    """Holds fresh live values, so it is good for one start. Tasks go by key."""
+    """The seed of one graph call, with what its tasks had done, by task key.
+
+    It holds fresh live values, so it is good for one start.
+    """
 
     call_state: CallState
     seed: Seed | None = None

@@ -1,9 +1,9 @@
-"""Turn live values into inert ones, paying only for what changed.
+"""The capture of live values as inert ones, paying only for what changed.
 
 A `Capture` pairs an inert value with the live objects that it was taken from. Given the previous
-shot of the same field, `capture` reuses every part that is still the same object and has not been
+one of the same field, `capture` reuses every part that is still the same object and has not been
 changed in place. Caching by `id` alone would miss `messages[0].content = ...`, and `==` would
-call user code and take 1 for True. So a shot remembers which objects each mutable object held,
+call user code and take 1 for True. So a capture remembers which objects each mutable object held,
 and checks by identity that they hold them still. That check is flattened into a few long
 comparisons that run in C: a few hundred nanoseconds for a chat message.
 """
@@ -15,7 +15,7 @@ from itertools import takewhile
 from operator import is_
 from typing import Any
 
-from graphdbg.core.values.decompose import SECRET, Mutability, anatomy_of, describe, shape_of
+from graphdbg.core.values.decompose import SECRET, Mutability, describe, shape_of, splitter_of
 from graphdbg.core.values.mutation_check import MutationCheck, same_objects
 from graphdbg.core.values.restore import StandIn
 from graphdbg.core.values.tree import CHUNK, PLAIN, RECORDS, Box, Shape, Value, identical
@@ -33,9 +33,12 @@ _SHORT_INT = 2**63
 
 
 class Capture:
-    """An inert `value`, and what it takes to tell whether `live` still matches it."""
+    """An inert `value`, with the `live` one that it was taken from.
 
-    __slots__ = ("held", "inner", "levels", "live", "mutability", "slot", "value", "watch")
+    The rest is what it takes to tell whether `live` still matches it.
+    """
+
+    __slots__ = ("check", "held", "inner", "levels", "live", "mutability", "slot", "value")
 
     def __init__(
         self,
@@ -54,7 +57,7 @@ class Capture:
         """A large container's chunks, leaves first."""
         self.slot: object = None
         """Its key in its container, so that the next value there is compared with it."""
-        self.watch: MutationCheck | None = None
+        self.check: MutationCheck | None = None
 
     def unchanged(self) -> bool:
         """Whether nothing in the live value has been changed in place."""
@@ -62,16 +65,16 @@ class Capture:
             return self._same_parts() and all(map(Capture.unchanged, self.inner))
         if not self.inner and self.mutability is Mutability.NONE:
             return True
-        if self.watch is None:
-            self.watch = MutationCheck([self])
-        return self.watch.holds()
+        if self.check is None:
+            self.check = MutationCheck([self])
+        return self.check.holds()
 
     def _same_parts(self) -> bool:
-        anatomy = anatomy_of(type(self.live))
-        assert anatomy
+        splitter = splitter_of(type(self.live))
+        assert splitter
         assert type(self.value) is Box
         try:
-            shape, held = anatomy.split(self.live)
+            shape, held = splitter.split(self.live)
         except Exception:
             return False
         if shape.kind == "atom":
@@ -86,27 +89,29 @@ def capture(
     recheck: bool = True,
     added: Capture | None = None,
 ) -> Capture:
-    """Take a shot of any value. What cannot be rebuilt exactly becomes display-only.
+    """Capture any value. What cannot be rebuilt exactly becomes display-only.
 
     Parts that are inert already stay as they are.
-    `previous` may be a shot of anything; the more alike the two are, the less this costs.
+    `previous` may be a capture of anything; the more alike the two are, the less this costs.
     Without `recheck`, members that are still the same objects are trusted not to have changed.
-    `added` is a shot of a short list whose items `live` may have gained since `previous`.
+    `added` is a capture of a short list whose items `live` may have gained since `previous`.
     """
-    return _Camera(recheck, added).shoot(live, previous, 0)
+    return _Capturer(recheck, added).take(live, previous, 0)
 
 
-class _Camera:
-    __slots__ = ("added", "recheck", "repeated", "taken")
+class _Capturer:
+    """One pass over a live value, which remembers the objects that it has met."""
+
+    __slots__ = ("added", "recheck", "repeated", "seen")
 
     def __init__(self, recheck: bool, added: Capture | None) -> None:
-        self.added = {id(shot.live): shot for shot in added.inner} if added else None
+        self.added = {id(taken.live): taken for taken in added.inner} if added else None
         self.recheck = recheck
-        self.taken: dict[int, Capture | None] = {}
+        self.seen: dict[int, Capture | None] = {}
         """By id; None while the object is being taken apart, which reveals a cycle."""
         self.repeated = 0
 
-    def shoot(self, live: Any, previous: Capture | None, depth: int) -> Capture:
+    def take(self, live: Any, previous: Capture | None, depth: int) -> Capture:
         cls = type(live)
         if CONCEALED and id(live) in CONCEALED:
             return _opaque(live, SECRET)
@@ -123,46 +128,46 @@ class _Camera:
         trusted = depth > 0 and not self.recheck
         if previous and previous.live is live and (trusted or previous.unchanged()):
             return previous
-        if id(live) in self.taken:
+        if id(live) in self.seen:
             return self._again(live)
         if depth > MAX_DEPTH:
             return _opaque(live, f"<nested deeper than {MAX_DEPTH} levels>")
         try:
-            split, mutability = anatomy_of(cls)  # type: ignore[misc]
+            split, mutability = splitter_of(cls)  # type: ignore[misc]
             shape, held = split(live)
         except Exception:
             return _opaque(live, describe(live))
         if mutability is Mutability.ATTRIBUTES and len(held) != len(live.__dict__):
             mutability = Mutability.UNKNOWN
-        self.taken[id(live)] = None
+        self.seen[id(live)] = None
         try:
             if len(held) > CHUNK and shape.kind not in RECORDS:
-                shot = self._large(shape, held, previous, depth + 1)
+                taken = self._large(shape, held, previous, depth + 1)
             else:
                 hints = (
                     _hints(previous.inner[-1:] if previous.levels else [previous])
                     if previous
                     else {}
                 )
-                shot = self._small(shape, held, hints, shape.kind == "dict", depth + 1)
+                taken = self._small(shape, held, hints, shape.kind == "dict", depth + 1)
         except RecursionError:
-            shot = _opaque(live, "<nested too deeply for the stack>")
+            taken = _opaque(live, "<nested too deeply for the stack>")
         else:
-            shot.live, shot.mutability = live, mutability
-            if previous and _same_box(shot.value, previous.value):
-                shot.value = previous.value
-        self.taken[id(live)] = shot
-        return shot
+            taken.live, taken.mutability = live, mutability
+            if previous and _same_box(taken.value, previous.value):
+                taken.value = previous.value
+        self.seen[id(live)] = taken
+        return taken
 
     def _again(self, live: Any) -> Capture:
-        shot = self.taken[id(live)]
-        if shot is None:
+        taken = self.seen[id(live)]
+        if taken is None:
             return _opaque(live, f"<cycle to the enclosing {type(live).__name__}>")
-        assert type(shot.value) is Box
-        self.repeated += shot.value.weight
+        assert type(taken.value) is Box
+        self.repeated += taken.value.weight
         if self.repeated > MAX_REPEATED_WEIGHT:
             return _opaque(live, f"<{type(live).__name__} repeated too often>")
-        return shot
+        return taken
 
     def _small(
         self,
@@ -184,12 +189,12 @@ class _Camera:
                 continue
             key = held[index - 1] if pairs and index % 2 else index
             slot = key if type(key) is str else (key if type(key) is int else None,)
-            shot = self.shoot(
+            taken = self.take(
                 item, (hints.get(id(item)) or hints.get(slot)) if hints else None, depth
             )
-            shot.slot = slot
-            inner.append(shot)
-            box = parts[index] = shot.value
+            taken.slot = slot
+            inner.append(taken)
+            box = parts[index] = taken.value
             weight += box.weight  # type: ignore[union-attr]
             exact = exact and box.exact  # type: ignore[union-attr]
         return Capture(None, Box(shape, len(held), tuple(parts), weight, exact), held, inner)
@@ -234,9 +239,9 @@ class _Camera:
                     for run in runs
                 ]
             )
-        shot = _bundle(shape, boxes)
-        shot.held, shot.inner, shot.levels = held, leaves, levels
-        return shot
+        taken = _bundle(shape, boxes)
+        taken.held, taken.inner, taken.levels = held, leaves, levels
+        return taken
 
     def _grown(self, leaf: Capture, gained: tuple[Any, ...], pairs: bool, depth: int) -> Capture:
         """A chunk that is `leaf`, which has not changed, with more items."""
@@ -246,10 +251,10 @@ class _Camera:
         assert type(new) is Box
         parts, weight = old.parts + new.parts, old.weight + new.weight - _BOX_WEIGHT
         box = Box(old.shape, len(parts), parts, weight, old.exact and new.exact)
-        shot = Capture(None, box, leaf.held + gained, [*leaf.inner, *more.inner])
-        if leaf.watch:
-            shot.watch = MutationCheck([leaf, more])
-        return shot
+        taken = Capture(None, box, leaf.held + gained, [*leaf.inner, *more.inner])
+        if leaf.check:
+            taken.check = MutationCheck([leaf, more])
+        return taken
 
 
 _SCALARS = frozenset({str, float, bool, type(None)})
@@ -273,11 +278,11 @@ def _bundle(shape: Shape, chunks: tuple[Any, ...]) -> Capture:
 
 
 def _hints(containers: Sequence[Capture]) -> dict[Any, Capture]:
-    """The shots that they hold, by the id of their object and by their slot."""
+    """The captures that they hold, by the id of their object and by their slot."""
     hints: dict[Any, Capture] = {}
     for container in containers:
-        for shot in container.inner:
-            hints[id(shot.live)] = hints[shot.slot] = shot
+        for taken in container.inner:
+            hints[id(taken.live)] = hints[taken.slot] = taken
     return hints
 
 

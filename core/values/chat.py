@@ -3,12 +3,29 @@
 from __future__ import annotations
 
 from graphdbg.core.topology import Topology
-from graphdbg.core.values.tree import SEQUENCES, Box, Value
+from graphdbg.core.values.tree import SEQUENCES, Box, Value, text_of
+
+_MEMBERS = frozenset({"type", "content", "id"})
+_ROLES = ("user", "human", "assistant", "ai", "system")
 
 
 def is_message(value: Value) -> bool:
     """Whether it is a chat message, LangChain's or the runtime's."""
-    return type(value) is Box and {"type", "content", "id"}.issubset(value.shape.fields)
+    return type(value) is Box and _MEMBERS.issubset(value.shape.fields)
+
+
+def is_live_message(live: object) -> bool:
+    """`is_message`, for an object that has not been captured."""
+    return all(hasattr(live, name) for name in _MEMBERS)
+
+
+def is_message_like(value: Value) -> bool:
+    """Whether it is a message, or is written as one: a (role, content) pair, or has a `role`."""
+    if type(value) is not Box:
+        return False
+    if value.kind == "tuple":
+        return text_of(value.get(0)) in _ROLES
+    return is_message(value) or value.get("role", ...) is not ...
 
 
 def conversation_field(topology: Topology, values: Box) -> str | None:

@@ -1,4 +1,4 @@
-"""Take a live object apart into a shape and parts, calling none of its own methods."""
+"""How each class of object is taken apart into a shape and parts, without calling its methods."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar, cast
 
-from graphdbg.core.values.library_types import ATOMS, atom_name
+from graphdbg.core.values.library_types import LIBRARY_TYPES, library_name
 from graphdbg.core.values.tree import PLAIN, Shape
 
 CONTAINERS: dict[str, Any] = {
@@ -28,7 +28,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 class Mutability(enum.Enum):
-    """How to tell later whether the object itself has changed."""
+    """The way in which an object can change, which says how to tell later whether it has."""
 
     NONE = enum.auto()
     ITEMS = enum.auto()
@@ -44,7 +44,9 @@ class Mutability(enum.Enum):
 Parts = tuple[Shape, tuple[Any, ...]]
 
 
-class Anatomy(NamedTuple):
+class Splitter(NamedTuple):
+    """How to take apart the instances of one class."""
+
     split: Callable[[Any], Parts]
     """Raises if this instance cannot be rebuilt from parts."""
     mutability: Mutability
@@ -60,33 +62,33 @@ def shape_of(kind: str, cls: type, fields: tuple[str, ...] = (), note: str = "")
 
 
 @_cached
-def anatomy_of(cls: type) -> Anatomy | None:
+def splitter_of(cls: type) -> Splitter | None:
     """None if instances are display-only."""
-    if (name := atom_name(cls)) in ATOMS:
-        atom, shape = ATOMS[name], Shape("atom", name)
-        mutability = Mutability.UNKNOWN if atom.mutable else Mutability.NONE
-        return Anatomy(lambda value: (shape, atom.split(value)), mutability)
+    if (name := library_name(cls)) in LIBRARY_TYPES:
+        known, shape = LIBRARY_TYPES[name], Shape("atom", name)
+        mutability = Mutability.UNKNOWN if known.mutable else Mutability.NONE
+        return Splitter(lambda value: (shape, known.split(value)), mutability)
     if issubclass(cls, enum.Enum):
-        return Anatomy(lambda m: (shape_of("enum", cls), (m._name_, m._value_)), Mutability.NONE)
+        return Splitter(lambda m: (shape_of("enum", cls), (m._name_, m._value_)), Mutability.NONE)
     kind = record_kind(cls)
     if kind == "model":
         private = getattr(cls, "__private_attributes__", None)
-        return Anatomy(_split_model, Mutability.UNKNOWN if private else Mutability.ATTRIBUTES)
+        return Splitter(_split_model, Mutability.UNKNOWN if private else Mutability.ATTRIBUTES)
     if kind == "namedtuple":
         shape = shape_of(kind, cls, cls._fields)  # type: ignore[attr-defined]
-        return Anatomy(lambda value: (shape, tuple.__getitem__(value, _ALL)), Mutability.NONE)
+        return Splitter(lambda value: (shape, tuple.__getitem__(value, _ALL)), Mutability.NONE)
     if kind:
         slots = _slots(cls)
         split = functools.partial(_split_record, kind, slots)
         # A namespace's names come and go, and ATTRIBUTES looks only at the values.
         is_fixed = not slots and kind != "namespace"
-        return Anatomy(split, Mutability.ATTRIBUTES if is_fixed else Mutability.UNKNOWN)
+        return Splitter(split, Mutability.ATTRIBUTES if is_fixed else Mutability.UNKNOWN)
     for kind, base in CONTAINERS.items():
         if issubclass(cls, base):
             return _container(kind, base, cls)
     for base, plain in (str, str.__str__), (int, int.__int__), (float, float.__float__):
         if issubclass(cls, base):
-            return Anatomy(functools.partial(_split_scalar, plain), Mutability.NONE)
+            return Splitter(functools.partial(_split_scalar, plain), Mutability.NONE)
     return None
 
 
@@ -150,13 +152,13 @@ def _split_scalar(plain: Callable[[Any], Any], value: object) -> Parts:
     return shape_of("scalar", type(value)), (plain(value),)
 
 
-def _container(kind: str, base: Any, cls: type) -> Anatomy:
+def _container(kind: str, base: Any, cls: type) -> Splitter:
     shape = PLAIN[kind]
     if cls is dict:
-        return Anatomy(lambda d: (shape, tuple(chain.from_iterable(d.items()))), Mutability.PAIRS)
+        return Splitter(lambda d: (shape, tuple(chain.from_iterable(d.items()))), Mutability.PAIRS)
     if cls is base and base is not deque:
         fixed = base in (tuple, frozenset)
-        return Anatomy(lambda c: (shape, tuple(c)), Mutability.NONE if fixed else Mutability.ITEMS)
+        return Splitter(lambda c: (shape, tuple(c)), Mutability.NONE if fixed else Mutability.ITEMS)
 
     def split(value: Any) -> Parts:
         _refuse_attributes(value)
@@ -170,7 +172,7 @@ def _container(kind: str, base: Any, cls: type) -> Anatomy:
             return shape_of(kind, cls, (), note), tuple(chain.from_iterable(pairs))
         return shape_of(kind, cls, (), note), tuple(base.__iter__(value))
 
-    return Anatomy(split, Mutability.UNKNOWN)
+    return Splitter(split, Mutability.UNKNOWN)
 
 
 def _refuse_attributes(value: object) -> None:

@@ -1,4 +1,4 @@
-"""Compare two inert values down to the changed path, skipping whatever they share."""
+"""The differences between two inert values, path by path, skipping whatever they share."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _ALIGNED_ITEMS = 5000
 
 
 class Change(NamedTuple):
-    """`old` or `new` is `UNSET` for what was added or removed."""
+    """One difference. `old` or `new` is `UNSET` for what was added or removed."""
 
     path: Path
     old: Any

@@ -14,7 +14,9 @@ from typing import Any, NamedTuple
 SHOWN_BYTES = 60
 
 
-class Atom(NamedTuple):
+class LibraryType(NamedTuple):
+    """How the values of one type are taken apart and rebuilt. Their boxes are of kind "atom"."""
+
     module: str
     split: Callable[[Any], tuple[Any, ...]]
     """Returns the text to show, then the arguments."""
@@ -68,8 +70,8 @@ def _build_array(cls: Any, text: str, dtype: str, shape: tuple[int, ...], data: 
     return array if cls is numpy.ndarray else array[()]
 
 
-def _as_text(module: str, names: str) -> dict[str, Atom]:
-    return dict.fromkeys(names.split(), Atom(module, lambda value: (str(value),)))
+def _as_text(module: str, names: str) -> dict[str, LibraryType]:
+    return dict.fromkeys(names.split(), LibraryType(module, lambda value: (str(value),)))
 
 
 _NUMPY_SCALARS = (
@@ -77,39 +79,41 @@ _NUMPY_SCALARS = (
     "complex64 complex128 datetime64 timedelta64 str_"
 )
 _BY_NAME = {
-    "int": Atom("builtins", _split_int, lambda cls, text, digits: int(digits, 16)),
-    "bytes": Atom("builtins", _split_bytes, _build_bytes),
-    "bytearray": Atom("builtins", _split_bytes, _build_bytes, mutable=True),
-    "complex": Atom("builtins", lambda z: (repr(z), z.real, z.imag)),
-    "range": Atom("builtins", lambda r: (repr(r), r.start, r.stop, r.step)),
-    "date": Atom("datetime", lambda d: (d.isoformat(),), lambda cls, text: cls.fromisoformat(text)),
-    "datetime": Atom("datetime", _split_moment, _build_moment),
-    "time": Atom("datetime", _split_moment, _build_moment),
-    "timedelta": Atom("datetime", lambda t: (str(t), t.days, t.seconds, t.microseconds)),
-    "timezone": Atom("datetime", lambda zone: (str(zone), *zone.__getinitargs__())),
-    "ZoneInfo": Atom("zoneinfo", _split_zone),
-    "TzInfo": Atom("pydantic_core", lambda z: (str(z), z.utcoffset(None).total_seconds())),
-    "Fraction": Atom("fractions", lambda f: (str(f), f.numerator, f.denominator)),
-    "ndarray": Atom("numpy", _split_array, _build_array, mutable=True),
-    **dict.fromkeys(_NUMPY_SCALARS.split(), Atom("numpy", _split_array, _build_array)),
+    "int": LibraryType("builtins", _split_int, lambda cls, text, digits: int(digits, 16)),
+    "bytes": LibraryType("builtins", _split_bytes, _build_bytes),
+    "bytearray": LibraryType("builtins", _split_bytes, _build_bytes, mutable=True),
+    "complex": LibraryType("builtins", lambda z: (repr(z), z.real, z.imag)),
+    "range": LibraryType("builtins", lambda r: (repr(r), r.start, r.stop, r.step)),
+    "date": LibraryType(
+        "datetime", lambda d: (d.isoformat(),), lambda cls, text: cls.fromisoformat(text)
+    ),
+    "datetime": LibraryType("datetime", _split_moment, _build_moment),
+    "time": LibraryType("datetime", _split_moment, _build_moment),
+    "timedelta": LibraryType("datetime", lambda t: (str(t), t.days, t.seconds, t.microseconds)),
+    "timezone": LibraryType("datetime", lambda zone: (str(zone), *zone.__getinitargs__())),
+    "ZoneInfo": LibraryType("zoneinfo", _split_zone),
+    "TzInfo": LibraryType("pydantic_core", lambda z: (str(z), z.utcoffset(None).total_seconds())),
+    "Fraction": LibraryType("fractions", lambda f: (str(f), f.numerator, f.denominator)),
+    "ndarray": LibraryType("numpy", _split_array, _build_array, mutable=True),
+    **dict.fromkeys(_NUMPY_SCALARS.split(), LibraryType("numpy", _split_array, _build_array)),
     **_as_text("decimal", "Decimal"),
     **_as_text("uuid", "UUID"),
     **_as_text("pathlib", "PosixPath WindowsPath PurePosixPath PureWindowsPath"),
     **_as_text("ipaddress", "IPv4Address IPv6Address IPv4Network IPv6Network"),
     **_as_text("pydantic", "AnyUrl AnyHttpUrl HttpUrl FileUrl"),
 }
-ATOMS = {f"{atom.module}:{name}": atom for name, atom in _BY_NAME.items()}
+LIBRARY_TYPES = {f"{row.module}:{name}": row for name, row in _BY_NAME.items()}
 """By shape name."""
 
 THIRD_PARTY = ("numpy:", "pydantic:", "pydantic_core:")
-"""Atoms that a viewer shows as text, since their libraries may not be installed."""
+"""Types that a viewer shows as text, since their libraries may not be installed."""
 
 
-def atom_name(cls: type) -> str:
-    """The key in `ATOMS` that the class would have, wherever its package defines it."""
+def library_name(cls: type) -> str:
+    """The key in `LIBRARY_TYPES` that the class would have, wherever its package defines it."""
     return f"{str(cls.__module__).partition('.')[0]}:{cls.__qualname__}"
 
 
 def build_atom(name: str, parts: list[Any]) -> Any:
-    atom = ATOMS[name]
-    return atom.build(getattr(importlib.import_module(atom.module), name.split(":")[1]), *parts)
+    row = LIBRARY_TYPES[name]
+    return row.build(getattr(importlib.import_module(row.module), name.split(":")[1]), *parts)

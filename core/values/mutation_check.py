@@ -1,4 +1,4 @@
-"""Tell whether anything under a shot has been changed in place, by identity and in bulk."""
+"""The check that nothing in a captured value has been changed in place, by identity and in bulk."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _attributes: Callable[[Any], dict[str, Any]] = attrgetter("__dict__")
 
 
 class MutationCheck:
-    """Everything mutable under some shots, flattened."""
+    """Every mutable object under some captures with what it held, in flat lists to compare."""
 
     __slots__ = ("attributes", "empty", "items", "objects", "others", "sizes", "views")
 
@@ -31,14 +31,14 @@ class MutationCheck:
         self.others: list[Capture] = []
         pending, seen = list(roots), set()
         while pending:
-            if (shot := pending.pop()) not in seen:
-                seen.add(shot)
-                if shot.watch:
-                    self._absorb(shot.watch)
-                elif self._add(shot):
-                    pending.extend(shot.inner)
+            if (taken := pending.pop()) not in seen:
+                seen.add(taken)
+                if taken.check:
+                    self._absorb(taken.check)
+                elif self._add(taken):
+                    pending.extend(taken.inner)
                 else:
-                    self.others.append(shot)
+                    self.others.append(taken)
 
     def _absorb(self, other: MutationCheck) -> None:
         self.empty += other.empty
@@ -49,9 +49,9 @@ class MutationCheck:
         self.attributes += other.attributes
         self.others += other.others
 
-    def _add(self, shot: Capture) -> bool:
-        live, held, mutability = shot.live, shot.held, shot.mutability
-        if shot.levels or mutability is Mutability.UNKNOWN:
+    def _add(self, taken: Capture) -> bool:
+        live, held, mutability = taken.live, taken.held, taken.mutability
+        if taken.levels or mutability is Mutability.UNKNOWN:
             return False
         if mutability is Mutability.ATTRIBUTES:
             self.objects.append(live)
@@ -82,7 +82,7 @@ class MutationCheck:
             attributes: list[Any] = list(_flatten(map(dict.values, map(_attributes, self.objects))))
             if not same_objects(attributes, self.attributes):
                 return False
-        return not self.others or all(shot.unchanged() for shot in self.others)
+        return not self.others or all(taken.unchanged() for taken in self.others)
 
 
 def _extra_fields(record: object) -> dict[str, Any] | None:

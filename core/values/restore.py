@@ -1,4 +1,4 @@
-"""Rebuild live objects from inert values.
+"""Live objects rebuilt from inert values.
 
 Nothing is unpickled and no constructor of the program's runs: an object is allocated and its
 members are put back, and only if its class is of the kind that was stored.
@@ -80,6 +80,8 @@ def inert(value: Value, shared: dict[Box, Any] | None = None) -> Any:
 
 
 class _Builder:
+    """One pass over an inert value, which makes live objects or else stand-ins."""
+
     def __init__(self, live: bool, imports: bool, shared: dict[Box, Any] | None) -> None:
         self.shared = shared
         self.live = live

@@ -46,8 +46,8 @@ def plain_cursor(connection: sqlite3.Connection) -> sqlite3.Cursor:
     return cursor
 
 
-class Blobs:
-    """The `blobs` table of one connection. Transactions are the caller's.
+class BoxTable:
+    """The stored boxes of one connection, in the table `blobs`. Transactions are the caller's.
 
     It remembers the rows that it wrote, so replace it after a rollback or a deletion. Rows are
     marked with `owner` and are shared only with those that the same object wrote or read.
@@ -187,6 +187,9 @@ class Blobs:
                 shape = self._shapes[tag] = Shape(kind, name, tuple(fields), note)
                 return shape
         raise DamagedError("the type of a value is malformed")
+
+
+Blobs = BoxTable
 
 
 def _is_sound(shape: Shape, size: int, count: int, chunks: list[int]) -> bool:

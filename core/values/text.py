@@ -89,6 +89,8 @@ def to_json(value: Value, budget: int | None = None) -> Any:
 
 
 class _Json:
+    """One conversion to JSON data, which counts down its budget."""
+
     def __init__(self, budget: int | None) -> None:
         self.left = math.inf if budget is None else budget
 

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from graphdbg.core.events import Inert
 
 if TYPE_CHECKING:
-    from graphdbg.core.values.storage import Blobs
+    from graphdbg.core.values.storage import BoxTable
 
 Value: TypeAlias = "bool | int | float | str | Box | None"
 
@@ -30,7 +30,7 @@ KINDS = SEQUENCES | SETS | RECORDS | {"dict", "str", "atom", "enum", "scalar", "
 
 
 class Shape:
-    """What boxes of one type have in common.
+    """The type of a box: what all the boxes of one class and set of fields have in common.
 
     By `kind`, a box's parts are:
 
@@ -38,7 +38,7 @@ class Shape:
         dict              key, value, key, value ...
         records           the values of `fields`
         str               pieces of the text
-        atom              text to show, then the arguments that rebuild it (see `atoms`)
+        atom              text to show, then the arguments that rebuild it (see `library_types`)
         enum              the member's name and value
         scalar            the plain value of a subclass of str, int or float
         opaque            text to show; the value is display-only
@@ -79,7 +79,7 @@ _UNMEASURED = {"weight": 10_000, "exact": True}
 
 
 class Box(Inert):
-    """Any value but a small scalar. One that comes from storage is read when first looked at."""
+    """An inert value other than a small scalar. One from storage is read when first looked at."""
 
     __slots__ = ("exact", "home", "live", "parts", "ref", "shape", "size", "weight")
 
@@ -93,7 +93,7 @@ class Box(Inert):
     """Nothing in it is display-only. Set by `capture`."""
     live: Any
     """The object behind an opaque box, in the process that holds it. Absent elsewhere."""
-    home: Blobs | None
+    home: BoxTable | None
     ref: int
     """Its row in `home`; 0 if it has none."""
 

@@ -1,7 +1,16 @@
+import operator
+from typing import Annotated, TypedDict
+
+import langgraph.graph
+import langgraph.types
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from debugger.graphs import FAN, JOIN, LINE, NESTED, ROUTED
 from driving import do, refusal
+from graphdbg.cli.api import debug
+from graphdbg.core import dropin
 
 TYPED = """
 import datetime, enum
@@ -256,3 +265,97 @@ def test_a_default_can_be_printed_tested_and_edited_and_a_secret_one_is_not_kept
     do(debugger, "set stops[1] = 'Bergen'", "continue")
     assert do(debugger, "print plan").value == "3 ['Oslo', 'Bergen']"
     assert debugger.session.position.graph.field("key").default == "**********"
+
+
+def test_an_edit_that_empties_the_plan_releases_a_deferred_join(project, engine):
+    source = """
+    builder = StateGraph(State).add_node("meet", mark("meet"), defer=True)
+    for name in "a", "b", "more":
+        builder.add_node(name, mark(name))
+    builder.add_edge(START, "a").add_edge(START, "b").add_edge(["a", "b"], "meet")
+    builder.add_conditional_edges("a", lambda s: "more" if s["n"] else END, ["more", END])
+    graph = builder.compile()
+    """
+    debugger = project.debug(source, {"n": 1}, engine)
+    assert do(debugger, "next").next == ["more"]
+    assert do(debugger, "set n = 0").next == ["meet"]
+    do(debugger, "continue")
+    assert debugger.state["log"] == ["a", "b", "meet"]
+
+
+NAMES = "dbaec"
+LIBRARIES = {
+    "native": (dropin.StateGraph, dropin.Send),
+    "langgraph": (langgraph.graph.StateGraph, langgraph.types.Send),
+}
+
+
+class State(TypedDict):
+    log: Annotated[list, operator.add]
+    n: int
+
+
+@st.composite
+def random_graphs(draw):
+    """Edges lead only to later names, so every run ends. A pair is a Send."""
+    nodes = {}
+    for place, name in enumerate(NAMES[:-1]):
+        later = st.sampled_from(NAMES[place + 1 :])
+        choices = st.lists(st.one_of(later, later, st.tuples(later)), max_size=2)
+        nodes[name] = draw(st.lists(later, max_size=1)), draw(st.tuples(choices, choices))
+    joins = st.lists(st.sampled_from(NAMES), min_size=3, max_size=3, unique=True)
+    in_order = joins.map(lambda names: sorted(names, key=NAMES.index))
+    entries = draw(st.sets(st.sampled_from(NAMES[:3]), min_size=1))
+    deferred = draw(st.sets(st.sampled_from(NAMES[1:]), max_size=2))
+    return nodes, entries, draw(st.lists(in_order, max_size=2)), deferred
+
+
+def build(engine, spec, seen_by_routers):
+    (graph_class, send), (nodes, entries, joins, deferred) = LIBRARIES[engine], spec
+
+    def node(name):
+        return lambda state, config: {"log": [f"{name}@{config['metadata']['langgraph_step']}"]}
+
+    def router(choices):
+        def route(state, config):
+            n = seen_by_routers(state, config["metadata"]["langgraph_step"])
+            return [send(to[0], {"n": 0}) if type(to) is tuple else to for to in choices[n]]
+
+        return route
+
+    builder = graph_class(State)
+    for name in NAMES:
+        builder.add_node(name, node(name), defer=name in deferred)
+    for name in entries:
+        builder.add_edge("__start__", name)
+    for name, (edges, choices) in nodes.items():
+        builder.add_conditional_edges(name, router(choices))
+        for target in edges:
+            builder.add_edge(name, target)
+    for *sources, target in joins:
+        builder.add_edge(sources, target)
+    return builder.compile()
+
+
+@settings(
+    max_examples=40,
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(random_graphs(), st.integers(1, 3))
+def test_an_edit_ends_as_if_the_routers_had_seen_it(engine, spec, steps):
+    """An edit at step k ends as a plain run whose routers saw that value from k."""
+    start = {"n": 0, "log": []}
+    with debug(build(engine, spec, lambda state, step: state["n"]), start) as debugger:
+        done = 0
+        while done < steps and debugger.status != "finished":
+            do(debugger, "next")
+            done += 1
+        do(debugger, "set n = 1")
+        if debugger.status != "finished":
+            do(debugger, "continue")
+        edited = debugger.state["log"]
+    plain = build(engine, spec, lambda state, step: int(step >= done))
+    assert edited == plain.invoke(start)["log"]

@@ -21,7 +21,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.literals import source
 from graphdbg.core.values.restore import RestoreError, inert, restore
-from graphdbg.core.values.storage import BLOBS_TABLE, Blobs, to_bytes
+from graphdbg.core.values.storage import BLOBS_TABLE, BoxTable, to_bytes
 from graphdbg.core.values.tree import first_flaw, same
 
 
@@ -54,11 +54,11 @@ class Database:
     def __init__(self):
         self.connection = sqlite3.connect(":memory:")
         self.connection.execute(BLOBS_TABLE)
-        self.writer = Blobs(self.connection)
+        self.writer = BoxTable(self.connection)
 
     def round_trip(self, value):
         packed = json.loads(to_bytes(self.writer.pack(value)))
-        return Blobs(self.connection).unpack(packed)
+        return BoxTable(self.connection).unpack(packed)
 
     def size(self):
         return self.connection.execute("SELECT sum(length(data)) FROM blobs").fetchone()[0]
@@ -103,11 +103,11 @@ values = st.recursive(
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(values)
 def test_values_come_back_exactly(value):
-    shot = capture(value)
-    stored = Database().round_trip(shot.value)
-    assert first_flaw(shot.value) is None
+    taken = capture(value)
+    stored = Database().round_trip(taken.value)
+    assert first_flaw(taken.value) is None
     assert repr(restore(stored)) == repr(value)
-    assert same(stored, shot.value)
+    assert same(stored, taken.value)
 
 
 edits = st.tuples(
@@ -118,9 +118,9 @@ edits = st.tuples(
 
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(st.sampled_from([0, 30, 70, 1100]), st.lists(edits, max_size=15))
-def test_each_shot_matches_the_list_at_its_moment(size, changes):
+def test_each_capture_matches_the_list_at_its_moment(size, changes):
     items = [{"n": [n]} if n % 3 else 1 for n in range(size)]
-    shot, moments = None, []
+    taken, moments = None, []
     for change, number in [("copy", 0), *changes]:
         at = number % len(items) if items else None
         if change == "append" or at is None:
@@ -135,8 +135,8 @@ def test_each_shot_matches_the_list_at_its_moment(size, changes):
             items[at]["n"].append(number)
         else:
             items = items[at:] if change == "cut" else list(items)
-        shot = capture({"items": items, "table": dict(enumerate(items))}, shot)
-        moments.append((shot.value, repr(shot.live)))
+        taken = capture({"items": items, "table": dict(enumerate(items))}, taken)
+        moments.append((taken.value, repr(taken.live)))
     assert [repr(restore(value)) for value, _ in moments] == [text for _, text in moments]
 
 
@@ -157,13 +157,13 @@ def test_each_shot_matches_the_list_at_its_moment(size, changes):
     ],
 )
 def test_changes_in_place_are_seen(value, change):
-    shot = capture(value)
+    taken = capture(value)
     before = repr(value)
-    assert shot.unchanged()
+    assert taken.unchanged()
     change(value)
-    assert not shot.unchanged()
-    assert repr(restore(shot.value)) == before
-    assert repr(restore(capture(value, shot).value)) == repr(value)
+    assert not taken.unchanged()
+    assert repr(restore(taken.value)) == before
+    assert repr(restore(capture(value, taken).value)) == repr(value)
 
 
 @pytest.mark.parametrize(
@@ -178,27 +178,27 @@ def test_changes_in_place_are_seen(value, change):
 )
 def test_a_step_stores_little_more_than_what_it_changed(change):
     database, items = Database(), [f"{n:200}" for n in range(2000)]
-    shot = capture(items)
-    database.writer.pack(shot.value)
+    taken = capture(items)
+    database.writer.pack(taken.value)
     before = database.size()
     for n in range(300):
         items = change(items, f"{-n:200}")
-        shot = capture(items, shot)
-        database.writer.pack(shot.value)
+        taken = capture(items, taken)
+        database.writer.pack(taken.value)
     assert (database.size() - before) / 300 < 1500
-    assert restore(database.round_trip(shot.value)) == items
+    assert restore(database.round_trip(taken.value)) == items
 
 
 def test_display_only_values_work_live_and_name_their_path_elsewhere():
     lock, database = threading.Lock(), Database()
-    shot = capture({"tools": [0, Crate(lock)]})
-    assert first_flaw(shot.value) == ("['tools'][1].content", "<lock>")
+    taken = capture({"tools": [0, Crate(lock)]})
+    assert first_flaw(taken.value) == ("['tools'][1].content", "<lock>")
     assert (
-        restore(database.writer.unpack(database.writer.pack(shot.value)))["tools"][1].content
+        restore(database.writer.unpack(database.writer.pack(taken.value)))["tools"][1].content
         is lock
     )
     with pytest.raises(RestoreError, match=r"`state\['tools'\]\[1\].content` is <lock>"):
-        restore(database.round_trip(shot.value), name="state")
+        restore(database.round_trip(taken.value), name="state")
 
 
 def test_cycles_depth_and_repetition_are_cut_short():

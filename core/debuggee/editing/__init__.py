@@ -1,1 +1,1 @@
-"""Check inputs and edits against the program's types, and plan again after an edit."""
+"""Inputs and edits: their checks against the program's types, and the plan after an edit."""

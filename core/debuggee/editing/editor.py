@@ -1,4 +1,4 @@
-"""Edits are entries in the recording. No engine sees one until the user goes on from it."""
+"""The edits of a paused run, as events. No engine sees one until the user goes on from it."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ from graphdbg.core.values.restore import RestoreError, restore
 
 
 class Editor:
-    """Works out an edit's event for one frame, or refuses it. It records nothing itself."""
+    """The maker of edits at one cursor of one graph call.
+
+    Each method returns the edit's event or refuses it, and records nothing itself.
+    """
 
     def __init__(
         self, recording: Recording, registry: GraphRegistry, cursor: Cursor, here: CallState
@@ -37,7 +40,7 @@ class Editor:
         self._checkpoint = here.checkpoint
         self._graph: Graph = registry.graph(recording, here.checkpoint_moment.run, here.path)
         self._call = registry.root(recording, here.checkpoint_moment.run)[1]
-        self._topology_index = registry.topology_index(self._graph)
+        self._index = registry.topology_index(self._graph)
         self._values: dict[str, Any] = dict(here.values.members()) | here.progress.mutated
 
     def change(
@@ -65,7 +68,7 @@ class Editor:
             self._recording,
             self._cursor,
             self._here,
-            self._topology_index,
+            self._index,
             self._graph,
             self._call,
             edit,
@@ -91,11 +94,11 @@ class Editor:
             if field not in written:
                 raise Refused(f"`{task}` did not write `{field}`. Write the whole field.")
             value = replace(revive(written[field], field), path, value)
-        if field not in written or self._topology_index.fields.get(field):
+        if field not in written or self._index.fields.get(field):
             self._field(path)
             trial = self._live()
             self._apply(trial, Edited("update", format_path(path[:1])), value)
-            value = value if self._topology_index.fields[field].reducer else trial[field]
+            value = value if self._index.fields[field].reducer else trial[field]
         return Edited("write", field, capture(value).value, task=task)
 
     def resend(self, send: Task, path: Path, value: Any) -> Edited:
@@ -114,15 +117,11 @@ class Editor:
 
     def goto(self, nodes: Sequence[str]) -> Edited:
         names = sorted(
-            {
-                node
-                for node in nodes
-                if node not in (END, "END") or node in self._topology_index.nodes
-            }
+            {node for node in nodes if node not in (END, "END") or node in self._index.nodes}
         )
         for name in names:
-            if name not in self._topology_index.nodes:
-                raise no_such("node", name, self._topology_index.nodes)
+            if name not in self._index.nodes:
+                raise no_such("node", name, self._index.nodes)
         tasks = [Task(name, name, (Cause("goto"),)) for name in names]
         checkpoint = self._checkpoint._replace(
             source="edit",
@@ -139,9 +138,9 @@ class Editor:
         conceal_fields(self._graph, [(str(path[0]), value)])
 
     def _field(self, path: Path) -> str:
-        field, declared = str(path[0]), self._topology_index.fields.get(str(path[0]))
+        field, declared = str(path[0]), self._index.fields.get(str(path[0]))
         if declared is None and field not in self._values:
-            raise no_such("field", field, self._topology_index.fields)
+            raise no_such("field", field, self._index.fields)
         if declared and declared.managed:
             raise Refused(f"`{field}` is supplied by the runtime, and cannot be edited.")
         return field
@@ -162,7 +161,7 @@ class Editor:
 
         path = parse_path(edit.target)
         field = str(path[0])
-        declared, old = self._topology_index.fields.get(field), values.get(field, UNSET)
+        declared, old = self._index.fields.get(field), values.get(field, UNSET)
         value = revive(edit.value, edit.target) if value is UNSET else value
         if old is UNSET and field in self._values and (len(path) > 1 or edit.action == "update"):
             revive(self._values[field], field)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import typing
 import warnings
 from typing import Any
@@ -16,7 +15,7 @@ from graphdbg.core.debuggee.editing.validation import adapter_for, conform
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import Refused
 from graphdbg.core.protocol import InputField
-from graphdbg.core.schemas import hints_of
+from graphdbg.core.schemas import defaults_of, hints_of, type_name
 
 WHOLE = "input"
 """The name of the only field, where an `@entrypoint` takes something other than a record."""
@@ -25,20 +24,19 @@ WHOLE = "input"
 def input_fields(graph: Graph) -> list[InputField]:
     schema, hints = graph.input_schema, _members(graph)
     if not hints:
-        return [
-            InputField(WHOLE, getattr(schema, "__name__", "Any"), _json_schema(schema), whole=True)
-        ]
-    defaults, fields = _defaults(schema), []
+        return [InputField(WHOLE, type_name(schema or Any), _json_schema(schema), whole=True)]
+    is_dict = typing_extensions.is_typeddict(schema)
+    defaults, fields = {} if is_dict else defaults_of(schema), []
     for name, annotation in hints.items():
         declared = graph.topology.field(name)
         described = _json_schema(annotation) if not (declared and declared.messages) else {}
-        if name in defaults:
+        if name in defaults and not defaults[name].factory:
             with contextlib.suppress(ValueError):
-                described["default"] = to_jsonable_python(defaults[name])
+                described["default"] = to_jsonable_python(defaults[name].value)
         # Nodes fill most of a TypedDict, so only a class that is built for them can insist.
-        required = not typing_extensions.is_typeddict(schema) and name not in defaults
+        required = not is_dict and name not in defaults
         required = required and not (declared and declared.reducer)
-        kind = declared.type if declared else getattr(annotation, "__name__", str(annotation))
+        kind = declared.type if declared else type_name(annotation)
         fields.append(
             InputField(name, kind, described, required, bool(declared and declared.messages))
         )
@@ -79,22 +77,6 @@ def _members(graph: Graph) -> dict[str, Any]:
     if graph.topology.functional:
         return hints
     return {name: graph.field_types[name] for name in hints if name in graph.field_types}
-
-
-def _defaults(schema: Any) -> dict[str, Any]:
-    if fields := getattr(schema, "__pydantic_fields__", None):
-        return {
-            name: field.default if field.default_factory is None else ...
-            for name, field in fields.items()
-            if not field.is_required()
-        }
-    if dataclasses.is_dataclass(schema):
-        return {
-            field.name: ... if field.default is dataclasses.MISSING else field.default
-            for field in dataclasses.fields(schema)
-            if not (field.default is field.default_factory is dataclasses.MISSING)
-        }
-    return {}
 
 
 def _json_schema(annotation: Any) -> dict[str, Any]:

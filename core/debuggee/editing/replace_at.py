@@ -1,4 +1,4 @@
-"""Change one part of a live value, keeping the type of everything around it."""
+"""A copy of a live value with one part replaced, which keeps the type of everything around it."""
 
 from __future__ import annotations
 
@@ -12,8 +12,7 @@ from graphdbg.core.debuggee.editing.validation import conform
 from graphdbg.core.errors import Refused
 from graphdbg.core.recording.failures import describe_failure
 from graphdbg.core.schemas import hints_of
-from graphdbg.core.values.capture import capture
-from graphdbg.core.values.chat import is_message
+from graphdbg.core.values.chat import is_live_message
 from graphdbg.core.values.decompose import record_kind
 from graphdbg.core.values.paths import Key, Path, format_path
 
@@ -24,7 +23,7 @@ REMOVE: Any = object()
 def replace(holder: Any, path: Path, value: Any, depth: int = 1) -> Any:
     """Return a copy of `holder`, which is at `path[:depth]`, with `value` at `path`."""
     if depth == len(path):
-        if type(value) is str and record_kind(type(holder)) and is_message(capture(holder).value):
+        if type(value) is str and is_live_message(holder):
             return replace(holder, (*path, "content"), value, depth)
         return value
     key, where = path[depth], format_path(path[:depth])
@@ -97,7 +96,7 @@ def _check(build: Any, path: Path) -> None:
     try:
         build()
     except Exception as error:
-        reasons = [e["msg"] for e in error.errors()] if hasattr(error, "errors") else []
+        problems = [e["msg"] for e in error.errors()] if hasattr(error, "errors") else []
         raise Refused(
-            f"`{format_path(path)}`: {'; '.join(reasons) or describe_failure(error)}."
+            f"`{format_path(path)}`: {'; '.join(problems) or describe_failure(error)}."
         ) from None

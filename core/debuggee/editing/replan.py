@@ -1,4 +1,4 @@
-"""After an edit, ask again the routers that chose the plan, and keep everything else."""
+"""The plan after an edit: the routers that chose it are asked again, and the rest is kept."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def replan(
     recording: Recording,
     cursor: Cursor,
     here: CallState,
-    topology_index: TopologyIndex,
+    index: TopologyIndex,
     graph: Graph,
     call: Call,
     edit: Edited,
@@ -48,7 +48,7 @@ def replan(
     stepped = committed.source == "step" and committed.parent is not None
     before = recording.checkpoint(committed.parent or 0) if stepped else None
     progress = recording.progress(commit.round, Cursor(commit.id, cursor.branch))
-    routers = {(router.source, router.name) for router in topology_index.topology.routers}
+    routers = {(router.source, router.name) for router in index.topology.routers}
     # After a lone task, its routers saw exactly what was then committed.
     alone = before is None or len(before.tasks) == 1
     base = live_values(checkpoint.values) if alone and progress.routes else {}
@@ -62,24 +62,24 @@ def replan(
             for each in (*earlier, edit):
                 with contextlib.suppress(Refused):
                     apply(view, each)
-        for index, route in enumerate(routes):
+        for place, route in enumerate(routes):
             if (route.node, route.router) in routers:
-                routes[index] = _ask(graph, route, view, committed.step, call, topology_index)
-                asked.append(routes[index])
+                routes[place] = _ask(graph, route, view, committed.step, call, index)
+                asked.append(routes[place])
     if not asked:
         return edit
-    reasons = PlanCauses()
+    causes = PlanCauses()
     if before:
-        reasons.add_round(
-            topology_index,
+        causes.add_round(
+            index,
             [Task(k, done.node) for k, done in _in_order(before, progress)],
             progress,
         )
-        reasons.add_waiting(before.deferred)
+        causes.add_waiting(before.deferred)
     else:
-        reasons.add_task(topology_index, START, (), progress.routes[None])
+        causes.add_task(index, START, (), progress.routes[None])
     return edit._replace(
-        checkpoint=_plan(checkpoint, reasons, topology_index, here.progress), routes=tuple(asked)
+        checkpoint=_plan(checkpoint, causes, index, here.progress), routes=tuple(asked)
     )
 
 
@@ -105,7 +105,7 @@ def _ask(
     view: dict[str, Any],
     step: int,
     call: Call,
-    topology_index: TopologyIndex,
+    index: TopologyIndex,
 ) -> Routed:
     try:
         result, targets = graph.route(old.node, old.router, dict(view), step, call)
@@ -118,28 +118,29 @@ def _ask(
 
 
 def _plan(
-    checkpoint: Checkpoint, reasons: PlanCauses, topology_index: TopologyIndex, progress: Progress
+    checkpoint: Checkpoint, causes: PlanCauses, index: TopologyIndex, progress: Progress
 ) -> Checkpoint:
     for task in (*checkpoint.tasks, *checkpoint.deferred):
         joined = [cause for cause in task.causes if cause.kind == "join"]
         if not task.sent and (joined or not task.causes):
-            reasons.named[task.node].update(dict.fromkeys(joined))
+            causes.named[task.node].update(dict.fromkeys(joined))
     joins = dict(checkpoint.joins)
-    named = sorted(name for name in reasons.named if name in topology_index.nodes)
-    eager = [name for name in named if not topology_index.nodes[name].deferred]
-    for join in () if eager else topology_index.topology.joins:
+    named = sorted(name for name in causes.named if name in index.nodes)
+    eager = [name for name in named if not index.nodes[name].deferred]
+    # A full join into a deferred node waits, and is released once nothing else is planned.
+    for join in () if eager else index.topology.joins:
         if set(joins.get(join.key, ())) == set(join.sources):
-            reasons.add_joins(topology_index, join.target, joins, ())
+            causes.add_joins(index, join.target, joins, ())
             named = sorted({*named, join.target})
             del joins[join.key]
-    sends = [choice for choice, _ in reasons.sends if choice.node in topology_index.nodes]
-    tasks = reasons.tasks([*map(Choice, eager or named), *sends])
-    waiting = [Task(name, name, reasons.of(name)) for name in named if eager and name not in eager]
+    sends = [choice for choice, _ in causes.sends if choice.node in index.nodes]
+    tasks = causes.tasks([*map(Choice, eager or named), *sends])
+    waiting = [Task(name, name, causes.of(name)) for name in named if eager and name not in eager]
     return checkpoint._replace(
         tasks=carry_over(checkpoint.tasks, tasks, progress),
         deferred=tuple(waiting),
         joins=tuple(joins.items()),
-        exits=reasons.exits,
+        exits=causes.exits,
     )
 
 
@@ -151,16 +152,16 @@ def carry_over(old: Sequence[Task], new: Sequence[Task], progress: Progress) -> 
     for task in old:
         unmatched[task.node, brief(task.arg, 200) if task.sent else ""].append(task)
     matches: dict[int, Task] = {}
-    for index, task in enumerate(new):
+    for place, task in enumerate(new):
         alike = unmatched[task.node, brief(task.arg, 200) if task.sent else ""]
         if twin := next((each for each in alike if same(each.arg, task.arg)), None):
-            matches[index] = twin
+            matches[place] = twin
             alike.remove(twin)
     taken = {task.key for task in matches.values()}
     left = [task for task in old if task.key not in taken]
     used, tasks = {task.key for task in old}, []
-    for index, task in enumerate(new):
-        twin = matches.get(index)
+    for place, task in enumerate(new):
+        twin = matches.get(place)
         if twin is None and (
             twin := next((t for t in left if t.sent and task.sent and t.node == task.node), None)
         ):

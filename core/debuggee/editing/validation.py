@@ -1,4 +1,4 @@
-"""Check inputs and edits against the program's own types, with pydantic."""
+"""The checks of inputs and edits against the program's own types, made with pydantic."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from pydantic import AfterValidator, ConfigDict, InstanceOf, TypeAdapter, Valida
 
 from graphdbg.core.errors import Refused
 from graphdbg.core.recording.failures import describe_failure
-from graphdbg.core.schemas import hints_of
+from graphdbg.core.schemas import UNIONS, bare, hints_of
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.paths import Path, format_path
 from graphdbg.core.values.text import brief
@@ -63,17 +63,6 @@ def adapter_for(annotation: Any) -> TypeAdapter[Any]:
     return adapter
 
 
-def bare(annotation: Any) -> Any:
-    """Without `Required`, `NotRequired` or `ReadOnly`."""
-    origin = typing.get_origin(annotation)
-    if origin is Annotated:
-        inner, *metadata = typing.get_args(annotation)
-        return Annotated[bare(inner), *metadata]
-    if origin in (typing.Required, typing.NotRequired, typing_extensions.ReadOnly):
-        return bare(typing.get_args(annotation)[0])
-    return annotation
-
-
 def _for_pydantic(annotation: Any, done: dict[type, Any]) -> Any:
     """On Python 3.11 pydantic takes only the TypedDict of typing_extensions, so convert them."""
     if isinstance(annotation, type) and annotation in done:
@@ -93,10 +82,7 @@ def _for_pydantic(annotation: Any, done: dict[type, Any]) -> Any:
     converted = tuple(_for_pydantic(argument, done) for argument in arguments)
     if converted == arguments:
         return annotation
-    return functools.reduce(operator.or_, converted) if origin in _UNIONS else origin[converted]
-
-
-_UNIONS = (typing.Union, types.UnionType)
+    return functools.reduce(operator.or_, converted) if origin in UNIONS else origin[converted]
 
 
 def _typed_dict(cls: Any, required: Any, done: dict[type, Any]) -> Any:
@@ -137,17 +123,16 @@ def _problems(adapter: TypeAdapter[Any], value: Any) -> dict[tuple[Any, ...], st
     try:
         adapter.validate_python((value,), by_name=True)
     except ValidationError as error:
-        return {
-            problem["loc"][
-                1:
-            ]: f"{problem['msg']}, not {brief(capture(problem['input']).value, 40)}"
-            if problem["type"] not in ("missing", "value_error")
-            else problem["msg"]
-            for problem in error.errors()
-        }
+        return {problem["loc"][1:]: _problem_text(problem) for problem in error.errors()}
     except Exception as error:
         return {(): str(describe_failure(error))}
     return {}
+
+
+def _problem_text(problem: Mapping[str, Any]) -> str:
+    if problem["type"] in ("missing", "value_error"):
+        return str(problem["msg"])
+    return f"{problem['msg']}, not {brief(capture(problem['input']).value, 40)}"
 
 
 def _explain(path: Path, problems: list[tuple[tuple[Any, ...], str]]) -> str:

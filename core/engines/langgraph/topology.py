@@ -1,24 +1,19 @@
-"""A graph's topology, from its builder.
+"""The topology of a LangGraph graph, read from its builder.
 
 `get_graph()` draws an undeclared route as an edge to END, and a join as ordinary edges.
 """
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-import re
-import typing
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any
 
 from langgraph.graph.message import add_messages
-from pydantic import BaseModel
-from typing_extensions import get_type_hints
 
 from graphdbg.core.engines.langgraph import private_api
 from graphdbg.core.engines.langgraph.channels import ChannelMap
-from graphdbg.core.schemas import default_texts
+from graphdbg.core.schemas import bare, default_texts, hints_of, schema_kind, type_name
 from graphdbg.core.source import locate
 from graphdbg.core.topology import (
     END,
@@ -37,18 +32,22 @@ from graphdbg.core.topology import (
 Subgraphs = Callable[[str], Topology | None]
 
 
-def topology_of(compiled: Any, layout: ChannelMap, subgraph: Subgraphs) -> Topology:
+def topology_of(compiled: Any, channels: ChannelMap, subgraph: Subgraphs) -> Topology:
     names = [name for name in compiled.nodes if name != START]
     before, after = (
         tuple(names if "*" in marked else marked)
         for marked in (compiled.interrupt_before_nodes, compiled.interrupt_after_nodes)
     )
     nodes = tuple(_node(compiled, name, subgraph(name)) for name in names)
-    shape = Topology(compiled.get_name(), nodes, interrupt_before=before, interrupt_after=after)
-    if layout.functional:
-        fields = [Field(f, _type_name(layout.specs[c].ValueType)) for c, f in layout.fields.items()]
+    topology = Topology(compiled.get_name(), nodes, interrupt_before=before, interrupt_after=after)
+    if channels.functional:
+        fields = [
+            Field(f, type_name(channels.specs[c].ValueType)) for c, f in channels.fields.items()
+        ]
         through = (Edge(START, names[0]), Edge(names[0], END))
-        return shape._replace(name=names[0], edges=through, fields=tuple(fields), functional=True)
+        return topology._replace(
+            name=names[0], edges=through, fields=tuple(fields), functional=True
+        )
     builder = compiled.builder
     order = {name: place for place, name in enumerate([START, *names, END])}
     # The builder may have been added to since it was compiled.
@@ -58,13 +57,13 @@ def topology_of(compiled: Any, layout: ChannelMap, subgraph: Subgraphs) -> Topol
         if order.keys() >= {*sources, target}
     )
     edges = [e for e in _edges(builder, joins, order) if e.source in order and e.target in order]
-    return shape._replace(
+    return topology._replace(
         edges=tuple(sorted(edges, key=lambda edge: order[edge.source])),
         routers=tuple(router for router in _routers(builder) if router.source in order),
         joins=joins,
         fields=tuple(_fields(builder)),
-        schema=_type_name(builder.state_schema),
-        schema_kind=_kind(builder.state_schema),
+        schema=type_name(builder.state_schema),
+        schema_kind=schema_kind(builder.state_schema),
     )
 
 
@@ -90,7 +89,7 @@ def _node(compiled: Any, name: str, subgraph: Topology | None) -> Node:
 
 
 def _view(builder: Any, schema: Any) -> View:
-    return View(_type_name(schema), tuple(builder.schemas[schema]))
+    return View(type_name(schema), tuple(builder.schemas[schema]))
 
 
 def _edges(builder: Any, joins: tuple[Join, ...], order: dict[str, int]) -> Iterator[Edge]:
@@ -143,52 +142,14 @@ def _fields(builder: Any) -> Iterator[Field]:
             reducer = plain = merge_messages
         messages = plain is merge_messages or plain is private_api.messages_delta_reducer
         code = reducer and locate(reducer)
-        yield Field(name, _type_name(types[name]), code, messages, defaults.get(name))
+        yield Field(name, type_name(types[name]), code, messages, defaults.get(name))
     for name in builder.managed:
-        yield Field(name, _type_name(types[name]), managed=True)
+        yield Field(name, type_name(types[name]), managed=True)
 
 
 def field_types(builder: Any) -> dict[str, Any]:
     """The annotation of every field, managed ones too. The state's own schema has the last word."""
     types: dict[str, Any] = {}
     for schema in reversed(builder.schemas):
-        if ROOT in builder.schemas[schema]:
-            types[ROOT] = schema
-        elif _kind(schema) == "pydantic":
-            for name, field in schema.model_fields.items():
-                types[name] = field.rebuild_annotation()
-        else:
-            types.update(get_type_hints(schema, include_extras=True))
-    return {name: _required(types.get(name, Any)) for name in (*builder.channels, *builder.managed)}
-
-
-def _required(annotation: Any) -> Any:
-    """Without `Required` and `NotRequired`, which mean something only in a TypedDict."""
-    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin in (typing.Required, typing.NotRequired):
-        return _required(arguments[0])
-    if origin is typing.Annotated:
-        return typing.Annotated[(_required(arguments[0]), *arguments[1:])]
-    return annotation
-
-
-def _kind(schema: Any) -> Literal["dict", "dataclass", "pydantic"]:
-    if isinstance(schema, type) and issubclass(schema, BaseModel):
-        return "pydantic"
-    return "dataclass" if dataclasses.is_dataclass(schema) else "dict"
-
-
-def _type_name(annotation: Any) -> str:
-    while typing.get_origin(annotation) is typing.Annotated:
-        annotation = typing.get_args(annotation)[0]
-    if isinstance(annotation, type):
-        return annotation.__name__
-    text = str(annotation)
-    if "Annotated[" in text:  # As in AnyMessage, a page of message classes.
-        origin = typing.get_origin(annotation)
-        members = [_type_name(argument) for argument in typing.get_args(annotation)]
-        if origin is typing.Union:
-            return "AnyMessage" if "AIMessageChunk" in members else " | ".join(members)
-        return f"{_type_name(origin)}[{', '.join(members)}]"
-    # Module names go; quoted text, as in a Literal, stays.
-    return re.sub(r"('[^']*')|(?:[A-Za-z_]\w*\.|<locals>\.)+", lambda match: match[1] or "", text)
+        types |= {ROOT: schema} if ROOT in builder.schemas[schema] else hints_of(schema)
+    return {name: bare(types.get(name, Any)) for name in (*builder.channels, *builder.managed)}

@@ -1,4 +1,4 @@
-"""Describe a compiled graph as a `Topology`."""
+"""The topology of one of the runtime's own graphs, and the subgraphs that its nodes name."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from graphdbg.core import topology
 from graphdbg.core.runtime.building.program import Node, Program
 from graphdbg.core.runtime.building.state import FieldSpec, View
 from graphdbg.core.runtime.messages import is_add_messages
-from graphdbg.core.schemas import default_texts
+from graphdbg.core.schemas import default_texts, type_name
 from graphdbg.core.source import locate
 from graphdbg.core.topology import END, START, Edge, Topology
 
@@ -135,24 +135,14 @@ def _view(view: View) -> topology.View:
 
 
 def _field(name: str, spec: FieldSpec, default: str | None) -> topology.Field:
-    annotation = getattr(spec.annotation, "__origin__", None)
-    if not hasattr(spec.annotation, "__metadata__"):
-        annotation = spec.annotation
     return topology.Field(
         name,
-        _type_text(annotation),
+        type_name(spec.annotation),
         locate(spec.reducer) if spec.reducer else None,
         is_add_messages(spec.reducer),
         default,
         spec.managed is not None,
     )
-
-
-def _type_text(annotation: Any) -> str:
-    import re
-
-    text = annotation.__name__ if isinstance(annotation, type) else repr(annotation)
-    return re.sub(r"'[^']*'|(?:\w+\.|<locals>\.)+", lambda m: m[0] if m[0][0] == "'" else "", text)
 
 
 def _pauses(names: Sequence[str], program: Program) -> tuple[str, ...]:
