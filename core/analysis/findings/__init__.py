@@ -1,21 +1,24 @@
-"""Findings: the mistakes that graphs hide, each explained by one small rule.
+"""Findings: common mistakes in a graph, each detected and explained by one small rule.
 
-A rule reads the topology, a round's events and the text of the program's functions. It calls none
-of them. `table` lists the rules; the other modules hold them by family.
+A rule reads the graph's topology, the events of one step and the source of the program's functions.
+It calls none of them. `rules` lists the rules, `context` has what they are given, and
+`function_source` parses the functions. Each of the other modules holds a family of rules.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from graphdbg.core.analysis.findings.context import Past, RuleContext, RuleMatch
-from graphdbg.core.analysis.findings.table import RULES, Occasion, Rule
+from graphdbg.core.analysis.findings.context import RecentCheckpoints, RuleContext, RuleMatch
+from graphdbg.core.analysis.findings.rules import RULES, Rule, Trigger
 from graphdbg.core.events import Finding, RunEnded
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.topology import NodePath, Topology
 from graphdbg.core.wording import code
 
-__all__ = ["RULES", "Inspector", "Past", "RuleContext", "check"]
+Past = RecentCheckpoints
+
+__all__ = ["RULES", "Inspector", "Past", "RecentCheckpoints", "RuleContext", "check"]
 
 
 def check(
@@ -26,8 +29,8 @@ def check(
     found = [
         _finding(rule, match, path)
         for rule in RULES.values()
-        if rule.structural and rule.name not in disabled
-        for match in rule.structural(topology_index)
+        if rule.check_structure and rule.name not in disabled
+        for match in rule.check_structure(topology_index)
     ]
     for node in topology.nodes:
         if node.subgraph:
@@ -36,17 +39,17 @@ def check(
 
 
 class Inspector:
-    """Applies the rules to a run as it goes."""
+    """Applies the rules after each step of a run, and turns off any that raises."""
 
     def __init__(self, disabled: frozenset[str]) -> None:
         self._disabled = set(disabled)
-        self._due: dict[Occasion, list[Rule]] = {}
+        self._due: dict[Trigger, list[Rule]] = {}
 
     def review(self, context: RuleContext) -> Iterator[Finding]:
-        context.past.follow(context)
-        for rule in self._rules(_occasion(context)):
+        context.recent.follow(context)
+        for rule in self._rules(_trigger(context)):
             try:
-                matches = list(rule.review(context))
+                matches = list(rule.check_run(context))
             except Exception as error:
                 # The run matters more than its findings, but the loss must not go unseen.
                 self._disabled.add(rule.name)
@@ -56,17 +59,17 @@ class Inspector:
             for match in matches:
                 yield _finding(rule, match, context.moment.path)
 
-    def _rules(self, occasion: Occasion) -> list[Rule]:
-        if occasion not in self._due:
-            self._due[occasion] = [
+    def _rules(self, trigger: Trigger) -> list[Rule]:
+        if trigger not in self._due:
+            self._due[trigger] = [
                 rule
                 for rule in RULES.values()
-                if occasion in rule.occasions and rule.name not in self._disabled
+                if trigger in rule.triggers and rule.name not in self._disabled
             ]
-        return self._due[occasion]
+        return self._due[trigger]
 
 
-def _occasion(context: RuleContext) -> Occasion:
+def _trigger(context: RuleContext) -> Trigger:
     if isinstance(event := context.moment.event, RunEnded):
         return event.status
     assert context.after
@@ -79,8 +82,8 @@ def _finding(rule: Rule, match: RuleMatch, path: NodePath) -> Finding:
         rule.name,
         rule.severity if match.certain else "hint",
         f"In {code(inside)}: {match.message}" if path else match.message,
-        f"{inside}/{match.key}" if path and not match.travels else match.key,
+        f"{inside}/{match.key}" if path and not match.same_in_parent else match.key,
         tuple([(*path, node) for node in match.nodes]),
-        *match.spot,
+        *match.where,
         match.stops,
     )

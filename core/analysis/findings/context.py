@@ -1,4 +1,4 @@
-"""What a rule is given, and what it gives back."""
+"""What a rule is given, `RuleContext`, and what it returns, `RuleMatch`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from graphdbg.core.analysis.findings.static_reads import (
+from graphdbg.core.analysis.findings.function_source import (
     NOWHERE,
     FunctionSource,
     SourceLine,
@@ -23,65 +23,70 @@ from graphdbg.core.values.storage import DamagedError
 from graphdbg.core.values.tree import Box, has_members
 from graphdbg.core.wording import code
 
-REMEMBERED = 64
-"""The only field of a schema that declares none, such as `dict`."""
+RECENT_STEPS = 64
+"""How many steps back a rule can look."""
 
 
 class RuleMatch(NamedTuple):
-    """A finding, less what its rule and its frame supply."""
+    """One mistake that a rule has found. With the rule's name and severity, it is a `Finding`."""
 
     key: str
+    """Tells it from the rule's other matches, so that each is reported once."""
     message: str
     nodes: tuple[str, ...] = ()
-    spot: SourceLine = NOWHERE
+    where: SourceLine = NOWHERE
     certain: bool = True
     """Otherwise it is a hint, whatever its rule's severity."""
     stops: bool = False
-    travels: bool = False
+    """The debugger stops the run for it."""
+    same_in_parent: bool = False
     """The fault passes from a subgraph to its parent, and is one finding in both."""
 
 
-class Past:
-    """A frame's latest checkpoints, one for each round, oldest first.
+class RecentCheckpoints:
+    """The latest checkpoints of one graph call, one for each round, oldest first.
 
     A round's ancestors are the same on every branch. So what is remembered holds as long as each
     step starts in the round that the last one led to, and is otherwise read from the history.
     """
 
     def __init__(self) -> None:
-        self.checkpoints: deque[Checkpoint] = deque(maxlen=REMEMBERED)
-        self.unattended = 0
+        self.checkpoints: deque[Checkpoint] = deque(maxlen=RECENT_STEPS)
+        self.steps_without_pause = 0
         """How many of the latest steps ran with no interrupt, edit or fork among them."""
-        self._branched_at = -REMEMBERED
+        self._branched_at = -RECENT_STEPS
 
     @property
     def branched(self) -> bool:
         """Whether any of the remembered plans may hold several tasks."""
-        return self.checkpoints[-1].step - self._branched_at < REMEMBERED
+        return self.checkpoints[-1].step - self._branched_at < RECENT_STEPS
 
     def follow(self, context: RuleContext) -> None:
+        """Move on to the step that the rules are about to see."""
         recent, before = self.checkpoints, context.before
         if before is None:
             recent.clear()
         elif not recent or recent[-1] is not before:
-            self.unattended, self._branched_at = 0, before.step
+            self.steps_without_pause, self._branched_at = 0, before.step
             if recent and recent[-1].round == before.round:
                 recent[-1] = before
             else:
                 # What cannot be read is only forgotten: the run must go on.
                 with contextlib.suppress(DamagedError):
-                    self._recall(context.recording, before)
+                    self._read_back(context.recording, before)
         if context.after and not (before and before.round == context.after.round):
             recent.append(context.after)
             if len(context.after.tasks) > 1:
                 self._branched_at = context.after.step
-            self.unattended = self.unattended + 1 if before and not context.progress.halted else 0
+            self.steps_without_pause = (
+                self.steps_without_pause + 1 if before and not context.progress.halted else 0
+            )
 
-    def _recall(self, recording: Recording, checkpoint: Checkpoint) -> None:
+    def _read_back(self, recording: Recording, checkpoint: Checkpoint) -> None:
         recent = self.checkpoints
         recent.clear()
         recent.append(checkpoint)
-        while len(recent) < REMEMBERED and checkpoint.parent is not None:
+        while len(recent) < RECENT_STEPS and checkpoint.parent is not None:
             if checkpoint.source == "input":
                 break
             checkpoint = recording.checkpoint(checkpoint.parent)
@@ -90,7 +95,7 @@ class Past:
 
 
 class RuleContext(NamedTuple):
-    """A round that has just committed, or in which its frame has just ended."""
+    """All that a rule may read about a step that has just committed, or has ended its call."""
 
     recording: Recording
     moment: Moment
@@ -99,9 +104,9 @@ class RuleContext(NamedTuple):
     before: Checkpoint | None
     """Where the round began; None while the input is applied."""
     after: Checkpoint | None
-    """None if the frame ended."""
+    """None if the graph call ended."""
     progress: Progress
-    past: Past
+    recent: RecentCheckpoints
     input: Value = None
 
     @property
@@ -134,7 +139,7 @@ class RuleContext(NamedTuple):
         return (task, 0) in self.progress.calls
 
     def failures(self) -> list[Failed]:
-        """Those that began in this frame. A subgraph's are explained where they arose."""
+        """The failures that began in this graph call, and not in a subgraph's."""
         ended = self.moment.event
         passed_on = isinstance(ended, RunEnded) and ended.focus not in (None, self.moment.frame)
         return [] if passed_on else list(self.progress.failed.values())

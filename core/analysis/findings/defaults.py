@@ -1,4 +1,4 @@
-"""Defaults that the schema declares and the state never gets."""
+"""The rule for a default that the schema declares and the state never gets."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from graphdbg.core.analysis.findings.context import (
     member,
     node_source,
 )
-from graphdbg.core.analysis.findings.static_reads import (
+from graphdbg.core.analysis.findings.function_source import (
     NOWHERE,
     SourceLine,
     callee,
@@ -35,17 +35,17 @@ def ignored(context: RuleContext) -> Iterator[RuleMatch]:
         for field in context.topology_index.fields.values():
             if field.reducer and field.default and field.default not in _EMPTY:
                 yield from _started_empty(context, field)
-    elif trusting := _trusting_reads(context.topology_index):
+    elif relying := _reads_relying_on_default(context.topology_index):
         for task, started in context.progress.started.items():
             node = getattr(started.event, "node", "")
-            for field, spot in () if is_sent(task, node) else trusting.get(node, ()):
+            for field, where in () if is_sent(task, node) else relying.get(node, ()):
                 if context.value(field.name) is UNSET:
                     message = (
                         f"{code(node)} read {code(field.name)} and got None: nothing has set it, "
                         f"and its default of {field.default} has no effect in a TypedDict. Pass "
                         "it in the input, or make the state a dataclass."
                     )
-                    yield RuleMatch(field.name, message, (node,), spot)
+                    yield RuleMatch(field.name, message, (node,), where)
 
 
 def _started_empty(context: RuleContext, field: Field) -> Iterator[RuleMatch]:
@@ -54,12 +54,12 @@ def _started_empty(context: RuleContext, field: Field) -> Iterator[RuleMatch]:
     if not is_empty(value) or member(context.input, field.name) is not UNSET:
         return
     if default := _declared(context.topology_index, field):
-        text, spot, certain = default
+        text, where, certain = default
         message = (
             f"{code(field.name)} has a reducer, so it starts from {brief(value)}, and its default "
             f"of {text} is ignored. Pass the starting value in the input."
         )
-        yield RuleMatch(field.name, message, (), spot, certain, travels=True)
+        yield RuleMatch(field.name, message, (), where, certain, same_in_parent=True)
 
 
 @functools.lru_cache(maxsize=256)
@@ -68,24 +68,26 @@ def _declared(topology_index: TopologyIndex, field: Field) -> tuple[str, SourceL
 
     The program's own `default_factory` is never called, so only its text can tell.
     """
-    text, spot, made = field.default or "", NOWHERE, None
+    text, where, made = field.default or "", NOWHERE, None
     for source in (node_source(topology_index, node) for node in topology_index.nodes):
-        if value := source.module.defaults.get(field.name):
-            spot = source.spot(value)
+        if value := source.file.defaults.get(field.name):
+            where = source.line_of(value)
             lambdas = (part.body for part in ast.walk(value) if isinstance(part, ast.Lambda))
             made = next(lambdas, None)
             break
     if not text.endswith("()"):
-        return text, spot, True
+        return text, where, True
     if made is None:
-        return None if text.removesuffix("()") in _EMPTY_MAKERS else (text, spot, False)
+        return None if text.removesuffix("()") in _EMPTY_MAKERS else (text, where, False)
     if is_empty_literal(made) or callee(made) in _EMPTY_MAKERS:
         return None
-    return ast.unparse(made), spot, not isinstance(made, ast.Call | ast.Name)
+    return ast.unparse(made), where, not isinstance(made, ast.Call | ast.Name)
 
 
 @functools.lru_cache(maxsize=256)
-def _trusting_reads(topology_index: TopologyIndex) -> dict[str, list[tuple[Field, SourceLine]]]:
+def _reads_relying_on_default(
+    topology_index: TopologyIndex,
+) -> dict[str, list[tuple[Field, SourceLine]]]:
     """By node, each `state.get(...)` with no fallback, of a TypedDict's key that has a default."""
     found: dict[str, list[tuple[Field, SourceLine]]] = {}
     for field in (
@@ -102,5 +104,5 @@ def _trusting_reads(topology_index: TopologyIndex) -> dict[str, list[tuple[Field
                 ]
                 for read in source.reads.get(field.name, ()):
                     if isinstance(read, ast.Call) and len(read.args) == 1 and read not in guarded:
-                        found.setdefault(node, []).append((field, source.spot(read)))
+                        found.setdefault(node, []).append((field, source.line_of(read)))
     return found

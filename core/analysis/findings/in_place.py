@@ -1,4 +1,4 @@
-"""Changes that bypass the update: to a copy of the state, or to a value inside it."""
+"""Rules for changes made in place, to the state or a value in it, instead of by an update."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, is_empty, member
+from graphdbg.core.analysis.findings.function_source import FunctionSource, callee, source_of
 from graphdbg.core.analysis.findings.reducers import repeats_field
-from graphdbg.core.analysis.findings.static_reads import FunctionSource, callee, source_of
 from graphdbg.core.analysis.findings.writes import is_overwrite
 from graphdbg.core.events import Merged, Pairs, TaskFinished, Value
 from graphdbg.core.tap import UNSET
@@ -33,7 +33,7 @@ def lost_assignment(context: RuleContext) -> Iterator[RuleMatch]:
                     f"{code(done.node)} changed {listing(lost)} on its own copy of the state and "
                     f"did not return the change, so it was lost. Return {_update(lost)}."
                 )
-                yield _loss(done.node, source, lost[0], message)
+                yield _lost_match(done.node, source, lost[0], message)
     for routes in context.progress.routes.values():
         for route in routes:
             if route.assigned:
@@ -44,7 +44,7 @@ def lost_assignment(context: RuleContext) -> Iterator[RuleMatch]:
                         f"{listing(lost)} on its own copy of the state, so the change was lost. "
                         f"A router cannot write: return {_update(lost)} from a node."
                     )
-                    yield _loss(route.node, source, lost[0], message)
+                    yield _lost_match(route.node, source, lost[0], message)
 
 
 def _lost(
@@ -73,13 +73,13 @@ def _update(fields: list[str]) -> str:
 
 
 @functools.lru_cache(maxsize=256)
-def _loss(node: str, source: FunctionSource, field: str, message: str) -> RuleMatch:
+def _lost_match(node: str, source: FunctionSource, field: str, message: str) -> RuleMatch:
     statement = source.assignment(field)
     # A function may tidy a value for its own use. A count that it adds to is meant to last.
     scratch = isinstance(statement, ast.Assign) and source.uses_after(statement, field)
-    spot = source.spot(statement or source.mutation_of(field))
+    where = source.line_of(statement or source.mutation_of(field))
     return RuleMatch(
-        f"{node}:{field}", message, () if node == START else (node,), spot, not scratch
+        f"{node}:{field}", message, () if node == START else (node,), where, not scratch
     )
 
 
@@ -90,7 +90,7 @@ def mutation(context: RuleContext) -> Iterator[RuleMatch]:
     by_reducer = {merge.field for merge in _mutating_merges(context)}
     for done in context.progress.finished.values():
         for field, before, after in done.mutated:
-            nodes, source, who = _suspects(context, done, field)
+            nodes, source, who = _possible_mutators(context, done, field)
             if field in by_reducer or (context.called_a_graph(done.task) and not source):
                 continue
             merge = next(filter(None, (merges.get((node, field)) for node in nodes)), None)
@@ -106,11 +106,11 @@ def mutation(context: RuleContext) -> Iterator[RuleMatch]:
                     "changed without an update. Work on a copy, and return what should change."
                 )
                 source = source or context.source(nodes[0])
-                spot = source.spot(source.mutation_of(field))
-                yield RuleMatch(f"{nodes[0]}:{field}", message, nodes, spot)
+                where = source.line_of(source.mutation_of(field))
+                yield RuleMatch(f"{nodes[0]}:{field}", message, nodes, where)
 
 
-def _suspects(
+def _possible_mutators(
     context: RuleContext, done: TaskFinished, field: str
 ) -> tuple[tuple[str, ...], FunctionSource | None, str]:
     """The nodes that could have made a change, the function that shows it, and how to name them."""
@@ -191,8 +191,8 @@ def mutating_reducer(context: RuleContext) -> Iterator[RuleMatch]:
             f"{code(reducer.name)}, the reducer of {code(merge.field)}, changes its first "
             f"argument in place. {effect} Build and return a new value."
         )
-        spot = source_of(reducer).spot(_changes_argument(reducer))
-        yield RuleMatch(merge.field, message, (merge.node,), spot, twice, travels=True)
+        where = source_of(reducer).line_of(_changes_argument(reducer))
+        yield RuleMatch(merge.field, message, (merge.node,), where, twice, same_in_parent=True)
 
 
 def _mutating_merges(context: RuleContext) -> list[Merged]:

@@ -1,4 +1,4 @@
-"""Pauses that did not happen, and code that a pause makes run twice."""
+"""Rules for `interrupt()`: one that an `except` caught, and code that a resume runs again."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import functools
 from collections.abc import Iterator
 
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch
-from graphdbg.core.analysis.findings.static_reads import (
+from graphdbg.core.analysis.findings.function_source import (
     MUTATORS,
     Function,
     FunctionSource,
@@ -46,7 +46,7 @@ def _swallowed(context: RuleContext, node: str, call: str) -> RuleMatch:
     tries = [part for part in source.parts if isinstance(part, ast.Try) and part.handlers]
     around = [each for each in tries if "interrupt" in map(callee, ast.walk(each))] or tries
     return RuleMatch(
-        node, message, (node,), source.spot(around[0].handlers[-1] if around else None)
+        node, message, (node,), source.line_of(around[0].handlers[-1] if around else None)
     )
 
 
@@ -54,7 +54,7 @@ def repeats_on_resume(context: RuleContext) -> Iterator[RuleMatch]:
     for task, (_, asked) in context.progress.interrupted.items():
         source = context.source(asked.node)
         # A library's node is not the user's to rearrange.
-        if task in context.progress.finished or "site-packages" in (source.spot(None)[0] or ""):
+        if task in context.progress.finished or "site-packages" in (source.line_of(None)[0] or ""):
             continue
         pauses = frozenset({"interrupt"}) if asked.questions else _GRAPH_CALLS
         # Where a subgraph asked, which of the calls was the subgraph's is unknown.
@@ -66,14 +66,14 @@ def repeats_on_resume(context: RuleContext) -> Iterator[RuleMatch]:
                 f"`{shown if len(shown) <= 60 else shown[:59] + '…'}`, which comes before the "
                 "`interrupt()`, happens twice. Move it after the pause, or into a node of its own."
             )
-            yield RuleMatch(asked.node, message, (asked.node,), source.spot(effect))
+            yield RuleMatch(asked.node, message, (asked.node,), source.line_of(effect))
 
 
 @functools.lru_cache(maxsize=256)
 def _effect_before(source: FunctionSource, pauses: frozenset[str], reached: int) -> ast.AST | None:
     """The first effect that precedes one of the first `reached` pauses."""
     effect = None
-    for part, is_pause in _acts(source, pauses):
+    for part, is_pause in _pauses_and_effects(source, pauses):
         if not is_pause:
             effect = effect or part
         elif effect or not (reached := reached - 1):
@@ -81,7 +81,7 @@ def _effect_before(source: FunctionSource, pauses: frozenset[str], reached: int)
     return None
 
 
-def _acts(
+def _pauses_and_effects(
     source: FunctionSource, pauses: frozenset[str], depth: int = 3
 ) -> Iterator[tuple[ast.AST, bool]]:
     """The pauses and the effects of a function and of the helpers in its file, in order."""
@@ -92,14 +92,16 @@ def _acts(
         for n in part.names
     }
     for part in _in_order(source.function, pauses) if source.function else ():
-        helper = source.module.helper(part) if isinstance(part, ast.Call) else None
+        helper = source.file.helper(part) if isinstance(part, ast.Call) else None
         if callee(part) in pauses:
             yield part, True
         elif helper and _is_task(helper):
             continue  # Its result is saved.
         elif helper and depth:
             inner = list(
-                _acts(FunctionSource(source.start, source.module, helper), pauses, depth - 1)
+                _pauses_and_effects(
+                    FunctionSource(source.start, source.file, helper), pauses, depth - 1
+                )
             )
             asks = any(is_pause for _, is_pause in inner)
             yield from inner if asks else [(part, False) for _ in inner[:1]]

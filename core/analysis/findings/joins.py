@@ -1,4 +1,4 @@
-"""Branches that meet: a node that did not wait for them all, and one that waits for ever."""
+"""Rules for parallel branches that meet: a node that runs twice, and a join that never fires."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from graphdbg.core import graph_checks
-from graphdbg.core.analysis.findings.context import REMEMBERED, RuleContext, RuleMatch
-from graphdbg.core.analysis.findings.structural import unreachable_nodes
+from graphdbg.core.analysis.findings.context import RECENT_STEPS, RuleContext, RuleMatch
+from graphdbg.core.analysis.findings.structure import unreachable_nodes
 from graphdbg.core.events import Checkpoint, Task
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.topology import START
@@ -16,18 +16,18 @@ from graphdbg.core.wording import code, listing
 
 
 def runs_twice(context: RuleContext) -> Iterator[RuleMatch]:
-    meetings = _meetings(context.topology_index)
-    if not (meetings and context.before):
+    candidates = _nodes_with_several_sources(context.topology_index)
+    if not (candidates and context.before):
         return
     for task in context.before.tasks:
-        if task.node in meetings and not task.sent and context.past.branched:
-            earlier = _unrelated_run(task, list(context.past.checkpoints)[:-2])
+        if task.node in candidates and not task.sent and context.recent.branched:
+            earlier = _unrelated_run(task, list(context.recent.checkpoints)[:-2])
             if earlier and not context.explained("goto-beside-edge"):
                 yield _ran_twice(context, *earlier, task)
 
 
 @functools.lru_cache(maxsize=256)
-def _meetings(topology_index: TopologyIndex) -> dict[str, list[str]]:
+def _nodes_with_several_sources(topology_index: TopologyIndex) -> dict[str, list[str]]:
     """The nodes that several others lead to, by separate edges."""
     sources: dict[str, dict[str, None]] = defaultdict(dict)
     for edge in topology_index.topology.edges:
@@ -67,7 +67,9 @@ def _ran_twice(context: RuleContext, step: int, first: Task, second: Task) -> Ru
     parallel = behind.isdisjoint(early)
     fixed = all(cause.kind == "fixed" for cause in (*first.causes, *second.causes))
     names = ", ".join(
-        f'"{name}"' for name in _meetings(context.topology_index)[node] if name != START
+        f'"{name}"'
+        for name in _nodes_with_several_sources(context.topology_index)[node]
+        if name != START
     )
     message = (
         f"{code(node)} ran after {listing(early)} in step {step}, and again after {listing(late)} "
@@ -80,13 +82,13 @@ def _ran_twice(context: RuleContext, step: int, first: Task, second: Task) -> Ru
 def never_fires(context: RuleContext) -> Iterator[RuleMatch]:
     if not context.before or not context.before.joins or context.before.tasks:
         return
-    waiting, past = dict(context.before.joins), context.past.checkpoints
+    waiting, past = dict(context.before.joins), context.recent.checkpoints
     last_run = {task.node: checkpoint.step for checkpoint in past for task in checkpoint.tasks}
     for join in context.topology_index.topology.joins:
         came = waiting.get(join.key, ())
         arrivals = [last_run[source] for source in came if source in last_run]
         # With no arrival in this run, it was left half filled by an earlier turn.
-        if not came or (not arrivals and len(past) < REMEMBERED):
+        if not came or (not arrivals and len(past) < RECENT_STEPS):
             continue
         if last_run.get(join.target, -2) >= max(arrivals, default=-1):
             continue
@@ -99,5 +101,5 @@ def never_fires(context: RuleContext) -> Iterator[RuleMatch]:
             f"did not run{again}; only {listing(came)} arrived. An edge from a list waits for all "
             "its sources: use separate edges for those that may be skipped, with `defer=True`."
         )
-        spot = context.source(join.target).start
-        yield RuleMatch(join.key, message, (join.target, *missing), spot, certain=not again)
+        where = context.source(join.target).start
+        yield RuleMatch(join.key, message, (join.target, *missing), where, certain=not again)

@@ -1,4 +1,4 @@
-"""Loops that do not end."""
+"""Rules for loops that do not end. A lap is one pass round a loop."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from graphdbg.core import wording
 from graphdbg.core.analysis.findings.context import (
-    REMEMBERED,
-    Past,
+    RECENT_STEPS,
+    RecentCheckpoints,
     RuleContext,
     RuleMatch,
     member,
     routers_of,
 )
-from graphdbg.core.analysis.findings.static_reads import (
+from graphdbg.core.analysis.findings.function_source import (
     FunctionSource,
     SourceLine,
     callee,
@@ -32,29 +32,31 @@ from graphdbg.core.wording import code, listing
 _LAPS = 3
 _STEPS = 8
 """A loop is reported once it has repeated itself for this many laps and this many steps."""
-_LONGEST_LAP = (REMEMBERED - 1) // _LAPS
+_LONGEST_LAP = (RECENT_STEPS - 1) // _LAPS
 _SHOWN_FIELDS = 8
 _LIMIT = re.compile(r"limit\W* of (\d+)")
 
 
 def endless(context: RuleContext) -> Iterator[RuleMatch]:
     """Polling looks the same, so this is a hint, worth a stop, until the run fails of it."""
-    past = context.past
-    if past.unattended < _STEPS or not past.checkpoints[-1].tasks:
+    recent = context.recent
+    if recent.steps_without_pause < _STEPS or not recent.checkpoints[-1].tasks:
         return
     if (failed := context.after is None) and not _reached_limit(context):
         return
-    if length := _repeating_lap(past, failed):
+    if length := _repeating_lap(recent, failed):
         trouble = "comes back to the same state on every lap"
-    elif (failed or past.unattended % REMEMBERED == 0) and (length := _stalled_lap(context)):
+    elif (failed or recent.steps_without_pause % RECENT_STEPS == 0) and (
+        length := _stalled_lap(context)
+    ):
         trouble = "never writes what decides when it ends"
     else:
         return
-    lap = [past.checkpoints[-n] for n in range(length, 0, -1)]
+    lap = [recent.checkpoints[-n] for n in range(length, 0, -1)]
     plans = _from_entry(context.topology_index, _plans(lap))
     nodes = tuple({node: None for plan in plans for node in plan})
-    deciders = _deciders(context.topology_index, nodes)
-    read = (name for _, source in deciders for name in _read(context.topology_index, source))
+    functions = _loop_functions(context.topology_index, nodes)
+    read = (name for _, source in functions for name in _read(context.topology_index, source))
     if any(context.topology_index.fields[name].managed for name in read):
         return  # It counts its remaining steps.
     advice = (
@@ -63,28 +65,36 @@ def endless(context: RuleContext) -> Iterator[RuleMatch]:
         else "Unless it is waiting for something outside the graph,"
     )
     message = (
-        f"The loop {wording.cycle(plans)} {trouble}. {_reading(context, nodes, lap)} {advice} have "
-        "a node update what should end it."
+        f"The loop {wording.cycle(plans)} {trouble}. {_describe_reads(context, nodes, lap)} "
+        f"{advice} have a node update what should end it."
     )
-    yield RuleMatch("+".join(sorted(nodes)), message, nodes, _spot(deciders), failed, stops=True)
+    yield RuleMatch(
+        "+".join(sorted(nodes)), message, nodes, _first_line(functions), failed, stops=True
+    )
 
 
-def _repeating_lap(memory: Past, thorough: bool) -> int:
+def _repeating_lap(recent: RecentCheckpoints, thorough: bool) -> int:
     """The number of steps after which the state has been coming back, or 0."""
-    past = memory.checkpoints
-    now, reach = past[-1], min(memory.unattended // _LAPS, _LONGEST_LAP)
+    past = recent.checkpoints
+    now, reach = past[-1], min(recent.steps_without_pause // _LAPS, _LONGEST_LAP)
     # Each step tries the last visit to its node, and one other distance in turn, for a state that
     # takes several visits to come back.
     node, usual = now.tasks[0].node, 1
     while usual < reach and past[-1 - usual].tasks[0].node != node:
         usual += 1
     other = now.step % reach + 1
-    seen = _alike(now, past[-1 - usual]) or (other > usual and _alike(now, past[-1 - other]))
+    seen = _same_state_and_plan(now, past[-1 - usual]) or (
+        other > usual and _same_state_and_plan(now, past[-1 - other])
+    )
     distances = range(1, reach + 1) if seen or thorough else ()
-    if not (length := next((n for n in distances if _alike(now, past[-1 - n])), 0)):
+    if not (length := next((n for n in distances if _same_state_and_plan(now, past[-1 - n])), 0)):
         return 0
     laps = max(_LAPS, _STEPS // length)
-    return length if all(_alike(now, past[-1 - length * n]) for n in range(2, laps + 1)) else 0
+    return (
+        length
+        if all(_same_state_and_plan(now, past[-1 - length * n]) for n in range(2, laps + 1))
+        else 0
+    )
 
 
 def _plans(checkpoints: Iterable[Checkpoint]) -> list[list[str]]:
@@ -103,7 +113,7 @@ def _from_entry(topology_index: TopologyIndex, plans: list[list[str]]) -> list[l
     return (plans + plans)[start : start + period]
 
 
-def _alike(a: Checkpoint, b: Checkpoint) -> bool:
+def _same_state_and_plan(a: Checkpoint, b: Checkpoint) -> bool:
     return (
         len(a.tasks) == len(b.tasks)
         and a.tasks[0].node == b.tasks[0].node
@@ -116,8 +126,11 @@ def _alike(a: Checkpoint, b: Checkpoint) -> bool:
 
 def _stalled_lap(context: RuleContext) -> int:
     """The length of a lap whose state changes, but in no field that its routers read; or 0."""
-    past = list(context.past.checkpoints)
-    if context.past.unattended < REMEMBERED or (length := _period(_plans(past))) > _LONGEST_LAP:
+    past = list(context.recent.checkpoints)
+    if (
+        context.recent.steps_without_pause < RECENT_STEPS
+        or (length := _period(_plans(past))) > _LONGEST_LAP
+    ):
         return 0
     nodes = _nodes(past[-length:])
     routers = [
@@ -144,7 +157,7 @@ def _writes_none(source: FunctionSource, fields: set[str]) -> bool:
 
 
 def _reached_limit(context: RuleContext) -> int:
-    """The `recursion_limit`, if that is what ended the frame."""
+    """The `recursion_limit`, if that is what ended the graph call."""
     failed = context.progress.failed.get(None)
     if failed is None or failed.failure.type != "GraphRecursionError":
         return 0
@@ -153,7 +166,7 @@ def _reached_limit(context: RuleContext) -> int:
 
 
 def recursion_limit(context: RuleContext) -> Iterator[RuleMatch]:
-    past = [checkpoint for checkpoint in context.past.checkpoints if checkpoint.tasks]
+    past = [checkpoint for checkpoint in context.recent.checkpoints if checkpoint.tasks]
     if not (past and (limit := _reached_limit(context))) or any(endless(context)):
         return
     plans = _plans(past)
@@ -161,8 +174,8 @@ def recursion_limit(context: RuleContext) -> Iterator[RuleMatch]:
     latest = past[len(past) // 2 :]
     nodes = _nodes(latest)
     if plans[-1] in plans[:-1]:
-        message += f" {_reading(context, nodes, latest)}"
-    yield RuleMatch("", message, nodes, _spot(_deciders(context.topology_index, nodes)))
+        message += f" {_describe_reads(context, nodes, latest)}"
+    yield RuleMatch("", message, nodes, _first_line(_loop_functions(context.topology_index, nodes)))
 
 
 def _nodes(checkpoints: Sequence[Checkpoint]) -> tuple[str, ...]:
@@ -170,7 +183,7 @@ def _nodes(checkpoints: Sequence[Checkpoint]) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=256)
-def _deciders(
+def _loop_functions(
     topology_index: TopologyIndex, nodes: tuple[str, ...]
 ) -> list[tuple[str, FunctionSource]]:
     """The routers of a loop, then its nodes, each with its name in a sentence."""
@@ -181,8 +194,8 @@ def _deciders(
     ]
 
 
-def _spot(deciders: list[tuple[str, FunctionSource]]) -> SourceLine:
-    return deciders[0][1].start
+def _first_line(functions: list[tuple[str, FunctionSource]]) -> SourceLine:
+    return functions[0][1].start
 
 
 def _read(topology_index: TopologyIndex, source: FunctionSource) -> list[str]:
@@ -194,7 +207,7 @@ def _changed(field: str, checkpoints: Sequence[Checkpoint]) -> bool:
     return not all(same(member(each.values, field), last) for each in checkpoints[:-1])
 
 
-def _reading(
+def _describe_reads(
     context: RuleContext, nodes: tuple[str, ...], checkpoints: Sequence[Checkpoint]
 ) -> str:
     """What the loop's routers and nodes read, with the values."""
@@ -206,12 +219,12 @@ def _reading(
         when = "now" if _changed(field, checkpoints) else "always"
         return f"{code(field)} ({when} {brief(value, 40)})"
 
-    sentences, told = [], set[str]()
-    for name, source in _deciders(context.topology_index, nodes):
+    sentences, described = [], set[str]()
+    for name, source in _loop_functions(context.topology_index, nodes):
         if fields := [
-            field for field in _read(context.topology_index, source) if field not in told
+            field for field in _read(context.topology_index, source) if field not in described
         ]:
             sentences.append(f"{name} reads {', '.join(map(shown, fields[:_SHOWN_FIELDS]))}.")
-            told.update(fields)
+            described.update(fields)
     held = list(context.topology_index.fields)[:_SHOWN_FIELDS]
     return " ".join(sentences) or f"The state holds {listing(held)}."

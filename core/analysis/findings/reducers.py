@@ -1,4 +1,4 @@
-"""Writes that expected another reducer than the field has."""
+"""Rules for a write that expects another reducer than its field has, or none."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from graphdbg.core.analysis.findings.context import (
     node_source,
     routers_of,
 )
-from graphdbg.core.analysis.findings.static_reads import (
+from graphdbg.core.analysis.findings.function_source import (
     FunctionSource,
     callee,
     is_empty_literal,
@@ -73,8 +73,8 @@ def _duplication(
         f"held: {brief(old, 50)}. {fix} only what is new."
     )
     written = source.writes.get(fields[0]) or source.returns[-1:]
-    spot = source.spot(written[0] if written else None)
-    return RuleMatch(f"{node}:{'+'.join(fields)}", message, tuple(tasks), spot)
+    where = source.line_of(written[0] if written else None)
+    return RuleMatch(f"{node}:{'+'.join(fields)}", message, tuple(tasks), where)
 
 
 def repeats_field(context: RuleContext, merge: Merged, given: Value) -> bool:
@@ -163,15 +163,15 @@ def _came_through_subgraph(context: RuleContext, merge: Merged, given: Value) ->
 
 
 def not_cleared(context: RuleContext) -> Iterator[RuleMatch]:
-    in_vain: dict[str, list[Merged]] = {}
+    ineffective: dict[str, list[Merged]] = {}
     for merge in context.progress.merges:
         if merge.update is None or not is_empty(merge.update) or is_empty(merge.old):
             continue
         if is_sent(merge.task, merge.node) or not same(merge.old, merge.new):
             continue
         if _clearing(context.source(merge.node), merge.field):
-            in_vain.setdefault(merge.node, []).append(merge)
-    for node, (merge, *others) in in_vain.items():
+            ineffective.setdefault(merge.node, []).append(merge)
+    for node, (merge, *others) in ineffective.items():
         shown, source = brief(merge.update), context.source(node)
         message = (
             f"{code(node)} wrote {shown} to {code(merge.field)}, but its reducer merges that with "
@@ -180,8 +180,8 @@ def not_cleared(context: RuleContext) -> Iterator[RuleMatch]:
         )
         if others:
             message += f" The same goes for {listing(other.field for other in others)}."
-        spot = source.spot(_clearing(source, merge.field))
-        yield RuleMatch(f"{node}:{merge.field}", message, (node,), spot)
+        where = source.line_of(_clearing(source, merge.field))
+        yield RuleMatch(f"{node}:{merge.field}", message, (node,), where)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,4 +1,4 @@
-"""Choices of the next node that did not do what they say."""
+"""Rules for a router, `Command` or `Send` that does not lead where it says."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from graphdbg.core import wording
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, node_source
-from graphdbg.core.analysis.findings.static_reads import FunctionSource, SourceLine, source_of
+from graphdbg.core.analysis.findings.function_source import FunctionSource, SourceLine, source_of
 from graphdbg.core.events import Routed, TaskFinished
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.topology import END, START, Router
@@ -25,8 +25,8 @@ def not_in_map(context: RuleContext) -> Iterator[RuleMatch]:
                 results = _results(route)
                 result = next((each for each in results if each not in router.labels), results[0])
                 message = wording.not_in_map(route.node, route.router, result, router.labels)
-                spot = _naming(source_of(router.code), result)
-                yield RuleMatch(f"{route.node}:{route.router}", message, _nodes(route.node), spot)
+                where = _line_naming(source_of(router.code), result)
+                yield RuleMatch(f"{route.node}:{route.router}", message, _nodes(route.node), where)
 
 
 def unknown_target(context: RuleContext) -> Iterator[RuleMatch]:
@@ -45,9 +45,9 @@ def unknown_target(context: RuleContext) -> Iterator[RuleMatch]:
                 route.choices is None
                 and not (router := context.router(route.node, route.router)).labels
             ):
-                strays = [result for result in _results(route) if result not in (*nodes, END)]
+                unknown = [result for result in _results(route) if result not in (*nodes, END)]
                 yield from (
-                    not_a_node(topology_index, route.node, router, name) for name in strays[:1]
+                    not_a_node(topology_index, route.node, router, name) for name in unknown[:1]
                 )
 
 
@@ -59,7 +59,7 @@ def not_a_node(
     if router:
         message = f"After {code(node)}, the router {message}"
     source = source_of(router.code) if router else node_source(topology_index, node)
-    return RuleMatch(f"{node}:{target}", message, _nodes(node), _naming(source, target))
+    return RuleMatch(f"{node}:{target}", message, _nodes(node), _line_naming(source, target))
 
 
 def _results(route: Routed) -> list[str]:
@@ -69,7 +69,7 @@ def _results(route: Routed) -> list[str]:
     return [text_of(result) or brief(result) for result in results]
 
 
-def _naming(source: FunctionSource, result: str) -> SourceLine:
+def _line_naming(source: FunctionSource, result: str) -> SourceLine:
     if result == END:
         return source.find(lambda part: isinstance(part, ast.Name) and part.id == "END")
     return source.mention(result)

@@ -1,4 +1,4 @@
-"""Where the state's schema does not do what it seems to."""
+"""Rules for the state's schema: hidden and unset fields, and invalid or unsaveable values."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from graphdbg.core.analysis.findings.context import (
     member,
     routers_of,
 )
-from graphdbg.core.analysis.findings.reducers import writers_of
-from graphdbg.core.analysis.findings.static_reads import (
+from graphdbg.core.analysis.findings.function_source import (
     NOWHERE,
     FunctionSource,
     SourceLine,
     source_of,
 )
+from graphdbg.core.analysis.findings.reducers import writers_of
 from graphdbg.core.events import (
     Edited,
     Failed,
@@ -43,7 +43,7 @@ _CAUSES_OF_ABSENCE = ("unknown-key", "lost-assignment")
 
 
 class _Reader(NamedTuple):
-    """A node, or one of its routers."""
+    """A function that reads the state: a node, or one of its routers."""
 
     node: str
     router: str | None
@@ -58,9 +58,9 @@ class _Reader(NamedTuple):
     def hides(self, field: str) -> bool:
         return self.view is not None and field not in self.view.fields
 
-    def match(self, field: str, message: str, spot: SourceLine) -> RuleMatch:
+    def match(self, field: str, message: str, where: SourceLine) -> RuleMatch:
         nodes = () if self.node == START else (self.node,)
-        return RuleMatch(f"{self.node}:{field}", message, nodes, spot)
+        return RuleMatch(f"{self.node}:{field}", message, nodes, where)
 
 
 def _readers(topology_index: TopologyIndex, node: str) -> list[_Reader]:
@@ -74,7 +74,7 @@ def _readers(topology_index: TopologyIndex, node: str) -> list[_Reader]:
     ]
 
 
-def _culprit(context: RuleContext, failed: Failed) -> _Reader | None:
+def _failed_reader(context: RuleContext, failed: Failed) -> _Reader | None:
     """The node or router that was running, or about to."""
     readers = _readers(context.topology_index, failed.node or START)
     if failed.node_returned or failed.node is None:
@@ -83,10 +83,10 @@ def _culprit(context: RuleContext, failed: Failed) -> _Reader | None:
     return readers[0] if readers and (failed.node or not context.before) else None
 
 
-def _missed(context: RuleContext) -> Iterator[tuple[Failed, _Reader, str, SourceLine]]:
+def _failed_reads(context: RuleContext) -> Iterator[tuple[Failed, _Reader, str, SourceLine]]:
     """Each failure to read a field."""
     for failed in context.failures():
-        failure, reader = failed.failure, _culprit(context, failed)
+        failure, reader = failed.failure, _failed_reader(context, failed)
         if reader and failure.type in ("KeyError", "AttributeError") and failure.names:
             field = failure.names[0]
             declared = field in context.topology_index.fields and _is_about_the_state(
@@ -94,8 +94,8 @@ def _missed(context: RuleContext) -> Iterator[tuple[Failed, _Reader, str, Source
             )
             if declared or (failure.type == "KeyError" and field in reader.source.reads):
                 lines = [line for line in failure.lines if line.file == reader.source.start.file]
-                spot = SourceLine(*lines[-1][:2]) if lines else reader.source.start
-                yield failed, reader, field, spot
+                where = SourceLine(*lines[-1][:2]) if lines else reader.source.start
+                yield failed, reader, field, where
 
 
 def _is_about_the_state(source: FunctionSource, failure: Failure) -> bool:
@@ -108,21 +108,21 @@ def _is_about_the_state(source: FunctionSource, failure: Failure) -> bool:
 
 
 def hidden_field(context: RuleContext) -> Iterator[RuleMatch]:
-    for failed, reader, field, spot in _missed(context) if context.progress.failed else ():
+    for failed, reader, field, where in _failed_reads(context) if context.progress.failed else ():
         declared = field in context.topology_index.fields
         if declared and reader.hides(field) and not _reads_argument(reader, failed.task):
-            yield _hidden(reader, field, spot)
-    if not (blind := _blind_reads(context.topology_index)):
+            yield _hidden(reader, field, where)
+    if not (silent := _silent_hidden_reads(context.topology_index)):
         return
     ran = [(done.task, done.node, done.writes) for done in context.progress.finished.values()]
     for task, node, writes in ran if context.before else [(START, START, ())]:
-        for reader, field, spot in blind.get(node, ()):
+        for reader, field, where in silent.get(node, ()):
             just_written = reader.router is not None and field in dict(writes)
             # A router with no hint of its own sees what its node returned.
             if _reads_argument(reader, task) or (just_written and not reader.source.is_hinted):
                 continue
             if just_written or context.value(field) is not UNSET:
-                yield _hidden(reader, field, spot)
+                yield _hidden(reader, field, where)
 
 
 def _reads_argument(reader: _Reader, task: str | None) -> bool:
@@ -130,7 +130,9 @@ def _reads_argument(reader: _Reader, task: str | None) -> bool:
 
 
 @functools.lru_cache(maxsize=256)
-def _blind_reads(topology_index: TopologyIndex) -> dict[str, list[tuple[_Reader, str, SourceLine]]]:
+def _silent_hidden_reads(
+    topology_index: TopologyIndex,
+) -> dict[str, list[tuple[_Reader, str, SourceLine]]]:
     """By node, the reads such as `state.get(...)` that find nothing and raise nothing."""
     topology, found = topology_index.topology, {}
     views = [(node.name, node.view) for node in topology.nodes]
@@ -138,30 +140,30 @@ def _blind_reads(topology_index: TopologyIndex) -> dict[str, list[tuple[_Reader,
     for node in {
         name for name, view in views if view and len(view.fields) < len(topology_index.fields)
     }:
-        blind = [
-            (reader, field, reader.source.spot(read))
+        silent = [
+            (reader, field, reader.source.line_of(read))
             for reader in _readers(topology_index, node)
             for field, (read, *_) in reader.source.reads.items()
             if field in topology_index.fields and reader.hides(field)
             if isinstance(read, ast.Call | ast.Compare)
         ]
-        if blind:
-            found[node] = blind
+        if silent:
+            found[node] = silent
     return found
 
 
-def _hidden(reader: _Reader, field: str, spot: SourceLine) -> RuleMatch:
+def _hidden(reader: _Reader, field: str, where: SourceLine) -> RuleMatch:
     assert reader.view
     schema = code(reader.view.schema)
     message = (
         f"{reader} reads {code(field)}, but is given only the fields of {schema}, and that is not "
         f"one of them. Add {code(field)} to {schema}, or use a type hint that has it."
     )
-    return reader.match(field, message, spot)
+    return reader.match(field, message, where)
 
 
 def unset_field(context: RuleContext) -> Iterator[RuleMatch]:
-    for failed, reader, field, spot in _missed(context):
+    for failed, reader, field, where in _failed_reads(context):
         if _reads_argument(reader, failed.task):
             task = context.task(failed.task)
             if task and member(task.arg, field) is UNSET:
@@ -169,18 +171,18 @@ def unset_field(context: RuleContext) -> Iterator[RuleMatch]:
                     f"{reader} read {code(field)}, but a node that a `Send` starts is given only "
                     f"that Send's argument, {brief(task.arg, 50)}. Put {code(field)} in it."
                 )
-                yield reader.match(field, message, spot)
+                yield reader.match(field, message, where)
         elif field not in context.topology_index.fields:
-            yield from _undeclared(context, reader, field, spot)
+            yield from _undeclared(context, reader, field, where)
         elif not reader.hides(field) and _latest(context, failed, field) is UNSET:
-            yield from _unset(context, reader, "read", [field], spot)
+            yield from _unset(context, reader, "read", [field], where)
     for failed, reader in _rejections(context):
         if fields := _required(context, failed):
             yield from _unset(context, reader, "needs", fields, reader.source.start)
 
 
 def _undeclared(
-    context: RuleContext, reader: _Reader, name: str, spot: SourceLine
+    context: RuleContext, reader: _Reader, name: str, where: SourceLine
 ) -> Iterator[RuleMatch]:
     fields = context.topology_index.fields
     if ROOT not in fields and not context.explained(*_CAUSES_OF_ABSENCE, naming=name):
@@ -190,11 +192,11 @@ def _undeclared(
             f"{code(context.topology_index.topology.schema)}, so nothing can set it. "
             + (f"Did you mean {code(match)}?" if match else "Declare it in that schema.")
         )
-        yield reader.match(name, message, spot)
+        yield reader.match(name, message, where)
 
 
 def _unset(
-    context: RuleContext, reader: _Reader, verb: str, fields: list[str], spot: SourceLine
+    context: RuleContext, reader: _Reader, verb: str, fields: list[str], where: SourceLine
 ) -> Iterator[RuleMatch]:
     field = fields[0]
     if context.explained(*_CAUSES_OF_ABSENCE, naming=field):
@@ -212,7 +214,7 @@ def _unset(
         sentences.append(f"It is written by {listing(writers)}, but not before this step.")
     fallback = "read it with `.get()`" if verb == "read" else "give it a default"
     sentences.append(f"Pass it in the input, write it earlier, or {fallback}.")
-    yield reader.match(field, " ".join(sentences), spot)
+    yield reader.match(field, " ".join(sentences), where)
 
 
 def _required(context: RuleContext, failed: Failed) -> list[str]:
@@ -248,13 +250,13 @@ def _rejections(context: RuleContext) -> Iterator[tuple[Failed, _Reader]]:
             building = failure.lines[0].function == "__init__"
         else:
             building = failure.type == "ValidationError" or bool(_NOT_GIVEN.search(failure.message))
-        if building and (reader := _culprit(context, failed)):
+        if building and (reader := _failed_reader(context, failed)):
             yield failed, reader
 
 
 def invalid_value(context: RuleContext) -> Iterator[RuleMatch]:
     for failed, reader in _rejections(context):
-        fields = _suspect_fields(context, failed)
+        fields = _rejected_fields(context, failed)
         if not fields or _required(context, failed):
             continue
         writers = {field: _last_writers(context, failed, field) for field in fields}
@@ -264,13 +266,13 @@ def invalid_value(context: RuleContext) -> Iterator[RuleMatch]:
             for field, nodes in writers.items()
         ]
         schema = reader.view.schema if reader.view else context.topology_index.topology.schema
-        story = "; ".join(writes)
+        joined = "; ".join(writes)
         reason = (failed.failure.message or failed.failure.type).partition("\n")[0].rstrip(".")
         reason = reason.removeprefix(f"{schema} is invalid. ")
         message = (
-            f"{story[0].upper()}{story[1:]}. {code(schema)} rejected that only when the state was "
-            f"next read, for {str(reader).rstrip(',')} ({reason}). Fix the write, or loosen the "
-            "schema."
+            f"{joined[0].upper()}{joined[1:]}. {code(schema)} rejected that only when the state "
+            f"was next read, for {str(reader).rstrip(',')} ({reason}). Fix the write, or loosen "
+            "the schema."
         )
         nodes = tuple(
             {
@@ -280,13 +282,17 @@ def invalid_value(context: RuleContext) -> Iterator[RuleMatch]:
                 if n in context.topology_index.nodes
             }
         )
-        spot = context.source(nodes[0]).write(fields[0]) if nodes else NOWHERE
-        yield RuleMatch("+".join(fields), message, nodes, spot)
+        where = context.source(nodes[0]).write(fields[0]) if nodes else NOWHERE
+        yield RuleMatch("+".join(fields), message, nodes, where)
 
 
-def _suspect_fields(context: RuleContext, failed: Failed) -> list[str]:
+def _rejected_fields(context: RuleContext, failed: Failed) -> list[str]:
     """Those that the error names; or else those just written, if the check seems to read them."""
-    failure, fields, past = failed.failure, context.topology_index.fields, context.past.checkpoints
+    failure, fields, past = (
+        failed.failure,
+        context.topology_index.fields,
+        context.recent.checkpoints,
+    )
     if failure.type == "ValidationError" and (named := [n for n in failure.names if n in fields]):
         return [name for name in named if _latest(context, failed, name) is not UNSET]
     if type(update := _update(failed)) is Box:
@@ -336,5 +342,5 @@ def unsaveable_value(context: RuleContext) -> Iterator[RuleMatch]:
                 f"{listing(paths)}: {done.unsaveable[0][1].rstrip('.')}. Keep plain data in the "
                 "state, and pass live objects in `context`."
             )
-            spot = context.source(done.node).write(field)
-            yield RuleMatch(field, message, (done.node,), spot, travels=True)
+            where = context.source(done.node).write(field)
+            yield RuleMatch(field, message, (done.node,), where, same_in_parent=True)

@@ -1,4 +1,4 @@
-"""Updates that the state refused or dropped."""
+"""Rules for updates that were refused or dropped: conflicts, non-updates and unknown keys."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from graphdbg.core.analysis.findings.context import (
     node_source,
     routers_of,
 )
-from graphdbg.core.analysis.findings.static_reads import source_of
+from graphdbg.core.analysis.findings.function_source import source_of
 from graphdbg.core.events import TaskFinished, Value
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.tap import UNSET
@@ -47,12 +47,14 @@ def conflict(context: RuleContext) -> Iterator[RuleMatch]:
         sentences = [say(nodes, field, context.moment.step)]
         if others:
             sentences.append(f"The same goes for {listing(others)}.")
-        sentences += _handed_back(context, field, claims[field])
-        spot = context.source(nodes[-1]).write(field)
-        yield RuleMatch(field, " ".join(sentences), tuple(dict.fromkeys(nodes)), spot)
+        sentences += _explain_unchanged_write(context, field, claims[field])
+        where = context.source(nodes[-1]).write(field)
+        yield RuleMatch(field, " ".join(sentences), tuple(dict.fromkeys(nodes)), where)
 
 
-def _handed_back(context: RuleContext, field: str, writers: list[TaskFinished]) -> list[str]:
+def _explain_unchanged_write(
+    context: RuleContext, field: str, writers: list[TaskFinished]
+) -> list[str]:
     """Explain a write that the user does not know of."""
     old = context.value(field)
     idle = {done.node: done.task for done in writers if same(dict(done.writes)[field], old)}
@@ -97,8 +99,8 @@ def _no_update(context: RuleContext, node: str, returned: Value) -> RuleMatch:
         message += f' A message goes in `{{"{chats[0]}": [...]}}`.'
     source = context.source(node)
     named = source.mention(text_of(first))
-    spot = named if named != source.start else source.spot(next(reversed(source.returns), None))
-    return RuleMatch(node, message, (node,), spot)
+    where = named if named != source.start else source.line_of(next(reversed(source.returns), None))
+    return RuleMatch(node, message, (node,), where)
 
 
 def unknown_key(context: RuleContext) -> Iterator[RuleMatch]:
@@ -132,8 +134,8 @@ def _dropped(topology_index: TopologyIndex, node: str, keys: tuple[str, ...]) ->
     message = wording.unknown_key(node, lost[0], topology_index.fields)
     if others := lost[1:]:
         message += f" The same goes for {listing(others)}."
-    spot = node_source(topology_index, node).mention(lost[0])
-    return [RuleMatch(f"{node}:{lost[0]}", message, (node,), spot)]
+    where = node_source(topology_index, node).mention(lost[0])
+    return [RuleMatch(f"{node}:{lost[0]}", message, (node,), where)]
 
 
 def _is_for_the_router(topology_index: TopologyIndex, node: str, key: str) -> bool:

@@ -1,4 +1,7 @@
-"""Every rule. One that explains a cause comes before those that see its effects."""
+"""The list of rules, with each one's name, severity and description.
+
+They are applied in order, so one that explains a cause comes before those that see its effects.
+"""
 
 from __future__ import annotations
 
@@ -14,32 +17,34 @@ from graphdbg.core.analysis.findings import (
     reducers,
     routing,
     schema,
+    structure,
     writes,
 )
-from graphdbg.core.analysis.findings import structural as shape
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch
 from graphdbg.core.events import Ending, Severity
 from graphdbg.core.recording.causes import TopologyIndex
 
-Occasion = Literal["input", "step", "edit", "resume"] | Ending
-"""What made a checkpoint, or how a frame ended."""
+Trigger = Literal["input", "step", "edit", "resume"] | Ending
+"""When a rule is applied: what made a checkpoint, or how a graph call ended."""
 
-_INPUT: tuple[Occasion, ...] = ("input",)
-_STEP: tuple[Occasion, ...] = ("step",)
-_FAILURE: tuple[Occasion, ...] = ("failed",)
-_TASKS: tuple[Occasion, ...] = ("step", "failed", "interrupted")
+_INPUT: tuple[Trigger, ...] = ("input",)
+_STEP: tuple[Trigger, ...] = ("step",)
+_FAILURE: tuple[Trigger, ...] = ("failed",)
+_TASKS: tuple[Trigger, ...] = ("step", "failed", "interrupted")
 """Whenever tasks may have finished, since a round need not reach its commit."""
 
 
 class Rule(NamedTuple):
+    """One kind of mistake, and the functions that detect it."""
+
     name: str
     severity: Severity
     """Where a rule can only guess, it gives a hint instead."""
     description: str
-    review: Callable[[RuleContext], Iterable[RuleMatch]]
-    occasions: tuple[Occasion, ...]
-    structural: Callable[[TopologyIndex], Iterable[RuleMatch]] | None = None
-    """Finds it with no run."""
+    check_run: Callable[[RuleContext], Iterable[RuleMatch]]
+    triggers: tuple[Trigger, ...]
+    check_structure: Callable[[TopologyIndex], Iterable[RuleMatch]] | None = None
+    """Detects it with no run, for `graphdbg check`."""
 
 
 _RULES = (
@@ -110,9 +115,9 @@ _RULES = (
         "unreachable-node",
         "warning",
         "No path from START leads to a node",
-        shape.unreachable_in_run,
+        structure.unreachable_in_run,
         _INPUT,
-        shape.unreachable,
+        structure.unreachable,
     ),
     Rule(
         "route-not-in-map",
@@ -127,7 +132,7 @@ _RULES = (
         "A router, `Command` or `Send` named something that is not a node",
         routing.unknown_target,
         (*_INPUT, *_TASKS),
-        shape.unknown_target,
+        structure.unknown_target,
     ),
     Rule(
         "goto-beside-edge",
@@ -135,7 +140,7 @@ _RULES = (
         "A node returned `Command(goto=...)`, and its edge was followed as well",
         routing.goto_beside_edge,
         _STEP,
-        shape.goto_beside_edge,
+        structure.goto_beside_edge,
     ),
     Rule(
         "join-runs-twice",
@@ -157,7 +162,7 @@ _RULES = (
         "A loop repeats the same state, or has no way out",
         loops.endless,
         (*_STEP, *_FAILURE),
-        shape.closed_loop,
+        structure.closed_loop,
     ),
     Rule(
         "recursion-limit",

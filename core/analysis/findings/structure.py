@@ -1,7 +1,7 @@
-"""Faults that need no run.
+"""Rules that need no run: unreachable nodes, loops with no exit, and jumps that go astray.
 
 LangGraph lets a `Command` or `Send` go to a node that no edge declares. So before a node is called
-unreachable, the graph's edges are joined by the jumps that its functions' text shows or may hide.
+unreachable, the jumps that the functions' source shows or may hide are added to the graph's edges.
 """
 
 from __future__ import annotations
@@ -13,14 +13,14 @@ from collections.abc import Iterator
 
 from graphdbg.core import graph_checks, wording
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, node_source, routers_of
-from graphdbg.core.analysis.findings.routing import also_run, beside_edge, not_a_node
-from graphdbg.core.analysis.findings.static_reads import (
+from graphdbg.core.analysis.findings.function_source import (
     COPIERS,
     FunctionSource,
     callee,
     source_of,
     text_in,
 )
+from graphdbg.core.analysis.findings.routing import also_run, beside_edge, not_a_node
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.topology import END, START, Edge, Node, Router, Topology
 from graphdbg.core.wording import code, listing
@@ -63,14 +63,14 @@ def closed_loop(topology_index: TopologyIndex) -> Iterator[RuleMatch]:
         sources = [each for name in loop for each in _sources(topology_index.nodes[name])]
         may_leave = any(
             not source.function
-            or "interrupt(" in source.module.text
+            or "interrupt(" in source.file.text
             or any(isinstance(part, ast.Raise) for part in source.parts)
             or any(_targets(source))
             for source in sources
         )
         if pauses.isdisjoint(loop) and not may_leave:
-            spot = node_source(topology_index, loop[0]).start
-            yield RuleMatch("+".join(sorted(loop)), wording.endless_loop(loop), loop, spot)
+            where = node_source(topology_index, loop[0]).start
+            yield RuleMatch("+".join(sorted(loop)), wording.endless_loop(loop), loop, where)
 
 
 def goto_beside_edge(topology_index: TopologyIndex) -> Iterator[RuleMatch]:
@@ -110,7 +110,7 @@ def _with_jumps(topology_index: TopologyIndex) -> Topology:
         for router in routers_of(topology_index, name):
             source = source_of(router.code)
             targets.update(_targets(source))
-            if "Send(" in source.module.text and _may_hide_a_jump(source):
+            if "Send(" in source.file.text and _may_hide_a_jump(source):
                 targets.add(None)
         # A misspelt target has a finding of its own.
         targets.update(
@@ -152,8 +152,8 @@ def _may_hide_a_jump(source: FunctionSource) -> bool:
         for part in source.outcomes(value)
         if _is_made_elsewhere(source, part)
     ]
-    imported = any(isinstance(p, ast.Call) and not source.module.helper(p) for p in foreign)
-    return not source.function or imported or bool(foreign and _JUMPING.search(source.module.text))
+    imported = any(isinstance(p, ast.Call) and not source.file.helper(p) for p in foreign)
+    return not source.function or imported or bool(foreign and _JUMPING.search(source.file.text))
 
 
 def _is_made_elsewhere(source: FunctionSource, value: ast.expr) -> bool:

@@ -1,7 +1,7 @@
-"""What a function's text says that it does with the state.
+"""A node's, router's or reducer's source, parsed to tell what it reads, writes and changes.
 
-The events show what happened; the text tells a slip from a coincidence, and gives the line. It is
-only parsed, never run. A function with no text on disk answers every question with nothing.
+The events show what happened; the source tells a mistake from a coincidence, and gives the line. It
+is never run. For a function with no source on disk, every answer is empty.
 """
 
 from __future__ import annotations
@@ -29,6 +29,8 @@ _NOT_THE_STATE = frozenset({"self", "cls", "config", "runtime", "store", "writer
 
 
 class SourceLine(NamedTuple):
+    """The line of the program that a finding points to."""
+
     file: str | None
     line: int | None
 
@@ -36,8 +38,8 @@ class SourceLine(NamedTuple):
 NOWHERE = SourceLine(None, None)
 
 
-class Module:
-    """A file's text, with its functions by first line and by name, and its classes' defaults."""
+class ParsedFile:
+    """A source file, with its functions by first line and by name, and its classes' defaults."""
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -70,24 +72,26 @@ class Module:
 
 
 class FunctionSource:
-    def __init__(self, spot: SourceLine, module: Module, function: Function | None) -> None:
-        self.start, self.module, self.function = spot, module, function
+    """One function's syntax tree. `parts` are the tree's nodes, in the order they are written."""
+
+    def __init__(self, start: SourceLine, file: ParsedFile, function: Function | None) -> None:
+        self.start, self.file, self.function = start, file, function
         self.parts = list(walk_body(function)) if function else []
         arguments = [*function.args.posonlyargs, *function.args.args] if function else []
         # A partial may have bound any of them, so the state is not always the first.
         self.parameters = [each for each in arguments if each.arg not in _NOT_THE_STATE]
         self._states = {parameter.arg for parameter in self.parameters}
 
-    def spot(self, part: ast.AST | None) -> SourceLine:
+    def line_of(self, part: ast.AST | None) -> SourceLine:
         """The line of a part, or else of the function."""
         return self.start._replace(line=getattr(part, "lineno", self.start.line))
 
     def find(self, test: Callable[[ast.AST], object]) -> SourceLine:
-        return self.spot(next(filter(test, self.parts), None))
+        return self.line_of(next(filter(test, self.parts), None))
 
     def mention(self, text: str) -> SourceLine:
         """Where the text is written, as a string or as a keyword."""
-        return self.spot(self._mentions.get(text))
+        return self.line_of(self._mentions.get(text))
 
     @cached_property
     def _mentions(self) -> dict[str | None, ast.AST]:
@@ -162,11 +166,11 @@ class FunctionSource:
 
     @cached_property
     def _helpers(self) -> list[FunctionSource]:
-        helpers = filter(None, map(self.module.helper, self._handovers))
-        return [FunctionSource(self.start, self.module, helper) for helper in helpers]
+        helpers = filter(None, map(self.file.helper, self._calls_given_state))
+        return [FunctionSource(self.start, self.file, helper) for helper in helpers]
 
     @cached_property
-    def _handovers(self) -> list[ast.Call]:
+    def _calls_given_state(self) -> list[ast.Call]:
         return [
             part
             for part in self.parts
@@ -177,7 +181,7 @@ class FunctionSource:
     @cached_property
     def may_read_anything(self) -> bool:
         """The state goes to code that cannot be seen from here."""
-        return not self.function or len(self._helpers) < len(self._handovers)
+        return not self.function or len(self._helpers) < len(self._calls_given_state)
 
     @cached_property
     def writes(self) -> dict[str, list[ast.expr]]:
@@ -190,7 +194,7 @@ class FunctionSource:
         return found
 
     def write(self, field: str) -> SourceLine:
-        return self.spot(next(iter(self.writes.get(field, ())), None))
+        return self.line_of(next(iter(self.writes.get(field, ())), None))
 
     @cached_property
     def copies_state(self) -> bool:
@@ -243,7 +247,9 @@ class FunctionSource:
         """Whether it goes on to read the field, or to hand the state to other code."""
         end = getattr(statement, "end_lineno", 0)
         later = (part for part in self.parts if getattr(part, "lineno", 0) > end)
-        return any(self.field_in(part) == field or part in self._handovers for part in later)
+        return any(
+            self.field_in(part) == field or part in self._calls_given_state for part in later
+        )
 
     def mutation(self, is_root: Callable[[ast.AST], bool]) -> ast.AST | None:
         """The first statement that changes in place something inside what `is_root` accepts."""
@@ -273,7 +279,7 @@ def source_of(code: Code | None) -> FunctionSource:
     if code is None or not code.text:
         return FunctionSource(NOWHERE, _parsed(""), None)
     lines = linecache.getlines(code.file)
-    module = _parsed("".join(lines))
+    file = _parsed("".join(lines))
     # The file may have changed since the program was loaded.
     current = code.text.startswith("".join(lines[code.line - 1 : code.line]))
 
@@ -281,11 +287,11 @@ def source_of(code: Code | None) -> FunctionSource:
         column = function.body.col_offset if isinstance(function, ast.Lambda) else 0
         return abs(column - code.column)
 
-    function = min(module.at_line.get(code.line, []), key=distance, default=None)
-    return FunctionSource(SourceLine(code.file, code.line), module, function if current else None)
+    function = min(file.at_line.get(code.line, []), key=distance, default=None)
+    return FunctionSource(SourceLine(code.file, code.line), file, function if current else None)
 
 
-_parsed = functools.lru_cache(maxsize=64)(Module)
+_parsed = functools.lru_cache(maxsize=64)(ParsedFile)
 
 
 def walk_body(function: Function) -> Iterator[ast.AST]:
