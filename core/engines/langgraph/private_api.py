@@ -1,44 +1,65 @@
-"""Everything private that the engine takes from LangGraph, and the check that it is there.
+"""Every private name of LangGraph's that the engine uses, and the check that each is there.
 
 The public API has no hook for a plan or a merge, cannot hold a subgraph, and loses Sends and
 joins on an edit. So the engine subclasses the super-step loop and wraps the task runner.
+
+Classes, functions and constants are looked up as this module is imported. What the engine reads,
+assigns, overrides or calls on them is listed in `MEMBERS`, for `check`: assigning or overriding a
+name that LangGraph has renamed would raise nothing. `since` is the first release that has a name.
 """
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 import importlib
 import inspect
+import re
+import sys
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphdbg.core.engines.interface import EngineError
 
-WORKING_VERSIONS = "1.0, 1.2 and 1.3"
+OLDEST = "1.0.0"
+NEWEST = "1.3.6"
+"""The newest that `dev.py releases` has passed on. A later one is used if `check` passes."""
 
 
-def _unsupported(missing: str) -> EngineError:
+@functools.cache
+def _installed(package: str) -> str:
+    return version(package)
+
+
+@functools.cache
+def _is_before(release: str, package: str = "langgraph") -> bool:
+    def numbers(text: str) -> list[int]:
+        return [int(number) for number in re.findall(r"\d+", text)[:3]]
+
+    return numbers(_installed(package)) < numbers(release)
+
+
+def _unsupported(fault: str) -> EngineError:
     return EngineError(
-        f"LangGraph {version('langgraph')} has no {missing}, which graphdbg needs. "
-        f"Install a version that works: {WORKING_VERSIONS} do."
+        f"LangGraph {_installed('langgraph')} {fault}. Releases {OLDEST} to {NEWEST} work: "
+        f"install one with `pip install 'langgraph>={OLDEST},<={NEWEST}'`. Or add "
+        "`--engine native`, to run the program on graphdbg's own runtime."
     )
 
 
-def _find(path: str) -> Any:
+if _is_before(OLDEST):
+    raise _unsupported("is too old for graphdbg")
+
+
+def _find(path: str, since: str = OLDEST) -> Any:
+    """What `module:name` names. Before `since`, that may be a class of which nothing is one."""
     module, _, name = path.partition(":")
     try:
         found = importlib.import_module(f"langgraph.{module}")
         return getattr(found, name) if name else found
     except (ImportError, AttributeError):
-        raise _unsupported(f"langgraph.{path}") from None
-
-
-def _newer(path: str) -> Any:
-    """A class that older versions lack. There, nothing is an instance of what is returned."""
-    try:
-        return _find(path)
-    except EngineError:
-        return type("Absent", (), {})
+        if _is_before(since):
+            return type("Absent", (), {})
+        raise _unsupported(f"has no langgraph.{path}, which graphdbg needs") from None
 
 
 # Modules in which a name is replaced while attached.
@@ -60,22 +81,26 @@ prepare_next_tasks = _find("pregel._algo:prepare_next_tasks")
 is_triggered = _find("pregel._algo:_triggers")
 null_version = _find("pregel._algo:checkpoint_null_version")
 task_path_str = _find("pregel._algo:task_path_str")
-get_overwrite = _find("channels.binop:_get_overwrite")
 coerce_context = _find("pregel.main:_coerce_context")
 pick_mapper = _find("graph.state:_pick_mapper")
 ensure_config = _find("_internal._config:ensure_config")
 patch_configurable = _find("_internal._config:patch_configurable")
 MISSING = _find("_internal._typing:MISSING")
 
-DeltaChannel = _newer("channels.delta:DeltaChannel")
-messages_delta_reducer = _newer("graph.message:_messages_delta_reducer")
-TranscriptChannel = _newer("channels.transcript:TranscriptChannel")
-TranscriptRef = _newer("checkpoint.serde.types:_TranscriptRef")
-TranscriptWrite = _newer("checkpoint.serde.types:_TranscriptWrite")
+DeltaChannel = _find("channels.delta:DeltaChannel", since="1.2.0")
+messages_delta_reducer = _find("graph.message:_messages_delta_reducer", since="1.2.0")
+TranscriptChannel = _find("channels.transcript:TranscriptChannel", since="1.3.2")
+TranscriptRef = _find("checkpoint.serde.types:_TranscriptRef", since="1.3.2")
+TranscriptWrite = _find("checkpoint.serde.types:_TranscriptWrite", since="1.3.2")
+
+# `Overwrite` came with 1.0.2.
+get_overwrite = (
+    (lambda _: (False, None)) if _is_before("1.0.2") else _find("channels.binop:_get_overwrite")
+)
 
 
-def _constant(name: str) -> str:
-    return str(_find(f"_internal._constants:{name}"))
+def _constant(name: str, since: str = OLDEST) -> str:
+    return str(_find(f"_internal._constants:{name}", since))
 
 
 CONF = "configurable"
@@ -87,6 +112,7 @@ SCRATCHPAD = _constant("CONFIG_KEY_SCRATCHPAD")
 TASK_ID = _constant("CONFIG_KEY_TASK_ID")
 
 ERROR = _constant("ERROR")
+ERROR_SOURCE_NODE = _constant("ERROR_SOURCE_NODE", since="1.2.0")
 INTERRUPT = _constant("INTERRUPT")
 NO_WRITES = _constant("NO_WRITES")
 NULL_TASK_ID = _constant("NULL_TASK_ID")
@@ -98,42 +124,93 @@ TASKS = _constant("TASKS")
 BRANCH = "branch:to:"
 JOIN = "join:"
 
-_LOOP_METHODS = ("_first", "_put_checkpoint", "tick", "after_tick", "put_writes", "accept_push")
-_LOOP_FIELDS = (
-    *("channels", "checkpoint", "checkpoint_config", "checkpoint_id_saved", "checkpoint_metadata"),
-    *("checkpoint_ns", "checkpoint_pending_writes", "checkpointer_put_writes", "durability"),
-    *("status", "step", "stop", "submit", "tasks", "updated_channels"),
-    "_checkpointer_put_after_previous",
-)
-_DELTA_FIELDS = (
-    "_delta_channels_forced_snapshot",
-    "_has_persisted_parent",
-    "_initial_checkpoint_config",
+
+class Members(NamedTuple):
+    """Attributes that the engine uses on one of LangGraph's modules or classes."""
+
+    owner: str
+    names: str
+    """With spaces between them."""
+    since: str = OLDEST
+    package: str = "langgraph"
+
+
+_LOOP = "pregel._loop:PregelLoop"
+_SYNC_LOOP = "pregel._loop:SyncPregelLoop"
+_ASYNC_LOOP = "pregel._loop:AsyncPregelLoop"
+_SQLITE = "langgraph-checkpoint-sqlite"
+_POSTGRES = "langgraph-checkpoint-postgres"
+
+MEMBERS = (
+    # Replaced while attached
+    Members("pregel.main", "SyncPregelLoop AsyncPregelLoop"),
+    Members("pregel._runner", "run_with_retry arun_with_retry concurrent time"),
+    Members("pregel._retry", "time"),
+    # Overridden or called
+    Members(_LOOP, "_first _put_checkpoint tick after_tick put_writes output_writes"),
+    Members(_SYNC_LOOP, "match_cached_writes accept_push"),
+    Members(_SYNC_LOOP, "schedule_error_handler", since="1.2.0"),
+    Members(_ASYNC_LOOP, "amatch_cached_writes aaccept_push"),
+    Members(_ASYNC_LOOP, "aschedule_error_handler", since="1.2.0"),
+    Members("pregel:Pregel", "_migrate_checkpoint trigger_to_nodes"),
+    Members("graph._branch:BranchSpec", "_finish run path ends input_schema"),
+    Members("channels.delta:DeltaChannel", "replay_writes snapshot_frequency", since="1.2.0"),
+    # Read or assigned
+    Members(_LOOP, "channels config durability input is_nested status step stop stream submit"),
+    Members(_LOOP, "tasks updated_channels checkpoint checkpoint_config checkpoint_id_saved"),
+    Members(_LOOP, "checkpoint_metadata checkpoint_ns checkpoint_pending_writes checkpointer"),
+    Members(_LOOP, "checkpointer_get_next_version checkpointer_put_writes"),
+    Members(_LOOP, "_checkpointer_put_after_previous"),
+    Members(_LOOP, "_has_persisted_parent _initial_checkpoint_config", since="1.2.0"),
+    Members(_LOOP, "_addressed_checkpoint_superseded", since="1.2.13"),
+    Members(_LOOP, "_delta_channels_forced_snapshot", since="1.2.13"),
+    Members(_LOOP, "_loaded_latest", since="1.2.15"),
+    Members(_LOOP, "_addressed", since="1.2.16"),
+    Members("_internal._scratchpad:PregelScratchpad", "resume get_null_resume subgraph_counter"),
+    Members("_internal._queue:SyncQueue", "_queue"),
+    Members("_internal._runnable:RunnableCallable", "func afunc kwargs"),
+    Members("pregel._read:PregelNode", "bound flat_writers node subgraphs triggers writers"),
+    Members("pregel._write:ChannelWrite", "writes"),
+    Members("types:PregelExecutableTask", "cache_key config input path retry_policy writes"),
+    # In packages that have releases of their own
+    Members("prebuilt.tool_node:ToolNode", "_wrap_tool_call", "1.0.2", "langgraph-prebuilt"),
+    Members("checkpoint.sqlite:SqliteSaver", "conn is_setup", "2.0.0", _SQLITE),
+    Members("checkpoint.sqlite:SqliteSaver", "_has_task_path", "3.2.0", _SQLITE),
+    Members("checkpoint.postgres:PostgresSaver", "_cursor", "2.0.0", _POSTGRES),
 )
 
 
 def check() -> None:
-    """Raise `EngineError` unless what the engine overrides or replaces is there."""
-    required = [
-        (SyncPregelLoop, (*_LOOP_METHODS, "match_cached_writes")),
-        (AsyncPregelLoop, (*_LOOP_METHODS, "amatch_cached_writes", "aaccept_push")),
-        (main, ("SyncPregelLoop", "AsyncPregelLoop")),
-        (runner, ("run_with_retry", "arun_with_retry", "concurrent", "time")),
-        (retry, ("time",)),
-        (BranchSpec, ("_finish", "run")),
-    ]
-    for owner, names in required:
-        for name in names:
-            if not hasattr(owner, name):
-                raise _unsupported(f"{owner.__name__}.{name}")
-    declared = {name for base in SyncPregelLoop.__mro__ for name in inspect.get_annotations(base)}
-    declared.update(field.name for field in dataclasses.fields(PregelScratchpad))
-    needed = [*_LOOP_FIELDS, "resume", "get_null_resume", "subgraph_counter"]
-    if hasattr(DeltaChannel, "replay_writes"):
-        needed += _DELTA_FIELDS
-    for name in needed:
-        if name not in declared:
-            raise _unsupported(f"{name} in its loop")
+    """Raise `EngineError` unless each member is there. The other packages count once imported."""
+    for path, names, since, package in MEMBERS:
+        in_use = package == "langgraph" or f"langgraph.{path.partition(':')[0]}" in sys.modules
+        if not in_use or _is_before(since, package):
+            continue
+        owner = _find(path)
+        for name in names.split():
+            if not has_member(owner, name):
+                raise _unsupported(f"has no {owner.__name__}.{name}, which graphdbg needs")
+
+
+def has_member(owner: Any, name: str) -> bool:
+    """Whether a module or class defines the name, declares it, or uses it in `__init__`."""
+    return hasattr(owner, name) or any(
+        name in inspect.get_annotations(base)
+        or (
+            inspect.isfunction(init := vars(base).get("__init__"))
+            and name in init.__code__.co_names
+        )
+        for base in getattr(owner, "__mro__", ())
+    )
+
+
+def save_deltas_whole(loop: Any, names: set[str]) -> None:
+    """Make the loop's next checkpoint hold the values of these delta channels."""
+    if _is_before("1.2.13"):
+        due = {name: (loop.channels[name].snapshot_frequency, 0) for name in names}
+        loop.checkpoint_metadata = {"counters_since_delta_snapshot": due}
+    else:
+        loop._delta_channels_forced_snapshot = names
 
 
 def loop_of(configurable: dict[str, Any]) -> Any:
