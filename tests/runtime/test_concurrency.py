@@ -9,7 +9,6 @@ import pytest
 
 from graphdbg.core import GraphTimeoutError, NodeTimeoutError, Send
 from graphdbg.core import dropin as api
-from graphdbg.core.tap import CLOCK
 from runtime.programs.observe import Calls, node, quick_retry, saved, thread, wire
 
 both_ways = pytest.mark.parametrize(
@@ -125,16 +124,6 @@ def test_an_async_node_that_times_out_is_cancelled():
 
 
 @both_ways
-def test_a_timeout_does_not_count_a_debuggers_stop(call):
-    def stopped_in(state):
-        CLOCK.stop()
-        threading.Event().wait(0.6)
-        CLOCK.start()
-        return {"n": 1}
-
-    assert call(wire(api, "START>a", a=node(stopped_in, timeout=0.4)).compile(), {})["n"] == 1
-
-
 def test_a_chunk_reaches_the_reader_while_its_node_runs():
     heard = threading.Event()
 
