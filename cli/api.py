@@ -17,7 +17,6 @@ from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import LoadError, Refused
 from graphdbg.core.events import Finding
 from graphdbg.core.protocol import Launch
-from graphdbg.core.recording.trails import trail_at
 from graphdbg.core.values.text import to_json
 
 _POLL_SECONDS = 0.05
@@ -32,9 +31,9 @@ class Debugger:
 
     def do(self, command: str) -> Reply:
         """Run a debugger command. One that is refused has `ok` false and says why in `text`."""
-        ok, answer = commands.execute(self.session, command)
+        result = commands.execute(self.session, command)
         self.wait()
-        return commands.reply(self.session, command, ok, answer)
+        return commands.reply(self.session, command, result)
 
     @property
     def state(self) -> Any:
@@ -48,13 +47,11 @@ class Debugger:
     @property
     def nodes(self) -> list[str]:
         """The root graph's nodes that ran to reach the cursor, in the latest run."""
-        at = self.session.position
-        return list(trail_at(self.session.recording, at.moment.run, at.cursor).latest)
+        return list(self.session.trail().latest)
 
     @property
     def findings(self) -> list[Finding]:
-        branch = self.session.position.cursor.branch
-        return [noted.finding for noted in self.session.recording.findings(branch)]
+        return [each.finding for each in self.session.findings().findings]
 
     def wait(self) -> None:
         while not self.session.wait(_POLL_SECONDS):
@@ -69,8 +66,8 @@ class Debugger:
             base = session.launch.target
             listed = "".join(f"\n  {base}:{name}" for name in session.choices)
             raise LoadError(f"There are several graphs. Name one:{listed}")
-        if session.activity == "unloaded":
-            raise LoadError(session.problem)
+        if session.activity == "unloaded" and session.problem:
+            raise LoadError(session.problem.message)
 
     def open(self) -> None:
         """Load the program and bring it to its first plan."""

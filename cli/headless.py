@@ -12,23 +12,20 @@ from graphdbg.cli.api import Debugger
 from graphdbg.cli.event_json import event_json
 from graphdbg.cli.opening import opening_commands
 from graphdbg.cli.trace import TRACED, trace_line
-from graphdbg.core.analysis.evaluation import Evaluator
-from graphdbg.core.analysis.stop_rule import StopRule
 from graphdbg.core.debug import commands
-from graphdbg.core.debug.commands.moving import forward
-from graphdbg.core.debug.describe import finding_text, whereabouts
+from graphdbg.core.debug.describe import whereabouts
+from graphdbg.core.debug.results import FindingList
 from graphdbg.core.debug.session import Session
-from graphdbg.core.errors import LoadError, Refused
+from graphdbg.core.errors import LoadError
 from graphdbg.core.events import (
+    SEVERITIES,
     Event,
-    Finding,
     Printed,
 )
 from graphdbg.core.recording.failures import format_failure
 from graphdbg.core.values.text import brief
 from graphdbg.renderers.text import visible
 
-SEVERITIES = ("hint", "warning", "error")
 REFUSED, INTERRUPTED_BY_USER = 2, 130
 
 
@@ -39,18 +36,6 @@ def emit(line: dict[str, Any]) -> None:
 def say(text: str, *, error: bool = False) -> None:
     sys.stdout.flush()
     print(visible(text, multiline=True), file=sys.stderr if error else sys.stdout)
-
-
-def finding_json(finding: Finding, step: int | None = None, times: int = 1) -> dict[str, Any]:
-    nodes = ["/".join(path) for path in finding.nodes]
-    place = {
-        "step": step,
-        "nodes": nodes,
-        "file": finding.file,
-        "line": finding.line,
-        "count": times,
-    }
-    return {"rule": finding.rule, "severity": finding.severity, "message": finding.message, **place}
 
 
 def failed_summary(message: str) -> dict[str, Any]:
@@ -66,11 +51,13 @@ def failed_summary(message: str) -> dict[str, Any]:
 
 
 class HeadlessRun:
+    """Runs the commands of `graphdbg run`, and prints output, replies and a summary."""
+
     def __init__(self, session: Session, options: argparse.Namespace) -> None:
         self._session, self._options = session, options
         self._debugger = Debugger(session, self._follow)
         self._early = 0
-        self._shown = session.history.newest() if session.history else 0
+        self._shown = session.recording.newest() if session.has_recording else 0
         self._open_line = False
 
     def main(self) -> int:
@@ -87,20 +74,22 @@ class HeadlessRun:
             status = INTERRUPTED_BY_USER
         session.dismiss()
         self._follow()
-        noted = session.recording.findings(session.position.cursor.branch)
-        self._summary(noted)
+        found = session.findings()
+        self._summary(found)
         threshold = SEVERITIES.index(options.fail_on) if options.fail_on else len(SEVERITIES)
-        severe = any(SEVERITIES.index(each.finding.severity) >= threshold for each in noted)
+        severe = any(
+            SEVERITIES.index(each.finding.severity) >= threshold for each in found.findings
+        )
         return status or int(session.position.status == "failed" or severe)
 
     def _commands(self) -> int:
         session, options = self._session, self._options
         for line in opening_commands(options):
-            ok, answer = commands.execute(session, line)
-            if not ok:
-                raise LoadError(answer.text)
+            if isinstance(refusal := commands.execute(session, line), commands.Refusal):
+                raise LoadError(refusal.message)
         if not options.commands:
-            self._finish()
+            session.finish()
+            self._debugger.wait()
         for line in options.commands:
             if not options.json:
                 self._say(f"(graphdbg) {line}")
@@ -120,30 +109,11 @@ class HeadlessRun:
                 break
         return 0
 
-    def _finish(self) -> None:
-        session = self._session
-        at, goal = session.position, session.goal("finish")
-        judge = StopRule(session.recording, Evaluator(), goal, at.cursor.branch)
-        # A stored thread or a recording is there to be looked at; only a new run is run.
-        opened = (
-            session.launch.continues
-            or not session.is_connected
-            or (session.launch.thread and at.ended)
-        )
-        if stop := judge.stop_at(at.moment):
-            session.arrive(stop)
-        elif not opened:
-            try:
-                forward(session, goal)
-            except Refused as refusal:
-                raise LoadError(str(refusal)) from None
-            self._debugger.wait()
-
     def _follow(self) -> None:
         """Print what has been recorded since the last call."""
         session, options = self._session, self._options
         early, self._early = session.early_output[self._early :], len(session.early_output)
-        for said in early:
+        for output in early:
             if options.json and options.events:
                 emit(
                     {
@@ -153,11 +123,12 @@ class HeadlessRun:
                         "path": [],
                         "node": None,
                         "task": None,
-                        **said._asdict(),
+                        **output._asdict(),
                     }
                 )
-            self._pass_on(said.stream, said.text)
-        if recording := session.history:
+            self._pass_on(output.stream, output.text)
+        if session.has_recording:
+            recording = session.recording
             traced = () if options.json or options.commands else TRACED
             kinds: tuple[type[Event], ...] = () if options.events else (Printed, *traced)
             newest = recording.newest()
@@ -192,7 +163,7 @@ class HeadlessRun:
             self._open_line = False
         say(text, error=error) if error else print(visible(text, multiline=True))
 
-    def _summary(self, noted: list[Any]) -> None:
+    def _summary(self, found: FindingList) -> None:
         session, at = self._session, self._session.position
         path = str(session.recording.path)
         if self._options.json:
@@ -203,16 +174,14 @@ class HeadlessRun:
                     "engine": session.recording.about().get("engine"),
                     "state": self._debugger.state,
                     "nodes": self._debugger.nodes,
-                    "findings": [
-                        finding_json(each.finding, each.step, each.times) for each in noted
-                    ],
+                    "findings": found.to_json(),
                     "error": str(at.failure) if at.failure else None,
                     "traceback": format_failure(at.failure) if at.failure else None,
                     "recording": path,
                 }
             )
             return
-        lines = [] if self._options.commands else [whereabouts(session)]
+        lines = [] if self._options.commands else [whereabouts(at, session.stop)]
         lines += [f"state  {brief(at.state, 2000)}"]
-        lines += [finding_text(each.finding, each.step, each.times) for each in noted]
+        lines += [found.describe()] if found.findings else []
         self._say("\n".join(["", *lines, f"recording  {path}"]))

@@ -89,28 +89,23 @@ def _dispatch(options: argparse.Namespace) -> int:
 def _look(session: Session, options: argparse.Namespace) -> int:
     """`export`, `check` and the list of stored threads, which need the graph and no run."""
     from graphdbg.cli.api import Debugger
-    from graphdbg.cli.headless import emit, finding_json, say
-    from graphdbg.core.analysis import findings
-    from graphdbg.core.debug.describe import finding_text
+    from graphdbg.cli.headless import emit, say
+    from graphdbg.core.debug.commands.files import parse_file
 
-    debugger = Debugger(session)
-    debugger.load()
+    Debugger(session).load()
     if options.mode == "threads":
-        threads = session.link.debuggee.stored_threads()
+        threads = session.stored_threads()
         if options.json:
             emit({"type": "threads", "threads": threads})
         else:
             say("\n".join(threads) or "No threads are stored there.")
         return 0
     if options.mode == "export":
-        reply = debugger.do(f'export "{options.output}"')
-        if not reply.ok:
-            raise Refused(reply.text)
-        say(reply.text)
+        say(session.export(parse_file(options.output, "-o graph.svg")).describe())
         return 0
-    found = findings.check(session.topology, session.launch.disabled_rules)
+    found = session.check()
     if options.json:
-        emit({"type": "summary", "findings": [finding_json(finding) for finding in found]})
+        emit({"type": "summary", "findings": found.to_json()})
     else:
-        say("\n".join(map(finding_text, found)) or "No findings.")
-    return int(bool(found))
+        say(found.describe())
+    return int(bool(found.findings))

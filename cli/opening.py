@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from graphdbg.core import wording
-from graphdbg.core.debug.process import ChildLink
-from graphdbg.core.debug.session import Session, working_copy
+from graphdbg.core.debug.child_link import ChildLink
+from graphdbg.core.debug.session import Session
 from graphdbg.core.diagram import Trail
 from graphdbg.core.errors import LoadError
 from graphdbg.core.protocol import Launch
-from graphdbg.core.recording import file as files
-from graphdbg.core.recording import folder
+from graphdbg.core.recording import file, folder
 from graphdbg.core.targets import PROJECT_FILE, parse_json, programs, read_json, split_target
 from graphdbg.core.topology import Topology
 
@@ -64,14 +63,11 @@ def open_session(
 ) -> Session:
     """Returns at once; a program goes on loading in its own process."""
     if is_recording(launch.target):
-        session = Session(
-            dataclasses.replace(launch, target=_absolute(program or "")), render, None
-        )
-        session.view(Path(launch.target))
         if program:
             programs(program)
-            working_copy(session)
-            session.connect = ChildLink
+        recorded = dataclasses.replace(launch, target=_absolute(program or ""))
+        session = Session(recorded, render, ChildLink if program else None)
+        session.open_recording(Path(launch.target))
         return session
     programs(launch.target)
     launch = dataclasses.replace(
@@ -86,18 +82,18 @@ def recording_path(record: str | Path | None) -> Path:
     if record is None:
         return folder.new_recording_path()
     path = Path(record).absolute()
-    files.check_replaceable(path)
+    file.check_replaceable(path)
     folder.remember(path)
     return path
 
 
 def is_recording(target: str) -> bool:
     path = Path(target)
-    if path.suffix == files.SUFFIX or not path.is_file():
-        return path.suffix == files.SUFFIX
+    if path.suffix == file.SUFFIX or not path.is_file():
+        return path.suffix == file.SUFFIX
     try:
-        with path.open("rb") as file:
-            return file.read(6) == b"SQLite"
+        with path.open("rb") as opened:
+            return opened.read(6) == b"SQLite"
     except OSError as error:
         raise LoadError(f"Cannot read {path}: {error.strerror}.") from None
 

@@ -30,6 +30,8 @@ Pairs = tuple[tuple[str, Value], ...]
 Phase = Literal["plan", "task_start", "task_end", "commit", "end"]
 Ending = Literal["finished", "interrupted", "failed", "abandoned"]
 Severity = Literal["error", "warning", "hint"]
+SEVERITIES: tuple[Severity, ...] = ("hint", "warning", "error")
+"""From the mildest to the gravest."""
 
 
 class Cause(NamedTuple):

@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, cast
 
 from graphdbg.core.errors import Refused
+from graphdbg.core.events import Line
 from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.topology import NodePath, Topology
 from graphdbg.core.values.paths import Path as StatePath
@@ -66,10 +67,12 @@ class LoadFailed(NamedTuple):
     """The program could not be loaded."""
 
     message: str
+    lines: tuple[Line, ...] = ()
+    """The traceback, if its own code raised."""
 
 
 class Opened(NamedTuple):
-    """The recording exists."""
+    """The recording's file now exists."""
 
 
 class EarlyOutput(NamedTuple):

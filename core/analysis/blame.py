@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from graphdbg.core import wording
+from graphdbg.core.analysis.result import Result
 from graphdbg.core.errors import no_such
 from graphdbg.core.events import (
     Committed,
@@ -21,25 +23,54 @@ from graphdbg.core.tap import UNSET
 from graphdbg.core.values.chat import is_message
 from graphdbg.core.values.paths import Path, format_path, lookup, require
 from graphdbg.core.values.text import brief
-from graphdbg.core.values.tree import SEQUENCES, Box, same
+from graphdbg.core.values.tree import SEQUENCES, Box, Value, same
 
 
-class Verdict(NamedTuple):
-    text: str
+@dataclass(frozen=True)
+class Blame(Result):
+    """The moment that put a value where it is, and who did it."""
+
+    path: Path
+    value: Value
+    moment: Moment
+    """The one that made the first checkpoint with the value."""
+    source: ValueSource
+
+    def describe(self) -> str:
+        value = f"{format_path(self.path)} = {brief(self.value, 60)}"
+        return f"{value} {self.source.story} (checkpoint {self.moment.checkpoint})."
+
+    def to_json(self) -> dict[str, Any]:
+        source = self.source
+        facts = {
+            "step": self.moment.step,
+            "checkpoint": self.moment.checkpoint,
+            "node": source.node,
+        }
+        return facts | ({"task": source.task, "reducer": source.reducer} if source.task else {})
+
+    @property
+    def jump(self) -> Cursor:
+        return self.source.cursor
+
+
+class ValueSource(NamedTuple):
+    """How a value got into a checkpoint. Only a task's write has a node, a task and a reducer."""
+
+    story: str
     cursor: Cursor
-    facts: dict[str, Any]
+    node: str | None = None
+    task: str | None = None
+    reducer: str | None = None
 
 
-def blame(recording: Recording, at: Position, path: Path) -> Verdict:
+def blame(recording: Recording, at: Position, path: Path) -> Blame:
     frame = at.frame_with(str(path[0]))
     if frame is None:
         raise no_such("field", path[0], at.fields)
     value = require(frame.values, path)
     moment, then = _origin(recording, frame.frame, at.cursor, path)
-    story, stop, facts = _account(recording, moment, then, at.cursor.branch)
-    facts = {"step": moment.step, "checkpoint": moment.checkpoint, **facts}
-    text = f"{format_path(path)} = {brief(value, 60)} {story} (checkpoint {moment.checkpoint})."
-    return Verdict(text, Cursor(stop, at.cursor.branch), facts)
+    return Blame(path, value, moment, _source(recording, moment, then, at.cursor.branch))
 
 
 def _origin(recording: Recording, frame: int, cursor: Cursor, path: Path) -> tuple[Moment, Path]:
@@ -124,19 +155,18 @@ def _earlier_index(before: Any, after: Box, index: int, item: Any) -> int:
     return places[rank] if rank < len(places) else index
 
 
-def _account(
-    recording: Recording, moment: Moment, path: Path, branch: int
-) -> tuple[str, int, dict[str, Any]]:
+def _source(recording: Recording, moment: Moment, path: Path, branch: int) -> ValueSource:
+    cursor = Cursor(moment.id, branch)
     event, field = moment.event, str(path[0])
     if isinstance(event, Edited):
-        return f"comes from the edit `{event.action} {event.target}`", moment.id, {"node": None}
+        return ValueSource(f"comes from the edit `{event.action} {event.target}`", cursor)
     assert isinstance(event, Committed)
     declared = recording.topology(moment).field(field)
     if event.checkpoint.source == "resume":
-        return "was put in the thread between two calls", moment.id, {"node": None}
+        return ValueSource("was put in the thread between two calls", cursor)
     if event.checkpoint.source == "input":
-        return "came with the input", moment.id, {"node": None}
-    moments = recording.round(moment.round, Cursor(moment.id, branch))
+        return ValueSource("came with the input", cursor)
+    moments = recording.round(moment.round, cursor)
     ends = {m.event.task: m for m in moments if isinstance(m.event, TaskFinished)}
     merges = [m.event for m in moments if isinstance(m.event, Merged) and m.event.field == field]
     value = lookup(event.checkpoint.values, path)
@@ -153,7 +183,7 @@ def _account(
     exact = [done for done in writers if _has_part(dict(done.writes)[field], value)]
     tasks = tasks or tuple(in_place or [done.task for done in exact or writers])
     if not tasks:
-        return f"was changed in place during step {moment.step}", moment.id, {"node": None}
+        return ValueSource(f"was changed in place during step {moment.step}", cursor)
     reducer = (
         declared.reducer.name if declared and declared.reducer and (final or not in_place) else None
     )
@@ -166,11 +196,8 @@ def _account(
     if any(edit.target == field and edit.task in tasks for edit in edits):
         story += f", as changed by the edit `write {field}`"
     end = ends.get(tasks[-1], moment)
-    return (
-        story,
-        end.id,
-        {"node": getattr(end.event, "node", None), "task": tasks[-1], "reducer": reducer},
-    )
+    node = getattr(end.event, "node", None)
+    return ValueSource(story, Cursor(end.id, branch), node, tasks[-1], reducer)
 
 
 def _holds(field_value: Any, path: Path, value: Any) -> bool:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
+from graphdbg.core.analysis.result import Result
 from graphdbg.core.recording.filters import (
     MADE_CHECKPOINT,
 )
@@ -22,23 +24,27 @@ MOST_CHANGES = 500
 _COMPARED_STEPS = 5000
 
 
-class Comparison(NamedTuple):
+@dataclass(frozen=True)
+class Comparison(Result):
+    """What differs between checkpoints `a` and `b`."""
+
     a: int
     b: int
     changes: list[Change]
     more: bool
+    """There are changes beyond those listed."""
     plans: tuple[str, str]
     parting: str | None
     """Where they lie on different branches, a sentence on the first point of difference."""
 
-    def text(self) -> str:
+    def describe(self) -> str:
         lines = [f"Checkpoint {self.a} → {self.b}", *filter(None, [self.parting])]
         lines += [change.text() for change in self.changes] or ["The values are the same."]
         lines += [f"… and more; the first {MOST_CHANGES} are shown."] if self.more else []
         lines += [f"next: {self.plans[0]} → {self.plans[1]}"] if len(set(self.plans)) > 1 else []
         return "\n".join(lines)
 
-    def facts(self) -> list[dict[str, Any]]:
+    def to_json(self) -> list[dict[str, Any]]:
         return [
             {"path": format_path(change.path)}
             | {

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
+from graphdbg.core.analysis.result import Result
 from graphdbg.core.events import (
     Committed,
     Moment,
@@ -22,9 +23,15 @@ from graphdbg.core.values.text import brief
 from graphdbg.core.values.tree import Box, Value, has_members, text_of
 
 
-class Found(NamedTuple):
+@dataclass(frozen=True)
+class Found(Result):
+    """The checkpoint at which a search stopped, and what it met there."""
+
     checkpoint: int
-    text: str
+    match: str
+
+    def describe(self) -> str:
+        return f"Checkpoint {self.checkpoint}: {self.match}"
 
 
 def find(recording: Recording, cursor: Cursor, text: str) -> Found | None:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from typing import Any, Literal
+
 from graphdbg.core import wording
+from graphdbg.core.analysis.result import Result
 from graphdbg.core.events import (
     Checkpoint,
     Edited,
@@ -22,30 +26,63 @@ from graphdbg.core.wording import causes_text, node_text
 _DEEPEST = 6
 
 
-def why(recording: Recording, at: Position, node: NodePath) -> tuple[str, Cursor | None]:
-    """The explanation, and the plan that held the node if one did."""
-    name, cursor = wording.code("/".join(node)), at.cursor
+NodeOutcome = Literal["planned", "ran", "failed", "not run"]
+
+
+@dataclass(frozen=True)
+class Explanation(Result):
+    """Why a node ran, or why it did not."""
+
+    node: NodePath
+    outcome: NodeOutcome
+    reasons: str
+    """What led to it; or, if it has not run, what stood in its way."""
+    step: int | None = None
+    remark: str = ""
+    """How it failed, or what it waits for now."""
+    plan: Cursor | None = None
+    """An earlier plan that held it."""
+
+    def describe(self) -> str:
+        name, mark = wording.code("/".join(self.node)), "," if self.remark else ":"
+        return {
+            "planned": f"{name} is planned for step {self.step}: {self.reasons}.",
+            "ran": f"{name} ran in step {self.step}: {self.reasons}.{self.remark}",
+            "failed": f"{name} was started in step {self.step} ({self.reasons}), {self.remark}.",
+            "not run": f"{name} has not run{mark} {self.reasons}.{self.remark}",
+        }[self.outcome]
+
+    def to_json(self) -> dict[str, Any]:
+        node = "/".join(self.node)
+        return {"node": node, "outcome": self.outcome, "step": self.step, "reasons": self.reasons}
+
+    @property
+    def jump(self) -> Cursor | None:
+        return self.plan
+
+
+def why(recording: Recording, at: Position, node: NodePath) -> Explanation:
+    cursor = at.cursor
     frame = next((each for each in at.frames if each.path == node[:-1]), None)
     if frame and (tasks := [task for task in frame.unfinished if task.node == node[-1]]):
         step = frame.checkpoint.step + 1 if frame.checkpoint else 0
         if failure := _failure(frame.progress, tasks):
-            return f"{name} was started in step {step} ({_reasons(tasks)}), {failure}.", None
-        return f"{name} is planned for step {step}: {_reasons(tasks)}.", None
-    plan = _last_plan(recording, at, node)
-    if plan:
+            return Explanation(node, "failed", _reasons(tasks), step, failure)
+        return Explanation(node, "planned", _reasons(tasks), step)
+    if plan := _last_plan(recording, at, node):
         tasks = [t for t in recording.checkpoint(plan.checkpoint or 0).tasks if t.node == node[-1]]
         progress, jump = recording.progress(plan.round, cursor), Cursor(plan.id, cursor.branch)
         if any(task.key in progress.finished for task in tasks):
             now = [f" Now {reason}." for reason in (_waiting(frame, node[-1]) if frame else [])]
-            return f"{name} ran in step {plan.step}: {_reasons(tasks)}.{''.join(now)}", jump
+            return Explanation(node, "ran", _reasons(tasks), plan.step, "".join(now), jump)
         if failure := _failure(progress, tasks):
-            return f"{name} was started in step {plan.step} ({_reasons(tasks)}), {failure}.", jump
+            return Explanation(node, "failed", _reasons(tasks), plan.step, failure, jump)
     frame = frame or _last_frame(recording, at, node[:-1])
     if frame is None:
-        outer, _ = why(recording, at, node[:-1])
-        return f"{name} has not run, as its subgraph has not. {outer}", None
+        outer = why(recording, at, node[:-1]).describe()
+        return Explanation(node, "not run", "as its subgraph has not", remark=f" {outer}")
     obstacles = _obstacles(recording, frame, cursor, node[-1], {node[-1]})
-    return f"{name} has not run: {'; '.join(obstacles)}.", None
+    return Explanation(node, "not run", "; ".join(obstacles))
 
 
 def _reasons(tasks: list[Task]) -> str:

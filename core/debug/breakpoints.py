@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from graphdbg.core import wording
 from graphdbg.core.analysis.evaluation import compile_expression
+from graphdbg.core.debug.results import CompiledInterrupt
 from graphdbg.core.errors import Refused, no_such
 from graphdbg.core.protocol import Breakpoint
 from graphdbg.core.recording.reader import descend
@@ -20,6 +21,8 @@ _OPTIONS = re.compile(
 
 
 class Breakpoints:
+    """The user's breakpoints, by number."""
+
     def __init__(self) -> None:
         self._points: dict[int, Breakpoint] = {}
         self._numbered = 0
@@ -53,7 +56,29 @@ class Breakpoints:
             self.stops[number] += 1
 
 
+def compiled_interrupts(topology: Topology) -> Iterator[CompiledInterrupt]:
+    for path in [(), *topology.paths()]:
+        graph = descend(topology, path)
+        yield from (CompiledInterrupt("before", (*path, node)) for node in graph.interrupt_before)
+        yield from (CompiledInterrupt("after", (*path, node)) for node in graph.interrupt_after)
+
+
+def checked(point: Breakpoint, topology: Topology) -> Breakpoint:
+    """The breakpoint with its node or path in full. Refuses one that names nothing there is."""
+    if point.condition is not None:
+        compile_expression(point.condition)
+    if point.kind != "watch":
+        return point._replace(node=find_node("/".join(point.node), topology))
+    graphs = [descend(topology, inner) for inner in [(), *topology.paths()]]
+    fields = list({field.name: None for graph in graphs for field in graph.fields})
+    path = from_field(point.path, fields)
+    if path[0] not in fields:
+        raise no_such("field", path[0], fields)
+    return point._replace(path=path)
+
+
 def parse_break(text: str, topology: Topology, within: NodePath = ()) -> Breakpoint:
+    """Read what follows `break`."""
     options = _OPTIONS.search(text)
     assert options
     place = text[: options.start()].strip()
@@ -65,13 +90,9 @@ def parse_break(text: str, topology: Topology, within: NodePath = ()) -> Breakpo
     )
 
 
-def parse_watch(text: str, topology: Topology) -> Breakpoint:
+def parse_watch(text: str) -> Breakpoint:
+    """Read what follows `watch`."""
     path, rest = split_path(text)
-    graphs = [descend(topology, inner) for inner in [(), *topology.paths()]]
-    fields = list({field.name: None for graph in graphs for field in graph.fields})
-    path = from_field(path, fields)
-    if path[0] not in fields:
-        raise no_such("field", path[0], fields)
     if (options := _OPTIONS.match(rest)) is None:
         raise Refused(
             f"`{rest}` does not belong after the path. Write `watch PATH [hit N] [if EXPR]`."
@@ -80,8 +101,7 @@ def parse_watch(text: str, topology: Topology) -> Breakpoint:
 
 
 def _with_options(point: Breakpoint, options: re.Match[str]) -> Breakpoint:
-    if (condition := options["condition"]) is not None:
-        compile_expression(condition)
+    condition = options["condition"]
     return point._replace(
         condition=condition and condition.strip(), hit=max(int(options["hit"] or 1), 1)
     )

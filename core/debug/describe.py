@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from graphdbg.core.events import Finding, Pairs
+from graphdbg.core.protocol import Stop
 from graphdbg.core.recording.failures import format_failure
 from graphdbg.core.recording.position import Position
 from graphdbg.core.values.text import brief
 from graphdbg.core.wording import plan_text
-
-if TYPE_CHECKING:
-    from graphdbg.core.debug.session import Session
 
 
 def writes_text(writes: Pairs, limit: int = 60) -> str:
@@ -28,10 +24,10 @@ def finding_text(finding: Finding, step: int | None = None, times: int = 1) -> s
     return f"{finding.severity} [{finding.rule}]{where}: {finding.message}"
 
 
-def whereabouts(session: Session) -> str:
-    at = session.position
+def whereabouts(at: Position, stop: Stop | None = None) -> str:
+    """Where the cursor is, and why it stopped there."""
     inside = f" in {'/'.join(at.path)}" if at.path else ""
-    reason = f" ({session.stop.reason})" if session.stop and session.stop.reason else ""
+    reason = f" ({stop.reason})" if stop and stop.reason else ""
     if at.failure:
         culprit = f" in {'/'.join((*at.path, at.task))}" if at.task else inside
         return f"Failed at step {at.step}{culprit}.\n{format_failure(at.failure)}"

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from graphdbg.core.diagram import Trail
 from graphdbg.core.errors import Refused
 from graphdbg.core.recording.file import replacing
 from graphdbg.core.topology import Topology
 
-if TYPE_CHECKING:
-    from graphdbg.core.debug.session import Render
+Render = Callable[[Topology, str, Trail | None], bytes]
+"""Draws a graph in a format. It is passed in, since `core` knows no renderer."""
 
 TEST_MARK = "Written by graphdbg from a recorded task"
 

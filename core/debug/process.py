@@ -1,149 +1,298 @@
-"""The session's way to a program: in a child process, or in this one."""
+"""The program's process as a session sees it: what it is doing, and how it is replaced."""
 
 from __future__ import annotations
 
-import contextlib
-import multiprocessing.connection
+import dataclasses
 import os
-import queue
-import signal
-import subprocess
-import sys
-import tempfile
-import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Literal, TypeVar
 
-from graphdbg.core.errors import ProcessGone
+from graphdbg.core.debug.breakpoints import Breakpoints
+from graphdbg.core.debug.next_process import NextProcess
+from graphdbg.core.debug.viewpoint import Viewpoint
+from graphdbg.core.errors import ProcessGone, Refused
 from graphdbg.core.protocol import (
+    Choices,
+    Choose,
+    Connect,
+    Debuggee,
+    EarlyOutput,
+    FileLoaded,
+    Goal,
+    InputLine,
     Launch,
-    Leave,
-    Message,
+    Loaded,
+    LoadFailed,
     Notice,
-    Notify,
+    Opened,
+    Pause,
     ProcessLost,
-    Request,
-    Response,
-    Signal,
-    decode,
-    encode,
-    proxy,
+    ProgramLink,
+    Settings,
+    Stop,
+    WantsLine,
 )
+from graphdbg.core.recording.crash import record_crash
+from graphdbg.core.recording.reader import Cursor, Recording
 
-_LEAVING_SECONDS = 4
-_LAST_WORDS = 2000
+Activity = Literal["loading", "choosing", "ready", "running", "reading", "idle", "unloaded"]
+"""`ready`: the graph waits for its input. `reading`: the program waits for a line."""
+
+_T = TypeVar("_T")
 
 
-class ChildLink:
-    """A program in a child process, reached through a pipe.
+class ProgramProcess:
+    """Starts, follows and replaces the process, and moves the cursor to where it stops.
 
-    The child leads its own process group: Ctrl-C misses it, and what it starts ends with it.
+    With no `connect` there is no program, only a recording.
     """
 
-    def __init__(self, launch: Launch, notify: Notify) -> None:
-        self._notify = notify
-        self._pipe, theirs = multiprocessing.connection.Pipe()
-        watched, self._lifeline = os.pipe()
-        writers, self._spools = zip(_spool(), _spool(), strict=True)
-        passed = theirs.fileno(), watched, *self._spools
-        self._process = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-c",
-                "from graphdbg.core.debuggee.main import main; main()",
-                *map(str, passed),
-            ],
-            stdin=subprocess.DEVNULL if launch.console else None,
-            stdout=writers[0],
-            stderr=writers[1],
-            pass_fds=passed,
-            start_new_session=True,
-        )
-        theirs.close()
-        for descriptor in (watched, *writers):
-            os.close(descriptor)
-        self.debuggee = proxy(self._request)
-        self._replies: queue.SimpleQueue[Response | None] = queue.SimpleQueue()
-        self._sending, self._asking = threading.Lock(), threading.Lock()
-        self._closing = self._gone = False
-        self._send(launch)
-        self._listener = threading.Thread(target=self._listen, name="graphdbg-link", daemon=True)
-        self._listener.start()
+    def __init__(
+        self, launch: Launch, connect: Connect | None, view: Viewpoint, breakpoints: Breakpoints
+    ) -> None:
+        self.launch = launch
+        self.connect = connect
+        self.activity: Activity = "idle"
+        self.loaded: Loaded | None = None
+        self.choices: tuple[str, ...] = ()
+        self.problem: LoadFailed | None = None
+        """Why the program is not loaded."""
+        self.early_output: list[EarlyOutput] = []
+        self.live_stop: Cursor | None = None
+        """Where the program is stopped."""
+        self._view, self._breakpoints = view, breakpoints
+        self._link: ProgramLink | None = None
+        self._next: NextProcess | None = None
+        self._reads_in_run = False
+        self._then: Activity = "idle"
+        """What the program goes back to when the running call stops."""
+        self._goal = Goal("next")
+        self._live_branch = 0
+        self._chosen: list[str] = []
+        self._settings: dict[int, Settings] = {}
+        self._sources: dict[str, int] = {}
 
-    def _request(self, request: Request) -> Any:
-        with self._asking:
-            self._send(request)
-            response = None if self._gone else self._replies.get()
-        if response is None:
-            raise ProcessGone("The program's process ended before it could answer.")
-        if response.refusal:
-            raise response.refusal
-        return response.value
+    @property
+    def is_connected(self) -> bool:
+        return self._link is not None
 
-    def signal(self, signal: Signal) -> None:
-        self._send(signal)
+    @property
+    def is_running(self) -> bool:
+        return self.activity == "running" or (self.activity == "reading" and self._reads_in_run)
 
-    def close(self, *, at_once: bool = False) -> None:
-        self._closing = True
-        if not at_once:
-            self._send(Leave())
-            self._listener.join(_LEAVING_SECONDS)
-        if not self._gone:
-            self._kill()
-        if threading.current_thread() is not self._listener:
-            self._listener.join()
+    @property
+    def is_free(self) -> bool:
+        """Whether there is a process, and it has time for questions."""
+        return self.is_connected and not self.is_running
 
-    def _kill(self) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+    @property
+    def debuggee(self) -> Debuggee:
+        """Starts a process if the last one has ended."""
+        return self._connected().debuggee
 
-    def _send(self, message: Message) -> None:
-        with self._sending, contextlib.suppress(OSError):
-            self._pipe.send_bytes(encode(message))
+    def live_cursor(self) -> Cursor | None:
+        return self._view.tip(self._live_branch)
 
-    def _listen(self) -> None:
-        # Whatever breaks the conversation, the session must hear that it has ended.
-        with contextlib.suppress(Exception):
-            # A process that the program forked holds the pipe open after the program has died.
-            while (ready := self._pipe.poll(0.25)) or self._process.poll() is None:
-                message = decode(self._pipe.recv_bytes()) if ready else None
-                if isinstance(message, Response):
-                    self._replies.put(message)
-                elif isinstance(message, Notice):
-                    self._notify(self, message)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(_LEAVING_SECONDS)
-        self._kill()
-        status, self._gone = self._process.wait(), True
-        last_words = os.read(self._spools[1], 2**20).decode(errors="replace")[:_LAST_WORDS]
-        with self._sending:
-            self._pipe.close()
-        for descriptor in (self._lifeline, *self._spools):
-            os.close(descriptor)
-        if not self._closing:
-            self._notify(self, ProcessLost(f"{_cause(status)}\n{_own_lines(last_words)}".strip()))
-        self._replies.put(None)
+    def changed_files(self) -> list[str]:
+        return [name for name, then in list(self._sources.items()) if _modified(name) != then]
+
+    def wait(self, timeout: float | None) -> bool:
+        with self._view.changed:
+            return self._view.changed.wait_for(
+                lambda: self.activity not in ("loading", "running"), timeout
+            )
+
+    # Starting and ending
+
+    def load(self) -> None:
+        assert self.connect
+        self._drop_link()
+        with self._view.changed:
+            self.activity, self.problem, self._sources, self._chosen = "loading", None, {}, []
+            self._link = self.connect(self.launch, self._on_notice)
+
+    def choose(self, name: str) -> None:
+        with self._view.changed:
+            self._chosen.append(name)
+            self.activity = "loading"
+        self._connected().signal(Choose(name))
+
+    def replace(self, accept: Callable[[Debuggee], _T]) -> _T:
+        """Load the program afresh. The old process stays if `accept` refuses the new one."""
+        if self.connect is None:
+            raise Refused(
+                "This is a recording, with no program to run. To fork it, name its program:"
+                " `reload app.py`, or --program."
+            )
+        fresh = self._next = NextProcess(self.connect, self._next_launch())
+        try:
+            loaded = fresh.load(self._chosen)
+            accepted = accept(fresh.link.debuggee)
+        except BaseException:
+            fresh.link.close(at_once=True)
+            raise
+        finally:
+            self._next = None
+        was_running = self.is_running
+        self._drop_link(at_once=True)
+        if was_running:
+            record_crash(self._view.recording, self._live_branch, "The program was reloaded.")
+        with self._view.changed:
+            self._link, self.loaded, self._sources = fresh.link, loaded, fresh.sources
+            self.activity, self.live_stop = "idle", None
+            fresh.hand_over(self._on_notice)
+        return accepted
+
+    def kill(self) -> None:
+        if loading := self._next:
+            loading.cancel()
+        else:
+            self._lose(LoadFailed("The program was stopped by the user."))
+
+    def dismiss(self) -> None:
+        if loading := self._next:
+            loading.cancel()
+        self._drop_link(at_once=self.activity in ("running", "loading"))
+
+    # Running
+
+    def run(self, request: Callable[[Debuggee], Cursor | None], goal: Goal, branch: int) -> int:
+        """Make a request that sets the program running. Returns the branch that it runs on."""
+        link, view = self._connected(), self._view
+        with view.changed:
+            before, self.activity = self.activity, "running"
+            self._goal, self._live_branch = goal, branch
+            self.live_stop, view.following = None, True
+            self._then = "reading" if before == "reading" else "idle"
+        try:
+            moved = request(link.debuggee)
+        except ProcessGone:
+            return branch  # It ran, and its crash is in the recording.
+        except Refused:
+            with view.changed:
+                self.activity = before if self._link is link else self.activity
+            raise
+        self._live_branch = moved.branch if moved else branch
+        view.announce()
+        return self._live_branch
+
+    def aim(self, goal: Goal | None = None) -> None:
+        """Tell the running program of a new goal, or of changed breakpoints."""
+        self._goal = (goal or self._goal)._replace(breakpoints=tuple(self._breakpoints))
+        if self.is_running:
+            self.debuggee.aim(self._goal)
+
+    def pause(self) -> None:
+        if (link := self._link) and self.is_running:
+            link.signal(Pause())
+
+    def send_line(self, text: str | None) -> None:
+        if self.activity != "reading":
+            raise Refused("The program is not waiting for a line.")
+        link, view = self._connected(), self._view
+        with view.changed:
+            self.activity, self._then, view.following = "running", "idle", True
+        if not self._reads_in_run:
+            goal = self._goal._replace(breakpoints=tuple(self._breakpoints))
+            self._live_branch = link.debuggee.wake_script(goal)
+        link.signal(InputLine(b"" if text is None else f"{text}\n".encode(errors="replace")))
+        view.announce()
+
+    def open_thread(self) -> Cursor:
+        cursor = self.debuggee.open_thread()
+        self.activity = "idle"
+        self._view.move(cursor)
+        return cursor
+
+    def catch_up(self) -> None:
+        view = self._view
+        with view.changed:
+            if self.is_running and view.following and (cursor := self.live_cursor()):
+                view.cursor, view.stop = cursor, None
+
+    def arrive(self, stop: Stop) -> None:
+        self._breakpoints.count(stop.breakpoint)
+        self._view.move(stop.cursor, stop)
+
+    def _connected(self) -> ProgramLink:
+        if self._link is None:
+            self.replace(lambda debuggee: None)
+        assert self._link
+        return self._link
+
+    def _next_launch(self) -> Launch:
+        carried = tuple(self._settings.values())
+        # A recording opened from a file knows only that its script had settings.
+        unknown = not carried and "settings" in self._view.recording.about()
+        through_script = unknown or not all(each.is_whole for each in carried)
+        return dataclasses.replace(self.launch, carried=carried, through_script=through_script)
+
+    def _drop_link(self, at_once: bool = False) -> None:
+        link, self._link = self._link, None
+        if link:
+            link.close(at_once=at_once)
+
+    # Notices, which arrive on the link's own thread
+
+    def _on_notice(self, link: ProgramLink, notice: Notice) -> None:
+        if isinstance(notice, EarlyOutput):
+            self.early_output.append(notice)
+        with self._view.changed:
+            if link is not self._link and not (self._link is None and self.activity == "loading"):
+                return
+            self._apply(notice)
+            self._view.changed.notify_all()
+        if isinstance(notice, LoadFailed):
+            self._lose(notice)
+        elif isinstance(notice, ProcessLost):
+            self._lose(LoadFailed(notice.message))
+        self._view.announce()
+
+    def _apply(self, notice: Notice) -> None:
+        view = self._view
+        match notice:
+            case Stop():
+                self.activity, self.live_stop = self._then, notice.cursor
+                self._reads_in_run = False
+                self.arrive(notice)
+            case Opened() if view.opened is None:
+                view.opened = Recording(self.launch.recording, live=True)
+            case Loaded():
+                self.loaded = notice
+                if view.cursor is None:
+                    self.activity = "running" if notice.called else "ready"
+                    view.following = notice.called
+            case Choices():
+                self.activity, self.choices = "choosing", notice.names
+            case FileLoaded():
+                self._sources[notice.file] = notice.modified
+            case Settings():
+                self._settings[notice.run] = notice
+            case WantsLine():
+                self.activity, self._reads_in_run = "reading", notice.in_run
+                if cursor := self.live_cursor():
+                    view.move(cursor)
+
+    def _lose(self, problem: LoadFailed) -> None:
+        """End the process. What it had recorded stays, and ends in a failure if it was busy."""
+        view, was_running = self._view, self.is_running
+        self._drop_link(at_once=True)
+        crash = None
+        if view.opened and was_running:
+            crash = record_crash(view.opened, self._live_branch, problem.message)
+        with view.changed:
+            self.live_stop, self.problem = None, None if crash else problem
+            if crash:
+                view.cursor, view.stop = crash, Stop(crash)
+            elif view.cursor:
+                view.stop = Stop(view.cursor, "problem", problem.message)
+            self.activity = "idle" if view.cursor else "unloaded"
+            view.changed.notify_all()
+        view.announce()
 
 
-def _spool() -> tuple[int, int]:
-    """A nameless file, open for appending and, separately, for reading."""
-    with tempfile.NamedTemporaryFile(prefix="graphdbg-") as file:
-        return os.open(file.name, os.O_WRONLY | os.O_APPEND), os.open(file.name, os.O_RDONLY)
-
-
-def _cause(status: int) -> str:
-    if status >= 0:
-        return f"The program's process exited with status {status}."
-    name = signal.Signals(-status).name if -status in set(signal.Signals) else f"signal {-status}"
-    return f"The program's process was killed by {name} ({signal.strsignal(-status)})."
-
-
-def _own_lines(dump: str) -> str:
-    """A crash dump lists frames innermost first; those past the node's own are machinery."""
-    lines = [
-        line
-        for line in dump.splitlines()
-        if line.strip() and not line.startswith("Extension modules")
-    ]
-    inner = [n for n, line in enumerate(lines) if "/langgraph/" in line or "/core/runtime/" in line]
-    return "\n".join(lines[: inner[0] if inner else None])
+def _modified(file: str) -> int | None:
+    try:
+        return os.stat(file).st_mtime_ns
+    except OSError:
+        return None

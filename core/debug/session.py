@@ -1,4 +1,4 @@
-"""A debugging session: a recording, a cursor in it, and the program that can extend it.
+"""The debugger's API. The command language, the screen and `--json` are clients of it.
 
 Whatever can be answered from the recording is. The program is asked only to evaluate, to edit,
 and to run on from the end of a branch.
@@ -6,410 +6,551 @@ and to run on from the end of a branch.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-import os
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from graphdbg.core.analysis.evaluation import Evaluator
-from graphdbg.core.analysis.stop_rule import StopRule
-from graphdbg.core.debug.breakpoints import Breakpoints
-from graphdbg.core.debug.process import ChildLink
-from graphdbg.core.debug.successor import Successor
+from graphdbg.core.analysis import conversation, search
+from graphdbg.core.analysis.blame import Blame, blame
+from graphdbg.core.analysis.compare import Comparison, compare
+from graphdbg.core.analysis.conversation import Chat, Decision
+from graphdbg.core.analysis.evaluation import Evaluator, compile_expression, evaluate_at, show
+from graphdbg.core.analysis.why import Explanation, why
+from graphdbg.core.debug import breakpoints, exports
+from graphdbg.core.debug.child_link import ChildLink
+from graphdbg.core.debug.edit_result import EditResult
+from graphdbg.core.debug.moves import Mover
+from graphdbg.core.debug.process import Activity, ProgramProcess
+from graphdbg.core.debug.results import (
+    Blocked,
+    BranchList,
+    BreakpointChanged,
+    BreakpointList,
+    Evaluated,
+    FileWritten,
+    FindingList,
+    Killed,
+    Loading,
+    Location,
+    NewBranch,
+    Resumed,
+    Retried,
+    TurnStarted,
+)
+from graphdbg.core.debug.task_test import test_source
+from graphdbg.core.debug.viewpoint import Viewpoint
 from graphdbg.core.diagram import Trail
-from graphdbg.core.errors import LoadError, ProcessGone, Refused
+from graphdbg.core.errors import LoadError, Refused
 from graphdbg.core.protocol import (
-    Choices,
-    Choose,
+    Breakpoint,
     Connect,
     EarlyOutput,
-    FileLoaded,
+    EditAction,
     Goal,
-    InputLine,
+    InputField,
     Launch,
     Loaded,
     LoadFailed,
-    Notice,
-    Opened,
-    Pause,
-    ProcessLost,
-    ProgramLink,
-    Settings,
     Stop,
-    WantsLine,
 )
-from graphdbg.core.recording import file, folder
-from graphdbg.core.recording.crash import record_crash
-from graphdbg.core.recording.position import Position, locate
-from graphdbg.core.recording.reader import Cursor, Recording
-from graphdbg.core.topology import Topology
+from graphdbg.core.recording import checkpoints, file, folder
+from graphdbg.core.recording.position import Position
+from graphdbg.core.recording.reader import Cursor, RecordedFinding, Recording
+from graphdbg.core.recording.trails import trail_at
+from graphdbg.core.topology import NodePath, Topology
+from graphdbg.core.values.paths import Path as StatePath
+from graphdbg.core.values.paths import from_field
 
-Activity = Literal["loading", "choosing", "ready", "running", "reading", "idle", "unloaded"]
-"""`ready`: the graph waits for its input. `reading`: the program waits for a line."""
-
-Render = Callable[[Topology, str, Trail | None], bytes]
+Move = Literal["step", "next", "out", "continue"]
+_T = TypeVar("_T")
 
 
 class Session:
-    """Commands come from one thread at a time; `pause`, `kill` and all reading, from any."""
+    """A recording, a cursor in it, and the program that can extend it.
 
-    def __init__(self, launch: Launch, render: Render, connect: Connect | None = ChildLink) -> None:
-        self.launch = launch
-        self.render = render
-        self.breakpoints = Breakpoints()
-        self.history: Recording | None = None
-        self.cursor: Cursor | None = None
-        self.activity: Activity = "idle"
-        self.loaded: Loaded | None = None
-        self.choices: tuple[str, ...] = ()
-        self.problem: str | None = None
-        """Why the program is not loaded."""
-        self.stop: Stop | None = None
-        """How the cursor came to be where it is, if a move brought it there."""
-        self.early_output: list[EarlyOutput] = []
-        """What the program printed before it had a recording to print to."""
-        self.reads_in_run = False
-        self.following = False
-        """The program was set running, and the user has not moved away to look at the past."""
-        self.selected: str | None = None
-        """The node that the user has picked out on the screen."""
-        self.on_change: Callable[[], None] = lambda: None
-        """Called from any thread when the activity or the cursor has changed."""
-        self.connect = connect
-        self._link: ProgramLink | None = None
-        self._successor: Successor | None = None
-        self._then: Activity = "idle"
-        """What the program goes back to when the running call stops."""
-        self._goal = Goal("next")
-        self._live_branch = 0
-        self._live_stop: Cursor | None = None
-        self._chosen: list[str] = []
-        self._settings: dict[int, Settings] = {}
-        self._sources: dict[str, int] = {}
-        self._position: Position | None = None
-        self._changed = threading.Condition(threading.RLock())
+    A method that cannot do what it is asked raises `Refused`, and changes nothing. One that sets
+    the program running returns at once: see `wait` and `subscribe`. Call `pause`, `kill` and
+    whatever only reads from any thread, and the rest from one thread at a time.
+    """
+
+    def __init__(
+        self, launch: Launch, render: exports.Render, connect: Connect | None = ChildLink
+    ) -> None:
+        self._render = render
+        self._view, self._breakpoints = Viewpoint(), breakpoints.Breakpoints()
+        self._process = ProgramProcess(launch, connect, self._view, self._breakpoints)
+        self._mover = Mover(self._view, self._process, self._breakpoints)
 
     # Opening and closing
 
     def load(self) -> None:
-        """Start loading the program. Returns at once."""
-        assert self.connect
-        self._drop_link()
-        with self._changed:
-            self.activity, self.problem, self._sources, self._chosen = "loading", None, {}, []
-            self._link = self.connect(self.launch, self._notice)
+        """Start loading the program."""
+        self._process.load()
 
-    def view(self, path: Path) -> None:
-        """Open a recording at its end."""
-        self.history = Recording(path)
-        newest = self.history.newest()
-        branch = self.history.moment(newest).branch if newest else 0
-        if (tip := self.history.tip(branch)) is None:
+    def open_recording(self, path: Path) -> None:
+        """Open a file at its end. If there is a program to fork it with, a copy is used."""
+        recording = self._view.opened = Recording(path)
+        newest = recording.newest()
+        if (tip := self._view.tip(recording.moment(newest).branch if newest else 0)) is None:
             raise LoadError(f"{path} is empty: it holds no run.")
-        self.move(Cursor(tip.id, branch))
+        self._view.move(tip)
+        if self.has_program:
+            self._work_on_copy()
 
     def choose(self, name: str) -> None:
-        with self._changed:
-            self._chosen.append(name)
-            self.activity = "loading"
-        self.link.signal(Choose(name))
-
-    def start(self, given: Any, *, convert: bool = True) -> None:
-        """Call the graph, and stop at its first plan."""
-        self.run("start", given, Goal("next"), convert, goal=Goal("next"), branch=0)
+        """Pick one of `choices`."""
+        self._process.choose(name)
 
     def begin(self) -> bool:
         """Go on from `ready` as the launch says. Returns False if it gives no input."""
-        launch = self.launch
+        launch, process = self.launch, self._process
         if launch.thread is None and launch.checkpoints is None:
             if launch.input is not None:
-                self.start(launch.input, convert=self.connect is ChildLink)
+                self.start(launch.input, convert=process.connect is ChildLink)
             return launch.input is not None
-        cursor = self.link.debuggee.open_thread()
-        self.activity = "idle"
-        self.move(cursor)
+        cursor = process.open_thread()
         if launch.input is not None:
             goal, given = Goal("next"), repr(launch.input)
-            self.run("turn", cursor, given, goal, goal=goal, branch=cursor.branch)
+            process.run(lambda debuggee: debuggee.turn(cursor, given, goal), goal, cursor.branch)
         return True
+
+    def input_fields(self) -> list[InputField]:
+        return self._process.debuggee.input_fields()
+
+    def start(self, given: Any, *, convert: bool = True) -> None:
+        """Call the graph, and stop at its first plan. `convert` gives JSON data its types."""
+        goal = Goal("next")
+        self._process.run(lambda debuggee: debuggee.start(given, goal, convert), goal, 0)
+
+    def stored_threads(self) -> list[str]:
+        return self._process.debuggee.stored_threads()
+
+    def choose_thread(self, thread: str) -> None:
+        """Load the program again, to open this stored thread in place of the launch's."""
+        self._change_launch(thread=thread)
+        self.load()
 
     def dismiss(self) -> None:
         """Let the program exit, with its `atexit` functions if it is idle."""
-        self._drop_link(at_once=self.activity in ("running", "loading"))
+        self._process.dismiss()
 
     def close(self) -> None:
-        if self._successor:
-            self._successor.cancel()
         self.dismiss()
-        if self.history:
-            self.history.close()
-
-    # Reading
-
-    @property
-    def position(self) -> Position:
-        cursor = self.cursor
-        if self.history is None or cursor is None:
-            raise Refused("No run has started yet.")
-        if (known := self._position) is None or known.cursor != cursor:
-            known = self._position = locate(self.history, cursor)
-        return known
-
-    @property
-    def recording(self) -> Recording:
-        if self.history is None:
-            raise Refused("No run has started yet.")
-        return self.history
-
-    @property
-    def topology(self) -> Topology:
-        if self.cursor is None and self.loaded:
-            return self.loaded.topology
-        return self.position.graph
-
-    def other_graphs(self) -> list[Topology]:
-        """Those that the script has built so far, and might call next."""
-        return self._link.debuggee.graphs() if self._link and not self.is_running else []
-
-    @property
-    def in_the_past(self) -> bool:
-        """Whether the recording goes on after the cursor."""
-        cursor = self.cursor
-        if cursor is None or cursor == self._live_stop:
-            return False
-        return self.recording.goes_on_after(cursor)
-
-    @property
-    def is_running(self) -> bool:
-        return self.activity == "running" or (self.activity == "reading" and self.reads_in_run)
-
-    def live_cursor(self) -> Cursor | None:
-        """The newest moment of the running program."""
-        tip = self.history.tip(self._live_branch) if self.history else None
-        return Cursor(tip.id, self._live_branch) if tip else None
-
-    def changed_files(self) -> list[str]:
-        """The program's files that differ from when they were loaded."""
-        return [
-            name for name, modified in list(self._sources.items()) if _modified(name) != modified
-        ]
-
-    def wait(self, timeout: float | None = None) -> bool:
-        """Wait until the program needs the user. Returns False if time ran out."""
-        with self._changed:
-            return self._changed.wait_for(
-                lambda: self.activity not in ("loading", "running"), timeout
-            )
-
-    # Moving
-
-    def move(self, cursor: Cursor, stop: Stop | None = None) -> None:
-        with self._changed:
-            self.cursor, self.stop, self.following = cursor, stop, False
-        self.on_change()
-
-    def catch_up(self) -> None:
-        """Bring the cursor to where the running program is, unless the user has moved away."""
-        with self._changed:
-            if self.is_running and self.following and (cursor := self.live_cursor()):
-                self.cursor, self.stop = cursor, None
-
-    def goal(self, kind: Any, **details: Any) -> Goal:
-        frames: tuple[int, ...] = ()
-        if self.cursor and self.history:
-            frames = tuple(frame.frame for frame in reversed(self.position.frames))
-            details["task"] = self.history.frame(frames[0]).task
-        return Goal(kind, tuple(self.breakpoints), frames, **details)
-
-    def seek(self, goal: Goal, backwards: bool) -> Stop | None:
-        cursor = self.position.cursor
-        conditional = any(point.condition for point in goal.breakpoints)
-        if conditional and self._link and not self.is_running:
-            return self._link.debuggee.seek(cursor, goal, backwards)
-        judge = StopRule(self.recording, Evaluator(), goal, cursor.branch)
-        return judge.seek(cursor.moment, backwards)
-
-    def arrive(self, stop: Stop) -> None:
-        self.breakpoints.count(stop.breakpoint)
-        self.move(stop.cursor, stop)
-
-    def run(self, request: str, *arguments: Any, goal: Goal, branch: int) -> None:
-        """Make a request that sets the program running. It ends with a `Stop`."""
-        link = self.link
-        with self._changed:
-            before, self.activity = self.activity, "running"
-            self._goal, self._live_branch = goal, branch
-            self._live_stop, self.following = None, True
-            self._then = "reading" if before == "reading" else "idle"
-        try:
-            moved = getattr(link.debuggee, request)(*arguments)
-        except ProcessGone:
-            return  # It ran, and its crash is in the recording.
-        except Refused:
-            with self._changed:
-                self.activity = before if self._link is link else self.activity
-            raise
-        self._live_branch = moved.branch if moved else branch
-        self.on_change()
-
-    def retarget(self, goal: Goal | None = None) -> None:
-        """Tell the running program of a new goal, or of changed breakpoints."""
-        self._goal = (goal or self._goal)._replace(breakpoints=tuple(self.breakpoints))
-        if self.is_running:
-            self.link.debuggee.aim(self._goal)
-
-    def pause(self) -> None:
-        if self._link and self.is_running:
-            self._link.signal(Pause())
-
-    def send_line(self, text: str | None) -> None:
-        """Answer the program's `input()`. None is the end of the file."""
-        link = self.link
-        with self._changed:
-            self.activity, self._then, self.following = "running", "idle", True
-        if not self.reads_in_run:
-            self._live_branch = link.debuggee.wake_script(
-                self._goal._replace(breakpoints=tuple(self.breakpoints))
-            )
-        link.signal(InputLine(b"" if text is None else f"{text}\n".encode(errors="replace")))
-        self.on_change()
-
-    def kill(self) -> None:
-        """End the program's process. The next command that needs it starts another."""
-        if successor := self._successor:
-            successor.cancel()
-            return
-        was_running = self.is_running
-        self._drop_link(at_once=True)
-        self._lost("The program was stopped by the user.", was_running)
+        if self._view.opened:
+            self._view.opened.close()
 
     # The program
 
     @property
+    def launch(self) -> Launch:
+        return self._process.launch
+
+    @property
+    def activity(self) -> Activity:
+        return self._process.activity
+
+    @property
     def has_program(self) -> bool:
-        return self.connect is not None
+        return self._process.connect is not None
 
     @property
     def is_connected(self) -> bool:
-        return self._link is not None
+        """Whether the program has a process now."""
+        return self._process.is_connected
 
     @property
-    def link(self) -> ProgramLink:
-        if self._link is None:
-            self.replace_program(lambda link: None)
-        assert self._link
-        return self._link
+    def is_running(self) -> bool:
+        return self._process.is_running
 
-    def replace_program(self, accept: Callable[[ProgramLink], Any]) -> Any:
-        """Load the program afresh. The old process stays unless `accept` passes the new one."""
-        if self.connect is None:
-            raise Refused(
-                "This is a recording, with no program to run. To fork it, name its program:"
-                " `reload app.py`, or --program."
-            )
-        successor = self._successor = Successor(self.connect, self._next_launch())
+    @property
+    def loaded(self) -> Loaded | None:
+        return self._process.loaded
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """The graphs to pick from, while the activity is `choosing`."""
+        return self._process.choices
+
+    @property
+    def problem(self) -> LoadFailed | None:
+        """Why the program is not loaded."""
+        return self._process.problem
+
+    @property
+    def early_output(self) -> Sequence[EarlyOutput]:
+        """What the program printed before it had a recording to print to."""
+        return self._process.early_output
+
+    def changed_files(self) -> list[str]:
+        """The program's files that differ from when they were loaded."""
+        return self._process.changed_files()
+
+    def subscribe(self, listener: Callable[[], None]) -> None:
+        """Have `listener` called, from any thread, when anything that can be read has changed."""
+        self._view.listeners.append(listener)
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Wait until the program needs the user. Returns False if time ran out."""
+        return self._process.wait(timeout)
+
+    def pause(self) -> None:
+        self._process.pause()
+
+    def kill(self) -> Killed:
+        """End the program's process. The next method that needs it starts another."""
+        killed = Killed(self.is_running)
+        self._process.kill()
+        return killed
+
+    def send_line(self, text: str | None) -> None:
+        """Answer the program's `input()`. None is the end of the file."""
+        self._process.send_line(text)
+
+    # The cursor
+
+    @property
+    def has_recording(self) -> bool:
+        return self._view.opened is not None
+
+    @property
+    def recording(self) -> Recording:
+        return self._view.recording
+
+    @property
+    def cursor(self) -> Cursor | None:
+        return self._view.cursor
+
+    @property
+    def position(self) -> Position:
+        return self._view.position
+
+    @property
+    def stop(self) -> Stop | None:
+        """How the cursor came to be where it is, if a move brought it there."""
+        return self._view.stop
+
+    @property
+    def following(self) -> bool:
+        """Whether the program was set running, and the user has not moved away since."""
+        return self._view.following
+
+    @property
+    def in_the_past(self) -> bool:
+        """Whether the recording goes on after the cursor."""
+        return self._mover.in_the_past
+
+    @property
+    def topology(self) -> Topology:
+        return self.loaded.topology if self.cursor is None and self.loaded else self.position.graph
+
+    def live_cursor(self) -> Cursor | None:
+        """The newest moment of the running program."""
+        return self._process.live_cursor()
+
+    # Moving
+
+    def forward(self, move: Move) -> Blocked | None:
+        return self._mover.forward(self._mover.goal(move))
+
+    def backward(self, move: Move) -> None:
+        self._mover.backward(self._mover.goal(move))
+
+    def until(self, node: NodePath) -> Blocked | None:
+        return self._mover.forward(self._mover.goal("until", node))
+
+    def finish(self) -> None:
+        """Continue as if nobody were watching: a failure goes to the script, which may catch it."""
+        self._mover.finish()
+
+    def move(self, cursor: Cursor) -> None:
+        self._view.move(cursor)
+
+    def catch_up(self) -> None:
+        """Bring the cursor to where the running program is, unless the user has moved away."""
+        self._process.catch_up()
+
+    def rewind(self, checkpoint: int) -> None:
+        """Go to the plan that follows a checkpoint, on any branch."""
+        number, branch = self._existing(checkpoint), self.position.cursor.branch
+        self.move(checkpoints.after_checkpoint(self.recording, number, branch))
+
+    def neighbour(self, *, backwards: bool) -> int | None:
+        """The nearest checkpoint that `rewind` would take back, or on, from the cursor."""
+        return checkpoints.neighbour(self.recording, self.position.cursor, backwards)
+
+    def switch_branch(self, branch: int) -> None:
+        """Go to the end of a branch."""
+        count = len(self.recording.branches())
+        if not 0 <= branch < count or (tip := self._view.tip(branch)) is None:
+            raise Refused(f"There is no branch {branch}. The last is {count - 1}.")
+        self.move(tip)
+
+    def find(self, text: str) -> search.Found:
+        """Go to the next checkpoint where a node of that name ran, or the text appeared."""
+        cursor = self.position.cursor
+        if not text:
+            raise Refused("Give a node's name, or text to look for in values.")
+        if (found := search.find(self.recording, cursor, text)) is None:
+            raise Refused(f"No node or written value on this branch has `{text[:60]}`.")
+        self.rewind(found.checkpoint)
+        return found
+
+    # Stopping
+
+    def find_node(self, name: str) -> NodePath:
+        """Read `node` or `subgraph/node`, as seen from the cursor."""
+        return self._in_any_graph(lambda graph: breakpoints.find_node(name, graph, self._within))
+
+    def parse_breakpoint(self, text: str) -> Breakpoint:
+        """Read a breakpoint as `str` spells it: `break ...` or `watch ...`."""
+        verb, _, rest = text.partition(" ")
+        if verb == "watch":
+            return breakpoints.parse_watch(rest)
+        return self._in_any_graph(lambda graph: breakpoints.parse_break(rest, graph, self._within))
+
+    def add_breakpoint(self, spec: Breakpoint, *, replaces: int | None = None) -> BreakpointChanged:
+        """The spec's number is ignored. Setting the same one twice gives the first."""
+        spec = self._in_any_graph(lambda graph: breakpoints.checked(spec, graph))
+        old = None if replaces is None else self._breakpoints[replaces]
+        point = self._breakpoints.add(spec)
+        if old and old.number != point.number:
+            self._breakpoints.remove(old.number)
+        return self._breakpoint_changed(point, "set")
+
+    def delete_breakpoint(self, number: int) -> BreakpointChanged:
+        point = self._breakpoints[number]
+        self._breakpoints.remove(number)
+        return self._breakpoint_changed(point, "deleted")
+
+    def enable_breakpoint(self, number: int, enabled: bool) -> BreakpointChanged:
+        point = self._breakpoints.put(self._breakpoints[number]._replace(enabled=enabled))
+        return self._breakpoint_changed(point, "on" if enabled else "off")
+
+    def breakpoints(self) -> BreakpointList:
+        known = self.cursor or self.loaded
+        compiled = tuple(breakpoints.compiled_interrupts(self.topology)) if known else ()
+        return BreakpointList(tuple(self._breakpoints), dict(self._breakpoints.stops), compiled)
+
+    # Looking
+
+    def evaluate(self, source: str) -> Evaluated:
+        """Python at the cursor, on copies of the state."""
+        at = self.position
+        compile_expression(source)
+        if self._process.is_free:
+            return Evaluated(*self._process.debuggee.evaluate(at.cursor, source))
+        return Evaluated(*show(evaluate_at(Evaluator(), at, source)))
+
+    def where(self) -> Location:
+        at, process = self.position, self._process
+        has_locals = at.failure and process.is_connected
+        return Location(at, self.stop, process.debuggee.locals(at.cursor) if has_locals else ())
+
+    def blame(self, path: StatePath) -> Blame:
+        at = self.position
+        return blame(self.recording, at, from_field(path, at.fields))
+
+    def why(self, node: NodePath) -> Explanation:
+        at = self.position
+        return why(self.recording, at, breakpoints.find_node("/".join(node), at.graph))
+
+    def diff(self, a: int | None = None, b: int | None = None) -> Comparison:
+        """`b` is the cursor's checkpoint by default, and `a` the one before `b`."""
+        b = self.position.number if b is None else self._existing(b)
+        if b is None:
+            raise Refused("There is no checkpoint yet.")
+        a = self.recording.checkpoint(b).parent if a is None else self._existing(a)
+        return compare(self.recording, b if a is None else a, b)
+
+    def branches(self) -> BranchList:
+        recording = self.recording
+        listed = [
+            (each, recording.moment(each.fork).checkpoint if each.fork else None)
+            for each in recording.branches()
+        ]
+        return BranchList(listed, self.position.cursor.branch)
+
+    def findings(self) -> FindingList:
+        """Those on the cursor's branch."""
+        return FindingList(self.recording.findings(self.position.cursor.branch))
+
+    def check(self) -> FindingList:
+        """The findings that need no run."""
+        from graphdbg.core.analysis.findings import check
+
+        found = check(self.topology, self.launch.disabled_rules)
+        return FindingList([RecordedFinding(each, 0, 0, 1) for each in found], from_run=False)
+
+    def trail(self) -> Trail:
+        """The path that the run took to the cursor."""
+        at = self.position
+        return trail_at(self.recording, at.moment.run, at.cursor)
+
+    def chat(self) -> Chat | None:
+        return conversation.chat_at(self.position)
+
+    # Changing. In the past, each of these starts a branch.
+
+    def edit(self, action: EditAction, path: StatePath, source: str = "") -> EditResult:
+        """Change the value at a path to that of an expression, or with `delete` take it out."""
+        before = self._still_position()
+        path = from_field(path, before.fields)
+        if action == "update" and len(path) > 1:
+            raise Refused("A reducer takes a whole field's update. To change a part, use `set`.")
+        if action != "delete":
+            compile_expression(source)
+        self.move(self._process.debuggee.edit(before.cursor, action, path, source))
+        return EditResult(action, path, before, self.position)
+
+    def goto(self, nodes: Sequence[str]) -> EditResult:
+        """Replace the plan with nodes of the graph in view. END empties it."""
+        before = self._still_position()
+        if not nodes:
+            raise Refused("Name a node.")
+        self.move(self._process.debuggee.goto(before.cursor, nodes))
+        return EditResult("goto", (), before, self.position)
+
+    def resume(self, source: str = "") -> Resumed | Blocked:
+        """Answer an `interrupt()` with an expression's value, and continue if no other waits."""
+        at = self._still_position()
+        if not (at.status == "interrupted" and at.ended and not at.ended.questions):
+            if not source:
+                raise Refused("Give the answer, as in `resume 'yes'`.")
+            cursor, _ = conversation.question_meant(self.recording, at)
+            self.move(self._process.debuggee.answer(cursor, source))
+        resumed = Resumed(self.position.cursor.branch, len(self.position.questions))
+        return resumed if resumed.waiting else self.forward("continue") or resumed
+
+    def decide(self, decision: Decision, reason: str = "") -> Resumed | Blocked:
+        """Approve or reject all the tool calls that an agent asks about."""
+        _, question = conversation.question_meant(self.recording, self._still_position())
+        return self.resume(repr(conversation.decisions(question, decision, reason)))
+
+    def rerun(self) -> NewBranch:
+        """Start a branch here, on which what follows runs afresh."""
+        cursor = self._still_position().cursor
+        self.move(self._process.debuggee.rerun(cursor, "rerun"))
+        return NewBranch(self.position)
+
+    def retry(self) -> Retried | Blocked:
+        """Run the failed tasks again, keeping their finished siblings."""
+        if self.position.status != "failed":
+            raise Refused("Nothing has failed here. To run this step again, use `rerun`.")
+        at = self.rerun().at
+        return self.forward("continue") or Retried(at.cursor.branch, at.next)
+
+    def reload(self, program: str = "") -> NewBranch | Loading:
+        """Load the source as it is now, or another program's, and start a branch here with it."""
+        process, old = self._process, (self.launch.target, self._process.connect)
+        if self.cursor is None:
+            self.load()
+            return Loading(self.launch.target)
+        if process.connect not in (None, ChildLink):
+            raise Refused("A graph object cannot be reloaded. Debug its file instead.")
+        if program:
+            self._work_on_copy()
+            self._use_program(program, ChildLink)
+        cursor = self.position.cursor
+        stored = process.debuggee.store_items(cursor) if process.is_free else None
         try:
-            loaded = successor.load(self._chosen)
-            accepted = accept(successor.link)
-        except BaseException:
-            successor.link.close(at_once=True)
-            raise
-        finally:
-            self._successor = None
-        was_running = self.is_running
-        self._drop_link(at_once=True)
-        if was_running:
-            record_crash(self.recording, self._live_branch, "The program was reloaded.")
-        with self._changed:
-            self._link, self.loaded, self._sources = successor.link, loaded, successor.sources
-            self.activity, self._live_stop = "idle", None
-            successor.hand_over(self._notice)
-        return accepted
+            dropped = process.replace(lambda debuggee: debuggee.check(cursor))
+        except Refused as refusal:
+            self._use_program(*old)
+            raise Refused(f"{refusal}\nNothing was changed.") from None
+        self.move(process.debuggee.rerun(cursor, "reload"))
+        if stored:
+            process.debuggee.refill_store(self.position.cursor, stored)
+        return NewBranch(self.position, reloaded=True, dropped=dropped)
 
-    def _next_launch(self) -> Launch:
-        carried = tuple(self._settings.values())
-        # A recording opened from a file knows only that its script had settings.
-        unknown = not carried and "settings" in self.recording.about()
-        through_script = unknown or not all(each.is_whole for each in carried)
-        return dataclasses.replace(self.launch, carried=carried, through_script=through_script)
-
-    def _drop_link(self, at_once: bool = False) -> None:
-        link, self._link = self._link, None
-        if link:
-            link.close(at_once=at_once)
-
-    def _notice(self, link: ProgramLink, notice: Notice) -> None:
-        if isinstance(notice, EarlyOutput):
-            self.early_output.append(notice)
-        with self._changed:
-            if link is not self._link and not (self._link is None and self.activity == "loading"):
-                return
-            self._take(notice)
-            self._changed.notify_all()
-        if isinstance(notice, ProcessLost | LoadFailed):
-            running = self.is_running
-            self._drop_link(at_once=True)
-            self._lost(notice.message, running)
-        self.on_change()
-
-    def _take(self, notice: Notice) -> None:
-        match notice:
-            case Stop():
-                self.activity, self._live_stop = self._then, notice.cursor
-                self.reads_in_run = False
-                self.arrive(notice)
-            case Opened() if self.history is None:
-                self.history = Recording(self.launch.recording, live=True)
-            case Loaded():
-                self.loaded = notice
-                if self.cursor is None:
-                    self.activity = "running" if notice.called else "ready"
-                    self.following = notice.called
-            case Choices():
-                self.activity, self.choices = "choosing", notice.names
-            case FileLoaded():
-                self._sources[notice.file] = notice.modified
-            case Settings():
-                self._settings[notice.run] = notice
-            case WantsLine():
-                self.activity, self.reads_in_run = "reading", notice.in_run
-                if cursor := self.live_cursor():
-                    self.move(cursor)
-
-    def _lost(self, message: str, was_running: bool) -> None:
-        """The process is gone. What it had recorded stays, and ends in a failure if it was busy."""
-        cursor = (
-            record_crash(self.history, self._live_branch, message)
-            if self.history and was_running
-            else None
+    def turn(self, source: str) -> TurnStarted:
+        """At a run's end, call the graph again on its thread, with an expression's value."""
+        at, goal = self._still_position(), self._mover.goal("continue")
+        if at.phase != "end":
+            raise Refused("A new turn starts where a run has ended. Continue to its end first.")
+        compile_expression(source)
+        branch = self._process.run(
+            lambda debuggee: debuggee.turn(at.cursor, source, goal), goal, at.cursor.branch
         )
-        with self._changed:
-            self._live_stop = None
-            if cursor or self.cursor:
-                self.activity, self.problem = "idle", None if cursor else message
-                self.cursor = cursor or self.cursor
-                self.stop = (
-                    Stop(self.cursor, "problem", message) if self.cursor and not cursor else None
-                )
-            else:
-                self.activity, self.problem = "unloaded", message
-            self._changed.notify_all()
-        self.on_change()
+        return TurnStarted(branch, source)
 
+    def say(self, text: str) -> TurnStarted:
+        """The next turn of a chat."""
+        source = conversation.next_turn_source(self.position, text)
+        if not text:
+            raise Refused("Type the message.")
+        return self.turn(source)
 
-def _modified(name: str) -> int | None:
-    try:
-        return os.stat(name).st_mtime_ns
-    except OSError:
-        return None
+    def enter_pdb(self) -> None:
+        """At a task's start, step into its function with pdb."""
+        cursor, goal = self._still_position().cursor, self._mover.goal("step")
+        self._process.run(lambda debuggee: debuggee.enter_pdb(cursor, goal), goal, cursor.branch)
 
+    # Files
 
-def working_copy(session: Session) -> None:
-    """Go on in a copy of an opened recording, so that forking it leaves the file as it was."""
-    if not (opened := session.recording).live:
-        path = folder.new_recording_path()
-        file.copy(opened.connection, path)
-        session.history = Recording(path, live=True)
-        session.launch = dataclasses.replace(session.launch, recording=path)
+    def export(self, path: Path, *, plain: bool = False, node: str | None = None) -> FileWritten:
+        """Draw the graph, with the path taken unless `plain`; or for `.py`, test a node's task."""
+        if path.suffix == ".py":
+            target = self.launch.target
+            source, task = test_source(self.recording, self.position, target, path, node)
+            exports.write_export(path, source.encode())
+            return FileWritten("test", path, task)
+        trail = None if plain or self.cursor is None else self.trail()
+        exports.export_drawing(self._render, self.topology, trail, path)
+        return FileWritten("graph", path)
+
+    def save(self, path: Path) -> FileWritten:
+        """Keep the recording as one self-contained file."""
+        recording = self.recording
+        if not path.suffix and not path.is_dir():
+            path = path.with_suffix(file.SUFFIX)
+        if not (path.exists() and path.samefile(recording.path)):
+            file.copy(recording.connection, path)
+        return FileWritten("recording", path)
+
+    @property
+    def _within(self) -> NodePath:
+        return self.position.path if self.cursor else ()
+
+    def _still_position(self) -> Position:
+        if self.is_running:
+            raise Refused("The program is running. Pause it first.")
+        return self.position
+
+    def _existing(self, checkpoint: int) -> int:
+        if not 0 <= checkpoint < (count := self.recording.checkpoint_count()):
+            raise Refused(f"There is no checkpoint {checkpoint}. The last is {count - 1}.")
+        return checkpoint
+
+    def _in_any_graph(self, read: Callable[[Topology], _T]) -> _T:
+        """Read a name against the graph in view, or failing that against the script's others."""
+        try:
+            return read(self.topology)
+        except Refused:
+            for topology in self._process.debuggee.graphs() if self._process.is_free else ():
+                with contextlib.suppress(Refused):
+                    return read(topology)
+            raise
+
+    def _breakpoint_changed(
+        self, point: Breakpoint, change: Literal["set", "deleted", "on", "off"]
+    ) -> BreakpointChanged:
+        self._process.aim()
+        self._view.announce()
+        return BreakpointChanged(point, change)
+
+    def _change_launch(self, **changes: Any) -> None:
+        self._process.launch = dataclasses.replace(self.launch, **changes)
+
+    def _use_program(self, target: str, connect: Connect | None) -> None:
+        self._change_launch(target=target)
+        self._process.connect = connect
+
+    def _work_on_copy(self) -> None:
+        """Go on in a copy of an opened recording, so that forking it leaves the file as it was."""
+        if not (opened := self.recording).live:
+            path = folder.new_recording_path()
+            file.copy(opened.connection, path)
+            self._view.opened = Recording(path, live=True)
+            self._change_launch(recording=path)

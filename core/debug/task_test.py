@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from graphdbg.core.debug.exports import TEST_MARK
 from graphdbg.core.errors import Refused
@@ -14,14 +13,11 @@ from graphdbg.core.events import (
 )
 from graphdbg.core.recording.position import Position
 from graphdbg.core.recording.progress import Progress
-from graphdbg.core.recording.reader import end_of
+from graphdbg.core.recording.reader import Recording, end_of
 from graphdbg.core.targets import split_target
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.literals import Unspellable, source
 from graphdbg.core.values.tree import Shape, Value
-
-if TYPE_CHECKING:
-    from graphdbg.core.debug.session import Session
 
 _IMPORTS = {
     "datetime.": "import datetime",
@@ -48,12 +44,13 @@ def test_{name}():
 '''
 
 
-def test_source(session: Session, path: Path, selected: str | None = None) -> tuple[str, str]:
+def test_source(
+    recording: Recording, at: Position, target: str, path: Path, selected: str | None
+) -> tuple[str, str]:
     """The file's text, and the task that it tests."""
-    at = session.position
-    program = _program_source(session, path)
-    task, progress = _chosen_task(session, at, selected)
-    parts = _data(session, at, task, progress)
+    program = _program_source(recording, target, path)
+    task, progress = _chosen_task(recording, at, selected)
+    parts = _data(recording, at, task, progress)
     try:
         data = "\n".join(f"    {n} = {source(v, _class_source, 4)}" for n, v in parts.items())
     except Unspellable as value:
@@ -77,9 +74,9 @@ def test_source(session: Session, path: Path, selected: str | None = None) -> tu
     return text, "/".join((*at.path, task.key))
 
 
-def _program_source(session: Session, test: Path) -> str:
-    about = session.recording.about()
-    place, name = split_target(session.launch.target or about.get("program", ""))
+def _program_source(recording: Recording, target: str, test: Path) -> str:
+    about = recording.about()
+    place, name = split_target(target or about.get("program", ""))
     if not place:
         raise Refused("A test needs a program to load. Debug the graph's file, not the object.")
     relative = os.path.relpath(Path(place).absolute(), test.absolute().parent)
@@ -88,8 +85,8 @@ def _program_source(session: Session, test: Path) -> str:
     return ", ".join(arguments + (["as_script=True"] if "settings" in about else []))
 
 
-def _data(session: Session, at: Position, task: Task, progress: Progress) -> dict[str, Value]:
-    recording, started = session.recording, progress.started.get(task.key)
+def _data(recording: Recording, at: Position, task: Task, progress: Progress) -> dict[str, Value]:
+    started = progress.started.get(task.key)
     state = recording.checkpoint(started.checkpoint or 0).values if started else at.here.values
     parts = {"state": state} | ({"arg": task.arg} if task.sent else {})
     if task.key in progress.interrupted and (root := at.frames[0].checkpoint):
@@ -100,11 +97,11 @@ def _data(session: Session, at: Position, task: Task, progress: Progress) -> dic
     return parts
 
 
-def _chosen_task(session: Session, at: Position, selected: str | None) -> tuple[Task, Progress]:
+def _chosen_task(recording: Recording, at: Position, selected: str | None) -> tuple[Task, Progress]:
     """The task at the cursor, or else the step's first, with how it went on this branch."""
     progress = at.progress
     if at.here.checkpoint and at.plan is at.here.checkpoint.tasks:
-        progress = session.recording.progress(at.here.checkpoint.round, end_of(at.cursor.branch))
+        progress = recording.progress(at.here.checkpoint.round, end_of(at.cursor.branch))
     ended = [
         task for task in at.plan if task.key in progress.finished or task.key in progress.failed
     ]

@@ -68,7 +68,7 @@ def test_a_node_that_never_returns_can_be_stopped(project, action):
     debugger = project.debug(misbehaving(action), {"n": 0})
     commands.execute(debugger.session, "continue")
     eventually(lambda: len(project.calls) == 2)
-    assert commands.execute(debugger.session, "print n")[1].value == 0
+    assert commands.execute(debugger.session, "print n").value == 0
     assert "stopped by the user" in do(debugger, "kill").text
     assert not is_alive(project.calls[1])
     do(debugger, "set n = 1", "continue")

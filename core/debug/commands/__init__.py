@@ -1,13 +1,17 @@
-"""The command language."""
+"""The command language: it reads a line, and calls the session."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 from graphdbg.core import wording
-from graphdbg.core.debug.commands import editing, files, inspecting, moving, stopping
-from graphdbg.core.debug.commands.table import COMMANDS, Answer, Command, command
+from graphdbg.core.analysis.result import Result
+
+# Importing these fills the table.
+from graphdbg.core.debug.commands import editing, files, inspecting, moving, stopping  # noqa: F401
+from graphdbg.core.debug.commands.table import COMMANDS, Command, Group, command
 from graphdbg.core.debug.describe import whereabouts
 from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import Refused
@@ -15,18 +19,32 @@ from graphdbg.core.recording.file import RecordingError
 from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.values.storage import DamagedError
 
-__all__ = ["COMMANDS", "Command", "Reply", "complete", "execute", "parse", "reply"]
+__all__ = [
+    "COMMANDS",
+    "Command",
+    "Refusal",
+    "Reply",
+    "attempt",
+    "complete",
+    "execute",
+    "parse",
+    "reply",
+]
 
-GROUPS = {
-    module.__name__.rpartition(".")[2]: title
-    for module, title in [
-        (moving, "Move"),
-        (stopping, "Stop"),
-        (inspecting, "Look"),
-        (editing, "Change"),
-        (files, "Files"),
-    ]
-} | {"commands": "Other"}
+
+@dataclass(frozen=True)
+class Refusal(Result):
+    """Why something was not done."""
+
+    message: str
+    path: tuple[object, ...] = ()
+    """The part of an input or a state that is at fault, if one is."""
+
+    def describe(self) -> str:
+        return self.message
+
+    def to_json(self) -> None:
+        return None
 
 
 @dataclass(frozen=True)
@@ -58,23 +76,39 @@ def parse(line: str) -> tuple[Command, str]:
     return found, rest
 
 
-def execute(session: Session, line: str) -> tuple[bool, Answer]:
-    """Carry out a command. If it sets the program running, this does not wait for the stop."""
+def attempt(work: Callable[[], Result | None]) -> Result | None:
+    """What the work returns, or a `Refusal` for whatever the user can do something about."""
     try:
-        found, rest = parse(line)
-        return True, found.handler(session, rest) or Answer()
-    except (Refused, RecordingError) as refusal:
-        return False, Answer(str(refusal))
+        return work()
+    except Refused as refusal:
+        return Refusal(str(refusal), refusal.path)
+    except RecordingError as error:
+        return Refusal(str(error))
     except (DamagedError, RecursionError) as damage:
-        return False, Answer(f"The recording is damaged: {damage}.")
+        return Refusal(f"The recording is damaged: {damage}.")
 
 
-def reply(session: Session, line: str, ok: bool, answer: Answer) -> Reply:
+def execute(session: Session, line: str) -> Result | None:
+    """Carry out a command. If it sets the program running, this does not wait for the stop."""
+
+    def work() -> Result | None:
+        found, rest = parse(line)
+        return found.handler(session, rest)
+
+    return attempt(work)
+
+
+def reply(session: Session, line: str, result: Result | None) -> Reply:
+    """A result as text and JSON data, with where the cursor is now."""
+    ok = not isinstance(result, Refusal)
+    value, text, jump = (
+        (result.to_json(), result.describe(), result.jump) if result else (None, "", None)
+    )
     if session.cursor is None:
-        return Reply(line, ok, value=answer.value, text=answer.text)
+        return Reply(line, ok, value=value, text=text)
     at = session.position
     place = at.status, at.phase, at.step, list(at.path), at.number, at.next
-    return Reply(line, ok, *place, answer.value, answer.text or whereabouts(session), answer.jump)
+    return Reply(line, ok, *place, value, text or whereabouts(at, session.stop), jump)
 
 
 def complete(session: Session, line: str) -> list[str]:
@@ -98,16 +132,37 @@ def complete(session: Session, line: str) -> list[str]:
     ]
 
 
-@command("help [COMMAND]", "List the commands", "h", "?", takes="text")
-def help(session: Session, name: str) -> Answer:
-    chosen = [parse(name)[0]] if name else list(COMMANDS.values())
-    width, lines = max(len(each.usage) for each in chosen), []
-    for group, title in GROUPS.items():
-        rows = [f"  {each.usage:{width}}  {each.help}" for each in chosen if each.group == group]
-        lines += [title, *rows] if rows and not name else rows
-    return Answer("\n".join(lines))
+@dataclass(frozen=True)
+class CommandList(Result):
+    """Commands, with what each does."""
+
+    commands: Sequence[Command]
+
+    def describe(self) -> str:
+        width, lines = max(len(each.usage) for each in self.commands), []
+        for group in get_args(Group):
+            chosen = [each for each in self.commands if each.group == group]
+            lines += [group] if chosen and len(self.commands) > 1 else []
+            lines += [f"  {each.usage:{width}}  {each.help}" for each in chosen]
+        return "\n".join(lines)
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": each.name,
+                "usage": each.usage,
+                "help": each.help,
+                "aliases": list(each.aliases),
+            }
+            for each in self.commands
+        ]
 
 
-@command("quit", "Leave the debugger", "q", "exit")
+@command("Other", "help [COMMAND]", "List the commands", "h", "?", takes="text")
+def help(session: Session, name: str) -> Result:
+    return CommandList([parse(name)[0]] if name else list(COMMANDS.values()))
+
+
+@command("Other", "quit", "Leave the debugger", "q", "exit")
 def quit(session: Session, _: str) -> None:
     """Whoever runs the commands ends on this one."""

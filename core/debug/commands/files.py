@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from graphdbg.core.debug.commands.table import Answer, command
-from graphdbg.core.debug.exports import export_drawing, write_export
+from graphdbg.core.analysis.result import Result
+from graphdbg.core.debug.commands.table import command
 from graphdbg.core.debug.session import Session
-from graphdbg.core.debug.task_test import test_source
 from graphdbg.core.errors import Refused
-from graphdbg.core.recording import file
-from graphdbg.core.recording.trails import trail_at
+from graphdbg.core.recording.file import SUFFIX
 
 
-def _path(text: str, example: str) -> Path:
+def parse_file(text: str, example: str) -> Path:
+    """A file's name as typed: perhaps in quotes, perhaps under `~/`."""
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
         text = text[1:-1]
     if not text or "\0" in text:
@@ -22,29 +21,17 @@ def _path(text: str, example: str) -> Path:
 
 
 @command(
+    "Files",
     "export [plain] FILE",
     "The graph with the path taken (svg png dot mmd txt), or a task as test_*.py",
     "x",
     takes="file",
 )
-def export(session: Session, text: str) -> Answer:
-    plain = text.startswith("plain ") or session.cursor is None
-    path = _path(text.removeprefix("plain ").strip(), "export graph.svg")
-    if path.suffix == ".py":
-        source, task = test_source(session, path, session.selected)
-        write_export(path, source.encode())
-        return Answer(f"Wrote a test of {task} to {path}")
-    at = None if plain else session.position
-    trail = trail_at(session.recording, at.moment.run, at.cursor) if at else None
-    export_drawing(session.render, session.topology, trail, path)
-    return Answer(f"Exported the graph to {path}")
+def export(session: Session, text: str) -> Result:
+    path = parse_file(text.removeprefix("plain ").strip(), "export graph.svg")
+    return session.export(path, plain=text.startswith("plain "))
 
 
-@command("save FILE", "Keep the recording as one self-contained file", takes="file")
-def save(session: Session, text: str) -> Answer:
-    path, recording = _path(text, f"save run{file.SUFFIX}"), session.recording
-    if not path.suffix and not path.is_dir():
-        path = path.with_suffix(file.SUFFIX)
-    if not (path.exists() and path.samefile(recording.path)):
-        file.copy(recording.connection, path)
-    return Answer(f"Saved the recording to {path}")
+@command("Files", "save FILE", "Keep the recording as one self-contained file", takes="file")
+def save(session: Session, text: str) -> Result:
+    return session.save(parse_file(text, f"save run{SUFFIX}"))

@@ -2,41 +2,37 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import Literal
 
+from graphdbg.core.analysis.result import Result
+from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import Refused
-from graphdbg.core.recording.reader import Cursor
-from graphdbg.core.topology import Topology
 
-if TYPE_CHECKING:
-    from graphdbg.core.debug.session import Session
+Handler = Callable[[Session, str], Result | None]
+"""Reads what follows the command's name, and calls the session. A plain move returns None."""
 
-_T = TypeVar("_T")
-
-
-class Answer(NamedTuple):
-    """What a command has to say. With no text, the reply tells where the cursor is."""
-
-    text: str = ""
-    value: Any = None
-    jump: Cursor | None = None
-    """A moment that the answer is about, for the screen to offer."""
-
-
-Handler = Callable[["Session", str], Answer | None]
+Group = Literal["Move", "Stop", "Look", "Change", "Files", "Other"]
 Takes = Literal["nothing", "node", "path", "expression", "number", "file", "text"]
+Timing = Literal["steps", "runs", "at once", "any"]
+"""How a command relates to a running program, for a front end that queues commands.
+
+`steps` and `runs` may set it running, for a short way or with no end in sight. One that is
+`at once` is meant for the running program. The rest can wait for it or go ahead.
+"""
 
 
 @dataclass(frozen=True)
 class Command:
+    """A row of the table."""
+
     name: str
     usage: str
     help: str
-    group: str
+    group: Group
     takes: Takes
+    timing: Timing
     aliases: tuple[str, ...]
     handler: Handler
 
@@ -45,11 +41,16 @@ COMMANDS: dict[str, Command] = {}
 
 
 def command(
-    usage: str, help: str, *aliases: str, takes: Takes = "nothing"
+    group: Group,
+    usage: str,
+    help: str,
+    *aliases: str,
+    takes: Takes = "nothing",
+    timing: Timing = "any",
 ) -> Callable[[Handler], Handler]:
     def register(handler: Handler) -> Handler:
-        name, group = usage.partition(" ")[0], handler.__module__.rpartition(".")[2]
-        COMMANDS[name] = Command(name, usage, help, group, takes, aliases, handler)
+        name = usage.partition(" ")[0]
+        COMMANDS[name] = Command(name, usage, help, group, takes, timing, aliases, handler)
         return handler
 
     return register
@@ -59,26 +60,3 @@ def number(text: str, what: str) -> int:
     if not (text.isascii() and text.isdecimal()) or len(text) > 18:
         raise Refused(f"Give the number of a {what}" + (f", not `{text[:40]}`." if text else "."))
     return int(text)
-
-
-def checkpoint_number(session: Session, text: str) -> int:
-    wanted, count = number(text, "checkpoint"), session.recording.checkpoint_count()
-    if wanted >= count:
-        raise Refused(f"There is no checkpoint {wanted}. The last is {count - 1}.")
-    return wanted
-
-
-def in_any_graph(session: Session, read: Callable[[Topology], _T]) -> _T:
-    """Read a name against the graph in view, or failing that against the script's others."""
-    try:
-        return read(session.topology)
-    except Refused:
-        for topology in session.other_graphs():
-            with contextlib.suppress(Refused):
-                return read(topology)
-        raise
-
-
-def require_still(session: Session) -> None:
-    if session.is_running:
-        raise Refused("The program is running. Pause it first.")

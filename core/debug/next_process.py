@@ -21,8 +21,8 @@ from graphdbg.core.protocol import (
 )
 
 
-class Successor:
-    """Keeps the new process's notices to itself until `hand_over`."""
+class NextProcess:
+    """A process that is still loading. It keeps its notices to itself until `hand_over`."""
 
     def __init__(self, connect: Connect, launch: Launch) -> None:
         self.sources: dict[str, int] = {}
