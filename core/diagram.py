@@ -44,6 +44,8 @@ class Link(NamedTuple):
 
 
 class Vertex(NamedTuple):
+    """A node, START or END."""
+
     path: NodePath
     inner: Diagram | None = None
     open_ended: bool = False
@@ -206,6 +208,8 @@ Hop = tuple[NodePath, NodePath, EdgeKind]
 
 @dataclass
 class Trail:
+    """The path that a run has taken so far."""
+
     visits: Counter[NodePath] = field(default_factory=Counter)
     """Finished tasks by node, in the order in which nodes first finished."""
     seconds: dict[NodePath, float] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""The ways in which the debugger says no."""
+"""The debugger's exceptions."""
 
 from collections.abc import Iterable
 

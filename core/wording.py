@@ -1,6 +1,6 @@
-"""Sentences that the strict runtime raises and that the debugger reports as findings.
+"""Wording that the runtime, the findings and the front ends share.
 
-Each one names what is involved, then the fix.
+A sentence about a mistake names what is involved, then the fix.
 """
 
 from __future__ import annotations

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,14 @@ MAY_IMPORT = {
     "tui": {*READING, "debug", "renderers"},
     "cli": {*READING, "debug", "renderers", "tui", "sample_graphs"},
 }
+HOLD_SQL = (
+    "core/recording/",
+    "core/values/storage.py",
+    "core/runtime/checkpoints/",
+    "core/engines/langgraph/saver",
+    "core/engines/langgraph/stored_threads.py",
+    "core/engines/native/stored_threads.py",
+)
 RUN_A_PROGRAM_HERE = {"core/debug/testing.py", "cli/api.py"}
 """An exported test and `debug(graph)` are themselves the program's process."""
 
@@ -71,12 +80,60 @@ def test_only_its_engine_imports_langgraph():
     assert users == {ROOT / "core/engines/langgraph", ROOT / "sample_graphs"}
 
 
+def test_only_stores_of_data_hold_sql():
+    statement = re.compile(
+        r"\b(SELECT .* FROM|INSERT INTO|CREATE TABLE|PRAGMA|instr\(|kind (=|IN) [('])"
+    )
+    speakers = {
+        str(path.relative_to(ROOT))
+        for path in SOURCES
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Constant) and statement.search(str(node.value))
+    }
+    assert {name for name in speakers if not name.startswith(HOLD_SQL)} == set()
+
+
+def test_a_class_name_has_one_meaning():
+    """The runtime is exempt, since it takes its names from LangGraph."""
+    names = Counter(
+        node.name
+        for path in SOURCES
+        if layer(path.relative_to(ROOT).with_suffix("").parts) != "runtime"
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_front_ends_use_only_the_session():
+    inner = ("process", "viewpoint", "moves", "next_process")
+    hidden = tuple(f"graphdbg.core.debug.{module}." for module in inner)
+    for path in SOURCES:
+        if path.relative_to(ROOT).parts[0] in ("tui", "cli") or "commands" in path.parts:
+            assert not [name for name in imports(path) if name.startswith(hidden)], path
+            assert not re.search(r"session\.(_\w+|\w+ = )", path.read_text("utf-8")), path
+
+
+def test_modules_and_long_classes_say_what_they_are():
+    silent = [
+        f"{path.relative_to(ROOT)} {getattr(node, 'name', '')}"
+        for path in SOURCES
+        for node in ast.walk(ast.parse(path.read_bytes()))
+        if isinstance(node, ast.Module)
+        or (isinstance(node, ast.ClassDef) and node.end_lineno - node.lineno >= 100)
+        if not ast.get_docstring(node)
+    ]
+    assert silent == []
+
+
 @pytest.mark.parametrize(
     ("module", "heavy"),
     [
         ("graphdbg.core", "asyncio sqlite3 pydantic textual langchain_core langgraph"),
         ("graphdbg.cli.main", "pydantic textual rich pygraphviz langchain_core langgraph"),
         ("graphdbg.core.debuggee.main", "pydantic textual rich langchain_core langgraph"),
+        ("graphdbg.core.debug.session", "graphdbg.core.debuggee graphdbg.core.engines"),
+        ("graphdbg", "graphdbg.core"),
     ],
 )
 def test_importing_loads_nothing_heavy(module, heavy):

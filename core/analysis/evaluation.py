@@ -53,7 +53,7 @@ def compile_expression(text: str) -> tuple[CodeType, frozenset[str]]:
 
 
 class Evaluator:
-    """On live objects where `program` holds the program's names; otherwise on inert values."""
+    """Evaluates expressions: on live copies given the `program`'s names, else on stand-ins."""
 
     def __init__(self, program: Mapping[str, Any] | None = None) -> None:
         self._program = program

@@ -22,7 +22,8 @@ from graphdbg.core.debug import breakpoints, exports
 from graphdbg.core.debug.child_link import ChildLink
 from graphdbg.core.debug.edit_result import EditResult
 from graphdbg.core.debug.moves import Mover
-from graphdbg.core.debug.process import Activity, ProgramProcess
+from graphdbg.core.debug.process import Activity as Activity
+from graphdbg.core.debug.process import ProgramProcess
 from graphdbg.core.debug.results import (
     Blocked,
     BranchList,

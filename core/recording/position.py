@@ -31,7 +31,7 @@ NO_VALUES: Any = capture({}).value
 
 
 class CallState(NamedTuple):
-    """One frame at a cursor."""
+    """The state of one graph call at a cursor."""
 
     checkpoint_moment: Moment
     """The moment that made its checkpoint; before the first, the one that began the frame."""
@@ -86,6 +86,8 @@ def edits_before(recording: Recording, made: Moment) -> tuple[Moment, list[Edite
 
 @dataclass(frozen=True)
 class Position:
+    """What a cursor is at: its frames, their checkpoints, and the step in view."""
+
     cursor: Cursor
     moment: Moment
     frames: tuple[CallState, ...]

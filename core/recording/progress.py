@@ -1,4 +1,4 @@
-"""How far a round has come: its events so far, folded."""
+"""The state of a round, built up from its events so far."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ from graphdbg.core.events import (
 
 
 class Progress:
-    """Serves the live run, the seed of a fork and the step pane alike. Tasks go by key."""
+    """Which tasks of a round have started, finished, failed or asked, each by its key.
+
+    It serves the live run, the seed of a fork and the step pane alike.
+    """
 
     def __init__(self, moments: Iterable[Moment] = ()) -> None:
         self.planned = False

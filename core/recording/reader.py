@@ -29,7 +29,7 @@ from graphdbg.core.recording import file
 from graphdbg.core.recording.filters import ANY_STOP, Filter, Where, matching, tag
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.topology import NodePath, Topology
-from graphdbg.core.values.storage import Blobs, DamagedError
+from graphdbg.core.values.storage import BoxTable, DamagedError
 
 LATEST = 2**62
 """A moment after all others."""
@@ -77,8 +77,8 @@ class Recording:
         self.path = path
         self.live = live
         self.connection = file.connect(path, live=live)
-        self.blobs = Blobs(self.connection)
-        self._decoder = json.JSONDecoder(object_hook=lambda boxed: self.blobs.unpack(boxed["v"]))
+        self.boxes = BoxTable(self.connection)
+        self._decoder = json.JSONDecoder(object_hook=lambda boxed: self.boxes.unpack(boxed["v"]))
         self._moments: dict[int, Moment] = {}
         self._frames: dict[int, RunStarted] = {}
         self._graphs: dict[int, Topology] = {}
@@ -94,7 +94,7 @@ class Recording:
     def rows(self, shape: Any, sql: str, *parameters: object) -> list[Any]:
         """Run a query, and check that each row has the type `shape`."""
         try:
-            with self.blobs.reading:
+            with self.boxes.reading:
                 found = self.connection.execute(sql, parameters).fetchall()
             return _validator(list[shape])(found)  # type: ignore[no-any-return]
         except (sqlite3.DatabaseError, ValueError, OverflowError) as error:
@@ -270,15 +270,15 @@ class Recording:
             "SELECT findings.branch, moment, step, count, findings.data FROM findings"
             " JOIN moments ON moments.id = moment ORDER BY findings.id"
         )
-        noted: dict[tuple[str, str], RecordedFinding] = {}
+        found: dict[tuple[str, str], RecordedFinding] = {}
         for on, moment, step, times, data in self.rows(tuple[int, int, int, int, bytes], sql):
             if self.leads_to(branch, moment, on):
                 finding = self.decode(Finding, data)
-                first = noted.get(
+                first = found.get(
                     (finding.rule, finding.key), RecordedFinding(finding, moment, step, 0)
                 )
-                noted[finding.rule, finding.key] = first._replace(times=first.times + times)
-        return list(noted.values())
+                found[finding.rule, finding.key] = first._replace(times=first.times + times)
+        return list(found.values())
 
     def _scan(
         self, shape: Any, columns: str, wanted: Filter, at: Cursor, after: int, backwards: bool

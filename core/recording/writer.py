@@ -86,7 +86,10 @@ class _Laps:
 
 
 class Recorder:
-    """Moments become visible to other processes, and safe from a crash, at each `flush`."""
+    """Appends to a recording.
+
+    Moments become visible to other processes, and safe from a crash, at each `flush`.
+    """
 
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
@@ -95,7 +98,7 @@ class Recorder:
             ensure_ascii=False,
             separators=(",", ":"),
             check_circular=False,
-            default=lambda box: {"v": recording.blobs.pack(box)},
+            default=lambda box: {"v": recording.boxes.pack(box)},
         ).encode
         self._next, self._number = self._db.execute(
             "SELECT (SELECT coalesce(max(id), 0) + 1 FROM moments),"

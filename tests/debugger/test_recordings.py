@@ -147,9 +147,12 @@ def test_automatic_recordings_are_pruned_and_others_are_not(project, saved):
     assert folder.latest() == newest
 
 
-def newer(path):
-    with contextlib.closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 2")
+def altered(sql):
+    def alter(path):
+        with contextlib.closing(sqlite3.connect(path)) as database:
+            database.executescript(sql)
+
+    return alter
 
 
 @pytest.mark.parametrize(
@@ -160,7 +163,10 @@ def newer(path):
         (lambda path: path.write_bytes(path.read_bytes()[:-1]), "cut short"),
         (lambda path: path.write_text("hello " * 100), "not a recording"),
         (lambda path: path.unlink(), "does not exist"),
-        (newer, "Upgrade graphdbg"),
+        (altered("PRAGMA user_version = 99"), "Upgrade graphdbg"),
+        (altered("CREATE TRIGGER t AFTER INSERT ON moments BEGIN SELECT 1; END"), "its tables"),
+        (altered("DROP TABLE about; CREATE VIEW about (key, value) AS SELECT 1, 2"), "its tables"),
+        (altered("ALTER TABLE moments ADD COLUMN extra"), "its tables"),
     ],
 )
 def test_an_unusable_recording_is_refused(tmp_path, spoil, cause):
