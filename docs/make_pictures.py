@@ -27,7 +27,7 @@ STORY = [
 
 async def photograph(app: DebuggerApp) -> str:
     async with app.run_test(size=SIZE) as pilot:
-        while not (app.workbench.view.at and app.workbench.graph.is_drawn):
+        while not (app.main.state.at and app.main.graph.is_drawn):
             await pilot.pause(0.1)
         await pilot.pause(0.5)
         return app.export_screenshot(title="graphdbg demo", simplify=True)

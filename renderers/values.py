@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 
-from rich.cells import cell_len, chop_cells
+from rich.console import Console
 from rich.text import Text
 
+from graphdbg.core.tap import UNSET
+from graphdbg.core.values.diff import Change
+from graphdbg.core.values.paths import format_path
 from graphdbg.core.values.text import brief, summary
 from graphdbg.core.values.tree import Value, has_members
 from graphdbg.renderers.text import visible
@@ -17,8 +20,7 @@ _TOKENS = re.compile(
     r"|(?P<type>\b[A-Za-z_]\w*(?=\())"
 )
 _QUOTED_NAME = re.compile(r"`([^`\n]+)`")
-_WORD = re.compile(r"\s*\S+")
-_CHANGES = {"+": "good", "-": "bad", "~": "warn"}
+_CONSOLE = Console()
 
 
 def line(*parts: str | tuple[str, str] | Text) -> Text:
@@ -52,12 +54,12 @@ def whole_or_summary(value: Value, width: int) -> Text:
     return line((summary(value), "type")) if cut else literal(spelled)
 
 
-def change_text(change: str) -> Text:
-    """A line of a diff, which begins with `+`, `-` or `~` and then a path."""
-    where = re.match(r"([-+~]) (.*?)(?= = |: )", change)
-    if where is None:
-        return line(change)
-    return line((where[0], _CHANGES[where[1]]), literal(change[where.end() :]))
+def change_text(change: Change) -> Text:
+    """A line of a diff, with its sign and path coloured by the kind of change."""
+    role = "good" if change.old is UNSET else "bad" if change.new is UNSET else "warn"
+    text = literal(change.text())
+    text.stylize(role, 0, len(line("+ ", format_path(change.path))))
+    return text
 
 
 def prose(sentence: str, role: str = "") -> Text:
@@ -68,25 +70,14 @@ def prose(sentence: str, role: str = "") -> Text:
 
 def wrap(text: Text, width: int, indent: str | Text = "") -> list[Text]:
     """Break one line at spaces, and inside a word only where that is longer than a row."""
-    margin, plain = line(indent), text.plain
+    margin = line(indent)
     room = max(width - margin.cell_len, 8)
-    if cell_len(plain) <= room:
+    if text.cell_len <= room:
         return [line(margin, text)]
-    spans, start, used = [], 0, 0
-    for word in _WORD.finditer(plain):
-        size = cell_len(word[0])
-        if used and used + size > room:
-            spans.append((start, word.start()))
-            start = word.end() - len(word[0].lstrip())
-            used, size = 0, cell_len(plain[start : word.end()])
-        if size > room:
-            *full, rest = chop_cells(plain[start : word.end()], room)
-            for piece in full:
-                spans.append((start, start := start + len(piece)))
-            size = cell_len(rest)
-        used += size
-    cuts = [at for span in [*spans, (start, len(plain))] for at in span]
-    return [line(margin, row) for row in list(text.divide(cuts))[1::2]]
+    rows = text.wrap(_CONSOLE, room, overflow="fold", no_wrap=False)
+    for row in rows:
+        row.rstrip()
+    return [line(margin, row) for row in rows]
 
 
 def paragraphs(words: str, width: int, role: str = "", indent: str | Text = "") -> list[Text]:

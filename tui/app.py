@@ -17,6 +17,7 @@ from textual.theme import Theme
 
 from graphdbg.core.debug.session import Session
 from graphdbg.tui import themes
+from graphdbg.tui.client import Client
 from graphdbg.tui.screen import MainScreen
 from graphdbg.tui.settings import SavedSettings
 from graphdbg.tui.typeahead import TypeAhead
@@ -26,6 +27,8 @@ _LEAVING_SECONDS = 4
 
 
 class DebuggerApp(App[None], inherit_bindings=False):
+    """The debugger as a Textual application."""
+
     TITLE = "graphdbg"
     BINDINGS: ClassVar = [("ctrl+q", "quit")]
     ENABLE_COMMAND_PALETTE = False
@@ -40,6 +43,7 @@ class DebuggerApp(App[None], inherit_bindings=False):
         scrollbar-color: $foreground 25%;
         scrollbar-color-hover: $primary;
     }
+    Input { scrollbar-size: 0 0; }
     """
 
     def __init__(self, session: Session, commands: Sequence[str] = ()) -> None:
@@ -51,28 +55,33 @@ class DebuggerApp(App[None], inherit_bindings=False):
                 self.unregister_theme(theme.name)
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
-        kept = self._settings.recall("theme", "")
+        kept = self._settings.get("theme", "")
         self.theme = kept if kept in self.available_themes else themes.DARK.name
         self.console.push_theme(themes.roles(self.get_css_variables()))
-        self.workbench = MainScreen(session, commands)
+        self.client = Client(session)
+        self.main = MainScreen(self.client, commands)
         self.type_ahead = TypeAhead(self)
 
     def get_default_screen(self) -> Screen[Any]:
-        return self.workbench
+        return self.main
 
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, self._restyle, immediate=True)
         self.run_worker(self.type_ahead.deliver())
 
     async def on_event(self, event: events.Event) -> None:
-        if not self.type_ahead.holds(event):
-            await super().on_event(event)
+        if self.type_ahead.holds(event):
+            return
+        if isinstance(event, events.Key | events.MouseDown) and not event.is_forwarded:
+            is_key = isinstance(event, events.Key)
+            self.client.input_time = self.type_ahead.typed_at if is_key else event.time
+        await super().on_event(event)
 
     def _restyle(self, theme: Theme) -> None:
         self.console.pop_theme()
         self.console.push_theme(themes.roles(self.get_css_variables()))
-        if theme.name != self._settings.recall("theme", themes.DARK.name):
-            self._settings.keep("theme", theme.name)
+        if theme.name != self._settings.get("theme", themes.DARK.name):
+            self._settings.set("theme", theme.name)
 
 
 def show(session: Session, commands: list[str]) -> int:

@@ -1,4 +1,4 @@
-"""Lend the terminal to the user's editor."""
+"""Editing in the user's own editor, which takes over the terminal meanwhile."""
 
 from __future__ import annotations
 

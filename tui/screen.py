@@ -1,48 +1,58 @@
-"""The main screen: it lays the panes out, hands each the latest view, and routes what they ask."""
+"""The main screen: it lays the panes out, gives each the latest state, and routes the keys."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import ClassVar
 
 from textual import events
-from textual.actions import parse
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.command import SimpleCommand
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 from textual.widgets import Input
 
-from graphdbg.core.debug.session import Session
-from graphdbg.core.recording.reader import Cursor, RecordedFinding, prepare_to_read
-from graphdbg.tui.actions import ACTIONS, Action, Context, available
-from graphdbg.tui.controls import Controls
-from graphdbg.tui.desk import Desk
-from graphdbg.tui.panes.base import Asked, Deck, Pane
-from graphdbg.tui.panes.feeds import ConsolePane, MessagesPane
+from graphdbg.core.errors import Refused
+from graphdbg.core.recording.reader import Cursor
+from graphdbg.core.tap import UNSET
+from graphdbg.core.values.tree import kind_of, text_of
+from graphdbg.tui import actions, themes
+from graphdbg.tui.actions import Context
+from graphdbg.tui.client import Client, CommandFinished
+from graphdbg.tui.panes.base import Pane, PaneGroup
+from graphdbg.tui.panes.breakpoints import BreakpointsPane
+from graphdbg.tui.panes.console import ConsolePane
+from graphdbg.tui.panes.findings import FindingsPane
 from graphdbg.tui.panes.graph import GraphPane
-from graphdbg.tui.panes.simple import BreakpointsPane, FindingsPane, SourcePane, StepPane, Trouble
+from graphdbg.tui.panes.messages import MessagesPane
+from graphdbg.tui.panes.source import SourcePane
+from graphdbg.tui.panes.startup import StartupPane
 from graphdbg.tui.panes.state import StatePane
+from graphdbg.tui.panes.step import StepPane
 from graphdbg.tui.panes.timeline import TimelinePane
-from graphdbg.tui.reactions import Reactions
+from graphdbg.tui.rows.base import NamedValue
 from graphdbg.tui.rows.headline import advice
 from graphdbg.tui.rows.source import FileLocation
-from graphdbg.tui.screen_state import ScreenState
+from graphdbg.tui.rows.value_text import LONGEST_COPY, in_full
+from graphdbg.tui.screen_state import ScreenState, error_text
 from graphdbg.tui.widgets.bars import Footer, Header, Notice
-from graphdbg.tui.widgets.graph_view import GraphView
-from graphdbg.tui.widgets.prompt import Prompt
+from graphdbg.tui.widgets.prompt import Complete, Prompt
 from graphdbg.tui.widgets.row_view import RowView
 
 _ROOM_FOR_TWO = 170
 _PAUSING = "Pausing when the running node returns. `ctrl+c` again offers to kill it."
+_READ_IN_THE_CONSOLE = frozenset({"print", "help", "where", "findings", "breakpoints", "diff"})
+_LONGEST_NOTICE = 3
 
 
 class MainScreen(Screen[None]):
+    """The panes, with the header above them and the notice, command line and footer below."""
+
     BINDINGS: ClassVar = [
-        *(
-            Binding(key, f"press({key!r})", show=False, priority=key == "ctrl+c")
-            for key in dict.fromkeys(key for action in ACTIONS for key in action.key_names)
-        ),
+        *actions.BINDINGS,
+        Binding("e,g,R", "explain_recording", show=False),
         Binding("escape", "back", show=False),
     ]
     AUTO_FOCUS = "GraphView"
@@ -51,193 +61,317 @@ class MainScreen(Screen[None]):
     DEFAULT_CSS = """
     MainScreen {
         #bottom { dock: bottom; height: auto; }
-        #decks { width: 1fr; }
-        #decks > Deck:first-of-type { height: 4fr; }
-        #decks > Deck:last-of-type { height: 5fr; }
+        #groups { width: 1fr; }
+        #groups > PaneGroup:first-of-type { height: 4fr; }
+        #groups > PaneGroup:last-of-type { height: 5fr; }
         Pane.-maximized { width: 1fr; height: 1fr; }
     }
     """
 
-    def __init__(self, session: Session, commands: Sequence[str]) -> None:
+    def __init__(self, client: Client, commands: Sequence[str]) -> None:
         super().__init__()
-        self.view = ScreenState()
-        self.graph, self.timeline = GraphPane(), TimelinePane()
-        self.state, self.chat, self.source = StatePane(), MessagesPane(), SourcePane()
-        self.step, self.output = StepPane(), ConsolePane()
-        self.decks = (
-            Deck(self.state, self.chat, self.source),
-            Deck(self.step, FindingsPane(), self.output, BreakpointsPane()),
+        self.client, self.state = client, ScreenState()
+        self.graph, self.timeline = GraphPane(client), TimelinePane(client)
+        self._values, self._messages = StatePane(client), MessagesPane(client)
+        self._source, self._step = SourcePane(client), StepPane(client)
+        self._output, self._startup = ConsolePane(client), StartupPane(client, commands)
+        self._groups = (
+            PaneGroup(self._values, self._messages, self._source),
+            PaneGroup(self._step, FindingsPane(client), self._output, BreakpointsPane(client)),
         )
-        self.decks[0].prefer(self.source)
-        self.decks[1].prefer(self.output)
-        stacked = [pane for deck in self.decks for pane in deck.panes]
-        self.panes = {pane.kind: pane for pane in [self.graph, *stacked, self.timeline]}
-        self.line = Prompt(id="line")
+        self._groups[0].prefer(self._source)
+        self._groups[1].prefer(self._output)
+        grouped = [pane for group in self._groups for pane in group.panes]
+        self.panes = {p.kind: p for p in [self.graph, *grouped, self.timeline, self._startup]}
+        self._line = Prompt(id="line")
         self._header, self._notice, self._footer = Header(), Notice(), Footer()
-        self._middle = Horizontal(self.graph, Vertical(*self.decks, id="decks"))
-        self._trouble = Trouble()
+        self._middle = Horizontal(self.graph, Vertical(*self._groups, id="groups"))
         self._said: tuple[str, str] | None = None
         self._last_pane: Pane = self.graph
-        self.desk = Desk(self, session)
-        self.controls = Controls(self, self.desk)
-        self._reactions = Reactions(self, self.desk, commands)
+        self._jump: Cursor | None = None
+        """The moment that the last reply was about."""
+        self._searched = ""
+        self._announced: set[int] = set()
+        """The failures and interrupts that have been brought forward, by moment."""
 
     def compose(self) -> ComposeResult:
-        yield from (self._header, self._middle, self._trouble, self.timeline)
-        yield Vertical(self._notice, self.line, self._footer, id="bottom")
+        yield from (self._header, self._middle, self._startup, self.timeline)
+        yield Vertical(self._notice, self._line, self._footer, id="bottom")
 
     def on_mount(self) -> None:
-        self.show(self.desk.open())
+        self.client.open(self.post_message)
+        self._show(self.client.state)
         # After the first frame, and while the program is still importing.
-        self.call_after_refresh(self.desk.call, lambda _: prepare_to_read())
+        self.call_after_refresh(self.client.warm_up)
 
     def on_unmount(self) -> None:
-        self.desk.close()
+        self.client.close()
 
     # Showing
 
-    def show(self, view: ScreenState) -> None:
-        before, self.view = self.view, view
-        if (view.mode == "unloaded") != self._trouble.display:
-            self._show_trouble(view.mode == "unloaded")
-        if view.outline != before.outline:
-            self.draw_panes()
-        self._reactions.react(before, view)
-        self.show_bars()
+    def on_state_changed(self) -> None:
+        # States that the screen was too busy to show are skipped.
+        if (state := self.client.state) is not self.state:
+            try:
+                self._show(state)
+            except Exception as error:
+                self._show(ScreenState("damaged", state.program, problem=error_text(error)))
 
-    def draw_panes(self) -> None:
+    def _show(self, state: ScreenState) -> None:
+        before, self.state = self.state, state
+        if (failed := state.mode == "unloaded") != self._startup.display:
+            self._startup.display = failed
+            self._middle.display = self.timeline.display = not failed
+            self.set_focus((self._startup if failed else self.graph).body)
+        if state.mode == "loading" or (before.mode == "running" and state.has_ended):
+            self.say("")
+        if state.mode == "damaged" and before.at:
+            # No command can start from a moment that cannot be read.
+            self.client.go(before.at.cursor)
+            self.say(state.problem, "bad")
+        if state.at and not before.at and state.messages is not None:
+            self._groups[0].prefer(self._messages)
         for pane in self.panes.values():
-            pane.show(self.view)
-        for deck in self.decks:
-            deck.arrange_panes()
-        self._trouble.show(self.view)
-        self._follow_selection()
+            pane.react(before, state)
+        if state.drawn_from != before.drawn_from:
+            self._draw_panes()
+        if self.is_active and not self._line.display:
+            self._announce(before, state)
+        self._show_bars()
+        self.client.note_shown(state)
 
-    def _show_trouble(self, shown: bool) -> None:
-        self._trouble.display = shown
-        self._middle.display = self.timeline.display = not shown
-        self.set_focus(self._trouble if shown else self._last_pane.body)
+    def _announce(self, before: ScreenState, state: ScreenState) -> None:
+        """Bring forward what needs the user, unless they are typing something else."""
+        if state.mode == "reading" and before.mode not in ("reading", "past"):
+            self._output.start_typing()
+        if not (state.at and self.client.is_idle):
+            return
+        moment = state.at.cursor.moment
+        if state.mode in ("failed", "interrupted") and moment not in self._announced:
+            self._announced.add(moment)
+            self._bring_forward(self._step)
+            if state.mode == "interrupted" and state.at.questions and state.has_program:
+                self._step.action_answer()
 
-    def show_bars(self) -> None:
-        self._header.show(self.view, self.controls.is_playing)
-        words = _PAUSING if self.controls.is_pausing else advice(self.view)
+    def _draw_panes(self) -> None:
+        for pane in self.panes.values():
+            pane.show(self.state)
+        for group in self._groups:
+            group.arrange_panes()
+        self._source.select(self.graph.selected)
+
+    def _show_bars(self) -> None:
+        self._header.show(self.state, self.timeline.is_playing)
+        words = _PAUSING if self.timeline.is_pausing else advice(self.state)
         self._notice.show(*(self._said or (words, "muted")))
-        self._footer.show(self.context, typing=isinstance(self.focused, Input))
+        self._footer.show(self._action_context, typing=isinstance(self.focused, Input))
 
     def say(self, words: str, role: str = "") -> None:
         """Put a reply where the advice was, until the user's next action."""
         self._said = (words, role) if words else None
-        self.show_bars()
+        self._show_bars()
 
-    def bring_forward(self, pane: Pane, *, focus: bool = False) -> None:
-        for deck in self.decks:
-            if pane in deck.panes:
-                deck.bring_forward(pane)
+    def on_pane_said(self, event: Pane.Said) -> None:
+        self.say(event.words, event.role)
+
+    def on_command_finished(self, done: CommandFinished) -> None:
+        if done.name == "quit":
+            self.app.exit()
+        if done.echo or done.jump:
+            self._jump = done.jump
+        if done.echo and (done.typed or done.text):
+            self._output.add(done.echo, done.text, done.result, done.after)
+        lengthy = bool(done.echo) and done.text.count("\n") >= _LONGEST_NOTICE
+        if lengthy or (done.ok and done.name in _READ_IN_THE_CONSOLE):
+            self._bring_forward(self._output)
+            self.say("" if done.ok else f"`{done.name}` was refused. The Console says why.", "bad")
+        elif done.text or done.typed:
+            self.say(done.text + " `J` jumps there." * bool(done.jump), "" if done.ok else "bad")
+
+    def _bring_forward(self, pane: Pane, *, focus: bool = False) -> None:
+        if isinstance(pane.parent, PaneGroup):
+            pane.parent.bring_forward(pane)
         if self.maximized:
             self.maximize(pane, container=False)
         if focus or self.maximized or not self._last_pane.display:
             self._last_pane = pane
-            if not self.line.display:
+            if not self._line.display:
                 self.set_focus(pane.body)
 
-    def open_line(self, *offer: Any, text: str = "") -> None:
-        self._footer.display = False
-        self.line.offer(*offer)
-        self.line.start_typing(text)
-
-    def close_line(self) -> None:
-        self.set_focus(self._last_pane.body)
-        self._hide_line()
-
-    def _hide_line(self) -> None:
-        self.line.display, self._footer.display = False, True
-
-    def _follow_selection(self) -> None:
-        node = self.graph.selected
-        self.desk.session.selected = node[-1] if node else None
-        self.source.select(node)
-
     def on_resize(self, event: events.Resize) -> None:
-        for deck in self.decks:
-            deck.split(event.size.width >= _ROOM_FOR_TWO)
-        self.draw_panes()
+        for group in self._groups:
+            group.split(event.size.width >= _ROOM_FOR_TWO)
+        self._draw_panes()
 
-    # Acting
+    # Routing
 
     @property
     def pane(self) -> Pane:
-        """The one that has the focus, or had it before a prompt did."""
+        """The one that has the focus, or had it before the command line did."""
         holders = self.focused.ancestors if self.focused else ()
         return next((each for each in holders if isinstance(each, Pane)), self._last_pane)
 
     @property
-    def context(self) -> Context:
-        return Context(self.view, self.pane.kind, self.pane.subject, self.desk.jump is not None)
+    def _action_context(self) -> Context:
+        return Context(self.state, self.pane.kind, self.pane.subject, self._jump is not None)
 
-    def action_press(self, key: str) -> None:
-        if action := next((a for a in available(self.context) if key in a.key_names), None):
-            self.perform(action)
-        elif self.view.at and not self.view.has_program and key in "egR":
-            self.say("This is a recording. To fork it, name its program: `:reload app.py`.", "warn")
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "perform":
+            return bool(actions.BY_EFFECT[str(parameters[0])].applies(self._action_context))
+        if action == "explain_recording":
+            return bool(self.state.at) and not self.state.has_program
+        return True
 
-    def perform(self, action: Action) -> None:
-        if action.does not in ("@play", "@pause"):
-            self.controls.stop_playing()
+    async def action_perform(self, does: str) -> None:
+        """Run an action of the table, on the pane that it names or else here."""
+        if does not in ("timeline.play", "timeline.pause"):
+            self.timeline.stop_playing()
         self.say("")
-        if action.does.startswith("@"):
-            _, method, arguments = parse(action.does[1:])
-            self.desk.attempt(lambda: getattr(self.controls, method)(*arguments))
-        elif "{node}" in action.does:
-            self.desk.attempt(lambda: self.desk.run(action.does.format(node=self.controls.node)))
-        else:
-            self.desk.run(action.does)
+        with self.client.reporting_errors():
+            await self.app.run_action(does, self, self.panes)
+        self._show_bars()
 
-    def action_back(self) -> None:
-        self.say("")
-        if self.maximized:
-            self.controls.zoom()
+    async def on_footer_pressed(self, event: Footer.Pressed) -> None:
+        await self.action_perform(event.action.does)
+
+    async def on_row_view_chosen(self, event: RowView.Chosen) -> None:
+        if isinstance(event.subject, FileLocation):
+            await self.action_perform("open_source")
+        elif hasattr(event.subject, "value"):
+            await self.action_perform("view_value")
+
+    def on_row_view_highlighted(self) -> None:
+        self._show_bars()
+
+    def on_graph_view_node_selected(self) -> None:
+        self._source.select(self.graph.selected)
 
     def on_descendant_focus(self) -> None:
         self._last_pane = self.pane
-        if not self.line.input.has_focus:
+        if not self._line.input.has_focus:
             self._hide_line()
-        self.show_bars()
+        self._show_bars()
 
     def on_click(self, event: events.Click) -> None:
         if (tab := event.style.meta.get("pane")) in self.panes:
-            self.bring_forward(self.panes[tab], focus=True)
+            self.action_show_pane(tab)
 
-    def on_asked(self, event: Asked) -> None:
-        self.say("")
-        self.desk.run(event.line)
+    # The command line
 
-    def on_footer_pressed(self, event: Footer.Pressed) -> None:
-        self.perform(event.action)
+    def action_prompt(self, text: str) -> None:
+        def submit(line: str) -> None:
+            self.say("")
+            if line.strip():
+                self.client.execute(line)
+
+        hint = "a command; tab completes, ↑ recalls, help lists them"
+        self._open_line(":", submit, hint, self.client.complete, text)
+
+    def action_search(self) -> None:
+        in_state = self.pane is self._values
+
+        def submit(text: str) -> None:
+            self._searched = text.strip() or self._searched
+            if self._searched:
+                (self._values if in_state else self.timeline).search(self._searched)
+
+        again = f"; enter alone finds the next “{self._searched}”" if self._searched else ""
+        what = "a key or a value in the state" if in_state else "a node or a value in the timeline"
+        self._open_line("/", submit, what + again)
+
+    def _open_line(
+        self,
+        sign: str,
+        submit: Callable[[str], None],
+        hint: str,
+        complete: Complete = lambda _: [],
+        text: str = "",
+    ) -> None:
+        def close_and_submit(line: str) -> None:
+            self.on_prompt_left()
+            submit(line)
+
+        self._footer.display = False
+        self._line.offer(sign, close_and_submit, hint, complete)
+        self._line.start_typing(text)
 
     def on_prompt_left(self) -> None:
-        self.close_line()
+        self.set_focus(self._last_pane.body)
+        self._hide_line()
 
     def on_prompt_offered(self, event: Prompt.Offered) -> None:
         self.say("  ".join(event.words[:40]), "name")
 
-    def on_row_view_highlighted(self) -> None:
-        self.show_bars()
+    def _hide_line(self) -> None:
+        self._line.display, self._footer.display = False, True
 
-    def on_row_view_chosen(self, event: RowView.Chosen) -> None:
-        subject, at = event.subject, self.view.at
-        if isinstance(subject, RecordedFinding) and at:
-            self.desk.go(Cursor(subject.moment, at.cursor.branch))
+    # Actions on the selected row of any pane
+
+    @property
+    def _selected_value(self) -> NamedValue:
+        subject = self.pane.subject
+        if subject.value is UNSET:
+            raise Refused(f"`{subject.title}` is not set here.")
+        return NamedValue(subject.title, subject.value)
+
+    def action_view_value(self) -> None:
+        from graphdbg.tui.dialogs.viewer import Viewer
+
+        self.app.push_screen(Viewer(*self._selected_value))
+
+    def action_copy_value(self) -> None:
+        title, value = self._selected_value
+        text = text_of(value, LONGEST_COPY + 1) if kind_of(value) == "str" else in_full(value)
+        self.app.copy_to_clipboard(text[:LONGEST_COPY].encode(errors="replace").decode())
+        part = f"the first {LONGEST_COPY:,} characters of " if len(text) > LONGEST_COPY else ""
+        self.say(f"Copied {part}`{title}`.")
+
+    def action_open_source(self) -> None:
+        subject = self.pane.subject
+        self._source.open_in_editor(subject if isinstance(subject, FileLocation) else None)
+
+    # Actions on the screen itself
+
+    def action_jump(self) -> None:
+        cursor, self._jump = self._jump, None
+        if cursor:
+            self.client.go(cursor)
+
+    def action_explain_recording(self) -> None:
+        self.say("This is a recording. To fork it, name its program: `:reload app.py`.", "warn")
+
+    def action_show_pane(self, kind: str) -> None:
+        self._bring_forward(self.panes[kind], focus=True)
+
+    def action_zoom(self) -> None:
+        if self.maximized:
+            self.minimize()
         else:
-            self.action_press("o" if isinstance(subject, FileLocation) else "v")
+            self.maximize(self.pane, container=False)
+        self._draw_panes()
 
-    def on_console_pane_typed(self, event: ConsolePane.Typed) -> None:
-        self.desk.send_line(event.line)
+    def action_back(self) -> None:
+        self.say("")
+        if self.maximized:
+            self.action_zoom()
 
-    def on_timeline_pane_compared(self, event: TimelinePane.Compared) -> None:
-        self.controls.diff(event.checkpoint)
+    def action_switch_theme(self) -> None:
+        self.app.theme = (themes.LIGHT if self.app.current_theme.dark else themes.DARK).name
 
-    def on_graph_view_node_selected(self) -> None:
-        self._follow_selection()
+    def action_palette(self) -> None:
+        self.app.search_commands(
+            [
+                SimpleCommand(
+                    f"{each.help}  ({' '.join(each.key_names)})",
+                    partial(self.call_later, self.action_perform, each.does),
+                )
+                for each in actions.available(self._action_context)
+                if each.does != "palette"
+            ],
+            "Search the actions…",
+        )
 
-    def on_graph_view_breakpoint_toggled(self, event: GraphView.BreakpointToggled) -> None:
-        self.controls.toggle_break("after" if event.after else "before", event.path)
+    def action_help(self) -> None:
+        from graphdbg.tui.dialogs.help import Help
+
+        self.app.push_screen(Help())

@@ -1,27 +1,28 @@
-"""One still picture of a session, from which every pane is drawn."""
+"""A snapshot of a session, from which every pane is drawn."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
+from graphdbg.core.analysis.conversation import chat_at
+from graphdbg.core.debug.results import BreakpointList
 from graphdbg.core.debug.session import Session
 from graphdbg.core.diagram import Trail
 from graphdbg.core.errors import Refused
-from graphdbg.core.events import Committed, Edited, Moment, RunEnded, Task
-from graphdbg.core.protocol import Breakpoint, EarlyOutput
+from graphdbg.core.events import Committed, Edited, Line, Moment, RunEnded, Task
+from graphdbg.core.protocol import EarlyOutput
 from graphdbg.core.recording.position import Position, edits_before, locate
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import Branch, Cursor, RecordedFinding, Recording
 from graphdbg.core.recording.trails import trail_at
 from graphdbg.core.topology import NodePath, Topology
-from graphdbg.core.values.chat import is_message
 from graphdbg.core.values.storage import DamagedError
-from graphdbg.core.values.tree import SEQUENCES, Box, kind_of
+from graphdbg.core.values.tree import Box
 
 Mode = Literal[
     "loading", "choosing", "ready", "unloaded", "damaged",
@@ -45,6 +46,8 @@ class CommittedStep(NamedTuple):
 
 @dataclass(frozen=True)
 class ScreenState:
+    """All that the screen shows of a session at one time."""
+
     mode: Mode = "loading"
     program: str = ""
     engine: str = ""
@@ -58,21 +61,22 @@ class ScreenState:
     trail: Trail = field(default_factory=Trail)
     branches: tuple[Branch, ...] = ()
     findings: tuple[RecordedFinding, ...] = ()
-    breakpoints: tuple[Breakpoint, ...] = ()
-    stops: Mapping[int, int] = field(default_factory=dict)
+    breakpoints: BreakpointList = field(default_factory=BreakpointList)
     reason: str = ""
     """Why the cursor stopped here, if the user did not simply ask for it."""
+    at_breakpoint: bool = False
     problem: str = ""
-    choices: tuple[str, ...] = ()
+    problem_lines: tuple[Line, ...] = ()
+    """The traceback of a program that did not load."""
     changed_files: tuple[str, ...] = ()
     early_output: tuple[EarlyOutput, ...] = ()
-    horizon: int = 0
-    """The last moment whose output belongs to this view."""
+    output_until: int = 0
+    """The last moment whose output is shown."""
     newest: int = 0
     is_running: bool = False
     """The program is at work, though the user may be looking at the past."""
     has_program: bool = True
-    released: float = 0
+    running_since: float = 0
     """When the program was last set running."""
     now: float = 0
 
@@ -96,10 +100,14 @@ class ScreenState:
         return waiting and isinstance(event, RunEnded) and event.returned
 
     @property
-    def outline(self) -> tuple[object, ...]:
-        """Two views with the same outline give the same panes."""
+    def has_ended(self) -> bool:
+        return self.mode in ("failed", "interrupted", "finished")
+
+    @property
+    def drawn_from(self) -> tuple[object, ...]:
+        """What the panes depend on. While it stays the same they need no redrawing."""
         place = self.at and self.at.cursor, self.newest, len(self.branches), len(self.early_output)
-        marks = self.breakpoints, self.stops, self.changed_files
+        marks = self.breakpoints, self.changed_files
         return (
             self.mode,
             self.mode == "running" and self.now,
@@ -112,11 +120,13 @@ class ScreenState:
     def elapsed(self, started: Moment) -> float | None:
         """How long a task has been at work. Time spent paused at its start does not count."""
         return (
-            max(self.now - max(started.time, self.released), 0) if self.mode == "running" else None
+            max(self.now - max(started.time, self.running_since), 0)
+            if self.mode == "running"
+            else None
         )
 
 
-def trouble_text(error: Exception) -> str:
+def error_text(error: Exception) -> str:
     """For whatever reading a recording has raised.
 
     A damaged file can break a reader in any way, and the user's history is worth more than any one
@@ -129,63 +139,63 @@ def trouble_text(error: Exception) -> str:
     return f"graphdbg failed to read this part of the recording: {error!r}"
 
 
-def read_screen_state(session: Session, released: float) -> ScreenState:
-    view = _without_position(session, released)
+def read_screen_state(session: Session, running_since: float) -> ScreenState:
+    state = _without_position(session, running_since)
     try:
-        return _with_position(view, session)
+        return replace(_with_position(state, session), breakpoints=session.breakpoints())
     except Exception as error:
-        return replace(view, mode="damaged", problem=trouble_text(error))
+        return replace(state, mode="damaged", problem=error_text(error))
 
 
-def _without_position(session: Session, released: float) -> ScreenState:
+def _without_position(session: Session, running_since: float) -> ScreenState:
     # The activity is read first: a stop sets it and then the cursor, and announces both.
-    activity, is_running = session.activity, session.is_running
+    activity, is_running, problem = session.activity, session.is_running, session.problem
     return ScreenState(
         "paused" if activity == "idle" else activity,
         Path(session.launch.target).name,
         session.loaded.title if session.loaded else "",
         session.loaded.topology if session.loaded else None,
-        breakpoints=tuple(session.breakpoints),
-        stops=dict(session.breakpoints.stops),
-        problem=session.problem or "",
-        choices=session.choices,
+        problem=problem.message if problem else "",
+        problem_lines=problem.lines if problem else (),
         changed_files=tuple(session.changed_files()),
         early_output=tuple(session.early_output),
         is_running=is_running,
         has_program=session.has_program,
-        released=released,
+        running_since=running_since,
         now=time.time(),
     )
 
 
-def _with_position(view: ScreenState, session: Session) -> ScreenState:
-    recording, stop = session.history, session.stop
-    live = view.mode == "running" and session.following
+def _with_position(state: ScreenState, session: Session) -> ScreenState:
+    stop = session.stop
+    live = state.mode == "running" and session.following
     cursor = (session.live_cursor() if live else None) or session.cursor
-    if recording is None or cursor is None:
-        return view
+    if cursor is None or not session.has_recording:
+        return state
+    recording = session.recording
     at = locate(recording, cursor) if live else session.position
     past = not live and session.in_the_past
-    mode, newest = view.mode, recording.newest()
+    mode, newest = state.mode, recording.newest()
     if not live and (mode != "reading" or past):
         behind = (past and at.status != "failed") or mode == "running"
         mode = "past" if behind else at.status
     about = {} if session.loaded else recording.about()
     return replace(
-        view,
+        state,
         mode=mode,
-        program=view.program or Path(about.get("program") or recording.path).name,
-        engine=view.engine or about.get("title", ""),
+        program=state.program or Path(about.get("program") or recording.path).name,
+        engine=state.engine or about.get("title", ""),
         topology=at.graph,
         recording=recording,
         at=at,
         steps=tuple(islice(_committed_steps(recording, at), _RECENT_STEPS))[::-1],
-        messages=_messages(at),
+        messages=chat.messages if (chat := chat_at(at)) else None,
         trail=trail_at(recording, at.moment.run, at.cursor),
         branches=tuple(recording.branches()),
         findings=tuple(recording.findings(at.cursor.branch)),
         reason=stop.reason if stop and not live else "",
-        horizon=at.cursor.moment if past else newest,
+        at_breakpoint=bool(stop and not live and stop.breakpoint),
+        output_until=at.cursor.moment if past else newest,
         newest=newest,
     )
 
@@ -205,12 +215,3 @@ def _committed_steps(recording: Recording, at: Position) -> Iterator[CommittedSt
         moment, edits = edits_before(
             recording, recording.checkpoint_moment(event.checkpoint.parent)
         )
-
-
-def _messages(at: Position) -> Box | None:
-    for frame in reversed(at.frames):
-        chats = {field.name for field in frame.topology.fields if field.messages} | {"messages"}
-        for name, value in frame.values.members():
-            if kind_of(value) in SEQUENCES and (name in chats or is_message(value.get(0))):
-                return cast(Box, value)
-    return None

@@ -33,12 +33,12 @@ class SavedSettings:
     def of_program(target: str) -> SavedSettings:
         return SavedSettings(f"program-{hashlib.sha256(os.fsencode(target)).hexdigest()[:24]}")
 
-    def recall(self, key: str, default: T) -> T:
+    def get(self, key: str, default: T) -> T:
         """What was kept, if it has the type of `default`."""
         kept = self._read().get(key)
         return kept if isinstance(kept, type(default)) else default
 
-    def keep(self, key: str, value: Any) -> None:
+    def set(self, key: str, value: Any) -> None:
         with contextlib.suppress(OSError, RecordingError, TypeError):
             self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             with replacing(self._path) as draft:

@@ -9,6 +9,9 @@ from rich.theme import Theme as Roles
 from textual.color import Color
 from textual.theme import Theme
 
+from graphdbg.renderers.graph.glyphs import HEAT
+from graphdbg.renderers.graph.palette import Palette
+
 DARK = Theme(
     "graphdbg-dark",
     primary="#6aa9ff",
@@ -63,3 +66,35 @@ def roles(variables: Mapping[str, str]) -> Roles:
             color=paper.rich_color, bgcolor=colour.rich_color, bold=True
         )
     return Roles(styles)
+
+
+def graph_palette(variables: Mapping[str, str], background: Color) -> Palette:
+    """The colours in which a theme draws the graph."""
+
+    def ink(name: str, strength: float = 1) -> Style:
+        return Style(color=mix(name, strength).rich_color)
+
+    def paper(name: str, strength: float) -> Style:
+        return Style(bgcolor=mix(name, strength).rich_color)
+
+    def mix(name: str, strength: float) -> Color:
+        colour = Color.parse(variables[name])
+        # A terminal's own colours are unknown, so they cannot be blended.
+        return colour if colour.ansi is not None else background.blend(colour, strength)
+
+    blends = Color.parse(variables["foreground"]).ansi is None
+    shades = [(level + 1) / len(HEAT) / 3 for level in range(len(HEAT))]
+    return Palette(
+        text=ink("foreground"),
+        muted=ink("foreground", 0.7),
+        line=ink("foreground", 0.5),
+        frame=ink("text-primary", 0.7),
+        chip=paper("foreground", 0.1) if blends else Style(),
+        done=ink("text-success"),
+        active=ink("text-accent"),
+        warning=ink("text-warning"),
+        error=ink("text-error"),
+        selected=paper("primary", 0.3) if blends else Palette().selected,
+        just_taken=paper("accent", 0.25) if blends else Palette().just_taken,
+        heat=tuple(paper("error", shade) if blends else Style() for shade in shades),
+    )

@@ -56,6 +56,8 @@ def run_graphviz(source: str, format: str) -> bytes:
 
 
 class _Writer:
+    """Builds the DOT text of one graph."""
+
     def __init__(self, topology: Topology, trail: Trail) -> None:
         self._trail = trail
         self._diagram = diagram_of(topology, trail.hops)

@@ -10,6 +10,8 @@ from graphdbg.renderers.graph.glyphs import Arms, with_port
 
 
 class CellRow:
+    """A row of characters, each with its style."""
+
     def __init__(self, width: int, paper: Style) -> None:
         self._cells = [(" ", paper)] * width
         self.wire_arms: dict[int, Arms] = {}

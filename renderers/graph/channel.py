@@ -1,4 +1,4 @@
-"""Route the lines between two neighbouring rows.
+"""The routing of lines between two neighbouring rows.
 
 A net is a group of lines that may touch. It is a fan-out or a fan-in, never both, so a reader who
 follows it can only arrive where an edge really leads. Each net gets a horizontal track.
@@ -33,6 +33,8 @@ class _Net:
 
 
 class Channel:
+    """The space between two rows, and the track that each line takes across it."""
+
     def __init__(self, lines: Iterable[tuple[int, int]], *, fans_out: bool) -> None:
         """Each line is a column at the top and a column at the bottom."""
         self._fans_out = fans_out

@@ -1,4 +1,4 @@
-"""Give each slot a column, so that lines are straight and the drawing is narrow.
+"""The choice of each slot's column, so that lines are straight and the drawing is narrow.
 
 Every sideways cell of a line has a price, and the cheapest arrangement is found exactly. Many are
 equally cheap: a parent costs the same anywhere between its two children. A second pass picks the
@@ -22,6 +22,8 @@ MOST_PUSHED = 60
 
 
 class Spring(NamedTuple):
+    """A pull between two pins that is least when they are in one column."""
+
     upper: Pin
     lower: Pin
     weight: int

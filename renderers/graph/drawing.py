@@ -13,7 +13,7 @@ Form = Literal["terminal", "node", "folded", "frame"]
 
 
 class NodeBox(NamedTuple):
-    """A vertex. Its face is the one row that holds its name and marks."""
+    """The place of a node in a drawing. Its face is the row that holds its name and marks."""
 
     path: NodePath
     form: Form
@@ -77,6 +77,8 @@ class Caption(NamedTuple):
 
 
 class Wire(NamedTuple):
+    """The line that draws one edge."""
+
     link: Link
     points: tuple[Point, ...]
     """From a cell of the source's outline, by way of each bend, to the arrowhead."""
@@ -92,6 +94,8 @@ class Wire(NamedTuple):
 
 
 class Drawing(NamedTuple):
+    """A finished layout: its size, boxes and wires."""
+
     width: int
     height: int
     density: Density

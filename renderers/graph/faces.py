@@ -26,6 +26,8 @@ _DOUBLE = ("╔═╗", "║ ║", "╚═╝")
 
 
 class Face:
+    """The look of one box: its border, name and marks."""
+
     def __init__(
         self, box: NodeBox, facts: Facts, palette: Palette, *, selected: bool, timed: bool
     ) -> None:

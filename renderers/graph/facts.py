@@ -1,22 +1,24 @@
-"""Gather what the marks say of one box. A folded subgraph answers for all that it hides."""
+"""The marks that apply to one box. A folded subgraph has those of all the nodes inside it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Set
 from math import ceil
 from typing import NamedTuple, TypeVar
 
 from graphdbg.core.diagram import count
+from graphdbg.core.events import SEVERITIES, Severity
 from graphdbg.core.topology import NodePath, Topology
 from graphdbg.renderers.graph.drawing import NodeBox
 from graphdbg.renderers.graph.glyphs import HEAT, Stop
-from graphdbg.renderers.graph.marks import Marks, Severity, Status
+from graphdbg.renderers.graph.marks import Marks, Status
 
 T = TypeVar("T")
 
 BY_URGENCY: tuple[Status, ...] = ("failed", "interrupted", "running", "planned", "done")
-BY_GRAVITY: tuple[Severity, ...] = ("error", "warning", "hint")
 
 
 class Facts(NamedTuple):
+    """What the marks say about one box."""
+
     status: Status | None
     tally: str
     seconds: float | None
@@ -28,6 +30,8 @@ class Facts(NamedTuple):
 
 
 class FactFinder:
+    """Looks up the facts of each box in a set of marks."""
+
     def __init__(self, topology: Topology, marks: Marks) -> None:
         self._marks = marks
         levels = list(_levels(topology, ()))
@@ -46,7 +50,7 @@ class FactFinder:
             _tally(visits, marks.progress.get(path)),
             running_for if status == "running" else spent,
             self._heat(spent) if marks.heat and spent is not None else None,
-            _first(BY_GRAVITY, _values(box, marks.findings)),
+            _first(SEVERITIES[::-1], _values(box, marks.findings)),
             _stop(box, marks.break_before, self._before),
             _stop(box, marks.break_after, self._after),
         )

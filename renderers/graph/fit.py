@@ -1,4 +1,4 @@
-"""Choose the layout that suits a pane."""
+"""The choice of the layout that suits a pane."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ SPRAWL, MOST_SIDE_BY_SIDE = 250, 100
 SHORTEST_CUT = 14
 
 
-class Request(NamedTuple):
+class LayoutRequest(NamedTuple):
     """All that a layout depends on."""
 
     diagram: Diagram
@@ -41,7 +41,7 @@ def shown_vertices(diagram: Diagram, folded: frozenset[NodePath]) -> int:
     return len(diagram.vertices) + sum(shown_vertices(inner, folded) for inner in unfolded)
 
 
-def best_fit(request: Request) -> Drawing:
+def best_fit(request: LayoutRequest) -> Drawing:
     """The roomiest drawing that fits, or else the one that leaves least to scroll."""
     if request.pane is None:
         return tidiest(request.diagram, Options(request.density or "compact", request.folded))[0]
@@ -72,7 +72,7 @@ def tidiest(diagram: Diagram, options: Options) -> list[Drawing]:
     return [stack] if sprawls or _clutter(stack) + TANGLE < _clutter(layers) else [layers, stack]
 
 
-def _candidates(request: Request, width: int, height: int) -> Iterator[Drawing]:
+def _candidates(request: LayoutRequest, width: int, height: int) -> Iterator[Drawing]:
     densities: list[Density] = [request.density] if request.density else ["full", "compact"]
     options = [Options(density, request.folded) for density in densities]
     choices = [tidiest(request.diagram, each) for each in options]

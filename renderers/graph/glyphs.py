@@ -3,8 +3,9 @@
 import unicodedata
 from typing import Literal
 
+from graphdbg.core.events import Severity
 from graphdbg.core.topology import EdgeKind
-from graphdbg.renderers.graph.marks import Severity, Status
+from graphdbg.renderers.graph.marks import Status
 
 UP, DOWN, LEFT, RIGHT = range(4)
 LIGHT, HEAVY = 1, 2

@@ -1,4 +1,4 @@
-"""Two sums that Graphviz does for the layout. Its `phase` option stops it once they are done.
+"""Two problems that Graphviz solves for the layout. Its `phase` option stops it after them.
 
 No text is sent, so no font is measured and the answers are the same on every machine.
 """

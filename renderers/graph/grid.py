@@ -41,6 +41,8 @@ class Slot:
 
 
 class Pin(NamedTuple):
+    """The point at which a line meets a slot."""
+
     slot: Slot
     offset: int = 0
 
@@ -51,6 +53,8 @@ class Pin(NamedTuple):
 
 @dataclass(eq=False)
 class Route:
+    """The slots that one edge passes through."""
+
     link: Link
     label: str
     source: Slot
@@ -68,6 +72,8 @@ class Route:
 
 
 class Grid:
+    """One level of a graph, as rows of slots and the routes between them."""
+
     def __init__(
         self,
         boxes: Mapping[NodePath, Slot],

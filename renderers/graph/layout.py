@@ -1,4 +1,4 @@
-"""Lay a diagram out in terminal cells.
+"""The layout of a diagram in terminal cells.
 
 This is Sugiyama's layered method, done in whole cells from the start, because lines that are
 rounded onto a grid afterwards merge into edges that do not exist.

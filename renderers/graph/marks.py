@@ -1,18 +1,20 @@
-"""What a run, and the person debugging it, have added to the picture of a graph."""
+"""The marks on a graph: what the run has done, and breakpoints and findings."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Literal
 
 from graphdbg.core.diagram import Hop, Trail
+from graphdbg.core.events import Severity
 from graphdbg.core.topology import NodePath
 
 Status = Literal["planned", "running", "done", "failed", "interrupted"]
-Severity = Literal["error", "warning", "hint"]
 
 
 @dataclass(frozen=True)
 class Marks:
+    """Everything that is drawn on top of a graph's layout."""
+
     status: Mapping[NodePath, Status] = field(default_factory=dict)
     """A node that is not here counts as done if the trail has visited it."""
     trail: Trail = field(default_factory=Trail)

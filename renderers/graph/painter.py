@@ -1,4 +1,4 @@
-"""Paint a drawing and its marks, one row at a time, so that only what is on screen costs time."""
+"""The painting of a drawing and its marks, by row, so that only what is in sight costs time."""
 
 from collections import defaultdict
 from itertools import chain, pairwise
@@ -32,7 +32,7 @@ class _Row(NamedTuple):
 
 
 class Raster:
-    """What lies in each row of a drawing. It is worked out on demand and outlives the marks."""
+    """The contents of each row of a drawing, made on demand and kept when the marks change."""
 
     def __init__(self, drawing: Drawing) -> None:
         self.drawing = drawing
@@ -89,6 +89,8 @@ def _heading(wire: Wire) -> int:
 
 
 class Painter:
+    """Turns a drawing and its marks into styled rows."""
+
     def __init__(
         self,
         raster: Raster,

@@ -8,7 +8,7 @@ from graphdbg.renderers.graph.glyphs import HEAT
 
 
 class Palette(NamedTuple):
-    """The default has no colours at all."""
+    """The styles of a drawing. The default has no colours at all."""
 
     text: Style = Style()
     muted: Style = Style()

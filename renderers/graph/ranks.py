@@ -11,6 +11,8 @@ Successors = Mapping[NodePath, list[NodePath]]
 
 
 class Ranking(NamedTuple):
+    """The row of each vertex, and the edges that lead back up."""
+
     rank: dict[NodePath, int]
     ties: list[tuple[NodePath, NodePath]]
     """Never drawn. They hang what no edge reaches below the router that may choose it, or START."""

@@ -1,4 +1,4 @@
-"""Stack a grid from top to bottom, and trace each route through it.
+"""The placing of a grid from top to bottom, and of each route through it.
 
 Between two rows of boxes lie, each only if needed: tracks that fan out, a row of labels, tracks
 that fan in, and a row of arrowheads.
@@ -14,6 +14,8 @@ from graphdbg.renderers.graph.grid import Grid, Route, Slot
 
 
 class RowPlacement:
+    """The vertical position of each row of a grid, and the cells of each route."""
+
     def __init__(self, grid: Grid, width: int, density: Density) -> None:
         self._width = width
         self._right_of = {a: b for row in grid.rows for a, b in pairwise(row)}

@@ -19,6 +19,8 @@ _ROOM_FOR_TWO_PARTS = 12
 
 
 class Options(NamedTuple):
+    """The choices that decide how large things are drawn."""
+
     density: Density = "full"
     folded: frozenset[NodePath] = frozenset()
     stacked: bool = False

@@ -1,4 +1,4 @@
-"""Stack a level's boxes in one column, and run its edges down the margins.
+"""The narrow layout: a level's boxes in one column, with its edges down the margins.
 
     ╭╌╌[ supervisor ]◄─╮      Layers grow wide and tangle around a hub. A stack is as narrow as
     ├╌▷[ researcher ]──┤      its longest name, and a hub's edges become two combs.
@@ -51,6 +51,8 @@ class _MarginNet:
 
 
 class Stack:
+    """The layout of one level in a single column."""
+
     def __init__(
         self,
         boxes: Mapping[NodePath, NodeBox],

@@ -1,4 +1,4 @@
-"""Call a function in a child process.
+"""A function call in a child process.
 
 Graphviz holds the GIL while it works, so a thread would still freeze the screen, and Fontconfig
 writes its warnings straight to the terminal.

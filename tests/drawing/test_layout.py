@@ -8,7 +8,7 @@ from drawing.graphs import REALISTIC, chain, draw, graph, picture, random_graph,
 from drawing.reader import read_edges
 from graphdbg.core.diagram import CONDITIONAL, Trail, diagram_of
 from graphdbg.core.topology import END, START, Router
-from graphdbg.renderers.graph.fit import Request, best_fit
+from graphdbg.renderers.graph.fit import LayoutRequest, best_fit
 from graphdbg.renderers.graph.marks import Marks
 from graphdbg.renderers.graph.shapes import shorten
 from graphdbg.renderers.text import visible
@@ -60,13 +60,13 @@ def test_realistic_graphs_show_every_name_and_label(name):
 
 def test_the_roomiest_density_that_fits_is_chosen():
     diagram = diagram_of(chain(*"abcdef"))
-    assert best_fit(Request(diagram, pane=(50, 28))).density == "full"
-    small = best_fit(Request(diagram, pane=(34, 16)))
+    assert best_fit(LayoutRequest(diagram, pane=(50, 28))).density == "full"
+    small = best_fit(LayoutRequest(diagram, pane=(34, 16)))
     assert (small.density, small.height) == ("compact", 15)
 
 
 def fitted(topology, width, height):
-    drawing = best_fit(Request(diagram_of(topology), pane=(width, height)))
+    drawing = best_fit(LayoutRequest(diagram_of(topology), pane=(width, height)))
     return [row.rstrip() for row in rows_of(drawing, topology, Marks())]
 
 
@@ -100,7 +100,7 @@ def test_realistic_graphs_fit_the_width_of_a_narrow_pane(name):
 
 def test_a_vast_fan_is_a_list():
     topology = graph(*((START, f"worker_{i}") for i in range(300)))
-    assert best_fit(Request(diagram_of(topology))).width < 30
+    assert best_fit(LayoutRequest(diagram_of(topology))).width < 30
 
 
 @pytest.mark.parametrize("name", SMALL)

@@ -8,6 +8,7 @@ from textual.app import App
 from textual.widgets import Input, TextArea
 
 from graphdbg.core import wording
+from graphdbg.tui import typeahead
 from graphdbg.tui.rows import headline, step
 from screen.using import User
 
@@ -21,6 +22,7 @@ def steady(monkeypatch, tmp_path):
     monkeypatch.setattr(wording, "duration_text", lambda seconds: "12 ms")
     for module in headline, step:
         monkeypatch.setattr(module, "spinner", lambda seconds: "◐")
+    monkeypatch.setattr(typeahead, "_REPEAT_SECONDS", 0)
     for widget in Input, TextArea:
         monkeypatch.setattr(widget.cursor_blink, "_default", False)
 

@@ -146,7 +146,7 @@ def test_the_palette_and_the_help_offer_the_actions(debug):
     user.sees("Break before the selected node")
     user.press("escape", "ctrl+p")
     user.type("next super-step")
-    user.sees("over subgraphs n f10")
+    user.sees("over subgraphs (n f10)")
     user.press("enter")
     user.sees("step 2 PLAN")
     user.click("s step")
@@ -210,7 +210,7 @@ def test_a_pane_is_maximised_and_the_screen_survives_any_size(debug):
     user.click("Source")
     user.press("z")
     assert "Timeline" not in user.text()
-    assert user.bench.source.size.width == 118
+    assert user.main.panes["source"].size.width == 118
     user.press("5")
     user.sees("PLAN ship")
     user.press("escape")

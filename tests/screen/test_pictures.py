@@ -88,7 +88,7 @@ def test_the_form(debug, picture):
 
 
 def test_loading_and_running(debug, picture, project, monkeypatch):
-    monkeypatch.setattr("graphdbg.tui.screen_state.ScreenState.elapsed", lambda view, started: 2.0)
+    monkeypatch.setattr("graphdbg.tui.screen_state.ScreenState.elapsed", lambda state, started: 2.0)
     gate = 'while not os.path.exists(__file__ + ".open"):\n    time.sleep(0.01)\n'
     user = debug(gate + GATED, wait=False, **SMALL)
     user.sees("Loading app.py")

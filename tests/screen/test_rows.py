@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from driving import do
 from graphdbg.renderers.values import line, wrap
-from graphdbg.tui import settings as memory
 from graphdbg.tui.actions import ACTIONS, GROUPS, PANES
 from graphdbg.tui.rows.console import ConsoleFeed
 from graphdbg.tui.rows.conversation import Conversation
@@ -18,12 +17,13 @@ from graphdbg.tui.rows.step import step_rows
 from graphdbg.tui.rows.timeline import Timeline
 from graphdbg.tui.rows.value_text import literal_or_text
 from graphdbg.tui.screen_state import read_screen_state
+from graphdbg.tui.settings import holds_secret
 from screen.programs import CHAIN, LOOP
 
 MANUAL = Path(__file__).parents[2] / "docs" / "screen.md"
 
 
-def view_of(debugger):
+def state_of(debugger):
     return read_screen_state(debugger.session, 0)
 
 
@@ -94,13 +94,13 @@ def test_an_answer_is_text_unless_it_is_a_literal(typed, value):
     ],
 )
 def test_what_looks_like_a_secret(name, data, secret):
-    assert memory.holds_secret(name, data) is secret
+    assert holds_secret(name, data) is secret
 
 
 def test_branches_hang_from_the_checkpoints_where_they_fork(project):
     debugger = project.debug(CHAIN, {"log": []})
     do(debugger, "c", "rewind 2", "set n = 1", "c", "rewind 0", "rerun", "n", "rewind 4", "rerun")
-    rows = Timeline(view_of(debugger), 100).rows()
+    rows = Timeline(state_of(debugger), 100).rows()
     assert [row.text.plain.rstrip() for row in rows] == [
         "  main     ● 0 input ─ ● 1 a ─ ● 2 b ─ ○ 3 c ─ ■ end",
         "  edit 1                       ╰──────  ✎ 4 n  ─ ○ 5 c ─ ■ end",
@@ -115,10 +115,10 @@ def test_a_longer_run_takes_no_more_reading(project):
         do(debugger, "continue", "rewind 40")
 
         def read():
-            view = view_of(debugger)
-            assert "◉ 40 count" in plain(Timeline(view, 100).rows())[0]
-            assert plain(step_rows(view, 80))[-2].startswith("Step 41")
-            assert len(list(islice(ConsoleFeed(view, []).backwards(None, 80), 20))) == 20
+            state = state_of(debugger)
+            assert "◉ 40 count" in plain(Timeline(state, 100).rows())[0]
+            assert plain(step_rows(state, 80))[-2].startswith("Step 41")
+            assert len(list(islice(ConsoleFeed(state, []).backwards(None, 80), 20))) == 20
 
         return queries_of(debugger, read)
 
@@ -133,11 +133,11 @@ def test_a_wide_fan_out_details_only_the_task_in_view(project):
     """
     debugger = project.debug(wide, {"log": []})
     do(debugger, "next")
-    assert "EXECUTE ✓ each ×300 S steps back into them" in plain(step_rows(view_of(debugger), 80))
+    assert "EXECUTE ✓ each ×300 S steps back into them" in plain(step_rows(state_of(debugger), 80))
     do(debugger, "reverse-step")
-    assert "list[299] + [299] → list[300] each[299]" in plain(step_rows(view_of(debugger), 80))
+    assert "list[299] + [299] → list[300] each[299]" in plain(step_rows(state_of(debugger), 80))
     do(debugger, "reverse-step")
-    rows = plain(step_rows(view_of(debugger), 80))
+    rows = plain(step_rows(state_of(debugger), 80))
     assert sum(row.startswith("in ") for row in rows) == 1
     assert sum("✓ each[" in row for row in rows) == 300
 
@@ -151,7 +151,7 @@ def test_messages_written_as_pairs_and_dicts_read_as_a_conversation(project):
     """
     blocks = [{"type": "text", "text": "Hello"}, {"type": "image", "url": "x"}]
     given = [["user", "Hi"], {"role": "assistant", "content": blocks}, "bare"]
-    conversation = Conversation(view_of(project.debug(chat, {"messages": given})))
+    conversation = Conversation(state_of(project.debug(chat, {"messages": given})))
     assert [text.plain[2:] for _, rows in conversation.onwards((0, 0), 60) for text in rows] == [
         "user  #0",
         "Hi",

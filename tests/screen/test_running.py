@@ -1,14 +1,18 @@
 """While the program is at work, or waits for the user."""
 
+import time
+
+import pytest
+
 from graphdbg.core.values.text import to_json
-from graphdbg.tui import driver
+from graphdbg.tui import job_queue, typeahead
 from screen.programs import AGENT, ASKING, CHAIN, FRAGILE, GATED, LOOP, NESTED
 
 
 def at_the_gate(user):
     """Wait until the slow node has been running for longer than any quick step would."""
     user.sees("RUNNING", "◐ slow")
-    user.until(lambda: user.bench.view.now - user.bench.view.released > driver.PATIENCE)
+    user.until(lambda: user.main.state.now - user.main.state.running_since > job_queue.PATIENCE)
 
 
 def test_keys_that_are_typed_ahead_each_make_their_step(debug):
@@ -34,6 +38,37 @@ def test_keys_typed_ahead_do_not_run_a_failed_node_again(debug, project):
     assert project.calls == ["first", "divide"]
 
 
+@pytest.mark.parametrize("key", "sncR")
+def test_a_key_pressed_before_a_failure_showed_is_dropped_however_late_it_comes(
+    debug, project, key
+):
+    user = debug(FRAGILE)
+    before = time.monotonic()
+    user.press("c")
+    user.deliver(key, before)
+    assert "FAILED" in user.header
+    assert project.calls == ["first", "divide"]
+    user.press("c")
+    assert project.calls == ["first", "divide", "divide"]
+
+
+def test_a_key_pressed_before_an_approval_showed_does_not_give_it(debug, project):
+    guarded = CHAIN.replace('name="chain"', 'interrupt_before=["b"], checkpointer=InMemorySaver()')
+    user = debug(guarded)
+    user.hammer("cc")
+    assert "INTERRUPTED" in user.wait().header
+    assert project.calls == ["a"]
+    user.press("c")
+    assert project.calls == ["a", "b", "c"]
+
+
+def test_a_key_that_is_held_down_stops_at_a_failure(debug, project, monkeypatch):
+    user = debug(FRAGILE)
+    monkeypatch.setattr(typeahead, "_REPEAT_SECONDS", 1000)
+    user.press(*"nnnn")
+    assert project.calls == ["first", "divide"]
+
+
 def test_a_slow_node_leaves_the_past_open_and_takes_new_breakpoints(debug, project):
     user = debug(GATED)
     user.tap("c")
@@ -55,7 +90,7 @@ def test_continue_reaches_a_step_that_is_taking_its_time(debug, project):
     user.tap("n")
     at_the_gate(user)
     user.tap("c")
-    user.until(lambda: user.bench.desk.driver.is_idle)
+    user.until(lambda: user.app.client.is_idle)
     (project.folder / "open").touch()
     user.wait()
     assert "FINISHED" in user.header
@@ -89,7 +124,7 @@ def test_a_second_ctrl_c_kills_a_hung_node_and_the_run_can_go_on(debug, project)
 
 
 def test_space_plays_until_a_breakpoint(debug, monkeypatch):
-    monkeypatch.setattr("graphdbg.tui.controls._PLAY_SECONDS", 0.01)
+    monkeypatch.setattr("graphdbg.tui.panes.timeline._PLAY_SECONDS", 0.01)
     user = debug(CHAIN, "-b", "c")
     user.tap("space")
     user.sees("PAUSED step 3 PLAN", "break c")

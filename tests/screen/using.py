@@ -36,20 +36,20 @@ async def until(app, condition):
 
 async def settle(pilot):
     """Wait until every key has had its effect, and the screen shows it."""
-    app, desk = pilot.app, pilot.app.workbench.desk
+    app, client = pilot.app, pilot.app.client
 
     def still():
-        busy = desk.session.activity in ("loading", "running")
-        return app.type_ahead.is_idle and desk.driver.is_idle and not busy
+        busy = client.session.activity in ("loading", "running")
+        return app.type_ahead.is_idle and client.is_idle and not busy
 
     while True:
         await until(app, still)
         since = time.time()
-        desk.session.on_change()
-        await until(app, lambda since=since: app.workbench.view.now >= since)
+        client.refresh()
+        await until(app, lambda since=since: app.main.state.now >= since)
         await pilot.pause(0)
         await pilot.pause(0)
-        if still() and app.workbench.graph.is_drawn:
+        if still() and app.main.graph.is_drawn:
             return
 
 
@@ -60,7 +60,7 @@ class User:
         self.app, self.session = make_app(*words)
         self._runner, self._stack = asyncio.Runner(), contextlib.AsyncExitStack()
         self.pilot = self._run(self._stack.enter_async_context(self.app.run_test(size=size)))
-        self.bench = self.app.workbench
+        self.main = self.app.main
 
     def _run(self, step):
         return self._runner.run(step)
@@ -79,7 +79,7 @@ class User:
 
     def wait(self):
         self._run(settle(self.pilot))
-        assert "graphdbg failed" not in self.bench.view.problem
+        assert "graphdbg failed" not in self.main.state.problem
         return self
 
     def until(self, condition):
@@ -105,6 +105,14 @@ class User:
         self._run(self.pilot.pause())
         self._let_keys_land()
 
+    def deliver(self, key, pressed_at):
+        """A key that was pressed at an earlier time, and only now arrives."""
+        event = events.Key(key, key)
+        event.time = pressed_at
+        self.app.post_message(event)
+        self._run(self.pilot.pause())
+        self.wait()
+
     def type(self, text):
         self.app.post_message(events.Paste(text))
         self._run(self.pilot.pause())
@@ -120,7 +128,7 @@ class User:
 
     def click(self, text, pane=None, **options):
         """On the first place that shows the text."""
-        region = self.bench.panes[pane].region if pane else self.app.screen.region
+        region = self.main.panes[pane].region if pane else self.app.screen.region
         for y, row in enumerate(painted(self.app)[region.y : region.bottom], region.y):
             if (x := row.find(text, region.x, region.right)) >= 0:
                 self._run(self.pilot.click(offset=(x, y), **options))
@@ -136,7 +144,7 @@ class User:
         """With runs of spaces closed up."""
         rows = painted(self.app)
         if pane:
-            region = self.bench.panes[pane].region
+            region = self.main.panes[pane].region
             rows = [row[region.x : region.right] for row in rows[region.y : region.bottom]]
         return "\n".join(" ".join(row.split()) for row in rows)
 

@@ -12,9 +12,9 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
+from graphdbg.core.debug.commands import Refusal
 from graphdbg.renderers.text import visible
 from graphdbg.renderers.values import prose
-from graphdbg.tui.driver import CommandOutcome
 
 T = TypeVar("T")
 
@@ -24,6 +24,8 @@ def sentences(words: str, role: str = "") -> Text:
 
 
 class Dialog(ModalScreen[T | None]):
+    """A framed box in front of the screen. It returns None if it is cancelled."""
+
     BINDINGS: ClassVar = [Binding("escape", "close", show=False)]
     DEFAULT_CSS = """
     Dialog {
@@ -67,12 +69,12 @@ class Dialog(ModalScreen[T | None]):
         self._error.update(sentences(words, "bad"))
         self._error.display = bool(words)
 
-    def settle(self, outcome: CommandOutcome) -> None:
-        """Close if the command went through. If not, say why and keep what was typed."""
-        if outcome.ok:
+    def settle(self, refusal: Refusal | None) -> None:
+        """Close if what was submitted went through. If not, say why and keep what was typed."""
+        if refusal is None:
             self.action_close()
         else:
-            self.complain(outcome.answer.text)
+            self.complain(refusal.message)
 
     def action_close(self) -> None:
         if self.is_active:

@@ -1,25 +1,28 @@
-"""Compare two checkpoints, whose numbers can be changed on the spot."""
+"""The dialog that compares two checkpoints."""
 
 from __future__ import annotations
 
 from typing import ClassVar
 
+from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.widgets import Input, Label
 
-from graphdbg.core.debug import commands
-from graphdbg.core.debug.commands.table import Answer
-from graphdbg.renderers.values import change_text, wrap
-from graphdbg.tui.desk import Desk
+from graphdbg.core.analysis.compare import Comparison
+from graphdbg.core.debug.commands import Refusal
+from graphdbg.renderers.values import line, wrap
+from graphdbg.tui.client import Client
 from graphdbg.tui.dialogs.base import Dialog
-from graphdbg.tui.dialogs.reading import Page
-from graphdbg.tui.driver import CommandOutcome
 from graphdbg.tui.rows.base import Rows
+from graphdbg.tui.rows.changes import comparison_lines
+from graphdbg.tui.widgets.row_view import Page
 
 
 class Diff(Dialog[None]):
+    """The changes between two checkpoints, whose numbers can be changed on the spot."""
+
     BINDINGS: ClassVar = [
         Binding("up", "count(1)"),
         Binding("down", "count(-1)"),
@@ -34,13 +37,13 @@ class Diff(Dialog[None]):
     }
     """
 
-    def __init__(self, desk: Desk, a: int, b: int) -> None:
+    def __init__(self, client: Client, a: int, b: int) -> None:
         super().__init__("Diff", "type or ↑↓ a number · tab the other · esc close", large=True)
-        self._desk = desk
-        self._numbers = [Input(str(n), restrict=r"[0-9]*", compact=True) for n in (a, b)]
+        self._client = client
+        self._numbers = [Input(str(n), restrict=r"[0-9]{0,18}", compact=True) for n in (a, b)]
         self._page = Page(self._rows)
         self._page.can_focus = False
-        self._lines: list[str] = []
+        self._lines: list[Text] = []
 
     def body(self) -> ComposeResult:
         first, second = self._numbers
@@ -50,10 +53,7 @@ class Diff(Dialog[None]):
     def on_input_changed(self) -> None:
         a, b = (each.value for each in self._numbers)
         if a and b:
-            line = f"diff {a} {b}"
-            self._desk.call(
-                lambda session: Answer(value=commands.execute(session, line)), self._show
-            )
+            self._client.ask(lambda session: session.diff(int(a), int(b)), self._show, self._show)
 
     def action_count(self, change: int) -> None:
         if isinstance(number := self.focused, Input):
@@ -62,13 +62,14 @@ class Diff(Dialog[None]):
     def action_page(self, direction: int) -> None:
         self._page.action_page(direction)
 
-    def _show(self, outcome: CommandOutcome) -> None:
-        ok, answer = outcome.answer.value or (outcome.ok, outcome.answer)
-        self._lines = answer.text.split("\n")[ok:]
+    def _show(self, diff: Comparison | Refusal) -> None:
+        self._lines = (
+            [line(diff.message)] if isinstance(diff, Refusal) else comparison_lines(diff)[1:]
+        )
         if self.is_attached:
             self._page.remake()
 
     def _rows(self, width: int) -> Rows:
         rows = Rows()
-        rows.add_all(row for each in self._lines for row in wrap(change_text(each), width))
+        rows.add_all(row for each in self._lines for row in wrap(each, width))
         return rows

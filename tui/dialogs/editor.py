@@ -1,8 +1,7 @@
-"""Type an expression, here or in $EDITOR. The dialog stays until the debugger accepts it."""
+"""The dialog for typing a value, here or in $EDITOR. It stays until the value is accepted."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import ClassVar
 
 from textual import events
@@ -14,12 +13,12 @@ from textual.widgets import Static, TextArea
 from graphdbg.core.errors import Refused
 from graphdbg.renderers.text import visible
 from graphdbg.tui import external
+from graphdbg.tui.client import Submit
 from graphdbg.tui.dialogs.base import Dialog, sentences
-from graphdbg.tui.driver import Then
 
 
 class Lines(TextArea):
-    """Enter submits, as on any other prompt, and ctrl+j starts a new line."""
+    """A text box of several lines. Enter submits, and ctrl+j starts a new line."""
 
     BINDINGS: ClassVar = [Binding("ctrl+j,shift+enter", "new_line", show=False)]
     DEFAULT_CSS = "Lines { height: auto; min-height: 3; max-height: 55vh; }"
@@ -45,6 +44,8 @@ class Lines(TextArea):
 
 
 class ExpressionEditor(Dialog[None]):
+    """A text box for a Python expression."""
+
     BINDINGS: ClassVar = [Binding("ctrl+o", "external", show=False)]
     DEFAULT_CSS = "ExpressionEditor #about { margin-bottom: 1; }"
 
@@ -53,7 +54,7 @@ class ExpressionEditor(Dialog[None]):
         title: str,
         about: str,
         text: str,
-        submit: Callable[[str, Then], None],
+        submit: Submit[str],
         *,
         selected: bool = True,
     ) -> None:

@@ -1,4 +1,4 @@
-"""Write the graph, a test or the recording to a file."""
+"""The dialog that writes the graph, a test or the recording to a file."""
 
 from __future__ import annotations
 
@@ -11,10 +11,16 @@ from textual.widgets import Input, OptionList
 
 from graphdbg.core.recording.file import SUFFIX
 from graphdbg.renderers.text import visible
-from graphdbg.tui.desk import Desk
+from graphdbg.tui.client import Submit
 from graphdbg.tui.dialogs.base import Dialog
 from graphdbg.tui.dialogs.picker import ChoiceList
-from graphdbg.tui.screen_state import ScreenState
+
+
+class ExportChoice(NamedTuple):
+    """The file to write, and whether to leave out the path taken."""
+
+    file: str
+    plain: bool
 
 
 class _Kind(NamedTuple):
@@ -36,14 +42,18 @@ _KINDS = {
 
 
 class Export(Dialog[None]):
+    """A file name, and the kinds of file that can be written."""
+
     BINDINGS: ClassVar = [*ChoiceList.KEYS]
 
-    def __init__(self, desk: Desk, view: ScreenState, recording: bool) -> None:
+    def __init__(
+        self, program: str, node: str | None, recording: bool, submit: Submit[ExportChoice]
+    ) -> None:
         super().__init__("Export", "↑↓ kind · enter write · esc cancel")
-        self._desk, self._recording = desk, recording
+        self._recording, self._submit = recording, submit
         self._names = {
-            "program": visible(Path(view.program.partition(":")[0]).stem or "graph"),
-            "node": re.sub(r"\W+", "_", desk.session.selected or "node"),
+            "program": visible(Path(program.partition(":")[0]).stem or "graph"),
+            "node": re.sub(r"\W+", "_", node or "node"),
         }
         self._file, self._choices = Input(compact=True), ChoiceList()
 
@@ -74,5 +84,4 @@ class Export(Dialog[None]):
         file = event.value.strip()
         if file and not Path(file).suffix:
             file += Path(self._kind.file).suffix
-        verb = "save" if file.endswith(SUFFIX) else "export plain" if self._kind.plain else "export"
-        self._desk.run(f'{verb} "{file}"', self.settle)
+        self._submit(ExportChoice(file, self._kind.plain), self.settle)

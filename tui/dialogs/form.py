@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,21 +11,23 @@ from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Button, Input, Select, Static
 
+from graphdbg.core.debug.commands import Refusal
 from graphdbg.core.tap import UNSET
 from graphdbg.renderers.text import visible
 from graphdbg.renderers.values import line
-from graphdbg.tui.desk import Desk
+from graphdbg.tui.client import Submit
 from graphdbg.tui.dialogs.base import Dialog, sentences
 from graphdbg.tui.dialogs.editor import Lines
-from graphdbg.tui.driver import CommandOutcome
 from graphdbg.tui.rows import form
-from graphdbg.tui.settings import holds_secret, is_secret_name
+from graphdbg.tui.settings import SavedSettings, holds_secret, is_secret_name
 
 if TYPE_CHECKING:
     from graphdbg.core.protocol import InputField
 
 
 class _Field(Vertical):
+    """One field of the form, with room for its error."""
+
     DEFAULT_CSS = """
     _Field {
         height: auto;
@@ -81,6 +82,8 @@ class _Field(Vertical):
 
 
 class InputForm(Dialog[None]):
+    """The form for the graph's input."""
+
     BINDINGS: ClassVar = [
         Binding("ctrl+t", "switch", priority=True),
         Binding("down", "app.focus_next"),
@@ -98,9 +101,17 @@ class InputForm(Dialog[None]):
     }
     """
 
-    def __init__(self, desk: Desk, fields: Sequence[InputField], problem: str) -> None:
+    def __init__(
+        self,
+        fields: Sequence[InputField],
+        given: Any,
+        refusal: Refusal | None,
+        settings: SavedSettings,
+        submit: Submit[Any],
+    ) -> None:
         super().__init__("The graph's input", "enter start · ctrl+t form or JSON · esc cancel")
-        self._desk, self._opening_problem = desk, problem
+        self._given, self._first_refusal = given, refusal
+        self._settings, self._submit = settings, submit
         self._whole = fields[0].name if fields[0].whole else None
         width = min(max(len(field.name) for field in fields) + 2, 16)
         self._fields = {field.name: _Field(field, width) for field in fields}
@@ -114,13 +125,12 @@ class InputForm(Dialog[None]):
         yield Button("Start", variant="primary", compact=True)
 
     def on_mount(self) -> None:
-        given, memory = self._desk.session.launch.input, self._desk.memory
-        kept: dict[str, Any] = memory.recall("input", {}) if memory else {}
-        if given is None:
+        if (given := self._given) is None:
+            kept: dict[str, Any] = self._settings.get("input", {})
             self._put({name: value for name, value in kept.items() if name in self._fields})
         elif not self._put(self._by_field(given)):
             self._show_raw(given)
-        self._explain(self._opening_problem)
+        self._explain(self._first_refusal)
 
     def action_switch(self) -> None:
         if (data := self._get(insist=False)) is UNSET:
@@ -161,7 +171,7 @@ class InputForm(Dialog[None]):
 
     def _get(self, insist: bool) -> Any:
         """The input, or `UNSET` once the user has been told what is wrong with it."""
-        self._explain("")
+        self._explain(None)
         if self._raw.display:
             try:
                 return json.loads(self._raw.text)
@@ -183,10 +193,10 @@ class InputForm(Dialog[None]):
             return UNSET
         return values.get(self._whole, {}) if self._whole else values
 
-    def _explain(self, problem: str) -> None:
+    def _explain(self, refusal: Refusal | None) -> None:
         """Put a refusal under the field that it names, or else at the foot."""
-        named = re.match(r"`([^`.\[]+)", problem)
-        culprit = self._fields.get(named[1]) if named and not self._raw.display else None
+        problem, path = (refusal.message, refusal.path) if refusal else ("", ())
+        culprit = self._fields.get(str(path[0])) if path and not self._raw.display else None
         for field in self._fields.values():
             field.complain(problem if field is culprit else "")
         self.complain("" if culprit else problem)
@@ -197,14 +207,13 @@ class InputForm(Dialog[None]):
         if (data := self._get(insist=True)) is UNSET:
             return
 
-        def started(outcome: CommandOutcome) -> None:
-            if not outcome.ok:
-                self._explain(outcome.answer.text)
+        def started(refusal: Refusal | None) -> None:
+            if refusal:
+                self._explain(refusal)
                 return
-            values = self._by_field(data)
-            if self._desk.memory and isinstance(values, dict):
+            if isinstance(values := self._by_field(data), dict):
                 safe = {name: v for name, v in values.items() if not holds_secret(name, v)}
-                self._desk.memory.keep("input", safe)
+                self._settings.set("input", safe)
             self.action_close()
 
-        self._desk.call(lambda s: s.start(data) if s.activity == "ready" else None, started)
+        self._submit(data, started)

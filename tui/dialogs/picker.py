@@ -1,4 +1,4 @@
-"""Choose one of several names, by arrows, by typing part of it, or by mouse."""
+"""The dialog for choosing one of several names, by arrows, by typing or by mouse."""
 
 from __future__ import annotations
 
@@ -46,6 +46,8 @@ class ChoiceList(OptionList, can_focus=False):
 
 
 class Picker(Dialog[str]):
+    """A list that typing filters. It returns the chosen name."""
+
     BINDINGS: ClassVar = [*ChoiceList.KEYS]
 
     def __init__(self, title: str, options: Mapping[str, str]) -> None:

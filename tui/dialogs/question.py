@@ -1,4 +1,4 @@
-"""Answer an `interrupt()`."""
+"""The dialog that answers an `interrupt()`."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Input, Static
 
+from graphdbg.core.analysis.conversation import decisions, tool_calls_to_decide
 from graphdbg.core.recording.position import Position
-from graphdbg.core.values.paths import lookup
-from graphdbg.core.values.tree import has_members, kind_of, text_of
+from graphdbg.core.recording.reader import Recording
+from graphdbg.core.values.tree import kind_of, text_of
 from graphdbg.renderers.text import visible
 from graphdbg.renderers.values import line, literal
-from graphdbg.tui.desk import Desk
+from graphdbg.tui.client import Submit
 from graphdbg.tui.dialogs.base import Dialog
 from graphdbg.tui.rows.value_text import LONGEST_EDIT, in_full, literal_or_text
 
@@ -23,22 +24,21 @@ _DECISION_HINT = 'approve; reject, with a reason if you like; or {"decisions": [
 
 
 class QuestionDialog(Dialog[None]):
+    """What an `interrupt()` asks, and a line for the answer."""
+
     AUTO_FOCUS = "Input"
     DEFAULT_CSS = """
     QuestionDialog VerticalScroll { height: auto; max-height: 50vh; margin-bottom: 1; }
     """
 
-    def __init__(self, desk: Desk, at: Position) -> None:
-        assert desk.session.recording
+    def __init__(self, recording: Recording, at: Position, submit: Submit[Any]) -> None:
         asked, waiting = at.questions[0], len(at.questions)
-        moment = desk.session.recording.moment(asked.moment)
+        moment = recording.moment(asked.moment)
         asker = "/".join((*moment.path, getattr(moment.event, "task", "a node")))
         more = f" (and {waiting - 1} more after this)" if waiting > 1 else ""
         super().__init__(f"{asker} asks{more}", "enter answer and continue · esc look around first")
-        self._desk, self._payload = desk, asked.value
-        # As LangChain's HumanInTheLoopMiddleware asks.
-        requests = lookup(asked.value, ("action_requests",))
-        self._tool_calls: int = requests.length if has_members(requests) else 0
+        self._question, self._payload, self._submit = asked, asked.value, submit
+        self._tool_calls = tool_calls_to_decide(asked)
         self._reading = Static()
 
     def body(self) -> ComposeResult:
@@ -58,14 +58,13 @@ class QuestionDialog(Dialog[None]):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.value:
-            self._desk.run(f"resume {self._read(event.value)!r}", self.settle)
+            self._submit(self._read(event.value), self.settle)
 
     def _read(self, typed: str) -> Any:
         """For an agent's tool calls, one word decides them all."""
         verdict, _, reason = typed.strip().partition(" ")
         if self._tool_calls and (verdict == "reject" or (verdict == "approve" and not reason)):
-            decision = {"type": verdict} | ({"message": reason} if reason else {})
-            return {"decisions": [decision] * self._tool_calls}
+            return decisions(self._question, "reject" if verdict == "reject" else "approve", reason)
         return literal_or_text(typed)
 
     def _explain(self, typed: str) -> None:

@@ -1,1 +1,1 @@
-"""The panes. Each draws one view of the recording and offers what the user points at."""
+"""The panes. Each shows one side of the session, and has the actions on what it shows."""

@@ -1,71 +1,187 @@
-"""The tree of checkpoints. Selecting one moves the cursor there."""
+"""The Timeline pane."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import threading
 from typing import ClassVar
 
 from textual import events
 from textual.binding import Binding
-from textual.message import Message
+from textual.timer import Timer
 
-from graphdbg.tui.panes.base import Asked, ListPane
+from graphdbg.core.debug.session import Move, Session
+from graphdbg.core.errors import Refused
+from graphdbg.tui.client import Client
+from graphdbg.tui.panes.base import ListPane
 from graphdbg.tui.rows.base import Rows
 from graphdbg.tui.rows.timeline import Timeline
 from graphdbg.tui.screen_state import ScreenState
 from graphdbg.tui.widgets.row_view import RowView
 
+_PLAY_SECONDS = 0.4
 
-class _Lanes(RowView, inherit_bindings=False):
+
+class _BranchRows(RowView, inherit_bindings=False):
+    """Rows whose arrow keys move the cursor instead of a selection."""
+
     BINDINGS: ClassVar = [
-        Binding("left,h", "screen.press('[')", show=False),
-        Binding("right,l", "screen.press(']')", show=False),
-        Binding("up,k", "screen.press('{')", show=False),
-        Binding("down,j", "screen.press('}')", show=False),
+        Binding("left,h", "screen.perform('timeline.hop(-1)')", show=False),
+        Binding("right,l", "screen.perform('timeline.hop(1)')", show=False),
+        Binding("up,k", "screen.perform('timeline.switch_branch(-1)')", show=False),
+        Binding("down,j", "screen.perform('timeline.switch_branch(1)')", show=False),
     ]
 
 
 class TimelinePane(ListPane):
+    """The tree of checkpoints, and the actions that move through it or run on from its end."""
+
     BINDINGS: ClassVar = [Binding("home", "start", show=False), Binding("end", "end", show=False)]
     DEFAULT_CSS = "TimelinePane { height: 3; }"
 
-    @dataclass
-    class Compared(Message):
-        checkpoint: int
-
-    def __init__(self) -> None:
-        super().__init__("timeline", _Lanes(has_cursor=False))
+    def __init__(self, client: Client) -> None:
+        super().__init__(client, "timeline", _BranchRows(has_cursor=False))
         self._timeline: Timeline | None = None
+        self._player: Timer | None = None
+        self._paused_run: float | None = None
 
-    def show(self, view: ScreenState) -> None:
-        lanes = min(max(len(view.branches), 1), max(self.app.size.height // 9, 2))
-        self.styles.height = "1fr" if self.is_maximized else lanes + 2
-        super().show(view)
+    def show(self, state: ScreenState) -> None:
+        rows = min(max(len(state.branches), 1), max(self.app.size.height // 9, 2))
+        self.styles.height = "1fr" if self.is_maximized else rows + 2
+        super().show(state)
 
     def rows(self, width: int) -> Rows:
-        if self.view.at is None:
+        if self.state.at is None:
             return Rows.saying("Checkpoints appear here as the run goes on.", width)
-        branches = len(self.view.branches)
+        branches = len(self.state.branches)
         self.set_note(f"{branches} branches" if branches > self.list.size.height else "")
-        self._timeline = Timeline(self.view, width)
+        self._timeline = Timeline(self.state, width)
         return self._timeline.rows()
 
     def on_click(self, event: events.Click) -> None:
         x, y = event.screen_offset - self.list.region.offset
         branch = y + self.list.scroll_offset.y
-        if not (self._timeline and 0 <= y < self.size.height and branch < len(self.view.branches)):
+        if not (self._timeline and 0 <= y < self.size.height and branch < len(self.state.branches)):
             return
         number = self._timeline.checkpoint_at(branch, x)
+        self.say("")
         if number is None:
-            self.post_message(Asked(f"branch {branch}"))
+            self._go_to_branch(branch)
         elif event.ctrl or event.button == 3:
-            self.post_message(self.Compared(number))
+            with self.client.reporting_errors():
+                self.action_diff(number)
         else:
-            self.post_message(Asked(f"rewind {number}"))
+            self._rewind(number)
+
+    # Running
+
+    def action_forward(self, move: Move) -> None:
+        self.client.do(move, lambda session: session.forward(move))
+
+    @property
+    def is_playing(self) -> bool:
+        return self._player is not None
+
+    def action_play(self) -> None:
+        if self._player:
+            self.stop_playing()
+        else:
+            self._player = self.set_interval(_PLAY_SECONDS, self._play_on)
+            self.action_forward("step")
+
+    def stop_playing(self) -> None:
+        if self._player:
+            self._player.stop()
+            self._player = None
+            self.client.refresh()
+
+    def _play_on(self) -> None:
+        if self.state.mode == "running" or not self.client.is_idle:
+            return
+        if self.state.mode in ("paused", "past") and not self.state.reason:
+            self.action_forward("step")
+        else:
+            self.stop_playing()
+
+    @property
+    def is_pausing(self) -> bool:
+        return self.state.is_running and self._paused_run == self.client.jobs.running_since
+
+    def action_pause(self) -> None:
+        session, jobs = self.client.session, self.client.jobs
+        busy = session.is_running or session.activity == "loading" or not jobs.is_idle
+        if not (busy or self.is_playing):
+            self.say("Nothing is running. `q` quits.")
+            return
+        self.stop_playing()
+        jobs.cancel_moves()
+        if busy and self._paused_run == jobs.running_since:
+            self._offer_to_kill()
+        elif busy:
+            self._paused_run = jobs.running_since
+            session.pause()
+
+    def _offer_to_kill(self) -> None:
+        def decide(choice: str) -> None:
+            if choice == "kill":
+                # Not as a job, since the queue may itself be waiting for the program.
+                threading.Thread(target=self.client.session.kill, daemon=True).start()
+
+        options = {"kill": "end its process; the history stays", "wait": "it pauses when it can"}
+        self.pick("The program has not stopped yet", options, decide)
+
+    # Moving through what is recorded
+
+    def action_backward(self, move: Move) -> None:
+        self.client.do(f"reverse-{move}", lambda session: session.backward(move))
+
+    def action_hop(self, direction: int) -> None:
+        def hop(session: Session) -> str:
+            if (number := session.neighbour(backwards=direction < 0)) is not None:
+                session.rewind(number)
+            elif direction < 0:
+                return "This is the first checkpoint."
+            elif session.in_the_past:
+                session.switch_branch(session.position.cursor.branch)
+            else:
+                return "Nothing is recorded after this. `n` runs on."
+            return ""
+
+        self.client.ask(hop, self._say_if_any)
+
+    def action_switch_branch(self, direction: int) -> None:
+        def switch(session: Session) -> str:
+            if (count := len(session.recording.branches())) == 1:
+                return "There is one branch. An edit in the past starts another."
+            session.switch_branch((session.position.cursor.branch + direction) % count)
+            return ""
+
+        self.client.ask(switch, self._say_if_any)
 
     def action_start(self) -> None:
-        self.post_message(Asked("rewind 0"))
+        self._rewind(0)
 
     def action_end(self) -> None:
-        if self.view.at:
-            self.post_message(Asked(f"branch {self.view.at.cursor.branch}"))
+        if self.state.at:
+            self._go_to_branch(self.state.at.cursor.branch)
+
+    def search(self, text: str) -> None:
+        self.client.do("find", lambda session: session.find(text), text)
+
+    def action_diff(self, other: int | None = None) -> None:
+        from graphdbg.tui.dialogs.diff import Diff
+
+        at = self.state.at
+        if at is None or at.number is None or at.here.checkpoint is None:
+            raise Refused("There is no checkpoint yet.")
+        before = next(n for n in (other, at.here.checkpoint.parent, at.number) if n is not None)
+        self.app.push_screen(Diff(self.client, before, at.number))
+
+    def _rewind(self, number: int) -> None:
+        self.client.do("rewind", lambda session: session.rewind(number), str(number))
+
+    def _go_to_branch(self, branch: int) -> None:
+        self.client.do("branch", lambda session: session.switch_branch(branch), str(branch))
+
+    def _say_if_any(self, words: str) -> None:
+        if words:
+            self.say(words)

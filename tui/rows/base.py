@@ -12,12 +12,14 @@ from graphdbg.renderers.values import prose, wrap
 
 
 class Row(NamedTuple):
+    """One line of a pane."""
+
     text: Text
     subject: Any = None
     """What keys act on while the row is selected."""
 
 
-class Shown(NamedTuple):
+class NamedValue(NamedTuple):
     """The subject of a row that abbreviates a value."""
 
     title: str
@@ -25,6 +27,8 @@ class Shown(NamedTuple):
 
 
 class Rows:
+    """A list of rows, some of which are made only when they are asked for."""
+
     def __init__(self) -> None:
         self.focus: int | None = None
         """The row that most deserves to be in sight."""
@@ -70,7 +74,7 @@ Block = tuple[Key, list[Text]]
 
 
 class Feed(Protocol):
-    """Blocks of rows in the order of their keys, of which nobody knows how many there are."""
+    """A sequence of blocks of rows, ordered by key, that is read without counting it."""
 
     def onwards(self, start: Key, width: int) -> Iterator[Block]:
         """Those from `start` on."""

@@ -1,4 +1,4 @@
-"""The program's output and the debugger's replies, in the order in which they came."""
+"""The rows of the Console: the program's output and the debugger's replies, in order."""
 
 from __future__ import annotations
 
@@ -9,14 +9,19 @@ from typing import NamedTuple, cast
 
 from rich.text import Text
 
+from graphdbg.core.analysis.compare import Comparison
+from graphdbg.core.analysis.result import Result
+from graphdbg.core.debug.commands import Refusal
+from graphdbg.core.debug.results import Evaluated
 from graphdbg.core.events import (
     Moment,
     Printed,
 )
 from graphdbg.core.recording.reader import LATEST
 from graphdbg.renderers.text import visible
-from graphdbg.renderers.values import change_text, line, literal, paragraphs, prose, wrap
+from graphdbg.renderers.values import line, literal, paragraphs, prose, wrap
 from graphdbg.tui.rows.base import FIRST, Block, Key
+from graphdbg.tui.rows.changes import comparison_lines
 from graphdbg.tui.screen_state import ScreenState
 
 _MOST_PIECES = 200
@@ -29,21 +34,20 @@ class Exchange(NamedTuple):
     key: Key
     prompt: str
     reply: str = ""
-    kind: str = ""
-    """The command's name, or `refused`."""
+    result: Result | None = None
 
 
-def next_key(view: ScreenState, earlier: Sequence[Exchange], after: int) -> Key:
+def next_key(state: ScreenState, earlier: Sequence[Exchange], after: int) -> Key:
     """For an exchange that follows a moment, or else all the output in view."""
-    place = after or view.newest or FIRST[0] + len(view.early_output)
+    place = after or state.newest or FIRST[0] + len(state.early_output)
     return max([place, *(each.key[0] for each in earlier[-1:])]), len(earlier) + 1
 
 
 class ConsoleFeed:
-    """Output is shown as far as the cursor has come. Replies always are."""
+    """The Console's feed. It has every reply, and the output as far as the cursor has come."""
 
-    def __init__(self, view: ScreenState, exchanges: Sequence[Exchange]) -> None:
-        self._view, self._exchanges = view, exchanges
+    def __init__(self, state: ScreenState, exchanges: Sequence[Exchange]) -> None:
+        self._state, self._exchanges = state, exchanges
 
     def onwards(self, start: Key, width: int) -> Iterator[Block]:
         return self._blocks(start, (LATEST, 0), width, backwards=False)
@@ -53,7 +57,7 @@ class ConsoleFeed:
 
     def _blocks(self, start: Key, end: Key, width: int, backwards: bool) -> Iterator[Block]:
         order = -1 if backwards else 1
-        early = self._view.early_output
+        early = self._state.early_output
         before = (
             (key, _output_rows(Printed(None, None, *early[n]), width))
             for n in range(len(early))[::order]
@@ -71,11 +75,11 @@ class ConsoleFeed:
         return heapq.merge(before, replies, printed, key=itemgetter(0), reverse=backwards)
 
     def _printed(self, start: Key, end: Key, backwards: bool) -> Iterable[Moment]:
-        recording, at = self._view.recording, self._view.at
+        recording, at = self._state.recording, self._state.at
         if recording is None or at is None:
             return ()
         after, until = max(start[0] - (not start[1]), 0), end[0] - (not end[1])
-        until = min(until, self._view.horizon)
+        until = min(until, self._state.output_until)
         end_cursor = at.cursor._replace(moment=until)
         return recording.walk(Printed, at=end_cursor, after=after, backwards=backwards)
 
@@ -107,7 +111,11 @@ def _output_rows(printed: Printed, width: int) -> list[Text]:
 
 def _exchange_rows(exchange: Exchange, width: int) -> list[Text]:
     rows = wrap(line(("› ", "name.strong"), (exchange.prompt, "strong")), width)
-    for each in visible(exchange.reply, multiline=True).splitlines():
-        styled = {"print": literal, "diff": change_text}.get(exchange.kind, prose)(each)
-        rows += wrap(prose(each, "bad") if exchange.kind == "refused" else styled, width, "  ")
-    return rows
+    if isinstance(exchange.result, Comparison):
+        texts = comparison_lines(exchange.result)
+    else:
+        role = "bad" if isinstance(exchange.result, Refusal) else ""
+        lines = visible(exchange.reply, multiline=True).splitlines()
+        is_value = isinstance(exchange.result, Evaluated)
+        texts = [literal(each) if is_value else prose(each, role) for each in lines]
+    return rows + [row for text in texts for row in wrap(text, width, "  ")]

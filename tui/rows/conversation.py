@@ -28,11 +28,11 @@ _COLOURS = {"user": "name", "assistant": "edit", "tool": "type"}
 
 
 class Conversation:
-    """A block's key is its message's index. What is still streaming comes last."""
+    """The feed of messages. A block's key is its message's index; streaming text comes last."""
 
-    def __init__(self, view: ScreenState) -> None:
-        self._view = view
-        self._messages = view.messages
+    def __init__(self, state: ScreenState) -> None:
+        self._state = state
+        self._messages = state.messages
         self.count = self._messages.size if self._messages else 0
 
     def onwards(self, start: Key, width: int) -> Iterator[Block]:
@@ -92,12 +92,12 @@ class Conversation:
 
     def _streaming(self, width: int) -> list[Text]:
         """The tokens since the checkpoint in view, which no message holds yet."""
-        recording, at = self._view.recording, self._view.at
+        recording, at = self._state.recording, self._state.at
         if recording is None or at is None:
             return []
-        horizon = at.cursor._replace(moment=self._view.horizon)
+        end = at.cursor._replace(moment=self._state.output_until)
         since = at.here.checkpoint_moment.id
-        moments = recording.walk(Streamed, at=horizon, after=since, backwards=True)
+        moments = recording.walk(Streamed, at=end, after=since, backwards=True)
         texts: dict[tuple[str | None, str], str] = {}
         for moment in reversed(list(islice(moments, _MOST_TOKENS))):
             key = moment.event.task, moment.event.message

@@ -1,4 +1,4 @@
-"""Between a field of the input and the text that stands for it in the form."""
+"""Conversions between the value of an input field and its text in the form."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The header, and the line of advice that stands where no reply does."""
+"""The text of the header, and of the advice that shows above the footer when no reply does."""
 
 from __future__ import annotations
 
@@ -39,37 +39,37 @@ def branch_name(branch: Branch) -> str:
     return f"{branch.label} {branch.id}" if branch.id else branch.label
 
 
-def header(view: ScreenState, width: int, playing: bool = False) -> Text:
-    words, role = ("▶ PLAYING", "warn") if playing else _BADGES[view.mode]
-    if view.mode == "running" and not playing:
-        seconds = view.now - view.released
+def header(state: ScreenState, width: int, playing: bool = False) -> Text:
+    words, role = ("▶ PLAYING", "warn") if playing else _BADGES[state.mode]
+    if state.mode == "running" and not playing:
+        seconds = state.now - state.running_since
         words = f"{spinner(seconds)} RUNNING {wording.duration_text(seconds)}"
-    at, files = view.at, view.changed_files
+    at, files = state.at, state.changed_files
     changed = Path(files[0]).name if len(files) == 1 else f"{len(files)} files"
-    branch = view.branches[at.cursor.branch] if at and len(view.branches) > 1 else None
-    aside = view.is_running and view.mode == "past"
+    branch = state.branches[at.cursor.branch] if at and len(state.branches) > 1 else None
+    aside = state.is_running and state.mode == "past"
     # Each part has a rank. The highest go first when the terminal is narrow.
     left = [
         (0, line((f" {words} ", f"{role}.badge"))),
         (0, line((f"step {at.step if at else 0}", "strong"))),
         (3, line((f"in {'/'.join(at.path)}" if at and at.path else "", "name"))),
         (5, _phases(at) if at and at.phase != "end" else line()),
-        (2, line((f"{spinner(view.now)} still running" if aside else "", "warn"))),
+        (2, line((f"{spinner(state.now)} still running" if aside else "", "warn"))),
         (
             7,
-            line((f"● {view.reason}" if view.reason.startswith(("break", "watch")) else "", "bad")),
+            line((f"● {state.reason}" if state.at_breakpoint else "", "bad")),
         ),
     ]
     right = [
         (1, line((f"✎ {changed} changed" if files else "", "warn.strong"))),
         (4, line((f"branch {branch_name(branch)}" if branch else "", "edit"))),
-        (3, line((view.program, "strong"))),
-        (6, line((view.engine, "muted"))),
-        (4, line(("" if view.has_program else "recording", "type"))),
+        (3, line((state.program, "strong"))),
+        (6, line((state.engine, "muted"))),
+        (4, line(("" if state.has_program else "recording", "type"))),
     ]
     for rank in range(7, -1, -1):
         # That LangGraph's imports are being stood in for must show, even where its title cannot.
-        short = [(4, line(("drop-in", "muted")))] if rank < 6 and "drop-in" in view.engine else []
+        short = [(4, line(("drop-in", "muted")))] if rank < 6 and "drop-in" in state.engine else []
         start, end = _joined(left, rank), _joined(right + short, rank)
         if (gap := width - start.cell_len - end.cell_len - 1) >= 2:
             break
@@ -88,41 +88,41 @@ def _phases(at: Position) -> Text:
     return line((" › ", "faint")).join(names)
 
 
-def advice(view: ScreenState) -> str:
+def advice(state: ScreenState) -> str:
     """Where the user is and what they might do, with keys and names in backticks."""
-    at = view.at
-    if view.mode == "reading":
+    at = state.at
+    if state.mode == "reading":
         return "The program is waiting for a line, which is typed in the Console."
-    if at is None or view.mode == "damaged":
+    if at is None or state.mode == "damaged":
         return {
-            "loading": f"Loading {view.program}…",
+            "loading": f"Loading {state.program}…",
             "choosing": "The program has several graphs. `i` chooses one.",
             "ready": "The graph needs its input. `i` opens the form.",
             "unloaded": "`o` opens the source in your editor, and `ctrl+r` loads it again.",
-            "damaged": view.problem,
-        }.get(view.mode, "Starting…")
-    if view.mode == "running":
+            "damaged": state.problem,
+        }.get(state.mode, "Starting…")
+    if state.mode == "running":
         return "`ctrl+c` pauses. The past can be browsed meanwhile, with `N` and `[`."
     if at.failure:
         culprit = f" in `{at.task}`" if at.task else ""
-        fixes = " `e` edits the state, `o` the code, and `R` retries." if view.has_program else ""
-        handed = " `c` hands it to the script." if view.script_goes_on else ""
+        fixes = " `e` edits the state, `o` the code, and `R` retries." if state.has_program else ""
+        handed = " `c` hands it to the script." if state.script_goes_on else ""
         return f"{at.failure.type}{culprit}.{fixes}{handed}"
-    if view.mode == "past":
-        fork = ", and an edit starts a branch" if view.has_program else ""
-        return f"{_reason(view)}This is recorded: moving runs nothing{fork}."
-    if view.mode == "interrupted":
+    if state.mode == "past":
+        fork = ", and an edit starts a branch" if state.has_program else ""
+        return f"{_reason(state)}This is recorded: moving runs nothing{fork}."
+    if state.mode == "interrupted":
         waits = f"`c` runs {wording.plan_text(at.here.unfinished)}."
         return f"`{at.task}` asks a question. `i` answers it." if at.questions else waits
-    if view.mode == "finished":
-        return f"{_reason(view)}The run has finished. `[` rewinds."
-    if not view.has_program:
-        return f"{_reason(view)}The recording ends here."
-    return _reason(view) + _doing(at)
+    if state.mode == "finished":
+        return f"{_reason(state)}The run has finished. `[` rewinds."
+    if not state.has_program:
+        return f"{_reason(state)}The recording ends here."
+    return _reason(state) + _doing(at)
 
 
-def _reason(view: ScreenState) -> str:
-    reason = view.reason.partition("\n")[0].rstrip(".")
+def _reason(state: ScreenState) -> str:
+    reason = state.reason.partition("\n")[0].rstrip(".")
     return f"Stopped: {reason}. " if reason else ""
 
 

@@ -1,4 +1,4 @@
-"""What a view adds to the picture of the graph."""
+"""The marks on the picture of the graph: statuses, the path taken, breakpoints and findings."""
 
 from __future__ import annotations
 
@@ -6,37 +6,37 @@ from collections import Counter
 from dataclasses import replace
 
 from graphdbg.core.diagram import Hop
-from graphdbg.core.events import Severity
+from graphdbg.core.events import SEVERITIES
 from graphdbg.core.recording.position import CallState
 from graphdbg.core.recording.trails import hops
 from graphdbg.core.topology import END, NodePath
 from graphdbg.renderers.graph.marks import Marks, Status
 from graphdbg.tui.screen_state import ScreenState
 
-_GRAVITY: tuple[Severity, ...] = ("hint", "warning", "error")
 
-
-def marks_of(view: ScreenState, heat: bool = False) -> Marks:
+def marks_of(state: ScreenState, heat: bool = False) -> Marks:
     status: dict[NodePath, Status] = {}
     progress: dict[NodePath, tuple[int, int]] = {}
     running_for: dict[NodePath, float] = {}
-    frames = view.at.frames if view.at else ()
+    frames = state.at.frames if state.at else ()
     for frame in frames:
         status |= _statuses(frame)
         planned = Counter(task.node for task in frame.checkpoint.tasks) if frame.checkpoint else {}
         done = Counter(task.node for task in frame.progress.finished.values())
         progress |= {(*frame.path, n): (done[n], all) for n, all in planned.items() if all > 1}
         for started in reversed(frame.progress.running.values()):
-            if (seconds := view.elapsed(started)) is not None:
+            if (seconds := state.elapsed(started)) is not None:
                 running_for[*frame.path, getattr(started.event, "node", "")] = seconds
-    points = [point for point in view.breakpoints if point.enabled]
-    findings = sorted((n.finding for n in view.findings), key=lambda f: _GRAVITY.index(f.severity))
+    points = [point for point in state.breakpoints.points if point.enabled]
+    findings = sorted(
+        (n.finding for n in state.findings), key=lambda f: SEVERITIES.index(f.severity)
+    )
     # The trail gains an edge when its task ends, which a subgraph that is under way has not.
     entered = Counter(hop for frame in frames[:-1] for hop in _just_taken(frame))
     return Marks(
         status,
-        replace(view.trail, hops=view.trail.hops | entered),
-        _just_taken(view.at.here) if view.at else frozenset(),
+        replace(state.trail, hops=state.trail.hops | entered),
+        _just_taken(state.at.here) if state.at else frozenset(),
         progress,
         {point.node for point in points if point.kind == "before"},
         {point.node for point in points if point.kind == "after"},

@@ -1,4 +1,4 @@
-"""A node's code as it was when the run was recorded, with the routers that follow it."""
+"""The rows of the Source pane: a node's code and its routers, as they were recorded."""
 
 from __future__ import annotations
 
@@ -27,21 +27,21 @@ def codes_of(graph: Topology, path: NodePath) -> list[tuple[str, Code]]:
     return codes + [("router", r.code) for r in holder.routers if r.source == path[-1] and r.code]
 
 
-def source_rows(view: ScreenState, path: NodePath | None, width: int) -> Rows:
-    if view.topology is None or path is None:
+def source_rows(state: ScreenState, path: NodePath | None, width: int) -> Rows:
+    if state.topology is None or path is None:
         return Rows.saying("Select a node in the graph to see its code.", width)
-    codes = [(kind, code) for kind, code in codes_of(view.topology, path) if code.text]
+    codes = [(kind, code) for kind, code in codes_of(state.topology, path) if code.text]
     if not codes:
-        inner = descend(view.topology, path).nodes
+        inner = descend(state.topology, path).nodes
         why = "is a subgraph. Select a node inside it" if inner else "has no source on disk"
         return Rows.saying(f"`{node_text(path[-1])}` {why}.", width)
-    failure = view.at.failure if view.at else None
+    failure = state.at.failure if state.at else None
     failing = {FileLocation(each.file, each.number) for each in failure.lines} if failure else set()
     rows = Rows()
     for kind, code in codes:
         if len(rows):
             rows.add(line())
-        _add_code(rows, kind, code, failing, code.file in view.changed_files, width)
+        _add_code(rows, kind, code, failing, code.file in state.changed_files, width)
     return rows
 
 

@@ -1,4 +1,4 @@
-"""The state as a tree. What is open is kept by path, so it stays open through time."""
+"""The rows of the State pane: the values at the cursor, as a tree."""
 
 from __future__ import annotations
 
@@ -78,6 +78,8 @@ class Entry(NamedTuple):
 
 
 class StateTree:
+    """The tree's open rows, which are kept by path and so stay open as the cursor moves."""
+
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self._chosen: dict[tuple[Any, ...], bool] = {}
@@ -103,11 +105,11 @@ class StateTree:
                 self._chosen[frame.path, path[:length], (span.start, span.step)] = True
             holder = next(holder.members(index))[1]
 
-    def rows(self, view: ScreenState, width: int, height: int = 0) -> Rows:
-        frames, fields = view.at.frames if view.at else (), []
+    def rows(self, state: ScreenState, width: int, height: int = 0) -> Rows:
+        frames, fields = state.at.frames if state.at else (), []
         for frame in reversed(frames):
             fields += [Entry(frame.path, (), UNSET, UNSET)] if len(frames) > 1 else []
-            fields += fields_of(view, frame)
+            fields += fields_of(state, frame)
         self._roomy, spare = set(), height - len(fields)
         for field in fields:
             room = width - field.name_width - cell_len(field.note) - 8
@@ -176,14 +178,14 @@ class StateTree:
         return text
 
 
-def fields_of(view: ScreenState, frame: CallState) -> list[Entry]:
+def fields_of(state: ScreenState, frame: CallState) -> list[Entry]:
     """Those that the schema declares, set or not, and any others that the checkpoint has."""
-    assert view.recording and view.at
+    assert state.recording and state.at
     parent = frame.checkpoint.parent if frame.checkpoint else None
     now = dict(frame.values.members())
-    before = now if parent is None else dict(view.recording.checkpoint(parent).values.members())
+    before = now if parent is None else dict(state.recording.checkpoint(parent).values.members())
     declared = {field.name: field for field in frame.topology.fields if not field.managed}
-    writers = _writers(view) if frame is view.at.here else {}
+    writers = _writers(state) if frame is state.at.here else {}
     names = [*declared, *(name for name in now if name not in declared)]
     width = min(max((cell_len(str(name)) for name in names), default=0), _WIDEST_NAME)
     entries = []
@@ -227,11 +229,11 @@ def _numbered(box: Box, key: Any) -> Iterator[tuple[int, Any]]:
     return enumerate(box.members(start), start)
 
 
-def _writers(view: ScreenState) -> dict[Any, str]:
-    assert view.at
-    if view.at.edits:
-        return dict.fromkeys(view.at.edits[-1].changed, "edited")
-    progress = view.steps[-1].progress if view.steps else None
+def _writers(state: ScreenState) -> dict[Any, str]:
+    assert state.at
+    if state.at.edits:
+        return dict.fromkeys(state.at.edits[-1].changed, "edited")
+    progress = state.steps[-1].progress if state.steps else None
     nodes: dict[str, dict[str, None]] = {}
     for merge in progress.merges if progress else ():
         nodes.setdefault(merge.field, {})[merge.node] = None

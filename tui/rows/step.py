@@ -1,4 +1,4 @@
-"""The latest super-steps, each told as plan, execute and commit."""
+"""The rows of the Step pane: the latest super-steps, each as plan, execute and commit."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from graphdbg.renderers.values import (
     whole_or_summary,
     wrap,
 )
-from graphdbg.tui.rows.base import Row, Rows, Shown
+from graphdbg.tui.rows.base import NamedValue, Row, Rows
 from graphdbg.tui.rows.headline import spinner
 from graphdbg.tui.rows.source import FileLocation
 from graphdbg.tui.screen_state import CommittedStep, ScreenState
@@ -41,23 +41,25 @@ class Write(NamedTuple):
     value: Any
 
 
-def step_rows(view: ScreenState, width: int, height: int = 0, locals_: Locals = ()) -> Rows:
-    assert view.at
-    return _Story(view, view.at, width, height).tell(locals_)
+def step_rows(state: ScreenState, width: int, height: int = 0, locals_: Locals = ()) -> Rows:
+    assert state.at
+    return _StepRowsBuilder(state, state.at, width, height).build(locals_)
 
 
-class _Story:
-    def __init__(self, view: ScreenState, at: Position, width: int, height: int) -> None:
-        self._view, self._at, self._width = view, at, width
+class _StepRowsBuilder:
+    """Adds rows in order, with each section's label in the margin of its first row."""
+
+    def __init__(self, state: ScreenState, at: Position, width: int, height: int) -> None:
+        self._state, self._at, self._width = state, at, width
         self._room = width - len(_MARGIN)
         self._rows_for_a_value = max(height // 10, 1)
         self._rows = Rows()
         self._label = line(_MARGIN)
 
-    def tell(self, locals_: Locals) -> Rows:
+    def build(self, locals_: Locals) -> Rows:
         at, rows = self._at, self._rows
         committed = at.progress.committed is not None
-        for step in self._view.steps:
+        for step in self._state.steps:
             rows.top = len(rows)
             self._committed(step)
             self._edits(step.edits)
@@ -107,10 +109,10 @@ class _Story:
     def _committed(self, last: CommittedStep) -> None:
         checkpoint, progress = last.event.checkpoint, last.progress
         if checkpoint.source != "step":
-            assert self._view.recording
-            given = self._view.recording.frame(last.moment.frame).input
+            assert self._state.recording
+            given = self._state.recording.frame(last.moment.frame).input
             self._section("INPUT" if checkpoint.source == "input" else "RESUME")
-            self._add_value(line(), given, Shown("input", given))
+            self._add_value(line(), given, NamedValue("input", given))
         else:
             self._heading(f"Step {checkpoint.step}")
         if progress is None:
@@ -177,7 +179,7 @@ class _Story:
             note = "reused" if done.seconds is None else wording.duration_text(done.seconds)
         elif key in progress.running:
             mark, note = ("▶ ", "warn"), "starting" if key == self._at.task else "under way"
-            if (seconds := self._view.elapsed(progress.running[key])) is not None:
+            if (seconds := self._state.elapsed(progress.running[key])) is not None:
                 mark, note = (f"{spinner(seconds)} ", "warn"), wording.duration_text(seconds)
         elif key in progress.failed:
             mark, note = ("✗ ", "bad.strong"), progress.failed[key].failure.type
@@ -189,20 +191,22 @@ class _Story:
     def _task_details(self, task: Task, progress: Progress, in_view: bool) -> None:
         started, done = progress.started.get(task.key), progress.finished.get(task.key)
         if task.sent or (started and started.checkpoint is not None):
-            assert self._view.recording
+            assert self._state.recording
             number = started.checkpoint if started else None
-            given = task.arg if task.sent else self._view.recording.checkpoint(number or 0).values
-            self._add_value(line(("  in  ", "muted")), given, Shown(f"input of {task.key}", given))
+            given = task.arg if task.sent else self._state.recording.checkpoint(number or 0).values
+            self._add_value(
+                line(("  in  ", "muted")), given, NamedValue(f"input of {task.key}", given)
+            )
         for number, (field, value) in enumerate(done.writes if done else ()):
             editable = in_view and self._at.phase == "task_end"
-            subject = Write(field, value) if editable else Shown(field, value)
+            subject = Write(field, value) if editable else NamedValue(field, value)
             lead = line(("      " if number else "  out ", "muted"), (field, "name"), " = ")
             self._add_value(lead, value, subject)
         if done and not done.writes:
             self._add(("  out ", "muted"), ("nothing", "faint"))
         for field, _, after in done.mutated if done else ():
             lead = line(("  ~   ", "warn"), (field, "name"), (" changed in place: ", "warn"))
-            self._add_value(lead, after, Shown(field, after))
+            self._add_value(lead, after, NamedValue(field, after))
         if done and done.dropped:
             self._add(("  ✗   not in the state: " + ", ".join(done.dropped), "warn"))
         if done and done.goto:
@@ -213,7 +217,7 @@ class _Story:
     def _route(self, route: Routed, indent: str) -> None:
         targets = ("rejected", "bad") if route.choices is None else _targets(route.choices)
         lead = line((f"{indent}→   ", "muted"), targets, (f"  {route.router} returned ", "muted"))
-        self._add_value(lead, route.result, Shown(f"result of {route.router}", route.result))
+        self._add_value(lead, route.result, NamedValue(f"result of {route.router}", route.result))
 
     def _merges(self, merges: Sequence[Merged]) -> None:
         by_field: dict[str, list[Merged]] = {}
@@ -251,7 +255,7 @@ class _Story:
             if edit.action in ("goto", "delete"):
                 self._add(lead)
             else:
-                self._add_value(line(lead, " = "), edit.value, Shown(edit.target, edit.value))
+                self._add_value(line(lead, " = "), edit.value, NamedValue(edit.target, edit.value))
             if edit.checkpoint is None:
                 self._add(("applies when this step commits", "muted"))
             for route in edit.routes:
@@ -274,7 +278,7 @@ class _Story:
         for question in at.questions:
             self._section("ASKS", "edit.strong")
             text = value_text(question.value, 4 * self._room)
-            self._add_wrapped(wrap(text, self._room), Shown("question", question.value))
+            self._add_wrapped(wrap(text, self._room), NamedValue("question", question.value))
         if at.status == "interrupted":
             self._rows.focus = None
         elif at.status == "finished":
@@ -296,7 +300,9 @@ class _Story:
             self._add((place, "name"), prose(f" in {frame.function}", "muted"), subject=spot)
             self._add_wrapped(wrap(literal(frame.text), self._room, "  "), spot)
             for name, value in locals_[depth].items() if depth < len(locals_) else ():
-                self._add((f"    {name} = ", "muted"), literal(value), subject=Shown(name, value))
+                self._add(
+                    (f"    {name} = ", "muted"), literal(value), subject=NamedValue(name, value)
+                )
         self._rows.focus, self._rows.top = start, max(start - 1, self._rows.top or 0)
 
 
@@ -305,6 +311,6 @@ def _targets(choices: Sequence[Choice]) -> Text:
     return line((wording.plan_text(tasks) if tasks else "nowhere", "name"))
 
 
-def _in_full(merge: Merged) -> Shown:
+def _in_full(merge: Merged) -> NamedValue:
     parts = {"old": merge.old, "update": merge.update, "new": merge.new}
-    return Shown(f"{merge.field}, written by {merge.task}", parts)
+    return NamedValue(f"{merge.field}, written by {merge.task}", parts)

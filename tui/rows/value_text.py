@@ -1,9 +1,10 @@
-"""Between values and what people read and type in dialogs."""
+"""Conversions between values and the text that people read and type in dialogs."""
 
 from __future__ import annotations
 
 import ast
 import json
+import re
 import warnings
 from typing import Any, NoReturn
 
@@ -58,3 +59,11 @@ def literal_or_text(text: str) -> Any:
         return text
     bare_tuple = isinstance(value, tuple) and not text.lstrip().startswith("(")
     return text if bare_tuple or value is ... else value
+
+
+def split_pair(typed: str) -> tuple[Any, str]:
+    """The key and the value's source in `key: value`. A key may hold a colon if it is quoted."""
+    pair = re.match(r"""\s*('[^']*'|"[^"]*"|[^:]*?)\s*:(.*)""", typed, re.DOTALL)
+    key, source = pair.groups() if pair else (typed, "")
+    number_or_text = literal_or_text(key)
+    return number_or_text if isinstance(number_or_text, str | int) else key, source.strip()

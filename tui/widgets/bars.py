@@ -20,7 +20,7 @@ _MOST_NOTICE_ROWS = 4
 
 
 class _Bar(Widget):
-    """Works out its rows when its content or its width changes, and repaints only if they did."""
+    """A few rows of text, which are repainted only when they change."""
 
     DEFAULT_CSS = "_Bar { height: 1; }"
 
@@ -48,16 +48,18 @@ class _Bar(Widget):
 
 
 class Header(_Bar):
+    """The top line: the run's status, its step and the program."""
+
     DEFAULT_CSS = "Header { dock: top; background: $panel; }"
 
-    _view, _playing = ScreenState(), False
+    _state, _playing = ScreenState(), False
 
-    def show(self, view: ScreenState, playing: bool) -> None:
-        self._view, self._playing = view, playing
+    def show(self, state: ScreenState, playing: bool) -> None:
+        self._state, self._playing = state, playing
         self.redraw()
 
     def rows(self, width: int) -> list[Text]:
-        return [header(self._view, width, self._playing)]
+        return [header(self._state, width, self._playing)]
 
 
 class Notice(_Bar):
@@ -113,7 +115,7 @@ class Footer(_Bar):
             del labels[max(reversed(labels), key=lambda action: action.rank)]
         text, self._places = line(), []
         for action, label in labels.items():
-            if action.does == "@help":
+            if action.does == "help":
                 text.append(" " * spare)
             self._places.append((text.cell_len, text.cell_len + label.cell_len, action))
             text.append_text(label)

@@ -1,4 +1,4 @@
-"""Scrolls through a feed without ever counting it, and follows its end until scrolled away."""
+"""A widget that scrolls through a feed of any length."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from textual.widget import Widget
 
 from graphdbg.renderers.values import line
 from graphdbg.tui.rows.base import FIRST, Block, Feed, Key, Rows
-from graphdbg.tui.screen_state import trouble_text
+from graphdbg.tui.screen_state import error_text
 from graphdbg.tui.widgets.row_view import MOVES, strip_of
 
 
@@ -24,6 +24,8 @@ class _Line(NamedTuple):
 
 
 class FeedView(Widget, can_focus=True):
+    """A window on a feed. It follows the feed's end until the user scrolls away."""
+
     BINDINGS: ClassVar = MOVES
     DEFAULT_CSS = "FeedView { height: 1fr; }"
 
@@ -93,7 +95,7 @@ class FeedView(Widget, can_focus=True):
                 last = _lines_of(self._feed.backwards(None, width), backwards=True)
                 self._top, lines = None, list(islice(last, height))[::-1]
         except Exception as error:
-            lines, words = [], trouble_text(error)
+            lines, words = [], error_text(error)
         if not lines:
             said = Rows.saying(words, width)
             lines = [_Line(FIRST, n, said[n].text) for n in range(len(said))]

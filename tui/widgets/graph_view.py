@@ -1,9 +1,9 @@
-"""The graph pane: one layout, painted row by row with whatever marks apply now."""
+"""A widget that draws a graph."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -24,17 +24,18 @@ from graphdbg.core.topology import NodePath, Topology
 from graphdbg.renderers.graph import subprocess_call
 from graphdbg.renderers.graph.drawing import Density, Drawing, NodeBox
 from graphdbg.renderers.graph.facts import BY_URGENCY
-from graphdbg.renderers.graph.fit import MOST_THAT_MAY_FIT, Request, best_fit, shown_vertices
+from graphdbg.renderers.graph.fit import MOST_THAT_MAY_FIT, LayoutRequest, best_fit, shown_vertices
 from graphdbg.renderers.graph.marks import Marks
 from graphdbg.renderers.graph.painter import Painter, Raster
 from graphdbg.renderers.graph.palette import Palette
 from graphdbg.renderers.text import visible
-from graphdbg.tui.graph_navigation import neighbour
-from graphdbg.tui.graph_palette import themed_palette
+from graphdbg.tui.themes import graph_palette
 
 # With more links than this, a layout could be felt as a pause.
 MOST_LINKS_INLINE = 80
 GUTTER = 2
+_ROW_HEIGHT = 2
+"""A cell is about twice as tall as it is wide."""
 _BOUNDLESS = (sys.maxsize, sys.maxsize)
 _NEXT_DENSITY: dict[Density | None, Density | None] = {
     None: "full",
@@ -58,6 +59,8 @@ class _ThinBar(ScrollBarRender):
 
 
 class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
+    """A graph's layout, painted row by row with the marks that apply now."""
+
     DEFAULT_CSS = """
     GraphView { overflow: auto auto; scrollbar-size: 1 1; }
     """
@@ -89,8 +92,8 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
         self._diagram: Diagram | None = None
         self._drawn_from: object = None
         self._folded: frozenset[NodePath] = frozenset()
-        self._request: Request | None = None
-        self._layouts: LRUCache[Request, Drawing] = LRUCache(32)
+        self._request: LayoutRequest | None = None
+        self._layouts: LRUCache[LayoutRequest, Drawing] = LRUCache(32)
         self._raster: Raster | None = None
         self._painter: Painter | None = None
         self._placeholder = ""
@@ -141,7 +144,9 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
     def natural_size(self, density: Density = "full") -> Size:
         """The cells that the graph would like. A large one only reports what it has now."""
         drawing = self.drawing
-        if self._diagram and _is_quick(request := Request(self._diagram, self._folded, density)):
+        if self._diagram and _is_quick(
+            request := LayoutRequest(self._diagram, self._folded, density)
+        ):
             drawing = self._lay_out_now(request._replace(pane=_BOUNDLESS))
         return Size(drawing.width, drawing.height) if drawing else Size(0, 0)
 
@@ -159,7 +164,7 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
     def action_move(self, dx: int, dy: int) -> None:
         boxes = self._selectable()
         if origin := self._box_for(self.selected):
-            target = neighbour(origin, boxes, dx, dy)
+            target = _neighbour(origin, boxes, dx, dy)
         else:
             target = self._box_for(self._followed) or min(boxes, key=lambda b: b.y, default=None)
         if target:
@@ -204,7 +209,7 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
         if not self._painter:
             palette = Palette()
             if not self.app.no_color:
-                palette = themed_palette(self.app.theme_variables, self.background_colors[1])
+                palette = graph_palette(self.app.theme_variables, self.background_colors[1])
             selected = box.path if (box := self._box_for(self.selected)) else None
             self._painter = Painter(
                 self._raster, self._topology, self._marks, palette, selected=selected
@@ -218,7 +223,7 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
         if not self._diagram or not width:
             return
         may_fit = shown_vertices(self._diagram, self._folded) <= MOST_THAT_MAY_FIT
-        request = Request(
+        request = LayoutRequest(
             self._diagram, self._folded, self.density, (width, height) if may_fit else None
         )
         if request == self._request:
@@ -232,12 +237,12 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
             job: Callable[[], object] = partial(self._lay_out_in_child, request)
             self.run_worker(job, group="layout")
 
-    def _lay_out_now(self, request: Request) -> Drawing:
+    def _lay_out_now(self, request: LayoutRequest) -> Drawing:
         if request not in self._layouts:
             self._layouts[request] = best_fit(request)
         return self._layouts[request]
 
-    async def _lay_out_in_child(self, request: Request) -> None:
+    async def _lay_out_in_child(self, request: LayoutRequest) -> None:
         try:
             self._layouts[request] = await subprocess_call.call_async(best_fit, request)
         except subprocess_call.RenderError as error:
@@ -287,6 +292,20 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
                 self.scroll_to_region(face, center=True, animate=False, immediate=True)
 
 
-def _is_quick(request: Request) -> bool:
+def _is_quick(request: LayoutRequest) -> bool:
     vertices = shown_vertices(request.diagram, request.folded)
     return vertices <= MOST_THAT_MAY_FIT and len(request.diagram.all_links()) <= MOST_LINKS_INLINE
+
+
+def _neighbour(origin: NodeBox, boxes: Iterable[NodeBox], dx: int, dy: int) -> NodeBox | None:
+    """The nearest box in that direction. Up and down never skip a row, so none is out of reach."""
+
+    def offsets(box: NodeBox) -> tuple[int, int]:
+        return box.anchor - origin.anchor, (box.y - origin.y) * _ROW_HEIGHT
+
+    def distance(box: NodeBox) -> tuple[int, int]:
+        across, down = map(abs, offsets(box))
+        return down, across
+
+    ahead = (box for box in boxes if offsets(box)[0] * dx + offsets(box)[1] * dy > 0)
+    return min(ahead, key=distance, default=None)

@@ -30,6 +30,8 @@ class _FirstCompletion(Suggester):
 
 
 class Prompt(Horizontal):
+    """A sign and an input beside it. It is hidden until it is offered."""
+
     BINDINGS: ClassVar = [
         Binding("escape", "leave", show=False),
         Binding("up", "recall(-1)", show=False),
@@ -91,9 +93,9 @@ class Prompt(Horizontal):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
-        recording = self._histories[self._sign]
-        if event.value.strip() and recording[-1:] != [event.value]:
-            recording.append(event.value)
+        history = self._histories[self._sign]
+        if event.value.strip() and history[-1:] != [event.value]:
+            history.append(event.value)
         self._back, self.input.value = 0, ""
         self._submit(event.value)
 
@@ -104,9 +106,9 @@ class Prompt(Horizontal):
         self.post_message(self.Left())
 
     def action_recall(self, direction: int) -> None:
-        recording = self._histories[self._sign]
-        self._back = max(min(self._back - direction, len(recording)), 0)
-        self._type(recording[-self._back] if self._back else "")
+        history = self._histories[self._sign]
+        self._back = max(min(self._back - direction, len(history)), 0)
+        self._type(history[-self._back] if self._back else "")
 
     def action_complete(self) -> None:
         typed = self.input.value

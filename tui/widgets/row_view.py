@@ -1,7 +1,8 @@
-"""A list of any length, of which only the rows in sight are made."""
+"""A widget that shows a list of any length."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -17,7 +18,7 @@ from textual.widget import Widget
 
 from graphdbg.renderers.values import line
 from graphdbg.tui.rows.base import Row, Rows
-from graphdbg.tui.screen_state import trouble_text
+from graphdbg.tui.screen_state import error_text
 
 MOVES: list[BindingType] = [
     Binding("up,k", "move(-1)", show=False),
@@ -37,6 +38,8 @@ def strip_of(widget: Widget, text: Text, width: int) -> Strip:
 
 
 class RowView(ScrollView, can_focus=True, inherit_bindings=False):
+    """A scrolling list with a selected row. Only the rows in sight are made."""
+
     BINDINGS: ClassVar = [*MOVES, Binding("enter", "choose", show=False)]
     COMPONENT_CLASSES: ClassVar = {"row-view--cursor"}
     DEFAULT_CSS = """
@@ -59,7 +62,7 @@ class RowView(ScrollView, can_focus=True, inherit_bindings=False):
         self.rows = Rows()
         self.index = 0
         self._has_cursor = has_cursor
-        self._paper = Style()
+        self._row_style = Style()
 
     @property
     def room(self) -> int:
@@ -90,15 +93,15 @@ class RowView(ScrollView, can_focus=True, inherit_bindings=False):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         # Textual works a widget's style out anew each time that it is asked.
-        self._paper = self.rich_style
+        self._row_style = self.rich_style
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
         if index >= len(self.rows):
-            return Strip.blank(width, self._paper)
+            return Strip.blank(width, self._row_style)
         selected = index == self.index and self.has_focus and self._has_cursor
-        style = self.get_component_rich_style("row-view--cursor") if selected else self._paper
+        style = self.get_component_rich_style("row-view--cursor") if selected else self._row_style
         return strip_of(self, self._row(index).text, width).apply_style(style)
 
     def action_move(self, rows: int) -> None:
@@ -140,4 +143,18 @@ class RowView(ScrollView, can_focus=True, inherit_bindings=False):
         try:
             return self.rows[index]
         except Exception as error:
-            return Row(line((trouble_text(error), "bad")))
+            return Row(line((error_text(error), "bad")))
+
+
+class Page(RowView):
+    """A list with no selection, whose rows are made again whenever the width changes."""
+
+    def __init__(self, make: Callable[[int], Rows]) -> None:
+        super().__init__(has_cursor=False)
+        self._make = make
+
+    def on_resize(self) -> None:
+        self.remake()
+
+    def remake(self) -> None:
+        self.set_rows(self._make(self.room))

@@ -1,4 +1,4 @@
-"""Reads a new view whenever the session changes, on a thread of its own."""
+"""The thread that takes a new snapshot of the session whenever it changes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ import threading
 import time
 from collections.abc import Callable
 
-from graphdbg.tui.driver import Driver
+from graphdbg.core.debug.session import Session
+from graphdbg.tui.job_queue import JobQueue
 from graphdbg.tui.screen_state import ScreenState, read_screen_state
 
 _QUICK_STEP = 0.1
@@ -20,19 +21,21 @@ _SHARE = 0.1
 
 
 class StateReader:
-    def __init__(self, driver: Driver, deliver: Callable[[ScreenState], None]) -> None:
-        self._driver, self._deliver = driver, deliver
+    """Reads a `ScreenState` after each change, and at a limited rate while the program runs."""
+
+    def __init__(
+        self, session: Session, jobs: JobQueue, deliver: Callable[[ScreenState], None]
+    ) -> None:
+        self._session, self._jobs, self._deliver = session, jobs, deliver
         self._stale = threading.Event()
         self._closed = False
-        self._thread = threading.Thread(target=self._watch, name="graphdbg-view", daemon=True)
+        self._thread = threading.Thread(target=self._watch, name="graphdbg-state", daemon=True)
 
     def start(self) -> None:
-        self._driver.session.on_change = self.wake
         self._stale.set()
         self._thread.start()
 
     def wake(self) -> None:
-        self._driver.wake()
         self._stale.set()
 
     def close(self) -> None:
@@ -42,14 +45,14 @@ class StateReader:
             self._thread.join()
 
     def _watch(self) -> None:
-        session, shown = self._driver.session, ScreenState()
+        session, shown = self._session, ScreenState()
         while not self._closed:
             spent = time.process_time()
             if session.activity == "running" and not shown.is_running:
                 session.wait(_QUICK_STEP)
             if self._stale.is_set() or shown.mode == "running" or self._has_news(shown):
                 self._stale.clear()
-                shown = read_screen_state(session, self._driver.released)
+                shown = read_screen_state(session, self._jobs.running_since)
                 self._deliver(shown)
             if not self._stale.wait(_FRAME if shown.mode == "running" else _AT_REST):
                 busy = time.process_time() - spent
@@ -57,7 +60,7 @@ class StateReader:
 
     def _has_news(self, shown: ScreenState) -> bool:
         """Files are edited, and the program's threads print, without the session being told."""
-        session = self._driver.session
+        session = self._session
         if tuple(session.changed_files()) != shown.changed_files:
             return True
         if len(session.early_output) != len(shown.early_output):

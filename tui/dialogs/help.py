@@ -1,27 +1,21 @@
-"""Dialogs that are only read: a value in full, and the help."""
+"""The help dialog: every key, mark and command."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from itertools import zip_longest
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.content import Content
 
 from graphdbg.core.debug.commands import COMMANDS
-from graphdbg.core.values.text import summary
-from graphdbg.core.values.tree import Box, kind_of, text_of
-from graphdbg.renderers.values import line, literal, paragraphs, prose, wrap
+from graphdbg.renderers.values import line, prose, wrap
 from graphdbg.tui.actions import GROUPS
 from graphdbg.tui.dialogs.base import Dialog
 from graphdbg.tui.rows.base import Rows
-from graphdbg.tui.rows.value_text import in_full
-from graphdbg.tui.widgets.row_view import RowView
+from graphdbg.tui.widgets.row_view import Page
 
-_PAGE = 40_000
 _TWO_COLUMNS = 100
 _INTRODUCTION = (
     "`n` runs one super-step, `b` sets a breakpoint and `c` runs to it. `[` goes back in time,"
@@ -49,62 +43,9 @@ _IN_THE_GRAPH = {
 }
 
 
-class Page(RowView):
-    """Rows that are made again whenever the width changes."""
-
-    def __init__(self, make: Callable[[int], Rows]) -> None:
-        super().__init__(has_cursor=False)
-        self._make = make
-
-    def on_resize(self) -> None:
-        self.remake()
-
-    def remake(self) -> None:
-        self.set_rows(self._make(self.room))
-
-
-class Viewer(Dialog[None]):
-    """A long text is shown a part at a time."""
-
-    BINDINGS: ClassVar = [
-        Binding("q,v,enter", "close"),
-        Binding("right,]", "turn(1)"),
-        Binding("left,[", "turn(-1)"),
-    ]
-
-    def __init__(self, title: str, value: Any) -> None:
-        kind = "" if isinstance(value, dict) else f"  {summary(value)}"
-        super().__init__(title + kind, "↑↓ scroll · esc close", large=True)
-        self._is_text = kind_of(value) == "str"
-        self._text = value if self._is_text else in_full(value)
-        self._length = self._text.size if type(self._text) is Box else len(self._text)
-        self._start = 0
-        self._page = Page(self._rows)
-
-    def body(self) -> ComposeResult:
-        yield self._page
-
-    def action_turn(self, direction: int) -> None:
-        if self._length > _PAGE:
-            parts = -(-self._length // _PAGE)
-            self._start = (self._start + direction * _PAGE) % (parts * _PAGE)
-            self._page.remake()
-
-    def _rows(self, width: int) -> Rows:
-        end, rows = min(self._start + _PAGE, self._length), Rows()
-        if self._length > _PAGE:
-            place = f"characters {self._start:,} to {end:,} of {self._length:,}"
-            self.frame.border_subtitle = Content(f"{place} · ← → turn · esc close")
-        part = text_of(self._text, end)[self._start :]
-        if self._is_text:
-            rows.add_all(paragraphs(part, width))
-        else:
-            rows.add_all(row for each in part.split("\n") for row in wrap(literal(each), width))
-        rows.focus = 0
-        return rows
-
-
 class Help(Dialog[None]):
+    """The tables of keys, marks and commands."""
+
     BINDINGS: ClassVar = [Binding("q,?", "close")]
 
     def __init__(self) -> None:

@@ -1,0 +1,76 @@
+"""The Console pane."""
+
+from __future__ import annotations
+
+import contextlib
+from functools import partial
+from typing import ClassVar
+
+from textual.binding import Binding
+
+from graphdbg.core.analysis.result import Result
+from graphdbg.core.debug.session import Session
+from graphdbg.core.errors import Refused
+from graphdbg.core.events import Printed
+from graphdbg.tui.client import Client
+from graphdbg.tui.panes.base import FeedPane
+from graphdbg.tui.rows.console import ConsoleFeed, Exchange, next_key
+from graphdbg.tui.screen_state import ScreenState
+
+
+class ConsolePane(FeedPane):
+    """The program's output and the debugger's replies, and a prompt for `input()` and pdb."""
+
+    BINDINGS: ClassVar = [Binding("ctrl+d", "end_of_file", show=False, priority=True)]
+
+    def __init__(self, client: Client) -> None:
+        when_empty = "What the program prints appears here. `p` prints a value."
+        super().__init__(client, "console", when_empty)
+        self._exchanges: list[Exchange] = []
+        self._seen = self._latest = (0, 0)
+
+    def add(
+        self, prompt: str, reply: str = "", result: Result | None = None, after: int = 0
+    ) -> None:
+        key = next_key(self.state, self._exchanges, after)
+        self._exchanges.append(Exchange(key, prompt, reply, result))
+        self.show(self.state)
+        self.feed.action_edge(1)
+
+    def badge(self) -> str:
+        return "•" if self._latest > self._seen and not self.display else ""
+
+    def show(self, state: ScreenState) -> None:
+        printed = None
+        if state.recording and state.at:
+            with contextlib.suppress(Exception):
+                end = state.at.cursor._replace(moment=state.output_until)
+                printed = state.recording.last(Printed, at=end)
+        self._latest = printed.id if printed else 0, len(state.early_output)
+        if self.display:
+            self._seen = max(self._seen, self._latest)
+        if state.mode == "reading":
+            self.prompt.offer("›", self._send, "a line for the program; ctrl+d ends")
+        elif state.mode != "running":
+            self.close_prompt()
+        super().show(state)
+
+    def draw(self) -> None:
+        self.feed.set_feed(ConsoleFeed(self.state, self._exchanges))
+
+    def action_type_line(self) -> None:
+        self.start_typing()
+
+    def action_end_of_file(self) -> None:
+        if self.state.mode == "reading":
+            self.client.ask(partial(_send_line, None))
+
+    def _send(self, text: str) -> None:
+        self.add(text)
+        self.client.ask(partial(_send_line, text))
+
+
+def _send_line(text: str | None, session: Session) -> None:
+    if session.activity != "reading":
+        raise Refused("The program is not waiting for a line.")
+    session.send_line(text)

@@ -1,0 +1,73 @@
+"""The Step pane."""
+
+from __future__ import annotations
+
+from graphdbg.core.debug.results import Location
+from graphdbg.core.debug.session import Session
+from graphdbg.core.recording.reader import Cursor
+from graphdbg.tui.client import Client, Settle
+from graphdbg.tui.panes.base import ListPane
+from graphdbg.tui.rows.base import Rows
+from graphdbg.tui.rows.step import Locals, Write, step_rows
+from graphdbg.tui.screen_state import ScreenState
+
+
+class StepPane(ListPane):
+    """The latest super-steps, and the actions that decide how this one goes on."""
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(client, "step")
+        self._failure: Cursor | None = None
+        self._locals: tuple[Cursor | None, Locals] = None, ()
+
+    def react(self, before: ScreenState, state: ScreenState) -> None:
+        # A failure's locals are not recorded, so they come from the live program.
+        failed = state.mode == "failed" and not state.is_running and self.client.is_idle
+        if failed and state.at and state.at.cursor != self._failure:
+            self._failure = state.at.cursor
+            self.client.ask(Session.where, self._show_locals, lambda _: None)
+
+    def _show_locals(self, location: Location) -> None:
+        self._locals = location.at.cursor, location.locals
+        self.show(self.state)
+
+    def about(self) -> object:
+        return super().about(), self._locals
+
+    def rows(self, width: int) -> Rows:
+        at = self.state.at
+        if at is None:
+            return Rows.saying("Each step's plan, tasks and commit appear here.", width)
+        locals_ = self._locals[1] if self._locals[0] == at.cursor else ()
+        return step_rows(self.state, width, self.size.height, locals_)
+
+    def action_edit(self) -> None:
+        write: Write = self.subject
+        self.edit_value("write", (write.title,), write.value, "before the merge")
+
+    def action_goto(self) -> None:
+        assert self.state.at
+        options = {node.name: "" for node in self.state.at.here.topology.nodes}
+
+        def goto(name: str) -> None:
+            self.client.do("goto", lambda session: session.goto([name]), name)
+
+        self.pick("Run which node next?", options | {"END": "plan nothing"}, goto)
+
+    def action_retry(self) -> None:
+        self.client.do("retry", Session.retry)
+
+    def action_rerun(self) -> None:
+        self.client.do("rerun", Session.rerun)
+
+    def action_pdb(self) -> None:
+        self.client.do("pdb", Session.enter_pdb)
+
+    def action_answer(self) -> None:
+        from graphdbg.tui.dialogs.question import QuestionDialog
+
+        def resume(answer: object, settle: Settle) -> None:
+            self.client.do("resume", lambda s: s.resume(repr(answer)), repr(answer), settle)
+
+        assert self.state.recording and self.state.at
+        self.app.push_screen(QuestionDialog(self.state.recording, self.state.at, resume))
