@@ -11,7 +11,9 @@ from graphdbg.core.values.decompose import Mutability
 
 if TYPE_CHECKING:
     from graphdbg.core.values.capture import Capture
+    from graphdbg.core.values.references import References
 
+_WORTH_A_PROOF = 64
 _flatten = chain.from_iterable
 _attributes: Callable[[Any], dict[str, Any]] = attrgetter("__dict__")
 
@@ -19,7 +21,17 @@ _attributes: Callable[[Any], dict[str, Any]] = attrgetter("__dict__")
 class MutationCheck:
     """Every mutable object under some captures with what it held, in flat lists to compare."""
 
-    __slots__ = ("attributes", "empty", "items", "objects", "others", "sizes", "views")
+    __slots__ = (
+        "attributes",
+        "empty",
+        "items",
+        "objects",
+        "others",
+        "passes",
+        "proof",
+        "sizes",
+        "views",
+    )
 
     def __init__(self, roots: Iterable[Capture]) -> None:
         self.empty: list[Any] = []
@@ -29,6 +41,8 @@ class MutationCheck:
         self.objects: list[Any] = []
         self.attributes: list[Any] = []
         self.others: list[Capture] = []
+        self.passes = 0
+        self.proof: References | None = None
         pending, seen = list(roots), set()
         while pending:
             if (taken := pending.pop()) not in seen:
@@ -71,18 +85,33 @@ class MutationCheck:
         return True
 
     def holds(self) -> bool:
+        if self.views and list(map(len, self.views)) != self.sizes:
+            return False
+        if not (self.proof and self.proof.unchanged()):
+            if not self._holds_each():
+                return False
+            # What has stayed the same twice, as the start of a chat has, will be checked again.
+            self.passes += 1
+            if self.passes > 1 and len(self.attributes) + len(self.items) >= _WORTH_A_PROOF:
+                self.proof = self._references()
+        return not self.others or all(taken.unchanged() for taken in self.others)
+
+    def _holds_each(self) -> bool:
         if any(self.empty):
             return False
-        if self.views and not (
-            list(map(len, self.views)) == self.sizes
-            and same_objects(list(_flatten(self.views)), self.items)
-        ):
+        if self.views and not same_objects(list(_flatten(self.views)), self.items):
             return False
-        if self.objects:
-            attributes: list[Any] = list(_flatten(map(dict.values, map(_attributes, self.objects))))
-            if not same_objects(attributes, self.attributes):
-                return False
-        return not self.others or all(taken.unchanged() for taken in self.others)
+        attributes: list[Any] = list(_flatten(map(dict.values, map(_attributes, self.objects))))
+        return same_objects(attributes, self.attributes)
+
+    def _references(self) -> References:
+        # Imported here because ctypes is slow to load.
+        from graphdbg.core.values.references import References
+
+        # Each object comes before its `__dict__`, which shows that to be the same one still.
+        records = _flatten(zip(self.objects, map(_attributes, self.objects), strict=True))
+        dicts = [view for view in self.views if type(view) is dict]
+        return References([*records, *self.empty, *self.views], dicts)
 
 
 def _extra_fields(record: object) -> dict[str, Any] | None:

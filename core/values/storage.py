@@ -11,8 +11,11 @@ A row refers only to earlier rows, so no stored value can hold itself.
 
 from __future__ import annotations
 
+import abc
+import contextlib
 import json
 import threading
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
@@ -46,24 +49,28 @@ def plain_cursor(connection: sqlite3.Connection) -> sqlite3.Cursor:
     return cursor
 
 
-class BoxTable:
-    """The stored boxes of one connection, in the table `blobs`. Transactions are the caller's.
+class BoxRows(abc.ABC):
+    """Boxes kept as numbered rows, which a subclass stores.
 
-    It remembers the rows that it wrote, so replace it after a rollback or a deletion. Rows are
-    marked with `owner` and are shared only with those that the same object wrote or read.
+    It remembers the rows that it wrote or read, and writes none of them again. So replace it after
+    a rollback or a deletion.
     """
 
-    def __init__(self, connection: sqlite3.Connection, owner: int | None = None) -> None:
-        self.reading = threading.RLock()
-        """From Python 3.12, threads that run one query on one connection share its statement."""
-        self._connection = connection
-        self._owner = owner
+    def __init__(self) -> None:
         self._written: dict[bytes, int] = {}
         self._read: dict[int, Box] = {}
         self._shape_tags: dict[Shape, str] = {shape: kind for kind, shape in PLAIN.items()}
         self._shapes: dict[str, Shape] = dict(PLAIN)
         self._live: dict[int, Box] = {}
         self._live_rows: dict[int, int] = {}
+
+    @abc.abstractmethod
+    def _insert(self, data: bytes) -> int:
+        """Store a row, under a number higher than any that was written or read."""
+
+    @abc.abstractmethod
+    def _select(self, row: int) -> bytes:
+        """A row's data. Raises `LookupError` if it cannot be had."""
 
     def pack(self, value: Value, inline: int = _INLINE_WEIGHT) -> Any:
         """Write what is new in the value, and return JSON data that stands for it."""
@@ -114,9 +121,10 @@ class BoxTable:
         for index, part in enumerate(parts, 2):
             if type(part) is not Box:
                 continue
-            if part.home is self and part.ref and part.shape.kind != "chunk":
-                # Most of a growing list's last chunk, which is spelled again at each step.
-                spelled[index] = [part.ref]
+            if part.home is self and part.ref:
+                # Most of a growing list and of its last chunk, which are spelled at each step.
+                is_chunk = part.shape.kind == "chunk"
+                spelled[index] = [part.ref, part.size] if is_chunk else [part.ref]
             else:
                 is_text = is_record and part.shape.kind == "str"
                 spelled[index] = self.pack(part, _INLINE_MEMBER_TEXT if is_text else _INLINE_WEIGHT)
@@ -124,15 +132,11 @@ class BoxTable:
 
     def _write(self, spelled: list[Any]) -> int:
         data = to_bytes(spelled)
-        digest = blake2b(data, digest_size=16).digest()
+        digest = _digest(data)
         if (row := self._written.get(digest)) is None:
             row = self._insert(data)
             _remember(self._written, digest, row)
         return row
-
-    def _insert(self, data: bytes) -> int:
-        insert = "INSERT INTO blobs (owner, data) VALUES (?, ?)"
-        return self._connection.execute(insert, (self._owner, data)).lastrowid or 0
 
     def _write_shape(self, shape: Shape) -> str:
         tag = f"#{self._write([shape.kind, shape.name, shape.note, *shape.fields])}"
@@ -150,17 +154,10 @@ class BoxTable:
 
     def _row(self, row: int) -> Any:
         try:
-            select = "SELECT data FROM blobs WHERE id = ?"
-            with self.reading:
-                found = plain_cursor(self._connection).execute(select, (row,)).fetchone()
-            return json.loads(found[0])
-        except (
-            self._connection.Error,
-            TypeError,
-            ValueError,
-            OverflowError,
-            RecursionError,
-        ) as error:
+            data = self._select(row)
+            _remember(self._written, _digest(data), row)
+            return json.loads(data)
+        except (LookupError, TypeError, ValueError, OverflowError, RecursionError) as error:
             raise DamagedError(f"value {row} cannot be read") from error
 
     def _parse(self, box: Box, spelled: Any, before: int) -> None:
@@ -189,7 +186,58 @@ class BoxTable:
         raise DamagedError("the type of a value is malformed")
 
 
+class BoxTable(BoxRows):
+    """The stored boxes of a SQLite connection, in `blobs`. Transactions are the caller's."""
+
+    def __init__(self, connection: sqlite3.Connection, owner: int | None = None) -> None:
+        super().__init__()
+        self.reading = threading.RLock()
+        """From Python 3.12, threads that run one query on one connection share its statement."""
+        self._connection = connection
+        self._owner = owner
+
+    def _insert(self, data: bytes) -> int:
+        insert = "INSERT INTO blobs (owner, data) VALUES (?, ?)"
+        return self._connection.execute(insert, (self._owner, data)).lastrowid or 0
+
+    def _select(self, row: int) -> bytes:
+        select = "SELECT data FROM blobs WHERE id = ?"
+        try:
+            with self.reading:
+                found = plain_cursor(self._connection).execute(select, (row,)).fetchall()
+        except self._connection.Error as error:
+            raise LookupError(row) from error
+        data: bytes = found[0][0]
+        return data
+
+
 Blobs = BoxTable
+
+
+def dump_values(values: Iterable[Value]) -> bytes:
+    """Values as bytes, for another process to read with `load_values`."""
+    import sqlite3
+
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.execute(BLOBS_TABLE)
+        index = to_bytes(list(map(BoxTable(database).pack, values)))
+        database.execute("INSERT INTO blobs VALUES (0, NULL, ?)", (index,))
+        database.commit()
+        return database.serialize()
+
+
+def load_values(data: bytes) -> Iterator[Value]:
+    """The values that were dumped. They can be read only until the iterator ends."""
+    import sqlite3
+
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.deserialize(data)
+        table = BoxTable(database)
+        yield from map(table.unpack, table._row(0))
+
+
+def _digest(data: bytes) -> bytes:
+    return blake2b(data, digest_size=16).digest()
 
 
 def _is_sound(shape: Shape, size: int, count: int, chunks: list[int]) -> bool:

@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from graphdbg.core.events import Inert
 
 if TYPE_CHECKING:
-    from graphdbg.core.values.storage import BoxTable
+    from graphdbg.core.values.storage import BoxRows
 
 Value: TypeAlias = "bool | int | float | str | Box | None"
 
@@ -93,7 +93,7 @@ class Box(Inert):
     """Nothing in it is display-only. Set by `capture`."""
     live: Any
     """The object behind an opaque box, in the process that holds it. Absent elsewhere."""
-    home: BoxTable | None
+    home: BoxRows | None
     ref: int
     """Its row in `home`; 0 if it has none."""
 

@@ -21,7 +21,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.literals import source
 from graphdbg.core.values.restore import RestoreError, inert, restore
-from graphdbg.core.values.storage import BLOBS_TABLE, BoxTable, to_bytes
+from graphdbg.core.values.storage import BLOBS_TABLE, BoxTable, dump_values, load_values, to_bytes
 from graphdbg.core.values.tree import first_flaw, same
 
 
@@ -250,3 +250,9 @@ def test_source_spells_a_value_that_evaluates_to_it(value):
     text = source(capture(value).value)
     assert eval(text, globals() | {"Decimal": decimal.Decimal}) == value
     assert "\x1b" not in text
+
+
+def test_values_cross_to_another_process_as_bytes():
+    given = [1, {"long": "x" * 9000}, Crate(list(range(100)))]
+    data = dump_values(capture(value).value for value in given)
+    assert list(map(restore, load_values(data))) == given
