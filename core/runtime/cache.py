@@ -71,4 +71,4 @@ def _content(value: Value) -> Hashable:
     if kind == "str":
         return value.parts
     parts = map(_content, value.flat())
-    return kind, name, frozenset(parts) if kind in SETS else tuple(parts)
+    return kind, name, value.shape.fields, frozenset(parts) if kind in SETS else tuple(parts)

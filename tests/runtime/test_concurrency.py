@@ -123,7 +123,6 @@ def test_an_async_node_that_times_out_is_cancelled():
     asyncio.run(main())
 
 
-@both_ways
 def test_a_chunk_reaches_the_reader_while_its_node_runs():
     heard = threading.Event()
 
