@@ -1,16 +1,20 @@
-"""How an engine reports a run, and how a debugger steers it.
+"""How an engine reports a graph call, and how a debugger steers it.
 
-Each graph call, a subgraph's included, asks the `Watcher` for a `Tap` and tells it what happens,
-with live values. Any tap method may block: that is a stop. Async engines call them directly, so
-a stop freezes the event loop with it.
+Each graph call, a subgraph's included, asks the `Watcher` for a `Tap`. With none, the call is
+left alone. A tap has listeners, which get reports with live values and decide nothing, and may
+have a controller, which decides. Without a controller the call does what it does alone: it uses
+the program's own checkpointer, store and cache, on real time, and its stream is not held back.
 
-There is one way to change a run. A tap method raises `Restart`, the engine unwinds to the call
-that owns that tap, and starts it again from `Tap.seed()`. Edits, forks, retries, answers to
+A controller stops a call by blocking around a report. Async engines report directly, so a stop
+freezes the event loop with it.
+
+There is one way to change a run. The controller raises `Restart`, the engine unwinds to the call
+that it controls, and starts that again from `Controller.seed()`. Edits, forks, retries, answers to
 interrupts and reloaded code are all a seed, which holds nothing particular to an engine:
 
     while True:
         try:
-            load tap.seed(), if there is one
+            load controller.seed(), if there is one
             routed* began              (skipped when the seed resumes)
             for each super-step:
                 planned
@@ -20,17 +24,22 @@ interrupts and reloaded code are all a seed, which holds nothing particular to a
             ended
             break
         except Restart as restart:
-            if restart.tap is not tap: raise
+            if restart.controller is not controller: raise
 """
 
 from __future__ import annotations
 
-import time
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+
+from graphdbg.core.clock import REAL_TIME, Clock
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
+
+    from graphdbg.core.events import Ending
 
 Writes = Sequence[tuple[str, Any]]
 """Updates to fields of the state, in order. An engine's own channels are never among them."""
@@ -59,7 +68,7 @@ class Snapshot(NamedTuple):
     tasks: Sequence[Target]
     """The next plan in the order its writes are reduced: names sorted, then Sends as sent.
 
-    Taps refer to a task by its index here.
+    Reports refer to a task by its index here.
     """
     joins: Mapping[str, Sequence[str]]
     """The sources that have arrived, by `Join.key`. A join that put a task in the plan is empty."""
@@ -89,7 +98,7 @@ class Outcome(NamedTuple):
     """Chosen by its Command and its routers together. END and unknown names may be among them."""
 
 
-class Result(NamedTuple):
+class TaskResult(NamedTuple):
     """A finished task."""
 
     writes: Writes
@@ -126,33 +135,17 @@ class Call(NamedTuple):
 
 
 class Restart(BaseException):
-    """Unwinds to the call that owns `tap`; with None, out of every call."""
+    """Unwinds to the call that has this controller; with None, out of every call."""
 
-    def __init__(self, tap: Tap | None) -> None:
-        self.tap = tap
+    def __init__(self, controller: Controller | None) -> None:
+        self.controller = controller
 
 
-class Tap(Protocol):
-    """The observer of one graph call. `task` is an index into the latest snapshot's plan."""
+class Listener(Protocol):
+    """Gets the reports of one graph call. `task` is an index into the latest snapshot's plan.
 
-    @property
-    def layers(self) -> Sequence[Hashable]:
-        """Names for the overlays that lie on the store in this start, lowest first.
-
-        A branch has one, and sees those of the branches it came from. With any, store writes go
-        to the top one and the cache is bypassed.
-        """
-
-    @property
-    def amended(self) -> Call | None:
-        """A root call whose config and context are to be used in place of the program's."""
-
-    @property
-    def streams(self) -> bool:
-        """Whether chat models that are only invoked should stream, which can alter a reply."""
-
-    def seed(self) -> Seed | None:
-        """Asked once before each start."""
+    The tasks of a step report from their own threads, so reports can overlap.
+    """
 
     def began(self, snapshot: Snapshot, resumed: bool) -> None:
         """The input was applied, or the checkpointer's unfinished run was picked up."""
@@ -160,20 +153,11 @@ class Tap(Protocol):
     def planned(self) -> None:
         """The plan is about to run. Comes before `interrupt_before` and before inputs are built."""
 
-    def spawned(self, key: str, node: str) -> int:
-        """Return an index for a task outside the plan: a `@task` call or an error handler.
+    def spawned(self, key: str, node: str) -> None:
+        """A task outside the plan, a `@task` call or an error handler, takes the next index.
 
-        `key` must be the same each time the step runs.
+        `key` is the same each time the step runs.
         """
-
-    def recall(self, task: int) -> Outcome | None:
-        """What the task did before the restart. Use it, and neither run nor report the task."""
-
-    def answers(self, task: int) -> Sequence[Any] | None:
-        """The values for the task's `interrupt()` calls, by position, if the debugger has any."""
-
-    def turn(self, task: int) -> Future[None] | None:
-        """Something to wait for, or to await, before the task starts."""
 
     def task_started(self, task: int, input: Any) -> None:
         """Called, like the task's end, in the context that the node and its subgraphs inherit.
@@ -189,8 +173,8 @@ class Tap(Protocol):
     ) -> None:
         """A router returned. `targets` is None if the engine is about to reject the result."""
 
-    def task_finished(self, task: int, result: Result) -> Writes | None:
-        """Called before the writes are saved or streamed. May return writes to use instead.
+    def task_finished(self, task: int, result: TaskResult) -> None:
+        """Called before the writes are saved or streamed.
 
         A reused task is reported here, with no start. A task that a `Command.PARENT` left
         finishes with no writes.
@@ -201,7 +185,9 @@ class Tap(Protocol):
     ) -> None:
         """`questions` are (id, value), a subgraph's included; `answers` are those it was given."""
 
-    def task_failed(self, task: int, error: BaseException, result: Result | None = None) -> None:
+    def task_failed(
+        self, task: int, error: BaseException, result: TaskResult | None = None
+    ) -> None:
         """The node, its router or the building of its input raised, and no retry is left.
 
         `result` is there if the node itself had returned.
@@ -217,48 +203,165 @@ class Tap(Protocol):
         takes a step's writes as one batch gives one merge: several tasks and a list of updates.
         """
 
-    def capture_of(self, field: str, value: Any) -> Any:
-        """An up-to-date capture of a field about to be committed, if the tap has one to share."""
-
     def committed(self, snapshot: Snapshot, holds: bool) -> None:
         """`holds` says that an `interrupt_after` is about to end the call."""
 
-    def ended(
-        self,
-        status: Literal["finished", "interrupted", "failed", "abandoned"],
-        error: BaseException | None = None,
-    ) -> None:
-        """The last call, made when no task is running. A `Command.PARENT` counts as finished.
+    def ended(self, status: Ending, error: BaseException | None = None) -> None:
+        """The last report, made when no task is running. A `Command.PARENT` counts as finished.
 
         A stream that its reader closed, or a cancelled call, is abandoned.
         """
 
 
+ReportKind = Literal[
+    "commit", "plan", "task_start", "task_end", "task_halt", "end", "abandon", "detail"
+]
+"""`commit` includes `began`; `task_halt` is an interrupt or a failure; `detail` is the rest."""
+
+_NO_STOP = nullcontext()
+
+
+class Controller:
+    """Makes the decisions for one debugged graph call. The defaults let it run as written.
+
+    A call that has one reads the program's checkpointer and never writes to it.
+    """
+
+    clock: Clock = REAL_TIME
+    """What the call's timeouts are read on."""
+    layers: Sequence[Hashable] = ()
+    """Names for the overlays that lie on the store, lowest first. It is read after each `seed`.
+
+    A branch has one, and sees those of the branches it came from. With any, store writes go
+    to the top one and the cache is bypassed.
+    """
+    amended: Call | None = None
+    """A root call whose config and context are to be used in place of the program's."""
+    streams = False
+    """Whether chat models that are only invoked should stream, which can alter a reply."""
+
+    def seed(self) -> Seed | None:
+        """Asked once before each start."""
+        return None
+
+    def around(self, kind: ReportKind, task: int | None = None) -> AbstractContextManager[None]:
+        """Surrounds each report but a token. On either side it may block, or raise `Restart`."""
+        return _NO_STOP
+
+    def recall(self, task: int) -> Outcome | None:
+        """What the task did before the restart. Use it, and neither run nor report the task."""
+        return None
+
+    def turn(self, task: int) -> Future[None] | None:
+        """Something to wait for, or to await, before the task starts."""
+        return None
+
+    def answers(self, task: int) -> Sequence[Any] | None:
+        """The values for the task's `interrupt()` calls, by position, if the debugger has any."""
+        return None
+
+    def amend_writes(self, task: int, writes: Writes) -> Writes | None:
+        """Writes to use in place of those that the task has just finished with."""
+        return None
+
+    def capture_of(self, field: str, value: Any) -> Any:
+        """An up-to-date capture of a field about to be saved, if there is one to share."""
+        return None
+
+
+class Tap(NamedTuple):
+    """Those who follow one graph call. An engine reports to it as to a single `Listener`."""
+
+    listeners: Sequence[Listener]
+    controller: Controller | None = None
+
+    def began(self, snapshot: Snapshot, resumed: bool) -> None:
+        with self._around("commit"):
+            for listener in self.listeners:
+                listener.began(snapshot, resumed)
+
+    def planned(self) -> None:
+        with self._around("plan"):
+            for listener in self.listeners:
+                listener.planned()
+
+    def spawned(self, key: str, node: str) -> None:
+        with self._around("detail"):
+            for listener in self.listeners:
+                listener.spawned(key, node)
+
+    def task_started(self, task: int, input: Any) -> None:
+        with self._around("task_start", task):
+            for listener in self.listeners:
+                listener.task_started(task, input)
+        RUNNING_TASK.set((self, task))
+
+    def routing(self, task: int | None, state: Any) -> None:
+        with self._around("detail"):
+            for listener in self.listeners:
+                listener.routing(task, state)
+
+    def routed(
+        self, task: int | None, router: str, result: Any, targets: Sequence[Target] | None
+    ) -> None:
+        with self._around("detail"):
+            for listener in self.listeners:
+                listener.routed(task, router, result, targets)
+
+    def task_finished(self, task: int, result: TaskResult) -> None:
+        with self._around("task_end", task):
+            for listener in self.listeners:
+                listener.task_finished(task, result)
+
+    def task_interrupted(
+        self, task: int, questions: Sequence[tuple[str, Any]], answers: Sequence[Any]
+    ) -> None:
+        with self._around("task_halt", task):
+            for listener in self.listeners:
+                listener.task_interrupted(task, questions, answers)
+
+    def task_failed(
+        self, task: int, error: BaseException, result: TaskResult | None = None
+    ) -> None:
+        with self._around("task_halt", task):
+            for listener in self.listeners:
+                listener.task_failed(task, error, result)
+
+    def token(self, text: str, message: str) -> None:
+        for listener in self.listeners:
+            listener.token(text, message)
+
+    def merged(self, tasks: Sequence[int], field: str, old: Any, update: Any, new: Any) -> None:
+        with self._around("detail"):
+            for listener in self.listeners:
+                listener.merged(tasks, field, old, update, new)
+
+    def committed(self, snapshot: Snapshot, holds: bool) -> None:
+        with self._around("commit"):
+            for listener in self.listeners:
+                listener.committed(snapshot, holds)
+
+    def ended(self, status: Ending, error: BaseException | None = None) -> None:
+        with self._around("abandon" if status == "abandoned" else "end"):
+            for listener in self.listeners:
+                listener.ended(status, error)
+
+    def _around(self, kind: ReportKind, task: int | None = None) -> AbstractContextManager[None]:
+        return self.controller.around(kind, task) if self.controller else _NO_STOP
+
+
+RUNNING_TASK: ContextVar[tuple[Tap, int] | None] = ContextVar("graphdbg_tap", default=None)
+"""The task whose code is running: the caller of any graph, and the author of any output.
+
+Each task has a context of its own, so it is never reset.
+"""
+
+
 class Watcher(Protocol):
+    """Decides which graph calls are followed."""
+
     def __call__(self, graph: Any, call: Call, /) -> Tap | None:
         """Return the tap for a call of an engine's compiled graph, or None to leave it alone.
 
         It is called before anything runs, and may raise to prevent the call.
         """
-
-
-class Clock:
-    """Monotonic time that stands still while the debugger is stopped. Timeouts are read on it."""
-
-    def __init__(self) -> None:
-        # One tuple, so that other threads never see half a change.
-        self._state: tuple[float, float | None] = (0.0, None)
-
-    def now(self) -> float:
-        lost, stopped_at = self._state
-        return (stopped_at or time.monotonic()) - lost
-
-    def stop(self) -> None:
-        lost, stopped_at = self._state
-        self._state = (lost, stopped_at or time.monotonic())
-
-    def start(self) -> None:
-        self._state = (time.monotonic() - self.now(), None)
-
-
-CLOCK = Clock()

@@ -14,12 +14,10 @@ from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError
-from graphdbg.core.events import Event
-from graphdbg.core.recording.causes import TopologyIndex
-from graphdbg.core.recording.event_builder import EventBuilder
 from graphdbg.core.schemas import by_name
-from graphdbg.core.tap import UNSET, Call, Restart, Result, Seed, Snapshot, Target, Writes
+from graphdbg.core.tap import UNSET, Call, Controller, Restart, Seed, Snapshot, Tap, Target, Writes
 from graphdbg.core.targets import programs
+from graphdbg.core.values.chat import is_live_message
 from graphdbg.core.values.restore import find_named
 
 
@@ -31,7 +29,7 @@ class Program:
     ) -> None:
         """`as_script` runs the file up to its first call, whose config and context are used."""
         self._runner, self._call = Runner(), Call()
-        self._tap: _OneTask | None = None
+        self._task: _OneTask | None = None
         self._called: Graph | None = None
         self._engines = Engines(self._watch)
         program = next(iter(programs(f"{path}:{name}" if name else str(path)).values()))
@@ -64,9 +62,7 @@ class Program:
         if not graph.topology.node(node[-1]):
             raise LookupError(f"The graph has no node {'/'.join(node)}.")
         target = Target(node[-1]) if arg is UNSET else Target(node[-1], True, arg)
-        tap = self._tap = _OneTask(
-            graph, Seed(Snapshot(0, state, [target], {}, (), None), approved=True), answers
-        )
+        task = self._task = _OneTask(Snapshot(0, state, [target], {}, (), None), answers)
         call = Call(None, config or self._call.config, context or self._call.context)
         with self._attached():
             try:
@@ -75,7 +71,7 @@ class Program:
                 else:
                     graph.invoke(call)
             except Restart:
-                return tap.writes
+                return task.writes
         raise AssertionError(f"{node[-1]} was interrupted. Give its `answers`.")
 
     def _load(self, loader: Loader, load: Callable[[], None]) -> list[Graph]:
@@ -96,11 +92,11 @@ class Program:
             return {name: discovery.named(module, name)}
         return discovery.candidates(module, self._engines) if module else {}
 
-    def _watch(self, graph: Graph, call: Call) -> _OneTask | None:
-        if self._tap is None:
+    def _watch(self, graph: Graph, call: Call) -> Tap | None:
+        if self._task is None:
             self._called, self._call = graph, call
             raise Restart(None)
-        return None if call.nested else self._tap
+        return None if call.nested else Tap((), self._task)
 
     @contextmanager
     def _attached(self) -> Iterator[None]:
@@ -122,7 +118,7 @@ class _Written(dict[str, Any]):
 
 
 def _without_ids(value: Any) -> Any:
-    if hasattr(value, "content") and hasattr(value, "type") and hasattr(value, "id"):
+    if is_live_message(value):
         kept = ("type", "content", "name", "tool_calls", "tool_call_id")
         return {name: getattr(value, name, None) for name in kept}
     if isinstance(value, dict):
@@ -130,26 +126,22 @@ def _without_ids(value: Any) -> Any:
     return [_without_ids(item) for item in value] if isinstance(value, list) else value
 
 
-class _OneTask(EventBuilder):
+class _OneTask(Controller):
+    """Runs the one task that a snapshot plans, keeps its writes, and ends the call."""
+
     layers = ("test",)
 
-    def __init__(self, graph: Graph, seed: Seed, answers: Sequence[Any]) -> None:
-        super().__init__(TopologyIndex(graph.topology))
-        self._seed, self._answers = seed, answers
+    def __init__(self, snapshot: Snapshot, answers: Sequence[Any]) -> None:
+        self._snapshot, self._answers = snapshot, answers
         self.writes: dict[str, Any] = {}
-        self.began(seed.snapshot, resumed=True)
-
-    def emit(self, event: Event) -> None:
-        """Nothing is recorded."""
 
     def seed(self) -> Seed:
-        return self._seed
+        return Seed(self._snapshot, approved=True)
 
     def answers(self, task: int) -> Sequence[Any]:
         return list(self._answers) if task == 0 else []
 
-    def task_finished(self, task: int, result: Result) -> Writes | None:
+    def amend_writes(self, task: int, writes: Writes) -> None:
         if task == 0:
-            self.writes = _Written(result.writes)
+            self.writes = _Written(writes)
             raise Restart(None)
-        return None

@@ -1,1 +1,1 @@
-"""Inside the program's process: watch its graph calls, stop them, and start them again."""
+"""What runs in the program's process: it records graph calls, stops them and restarts them."""

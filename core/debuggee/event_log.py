@@ -1,4 +1,4 @@
-"""The program's side of the recording: one lock, one recorder, and output in its right place."""
+"""The log through which the program's process writes events and output to the recording."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import contextlib
 import sqlite3
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import groupby
 from operator import itemgetter
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple, NoReturn
 
-from graphdbg.core.analysis.evaluation import Evaluator
 from graphdbg.core.events import Cause, Event, Moment, Phase, Printed, Streamed
-from graphdbg.core.protocol import EarlyOutput, Launch, Notice, Opened, ProcessLost, Stop
+from graphdbg.core.protocol import EarlyOutput, Notice, Opened, Stop
 from graphdbg.core.recording import file
 from graphdbg.core.recording.reader import Recording
 from graphdbg.core.recording.writer import Recorder, WritePosition
@@ -22,6 +22,8 @@ from graphdbg.core.tap import Restart
 FLUSH_SECONDS = 0.05
 _LONGEST_OUTPUT = 16_384
 
+TextKind = Literal["stdout", "stderr", "token"]
+
 
 class OutputSource(NamedTuple):
     """Who printed or streamed some text."""
@@ -29,37 +31,46 @@ class OutputSource(NamedTuple):
     place: WritePosition | None
     task: str | None
     node: str | None
-    stream: Literal["stdout", "stderr", "token"]
+    stream: TextKind
     message: str = ""
 
 
 class EventLog:
-    """The file is made at the first event, so a program that fails to load replaces nothing."""
+    """Writes events and output to the recording, in order.
+
+    The file is made at the first event, so a program that fails to load replaces nothing.
+    """
 
     def __init__(
-        self, launch: Launch, notify: Callable[[Notice], None], evaluator: Evaluator
+        self,
+        path: Path,
+        notify: Callable[[Notice], None],
+        on_failure: Callable[[Exception], None],
+        *,
+        continues: bool = False,
+        raw_output: Callable[[], Iterable[tuple[OutputSource, str]]] = tuple,
     ) -> None:
+        """`raw_output` gives what was written straight to the file descriptors since last asked."""
         self.lock = threading.RLock()
-        self.evaluator = evaluator
-        self.notify = notify
-        self.poll_output: Callable[[], None] = lambda: None
-        """Collects what was written straight to the file descriptors."""
+        self._path, self._continues = path, continues
+        self._notify, self._on_failure, self._raw_output = notify, on_failure, raw_output
         self.idle_place: WritePosition | None = None
         """Where output goes that no task is known for."""
-        self._launch = launch
         self._recorder: Recorder | None = None
         self._text: deque[tuple[OutputSource, str]] = deque()
         self._closed = threading.Event()
+
+    def flush_regularly(self) -> None:
         threading.Thread(target=self._keep_flushing, name="graphdbg-flush", daemon=True).start()
 
     @property
     def recorder(self) -> Recorder:
         if self._recorder is None:
             self._write_text()
-            if not self._launch.continues:
-                file.create(self._launch.recording)
-            self._recorder = Recorder(Recording(self._launch.recording, live=True))
-            self.notify(Opened())
+            if not self._continues:
+                file.create(self._path)
+            self._recorder = Recorder(Recording(self._path, live=True))
+            self._notify(Opened())
         return self._recorder
 
     @property
@@ -78,14 +89,18 @@ class EventLog:
                 self._write_text()
             return self.recorder.add(place, event, phase, causes)
         except (sqlite3.Error, file.RecordingError) as error:
-            raise self.give_up(error) from None
+            self.fail(error)
 
     def say(self, source: OutputSource, text: str) -> None:
         """Never waits: this is called for every `print` and every token."""
         if not self._closed.is_set():
             self._text.append((source, text))
         elif source.stream != "token":
-            self.notify(EarlyOutput(source.stream, text))
+            self._notify(EarlyOutput(source.stream, text))
+
+    def poll_output(self) -> None:
+        for source, text in self._raw_output():
+            self.say(source, text)
 
     def flush(self) -> None:
         with self.lock:
@@ -95,23 +110,22 @@ class EventLog:
                 if self._recorder:
                     self._recorder.flush()
             except sqlite3.Error as error:
-                raise self.give_up(error) from None
+                self.fail(error)
 
     def announce(self, stop: Stop) -> None:
         self.flush()
-        self.notify(stop)
+        self._notify(stop)
 
-    def give_up(self, error: Exception) -> Restart:
-        """A run that cannot be recorded must not go on spending."""
+    def fail(self, error: Exception) -> NoReturn:
+        """Give up on the file. What becomes of the program is for `on_failure` to say."""
         self._closed.set()
-        self.notify(
-            ProcessLost(f"The recording {self._launch.recording} cannot be written: {error}")
-        )
-        return Restart(None)
+        failure = file.RecordingError(f"The recording {self._path} cannot be written: {error}")
+        self._on_failure(failure)
+        raise failure from None
 
     def close(self) -> None:
         with self.lock:
-            with contextlib.suppress(Restart):
+            with contextlib.suppress(Restart, file.RecordingError):
                 self.flush()
             self._closed.set()
             if self._recorder:
@@ -125,10 +139,10 @@ class EventLog:
                 if place and self._recorder:
                     self._recorder.add(place, event)
                 elif isinstance(event, Printed):
-                    self.notify(EarlyOutput(event.stream, event.text))
+                    self._notify(EarlyOutput(event.stream, event.text))
 
     def _keep_flushing(self) -> None:
-        with contextlib.suppress(Restart):
+        with contextlib.suppress(Restart, file.RecordingError):
             while not self._closed.wait(FLUSH_SECONDS):
                 with self.lock:
                     if not self._closed.is_set():

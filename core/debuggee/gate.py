@@ -1,4 +1,4 @@
-"""A line of execution that writes to one branch, and the gate at which its threads stop."""
+"""The gate at which the threads of graph calls stop, and the order in which tasks pass it."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ import threading
 from concurrent.futures import Future, InvalidStateError
 from typing import TYPE_CHECKING
 
+from graphdbg.core.analysis.evaluation import Evaluator
 from graphdbg.core.analysis.stop_rule import StopRule
+from graphdbg.core.clock import Clock
 from graphdbg.core.events import Edited, Moment
 from graphdbg.core.protocol import Goal, Stop
 from graphdbg.core.recording.reader import Cursor
-from graphdbg.core.tap import CLOCK
 
 if TYPE_CHECKING:
     from graphdbg.core.debuggee.event_log import EventLog
@@ -19,17 +20,19 @@ if TYPE_CHECKING:
 
 
 class Gate:
-    """A script has one lane for all its calls; a fork that cannot take it over gets another.
+    """Stops and releases, together, the graph calls that write to one branch.
 
-    Every method is called with the journal's lock held.
+    A script has one for all its calls; a fork that cannot take it over gets another. Every method
+    is called with the log's lock held.
     """
 
-    def __init__(self, log: EventLog, goal: Goal, branch: int = 0) -> None:
-        self.log = log
-        self.branch = branch
+    def __init__(self, log: EventLog, evaluator: Evaluator, goal: Goal) -> None:
+        self._log, self._evaluator = log, evaluator
+        self.clock = Clock()
+        self.branch = 0
         self.goal = goal
-        self.frames: dict[int, GraphCall] = {}
-        """Those that are open, by id."""
+        self.calls: dict[int, GraphCall] = {}
+        """Those that are open, by frame."""
         self.stopped = False
         self.parked: set[int] = set()
         """The moments at which a thread is waiting."""
@@ -37,7 +40,7 @@ class Gate:
         """Frames whose recorded checkpoint is no longer what the engine holds."""
         self.pausing = False
         self.last_run: int | None = None
-        self._judge: StopRule | None = None
+        self._stop_rule: StopRule | None = None
         self._released = threading.Condition(log.lock)
 
     @property
@@ -45,58 +48,69 @@ class Gate:
         return self.goal.kind == "step" or self.pausing
 
     def aim(self, goal: Goal) -> None:
-        self.goal, self._judge = goal, None
+        self.goal, self._stop_rule = goal, None
 
     def release(self, goal: Goal) -> None:
-        """Let the program run towards a goal. Asked of a running lane, it starts one more task."""
+        """Let the program run towards a goal. If it is running, start one more task."""
         hurried = not self.stopped
         self.aim(goal)
         self.stopped = self.pausing = False
-        CLOCK.start()
-        for frame in list(self.frames.values()):
-            frame.turns.open(everyone=not self.stepping or frame.doomed, one=hurried)
+        self.clock.start()
+        for call in list(self.calls.values()):
+            call.turns.open(everyone=not self.stepping or call.is_unwinding, one=hurried)
         self._released.notify_all()
 
-    def judge(self, moment: Moment) -> Stop | None:
+    def stop_at(self, moment: Moment) -> Stop | None:
+        """The stop that is due at a new moment, unless the program is stopped already."""
+        if self.stopped:
+            return None
         if self.pausing and moment.phase:
             return Stop(Cursor(moment.id, self.branch), "pause", "paused on request")
-        if self._judge is None:
-            self._judge = StopRule(self.log.recording, self.log.evaluator, self.goal, self.branch)
-        return self._judge.stop_at(moment)
+        if self._stop_rule is None:
+            self._stop_rule = StopRule(self._log.recording, self._evaluator, self.goal, self.branch)
+        return self._stop_rule.stop_at(moment)
 
     def stop(self, stop: Stop) -> None:
         self.stopped, self.pausing = True, False
-        CLOCK.stop()
-        self.log.announce(stop)
+        self.clock.stop()
+        self._log.announce(stop)
 
-    def wait(self, frame: GraphCall, moment: int = 0) -> None:
-        """Block while the lane is stopped. Raises `Restart` if the frame is not to go on."""
+    def wait(self, call: GraphCall, moment: int = 0) -> None:
+        """Block while the gate is shut. Raises `Restart` if the call is not to go on."""
         if self.stopped:
-            self.log.flush()
+            self._log.flush()
             self.parked.add(moment)
-            while self.stopped and not frame.doomed:
+            while self.stopped and not call.is_unwinding:
                 self._released.wait()
             self.parked.discard(moment)
-        frame.check()
+        call.check()
 
     def abandon(self) -> None:
         """Unwind every call that graphdbg made here."""
-        for frame in list(self.frames.values()):
-            if frame.parent is None and not frame.by_script:
-                frame.restart(None)
+        for call in list(self.calls.values()):
+            if call.parent is None and not call.recorder.by_script:
+                call.restart(None)
         self._released.notify_all()
 
+    def close(self) -> None:
+        """Abandon its calls for good. What they await as they unwind needs time to pass."""
+        self.abandon()
+        self.clock.start()
+
     def absorb(self, moment: Moment) -> None:
-        """Take note of something that the user added to this lane's branch."""
-        frame, event = self.frames.get(moment.frame), moment.event
-        if frame and isinstance(event, Edited) and event.checkpoint is None:
-            frame.progress.add(moment)
+        """Take note of something that the user added to this gate's branch."""
+        call, event = self.calls.get(moment.frame), moment.event
+        if call and isinstance(event, Edited) and event.checkpoint is None:
+            call.recorder.events.progress.add(moment)
         else:
             self.edited.add(moment.frame)
 
 
 class Turns:
-    """First come, first served: a busy thread pool may never start the plan's first task."""
+    """Lets a step's tasks run one at a time.
+
+    First come, first served: a busy thread pool may never start the plan's first task.
+    """
 
     def __init__(self) -> None:
         self._holders: set[int] = set()

@@ -1,4 +1,4 @@
-"""Which live graph belongs to which part of the recording."""
+"""The registry that says which live graph belongs to which part of the recording."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from graphdbg.core.topology import Node, NodePath, Topology
 
 
 class GraphRegistry:
+    """The program's live graphs, by the run and the path at which the recording has them."""
+
     def __init__(self, carried: Sequence[Settings]) -> None:
         self._carried = {settings.run: settings for settings in carried}
         self.loaded: list[tuple[Graph, Call]] = []

@@ -17,7 +17,7 @@ from graphdbg.core.protocol import Settings
 from graphdbg.core.tap import Call
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.restore import RestoreError, restore
-from graphdbg.core.values.storage import BLOBS_TABLE, Blobs, to_bytes
+from graphdbg.core.values.storage import BLOBS_TABLE, BoxTable, to_bytes
 from graphdbg.core.values.tree import first_flaw
 
 _EVERYTHING = 2**31
@@ -68,7 +68,7 @@ def _items(store: Any) -> dict[Any, Any]:
 def _pack(entries: dict[Any, Any]) -> bytes:
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
         database.execute(BLOBS_TABLE)
-        blobs = Blobs(database)
+        blobs = BoxTable(database)
         index = to_bytes([blobs.pack(capture(entry).value) for entry in entries.items()])
         database.execute("INSERT INTO blobs VALUES (0, NULL, ?)", (index,))
         database.commit()
@@ -80,7 +80,7 @@ def _unpack(packed: bytes) -> dict[Any, Any]:
     entries = []
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
         database.deserialize(packed)
-        blobs = Blobs(database)
+        blobs = BoxTable(database)
         for entry in json.loads(
             database.execute("SELECT data FROM blobs WHERE id = 0").fetchone()[0]
         ):

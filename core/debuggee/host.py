@@ -7,18 +7,18 @@ import contextvars
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphdbg.core.analysis.evaluation import Evaluator
 from graphdbg.core.analysis.findings import Inspector
+from graphdbg.core.debuggee.call_recorder import CallRecorder, RecordingKit, answers_in
 from graphdbg.core.debuggee.editing.editor import Editor
 from graphdbg.core.debuggee.event_log import EventLog
 from graphdbg.core.debuggee.gate import Gate
-from graphdbg.core.debuggee.graph_call import CURRENT, GraphCall, answers_in
+from graphdbg.core.debuggee.graph_call import GraphCall, debugged_task
 from graphdbg.core.debuggee.graphs import GraphRegistry
 from graphdbg.core.debuggee.handover import settings_of
-from graphdbg.core.debuggee.runner import UNWATCHED, Runner
-from graphdbg.core.debuggee.secrets import conceal, secret_fields
+from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.debuggee.seed import Resumption, live_values, resumption, revive, snapshot_of
 from graphdbg.core.engines import describe_engine
 from graphdbg.core.engines.interface import Graph
@@ -29,17 +29,24 @@ from graphdbg.core.events import (
     Moment,
     Phase,
     RunStarted,
-    Task,
 )
 from graphdbg.core.protocol import Goal, Launch, Loaded, Notice, ProcessLost, Stop
 from graphdbg.core.recording.failures import describe_failure, format_failure
 from graphdbg.core.recording.position import CallState, call_state
 from graphdbg.core.recording.reader import Cursor, Recording, end_of
 from graphdbg.core.recording.writer import WritePosition
-from graphdbg.core.tap import Call, Restart, Seed, Snapshot
-from graphdbg.core.values.capture import capture
+from graphdbg.core.tap import Call, Restart, Seed, Snapshot, Tap
 
 FIRST_PLAN = Goal("next")
+
+
+class _Start(NamedTuple):
+    """How a root call begins, if not simply from its input."""
+
+    resumption: Resumption | None = None
+    memory: Seed | None = None
+    earlier: CallState | None = None
+    """The unfinished run that the engine is expected to pick up by itself."""
 
 
 @dataclass
@@ -51,39 +58,40 @@ class Job:
     resumption: Resumption | None = None
     memory: Seed | None = None
     follows: int | None = None
-    frame: GraphCall | None = None
+    call: GraphCall | None = None
 
 
 JOB: contextvars.ContextVar[Job | None] = contextvars.ContextVar("graphdbg_job", default=None)
 
 
-def watch_jobs(graph: Graph, call: Call) -> GraphCall | None:
-    """A watcher for the calls that graphdbg makes, and those made inside them."""
-    current, job = CURRENT.get(), JOB.get()
-    if UNWATCHED.get() or not (current or job):
-        return None
-    host = current[0].host if current else job.host  # type: ignore[union-attr]
-    return host.open_frame(graph, call)
+def current_host() -> Host | None:
+    """The host of the job, or of the debugged task, that is running in this context."""
+    if task := debugged_task():
+        return task[0].host
+    return job.host if (job := JOB.get()) else None
 
 
 class Host:
-    def __init__(self, launch: Launch, notify: Callable[[Notice], None]) -> None:
-        self.launch = launch
-        self.notify = notify
+    """One debugging session's graph calls: it taps each, and makes those that a fork needs."""
+
+    def __init__(self, launch: Launch, notify: Callable[[Notice], None], log: EventLog) -> None:
+        self.launch, self.notify, self.log = launch, notify, log
         self.namespace = ChainMap[str, Any]()
         """Where expressions find the program's names."""
-        self.log = EventLog(launch, notify, Evaluator(self.namespace))
+        self.evaluator = Evaluator(self.namespace)
         self.registry = GraphRegistry(launch.carried)
-        self.inspector = Inspector(launch.disabled_rules)
         self.runner = Runner()
-        self.script = Gate(self.log, FIRST_PLAN)
+        self.script = Gate(log, self.evaluator, FIRST_PLAN)
         self.gates = [self.script]
         self.errors: dict[int, BaseException] = {}
         """By the moment at which a run ended, for their locals."""
-        self.prepare: Callable[[GraphCall, Task], None] = lambda frame, task: None
-        """Called in a task's own thread, just before its node."""
-        self.recognise: Callable[[object], Graph | None] = lambda candidate: None
+        self._kit = RecordingKit(log, self.registry, Inspector(launch.disabled_rules))
+        self._at_start: dict[str, Callable[[], None]] = {}
         self._threads: dict[tuple[Graph, str], int] = {}
+
+    @property
+    def open_calls(self) -> list[GraphCall]:
+        return [call for gate in self.gates for call in list(gate.calls.values())]
 
     @property
     def recording(self) -> Recording:
@@ -105,41 +113,47 @@ class Host:
         context = call.context if launch.context is None else launch.context
         return call._replace(config={**own, **given, "configurable": configurable}, context=context)
 
-    def open_frame(self, graph: Graph, call: Call) -> GraphCall:
-        current, job = CURRENT.get(), JOB.get()
-        if secret_fields(graph):
-            conceal(call.input, graph.input_schema)
+    def tap(self, graph: Graph, call: Call) -> Tap:
+        """Begin to debug a graph call that is being made in this context."""
+        task = debugged_task()
         with self.log.lock:
-            if current and current[0].host is self:
-                return self._open_nested(graph, call, *current)
-            # With no job, it is the script's call, or that of a thread which some node started.
-            gate = job.gate if job else min(self.gates, key=lambda each: each.stopped)
-            try:
-                graph_id = self.registry.record(self.log.recorder, graph, (), graph)
-            except Exception as error:
-                raise self.log.give_up(error) from None
-            frame = GraphCall(self, gate, graph, call, None, WritePosition(gate.branch, graph_id))
-            self.log.flush()
-            self.log.idle_place = frame.place
-            if job and job.frame is None:
-                job.frame, frame.resumption, frame.memory = frame, job.resumption, job.memory
+            if task and task[0].host is self:
+                opened = self._open_nested(graph, call, *task)
             else:
-                frame.by_script = True
-                if not job and (self.launch.config or self.launch.context is not None):
-                    call = frame.amended = self.with_settings(call)
-                self._pick_up(frame)
-            if frame.resumption:
-                frame.place.frame = frame.place.run = frame.resumption.call_state.frame
-            else:
-                self._introduce(graph, called=frame.by_script)
-                follows = (job and job.follows) or self._threads.get((graph, call.thread or ""))
-                frame.start(RunStarted(capture(call.input).value, call.thread, follows=follows))
-                self.registry.runs[frame.place.run] = graph, call
-                if frame.by_script and (settings := settings_of(frame.place.run, call)):
-                    self.log.recorder.describe(settings="script")
-                    self.notify(settings)
-            gate.frames[frame.place.frame], gate.last_run = frame, frame.place.run
-            return frame
+                opened = self._open_root(graph, call, JOB.get())
+            opened.gate.calls[opened.frame] = opened
+            return opened.tap
+
+    def _open_root(self, graph: Graph, call: Call, job: Job | None) -> GraphCall:
+        # With no job, it is the script's call, or that of a thread which some node started.
+        gate = job.gate if job else min(self.gates, key=lambda each: each.stopped)
+        own = job if job and job.call is None else None
+        try:
+            recorder = CallRecorder(
+                self._kit, graph, call, branch=gate.branch, clock=gate.clock, by_script=not own
+            )
+        except Exception as error:
+            self.log.fail(error)
+        self.log.flush()
+        start = _Start(own.resumption, own.memory) if own else self._pick_up(graph, call, gate)
+        amended = None
+        if not job and (self.launch.config or self.launch.context is not None):
+            call = amended = self.with_settings(call)
+        if not start.resumption:
+            self._introduce(graph, called=not own)
+            follows = (job and job.follows) or self._threads.get((graph, call.thread or ""))
+            recorder.start(follows, start.earlier)
+            self.registry.runs[recorder.place.run] = graph, call
+            if not own and (settings := settings_of(recorder.place.run, call)):
+                self.log.recorder.describe(settings="script")
+                self.notify(settings)
+        opened = GraphCall(
+            self, gate, recorder, resumption=start.resumption, memory=start.memory, amended=amended
+        )
+        gate.last_run = opened.frame
+        if own:
+            own.call = opened
+        return opened
 
     def _introduce(self, graph: Graph, called: bool) -> None:
         if not self.registry.runs:
@@ -148,77 +162,66 @@ class Host:
             if called:
                 self.notify(Loaded(graph.topology, name, title, called=True))
 
-    def _pick_up(self, frame: GraphCall) -> None:
+    def _pick_up(self, graph: Graph, call: Call, gate: Gate) -> _Start:
         """Connect a script's call with the last one on its thread, and with any edit since."""
-        call, gate = frame.call, frame.gate
-        run = self._threads.get((frame.graph, call.thread or ""))
+        run = self._threads.get((graph, call.thread or ""))
         if run is None:
-            return
-        tip = end_of(gate.branch)
+            return _Start()
         resumes = call.input is None or type(call.input).__name__ == "Command"
         edited = {id for id in gate.edited if self.recording.ancestry(id)[-1] == run}
+        start, tip = _Start(), end_of(gate.branch)
         if resumes or edited:
             earlier = call_state(self.recording, run, tip)
-        if resumes:
-            frame.earlier, frame.place.frame, frame.place.run = earlier, run, run
-        if edited and resumes:
-            for answer in answers_in(call.resume, earlier.progress.questions):
-                self.add(gate.branch, earlier, answer, None)
-            frame.resumption = resumption(self.recording, run, tip)
-        elif edited:
-            frame.memory = memory_of(earlier)
+            if not edited:
+                start = _Start(earlier=earlier)
+            elif not resumes:
+                start = _Start(memory=memory_of(earlier))
+            else:
+                for answer in answers_in(call.resume, earlier.progress.questions):
+                    self.add(gate.branch, earlier, answer, None)
+                start = _Start(resumption(self.recording, run, tip))
         gate.edited -= edited | {run}
+        return start
 
     def _open_nested(self, graph: Graph, call: Call, parent: GraphCall, task: int) -> GraphCall:
         parent.check()
-        key, node = parent.tasks[task][:2]
-        ordinal, path = parent.calls[key], (*parent.place.path, node)
-        parent.calls[key] += 1
-        graph_id = self.registry.record(self.log.recorder, parent.root.graph, path, graph)
-        parent.root.place.graph = graph_id
-        place = WritePosition(
-            parent.gate.branch, graph_id, parent.place.run, 0, path, parent.place.round
+        gate, caller = parent.gate, (parent.recorder, task)
+        recorder = CallRecorder(
+            self._kit, graph, call, caller, branch=gate.branch, clock=gate.clock
         )
-        frame = GraphCall(self, parent.gate, graph, call, parent, place)
-        frame.resumption = (
-            parent.resumption.calls.get((key, ordinal)) if parent.resumption else None
-        )
-        if call.remembers and not (frame.resumption and frame.resumption.seed):
-            frame.memory = self._remembered(frame)
-        if frame.resumption:
-            place.frame = frame.resumption.call_state.frame
-        else:
-            if (known := parent.progress.calls.get((key, ordinal))) is not None:
-                frame.earlier = call_state(self.recording, known, end_of(place.branch))
-                place.frame, frame.memory = known, None
-            given = capture(call.input, parent.fields_hint()).value
-            frame.start(RunStarted(given, call.thread, path, parent.place.frame, key, ordinal))
-        parent.gate.frames[place.frame] = frame
-        return frame
+        assert recorder.origin
+        start = parent.resumption.calls.get(recorder.origin) if parent.resumption else None
+        needs_memory = call.remembers and not (start and start.seed)
+        memory = self._remembered(recorder.place) if needs_memory else None
+        if start is None and recorder.start_nested():
+            memory = None
+        return GraphCall(self, gate, recorder, parent, resumption=start, memory=memory)
 
-    def _remembered(self, frame: GraphCall) -> Seed | None:
+    def _remembered(self, place: WritePosition) -> Seed | None:
         """On a fork, the engine's checkpointer holds another branch's memory of the subgraph."""
-        if frame.gate.branch == 0 and not self.launch.continues and not self.launch.thread:
+        if place.branch == 0 and not self.launch.continues and not self.launch.thread:
             return None
-        cursor, thread = (
-            end_of(frame.gate.branch),
-            self.recording.frame(frame.place.run).thread,
-        )
+        cursor, thread = end_of(place.branch), self.recording.frame(place.run).thread
         for moment in self.recording.walk(RunStarted, at=cursor, backwards=True):
-            if (
-                moment.path == frame.place.path
-                and self.recording.frame(moment.run).thread == thread
-            ):
+            if moment.path == place.path and self.recording.frame(moment.run).thread == thread:
                 earlier = call_state(self.recording, moment.frame, cursor)
                 if earlier.checkpoint:
                     return memory_of(earlier)
         return Seed(Snapshot(-2, {}, (), {}, (), None), resumes=False)
 
-    def run_ended(self, frame: GraphCall, moment: Moment, error: BaseException | None) -> None:
-        if error:
-            self.errors[moment.id] = error
-        if frame.call.thread is not None:
-            self._threads[frame.graph, frame.call.thread] = frame.place.run
+    def at_next_start(self, key: str, action: Callable[[], None]) -> None:
+        """Have `action` called once, in the thread of the next such task, just before its node."""
+        self._at_start[key] = action
+
+    def task_starts(self, key: str) -> None:
+        if action := self._at_start.pop(key, None):
+            action()
+
+    def run_ended(self, recorder: CallRecorder, moment: Moment) -> None:
+        if recorder.error:
+            self.errors[moment.id] = recorder.error
+        if recorder.call.thread is not None:
+            self._threads[recorder.graph, recorder.call.thread] = moment.run
 
     def script_ended(self, error: BaseException | None) -> None:
         with self.log.lock:
@@ -235,12 +238,12 @@ class Host:
             gate.stop(Stop(Cursor(moment.id, gate.branch)))
 
     def call(self, graph: Graph, call: Call, goal: Goal, branch: int, **start: Any) -> None:
-        """Make a graph call, on a lane that nothing else is using."""
-        for gate in self.gates:
-            gate.abandon()
-        self.gates[1:] = []
+        """Make a graph call, at a gate that nothing else is using."""
+        self.script.abandon()
+        while len(self.gates) > 1:
+            self.gates.pop().close()
         # A script that waits for its next line of input will go on from this branch.
-        gate = self.script if not self.script.frames else Gate(self.log, goal)
+        gate = self.script if not self.script.calls else Gate(self.log, self.evaluator, goal)
         if gate is not self.script:
             self.gates.append(gate)
         gate.branch, gate.edited = branch, set()
@@ -251,11 +254,9 @@ class Host:
         self.runner.submit(context, graph, call, lambda error: self._job_ended(job, error))
 
     def _job_ended(self, job: Job, error: BaseException | None) -> None:
-        frame = job.frame
+        call = job.call
         with self.log.lock:
-            if isinstance(error, Restart) or (
-                frame and job.gate.frames.get(frame.place.frame) is not frame
-            ):
+            if isinstance(error, Restart) or (call and job.gate.calls.get(call.frame) is not call):
                 return
             failure = format_failure(describe_failure(error)) if error else "It ended unreported."
             self.notify(ProcessLost(f"The graph could not be called.\n{failure}"))
@@ -266,8 +267,8 @@ class Host:
         for gate in self.gates:
             if (
                 gate.branch == cursor.branch
-                and gate.frames
-                and (run in gate.frames or not gate.edited)
+                and gate.calls
+                and (run in gate.calls or not gate.edited)
             ):
                 self.restart_edited(gate)
                 gate.release(goal)
@@ -276,7 +277,7 @@ class Host:
         fresh = resumption(self.recording, run, tip)
         fresh.check(graph.topology)
         for gate in self.gates:
-            if root := gate.frames.get(run):
+            if root := gate.calls.get(run):
                 gate.branch, gate.edited = cursor.branch, set()
                 root.restart(fresh)
                 gate.release(goal)
@@ -287,17 +288,17 @@ class Host:
         )
 
     def restart_edited(self, gate: Gate) -> None:
-        """Start again the innermost open frames that hold what was edited."""
+        """Start again the innermost open calls that hold what was edited."""
         tip = end_of(gate.branch)
         holders = {
-            next((id for id in self.recording.ancestry(edited) if id in gate.frames), 0)
+            next((id for id in self.recording.ancestry(edited) if id in gate.calls), 0)
             for edited in gate.edited
         }
         fresh = {id: resumption(self.recording, id, tip) for id in sorted(holders - {0})}
         gate.edited.clear()
         for id, start in fresh.items():
-            if id in gate.frames:
-                gate.frames[id].restart(start)
+            if id in gate.calls:
+                gate.calls[id].restart(start)
 
     def apply_waiting(self, commit: Moment, edits: Sequence[Edited]) -> tuple[Cursor, str]:
         """Make the edits that waited for this commit. Returns the cursor, and any refusal."""
@@ -315,7 +316,7 @@ class Host:
         return cursor, " ".join(refusals)
 
     def add(self, branch: int, here: CallState, event: Any, phase: Phase | None) -> Cursor:
-        """Record something that the user did in a frame."""
+        """Record something that the user did in a graph call."""
         place = WritePosition.after(here.checkpoint_moment, here.checkpoint, branch)
         root = self.registry.root(self.recording, place.run)[0]
         with contextlib.suppress(Refused):
@@ -334,7 +335,7 @@ class Host:
 
 
 def memory_of(earlier: CallState) -> Seed:
-    """A seed for a new call on the thread that a frame left behind."""
+    """A seed for a new call on the thread that an earlier call left behind."""
     assert earlier.checkpoint
     checkpoint = earlier.checkpoint._replace(tasks=(), deferred=())
     return Seed(snapshot_of(checkpoint, live_values(checkpoint.values), None), resumes=False)

@@ -1,35 +1,49 @@
-"""Debug a graph object of this very process, with no child."""
+"""The link behind `debug(graph)`, which debugs a graph of this process with no child."""
 
 from __future__ import annotations
 
+import functools
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NoReturn
 
-from graphdbg.core.debuggee.host import Host, watch_jobs
+from graphdbg.core.debuggee.event_log import EventLog
+from graphdbg.core.debuggee.host import Host, current_host
 from graphdbg.core.debuggee.runner import UNWATCHED
 from graphdbg.core.debuggee.server import Server
 from graphdbg.core.engines import Engines, describe_engine
+from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError
 from graphdbg.core.protocol import (
     Launch,
     Loaded,
     Notify,
     Pause,
+    ProcessLost,
     Request,
     Signal,
     proxy,
 )
-from graphdbg.core.tap import CLOCK, Call
+from graphdbg.core.tap import Call, Restart, Tap
+
+
+def _watch(graph: Graph, call: Call) -> Tap | None:
+    host = None if UNWATCHED.get() else current_host()
+    return host.tap(graph, call) if host else None
+
 
 _lock = threading.Lock()
 _users = 0
-_engines = Engines(watch_jobs)
+_engines = Engines(_watch, is_debugging=lambda: UNWATCHED.get() or current_host() is not None)
 
 
 class InProcessLink:
-    """Only the calls that it makes are watched. Output goes where it always did."""
+    """A session's link to a graph in its own process.
+
+    Only the calls that it makes, and what their nodes do, are debugged. The rest of the process
+    is left alone, and output goes where it always did.
+    """
 
     def __init__(self, graph: object, launch: Launch, notify: Notify) -> None:
         global _users
@@ -41,15 +55,24 @@ class InProcessLink:
                 _engines.attach_langgraph()
             _users += 1
         self._asker = ThreadPoolExecutor(1, "graphdbg-requests", UNWATCHED.set, (True,))
-        self._host = host = Host(launch, lambda notice: notify(self, notice))
+        self._notify = functools.partial(notify, self)
+        log = EventLog(
+            launch.recording, self._notify, self._stop_unrecorded, continues=launch.continues
+        )
+        log.flush_regularly()
+        self._host = host = Host(launch, self._notify, log)
         adopted = _engines.adopt(graph)
         if adopted is None:
             self.close()
             raise LoadError(f"A {type(graph).__name__} is not a graph or a graph builder.")
         host.registry.loaded = [(adopted, host.with_settings(Call()))]
-        self._server = Server(host)
+        self._server = Server(host, _engines)
         self.debuggee = proxy(self._request)
         notify(self, Loaded(adopted.topology, *describe_engine(adopted.engine)))
+
+    def _stop_unrecorded(self, error: Exception) -> NoReturn:
+        self._notify(ProcessLost(str(error)))
+        raise Restart(None) from None
 
     def _request(self, request: Request) -> Any:
         return self._asker.submit(self._server.handle, request).result()
@@ -62,8 +85,7 @@ class InProcessLink:
         global _users
         with self._host.log.lock:
             for gate in self._host.gates:
-                gate.abandon()
-        CLOCK.start()
+                gate.close()
         self._host.runner.stop()
         self._asker.shutdown(wait=False)
         self._host.log.close()

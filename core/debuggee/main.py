@@ -12,11 +12,14 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
-from typing import cast
+from typing import NoReturn, cast
 
 from graphdbg.core.debuggee import streams
-from graphdbg.core.debuggee.graph_call import CURRENT, GraphCall, source_of
+from graphdbg.core.debuggee.call_recorder import CallRecorder, source_of
+from graphdbg.core.debuggee.event_log import EventLog, OutputSource
+from graphdbg.core.debuggee.graph_call import debugged_task
 from graphdbg.core.debuggee.host import Host
 from graphdbg.core.debuggee.loading.startup import Startup
 from graphdbg.core.debuggee.runner import UNWATCHED
@@ -29,6 +32,7 @@ from graphdbg.core.protocol import (
     Leave,
     Message,
     Pause,
+    ProcessLost,
     Request,
     Response,
     WantsLine,
@@ -42,11 +46,21 @@ _LEAVING_SECONDS = 3
 
 
 class ChildProcess:
+    """A process that exists to be debugged: it stops if it cannot record, and ends when left."""
+
     def __init__(self, pipe: Connection, spools: list[streams.Spool]) -> None:
         self._pipe, self._spools = pipe, spools
         self._sending = threading.Lock()
         self._process = os.getpid()
-        self._host = Host(cast(Launch, decode(pipe.recv_bytes())), self._send)
+        launch = cast(Launch, decode(pipe.recv_bytes()))
+        log = EventLog(
+            launch.recording,
+            self._send,
+            self._stop_unrecorded,
+            continues=launch.continues,
+            raw_output=self._read_spools,
+        )
+        self._host = Host(launch, self._send, log)
         self._startup = Startup(self._host)
         self._lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._requests: queue.SimpleQueue[Request] = queue.SimpleQueue()
@@ -55,7 +69,7 @@ class ChildProcess:
         log = self._host.log
         streams.capture_output(lambda stream, text: log.say(source_of(stream), text))
         streams.capture_input(self._reading, self._lines if self._host.launch.console else None)
-        log.poll_output = self._poll_spools
+        log.flush_regularly()
         for work in self._listen, self._answer:
             threading.Thread(target=work, name=f"graphdbg{work.__name__}", daemon=True).start()
         self._startup.run()
@@ -67,18 +81,22 @@ class ChildProcess:
         with contextlib.suppress(Restart):
             self._host.log.flush()
         if self._host.launch.console:
-            self._send(WantsLine(in_run=bool(self._host.script.frames or CURRENT.get())))
+            self._send(WantsLine(in_run=bool(self._host.script.calls or debugged_task())))
         return True
 
-    def _poll_spools(self) -> None:
+    def _stop_unrecorded(self, error: Exception) -> NoReturn:
+        """A run that cannot be recorded must not go on spending."""
+        self._send(ProcessLost(str(error)))
+        raise Restart(None) from None
+
+    def _read_spools(self) -> Iterator[tuple[OutputSource, str]]:
         for spool in self._spools:
             if text := spool.read():
-                self._host.log.say(source_of(spool.stream, current=self._only_task()), text)
+                yield source_of(spool.stream, author=self._only_task()), text
 
-    def _only_task(self) -> tuple[GraphCall, int] | None:
+    def _only_task(self) -> tuple[CallRecorder, int] | None:
         """A descriptor does not say who wrote to it, but often only one task could have."""
-        frames = [frame for gate in self._host.gates for frame in list(gate.frames.values())]
-        running = [(frame, task) for frame in frames for task in frame.running]
+        running = [(call.recorder, task) for call in self._host.open_calls for task in call.running]
         alone = running and len(running) == len(running[-1][0].place.path) + 1
         return running[-1] if alone else None
 
@@ -95,13 +113,13 @@ class ChildProcess:
                     case Request():
                         self._requests.put(message)
         self._host.runner.stop()
-        if self._host.runner.serving and not any(gate.frames for gate in self._host.gates):
+        if self._host.runner.serving and not self._host.open_calls:
             time.sleep(_LEAVING_SECONDS)
         os.killpg(0, signal.SIGKILL)
 
     def _answer(self) -> None:
         UNWATCHED.set(True)
-        server = Server(self._host)
+        server = Server(self._host, self._startup.engines)
         while True:
             try:
                 self._send(Response(server.handle(self._requests.get())))

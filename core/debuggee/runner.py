@@ -1,4 +1,4 @@
-"""Make graph calls where the program would have made them."""
+"""The thread and event loop on which graphdbg makes its own graph calls."""
 
 from __future__ import annotations
 
@@ -22,8 +22,9 @@ _T = TypeVar("_T")
 
 
 class Runner:
-    """Calls go to the thread that loaded the program, once it serves, and share one event loop.
+    """Makes graphdbg's own graph calls.
 
+    They go to the thread that loaded the program, once it serves, and share one event loop.
     Connections made at import, or by an async factory, work only there.
     """
 

@@ -1,4 +1,4 @@
-"""Answers a session's requests, inside the program's process."""
+"""The server that answers a session's requests, inside the program's process."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from graphdbg.core.debuggee import handover
 from graphdbg.core.debuggee.editing.editor import Editor
 from graphdbg.core.debuggee.host import Host, memory_of
 from graphdbg.core.debuggee.seed import resumption
+from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import EngineError
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import (
@@ -53,8 +54,8 @@ _MIDSTEP = ("task_start", "task_end")
 class Server:
     """Implements `Debuggee`, where each request is described."""
 
-    def __init__(self, host: Host) -> None:
-        self._host = host
+    def __init__(self, host: Host, engines: Engines) -> None:
+        self._host, self._engines = host, engines
 
     def handle(self, request: Request) -> Any:
         try:
@@ -82,7 +83,7 @@ class Server:
 
     def graphs(self) -> list[Topology]:
         values = list(self._host.namespace.values())
-        return [graph.topology for graph in filter(None, map(self._host.recognise, values))]
+        return [graph.topology for graph in filter(None, map(self._engines.compiled, values))]
 
     def stored_threads(self) -> list[str]:
         return self._host.registry.loaded[0][0].stored_threads(self._host.launch.checkpoints)
@@ -120,13 +121,13 @@ class Server:
                 gate.release(goal)
 
     def wake_script(self, goal: Goal) -> int:
-        if not self._host.script.frames:
+        if not self._host.script.calls:
             self._host.script.release(goal)
         return self._host.script.branch
 
     def seek(self, at: Cursor, goal: Goal, backwards: bool) -> Stop | None:
-        judge = StopRule(self._host.recording, self._host.log.evaluator, goal, at.branch)
-        return judge.seek(at.moment, backwards)
+        rule = StopRule(self._host.recording, self._host.evaluator, goal, at.branch)
+        return rule.seek(at.moment, backwards)
 
     def evaluate(self, at: Cursor, source: str) -> PrintedValue:
         return show(self._value(locate(self._host.recording, at), source), live=True)
@@ -233,8 +234,8 @@ class Server:
         return position.frames[0].progress.ended is not None
 
     def _value(self, position: Position, expression: str, field: str = "") -> Any:
-        host, frame = self._host, position.frame_with(field)
-        spaces = [_classes_in(frame.values.get(field), {}) if frame else {}, host.namespace]
+        host, owner = self._host, position.frame_with(field)
+        spaces = [_classes_in(owner.values.get(field), {}) if owner else {}, host.namespace]
         modules = ["langchain_core.messages"]
         with contextlib.suppress(Refused):
             graph, call = host.registry.root(host.recording, position.moment.run)

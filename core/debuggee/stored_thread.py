@@ -1,4 +1,4 @@
-"""Copy a thread that a checkpointer holds into the recording, as if it had been watched."""
+"""The import of a checkpointer's thread into the recording, as if it had been watched."""
 
 from __future__ import annotations
 
@@ -11,14 +11,12 @@ from graphdbg.core.engines.interface import Graph, StoredCheckpoint, StoredTask
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import (
     PHASES,
-    Committed,
     Edited,
     Event,
     Failed,
     Failure,
     Interrupted,
     Moment,
-    Phase,
     Question,
     RunEnded,
     RunStarted,
@@ -28,12 +26,12 @@ from graphdbg.core.recording.event_builder import EventBuilder, changed_fields
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.recording.writer import WritePosition
-from graphdbg.core.tap import Result, Target
+from graphdbg.core.tap import Target, TaskResult
 from graphdbg.core.topology import END, START
 
 
-class _Replay(EventBuilder):
-    """Narrates one stored frame. Merges are missing, since no reducer is called for display."""
+class _ImportedCall:
+    """Records one stored graph call. Merges are missing: no reducer is called for display."""
 
     def __init__(
         self,
@@ -43,60 +41,57 @@ class _Replay(EventBuilder):
         place: WritePosition,
         asked: dict[str, Question],
     ) -> None:
-        super().__init__(host.registry.topology_index(graph))
+        self.events = EventBuilder(host.registry.topology_index(graph), self._record)
         self.host, self.root, self.place, self.asked = host, root, place, asked
         self.moment: Moment
 
-    def emit(self, event: Event, phase: Phase | None = None) -> None:
-        causes = self.causes_of(event)
-        self.moment = self.host.log.record(
-            self.place, event, phase or PHASES.get(type(event)), causes
-        )
-        self.progress.add(self.moment)
-
-    def commit(self, event: Committed) -> None:
-        self.emit(event)
-        self.enter(self.host.recording.checkpoint(self.place.number or 0), Progress())
+    def _record(self, event: Event) -> Moment:
+        phase = PHASES.get(type(event))
+        if type(event) is Edited:
+            phase = "commit"
+        elif type(event) is RunEnded and not event.returned:
+            phase = "end"
+        self.moment = self.host.log.record(self.place, event, phase, self.events.causes_of(event))
+        return self.moment
 
     def begin(self, start: RunStarted, stored: StoredCheckpoint) -> None:
-        self.emit(start)
+        self.events.add(start)
         self.place.round = self.place.frame
         self._route(None, START, stored.snapshot.tasks)
-        self.began(stored.snapshot, resumed=False)
+        self.events.began(stored.snapshot, resumed=False)
 
     def follow(self, parent: StoredCheckpoint, stored: StoredCheckpoint) -> None:
         if stored.source == "step":
             self.run_tasks(parent)
-            self.committed(stored.snapshot, holds=False)
+            self.events.committed(stored.snapshot, holds=False)
             return
-        assert self.checkpoint
-        checkpoint = self._checkpoint(stored.snapshot, PlanCauses(), ())._replace(source="edit")
-        changed = changed_fields(self.checkpoint.values, checkpoint.values)
-        self.emit(
-            Edited("update", ", ".join(changed) or "fork", None, checkpoint, changed=changed),
-            "commit",
+        assert self.events.checkpoint
+        checkpoint = self.events.make_checkpoint(stored.snapshot, PlanCauses(), ())._replace(
+            source="edit"
         )
-        self.enter(self.host.recording.checkpoint(self.place.number or 0), Progress())
+        changed = changed_fields(self.events.checkpoint.values, checkpoint.values)
+        fields = ", ".join(changed) or "fork"
+        self.events.commit(Edited("update", fields, None, checkpoint, changed=changed))
 
     def run_tasks(self, stored: StoredCheckpoint) -> None:
-        if self.tasks:
-            self.planned()
+        if self.events.tasks:
+            self.events.planned()
         for index, task in enumerate(stored.tasks):
             self._run_task(index, task)
 
     def end(self, returned: bool) -> RunEnded:
-        failed = next(iter(self.progress.failed.values()), None)
-        status = "failed" if failed else "interrupted" if self.tasks else "finished"
+        failed = next(iter(self.events.progress.failed.values()), None)
+        status = "failed" if failed else "interrupted" if self.events.tasks else "finished"
         questions = (
             tuple(self.asked.values()) if status == "interrupted" and not self.place.path else ()
         )
         focus = self.host.recording.moment(questions[0].moment).frame if questions else None
         event = RunEnded(status, failed and failed.failure, questions, focus, returned)  # type: ignore[arg-type]
-        self.emit(event, None if returned else "end")
+        self.events.add(event)
         return event
 
     def _run_task(self, index: int, task: StoredTask) -> None:
-        key, node = self.tasks[index][:2]
+        key, node = self.events.tasks[index][:2]
         for ordinal, (graph, checkpoints) in enumerate(task.calls):
             path = (*self.place.path, node)
             graph_id = self.host.registry.record(self.host.log.recorder, self.root, path, graph)
@@ -104,15 +99,19 @@ class _Replay(EventBuilder):
                 self.place.branch, graph_id, self.place.run, 0, path, self.place.round
             )
             start = RunStarted(None, None, path, self.place.frame, key, ordinal)
-            _Replay(self.host, self.root, graph, place, self.asked).run_line(start, checkpoints)
+            _ImportedCall(self.host, self.root, graph, place, self.asked).run_subgraph(
+                start, checkpoints
+            )
         if task.outcome:
             routed = self._route(index, node, task.outcome.targets)
-            self.task_finished(
+            self.events.task_finished(
                 index,
-                Result(task.outcome.writes, () if routed else task.outcome.targets, reused=True),
+                TaskResult(
+                    task.outcome.writes, () if routed else task.outcome.targets, reused=True
+                ),
             )
         elif task.questions:
-            self.task_interrupted(
+            self.events.task_interrupted(
                 index, [q for q in task.questions if q[0] not in self.asked], task.answers
             )
             assert isinstance(self.moment.event, Interrupted)
@@ -120,20 +119,24 @@ class _Replay(EventBuilder):
                 id: Question(self.moment.id, id, value) for id, value in self.moment.event.questions
             }
         elif task.error is not None:
-            self.emit(Failed(key, node, Failure("Stored error", task.error)))
+            self.events.add(Failed(key, node, Failure("Stored error", task.error)))
 
     def _route(self, index: int | None, node: str, targets: Sequence[Target]) -> bool:
         """A checkpointer keeps where a task led, not who chose. A lone router must have."""
         routers = [
-            router for router in self.topology_index.topology.routers if router.source == node
+            router
+            for router in self.events.topology_index.topology.routers
+            if router.source == node
         ]
         if len(routers) != 1:
             return False
         chosen = [
-            t for t in targets if t.sent or t.node not in self.topology_index.fixed.get(node, ())
+            t
+            for t in targets
+            if t.sent or t.node not in self.events.topology_index.fixed.get(node, ())
         ]
         names = [target.node for target in chosen]
-        self.routed(
+        self.events.routed(
             index,
             routers[0].name,
             names[0] if len(names) == 1 else names or END,
@@ -141,16 +144,16 @@ class _Replay(EventBuilder):
         )
         return True
 
-    def run_line(self, start: RunStarted, checkpoints: Sequence[StoredCheckpoint]) -> None:
+    def run_subgraph(self, start: RunStarted, checkpoints: Sequence[StoredCheckpoint]) -> None:
         """A subgraph call: the checkpoints that lead to its newest."""
-        by_id, line = {each.id: each for each in checkpoints}, list(checkpoints[-1:])
-        while line and line[-1].source != "input" and line[-1].parent in by_id:
-            line.append(by_id[line[-1].parent or ""])
-        if line:
-            self.begin(start, line[-1])
-            for parent, stored in zip(line[::-1], line[-2::-1], strict=False):
+        by_id, chain = {each.id: each for each in checkpoints}, list(checkpoints[-1:])
+        while chain and chain[-1].source != "input" and chain[-1].parent in by_id:
+            chain.append(by_id[chain[-1].parent or ""])
+        if chain:
+            self.begin(start, chain[-1])
+            for parent, stored in zip(chain[::-1], chain[-2::-1], strict=False):
                 self.follow(parent, stored)
-            self.run_tasks(line[0])
+            self.run_tasks(chain[0])
             self.end(returned=True)
 
 
@@ -179,34 +182,39 @@ def import_thread(host: Host) -> Cursor:
     recorder.describe(program=launch.target, engine=name, title=title)
     graph_id = host.registry.record(recorder, graph, (), graph)
     parents = {stored.parent for stored in checkpoints}
-    told: dict[str | None, tuple[StoredCheckpoint, Moment, _Replay]] = {}
+    done: dict[str | None, tuple[StoredCheckpoint, Moment, _ImportedCall]] = {}
     tips: dict[int, str | None] = {}
     for stored in checkpoints:
-        parent, made, replay = told.get(stored.parent) or (None, None, None)
-        if made and replay and tips[made.branch] != stored.parent:
-            checkpoint = host.recording.checkpoint(made.checkpoint or 0)
-            branch = recorder.fork(Cursor(made.id, made.branch), "stored")
-            replay = _Replay(host, graph, graph, WritePosition.after(made, checkpoint, branch), {})
-            replay.enter(checkpoint, Progress())
-        if parent and replay and stored.source != "input":
-            replay.follow(parent, stored)
+        parent, moment, imported = done.get(stored.parent) or (None, None, None)
+        if moment and imported and tips[moment.branch] != stored.parent:
+            checkpoint = host.recording.checkpoint(moment.checkpoint or 0)
+            branch = recorder.fork(Cursor(moment.id, moment.branch), "stored")
+            imported = _ImportedCall(
+                host, graph, graph, WritePosition.after(moment, checkpoint, branch), {}
+            )
+            imported.events.enter(checkpoint, Progress())
+        if parent and imported and stored.source != "input":
+            imported.follow(parent, stored)
         else:
-            follows = replay.place.run if replay else None
-            if replay:
-                replay.end(returned=True)
-            replay = _Replay(
+            follows = imported.place.run if imported else None
+            if imported:
+                imported.end(returned=True)
+            imported = _ImportedCall(
                 host,
                 graph,
                 graph,
-                WritePosition(replay.place.branch if replay else 0, graph_id),
+                WritePosition(imported.place.branch if imported else 0, graph_id),
                 {},
             )
-            replay.begin(RunStarted(None, thread, follows=follows), stored)
-            host.registry.runs[replay.place.run] = graph, call
-        replay.asked.clear()
-        told[stored.id], tips[replay.place.branch] = (stored, replay.moment, replay), stored.id
+            imported.begin(RunStarted(None, thread, follows=follows), stored)
+            host.registry.runs[imported.place.run] = graph, call
+        imported.asked.clear()
+        done[stored.id], tips[imported.place.branch] = (
+            (stored, imported.moment, imported),
+            stored.id,
+        )
         if stored.id not in parents:
-            replay.run_tasks(stored)
-            replay.end(returned=False)
-    assert replay
-    return Cursor(replay.moment.id, replay.place.branch)
+            imported.run_tasks(stored)
+            imported.end(returned=False)
+    assert imported
+    return Cursor(imported.moment.id, imported.place.branch)

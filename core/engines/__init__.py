@@ -11,18 +11,20 @@ from types import ModuleType
 from typing import Any
 
 from graphdbg.core.engines.interface import Engine, EngineError, Graph
-from graphdbg.core.engines.timers import follow_clock
 from graphdbg.core.tap import Call, Tap
 
 GraphWatcher = Callable[[Graph, Call], Tap | None]
 
 
 class Engines:
-    """Attaches to each library when the program imports it, so that it pays for no other."""
+    """The engines of a process. Each attaches only once the program imports its library."""
 
-    def __init__(self, watcher: GraphWatcher) -> None:
+    def __init__(
+        self, watcher: GraphWatcher, is_debugging: Callable[[], bool] = lambda: True
+    ) -> None:
+        """The arguments are those of `Engine.attach`."""
         self.attached: list[Engine] = []
-        self._watcher = watcher
+        self._watcher, self._is_debugging = watcher, is_debugging
 
     def install(self, choice: str) -> None:
         """Decide what `import langgraph` means in this process."""
@@ -71,11 +73,11 @@ class Engines:
         def watch(compiled: Any, call: Call) -> Tap | None:
             graph = engine.adopt(compiled)
             tap = self._watcher(graph, call) if graph else None
-            if tap:
-                follow_clock()
+            if tap and tap.controller:
+                tap.controller.clock.drive_running_loop()
             return tap
 
-        engine.attach(watch)
+        engine.attach(watch, self._is_debugging)
         self.attached.append(engine)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from graphdbg.core.tap import Call, Outcome, Snapshot, Target, Watcher
@@ -80,7 +80,7 @@ class Graph(Protocol):
         """
 
     def store(self, layers: Sequence[Hashable]) -> Any:
-        """The graph's store, or the one supplied for it, under the overlays of `Tap.layers`."""
+        """The graph's store, or the one supplied for it, under `Controller.layers`."""
 
     def invoke(self, call: Call) -> Any:
         """Call the graph as a server would, supplying a thread id or a store if one is missing."""
@@ -95,6 +95,8 @@ class Graph(Protocol):
 
 
 class Engine(Protocol):
+    """A graph library, as the debugger uses it."""
+
     @property
     def name(self) -> Literal["native", "langgraph"]: ...
 
@@ -102,10 +104,12 @@ class Engine(Protocol):
     def title(self) -> str:
         """For the header, as in "LangGraph 1.3.6"."""
 
-    def attach(self, watcher: Watcher) -> None:
+    def attach(self, watcher: Watcher, is_debugging: Callable[[], bool] = ...) -> None:
         """Report every graph call in this process to `watcher` from now on.
 
-        A call that gets a tap reads the program's checkpointer and never writes to it.
+        `is_debugging` says whether the code that is running belongs to a debugged program, as by
+        default all does. There `get_state` and `update_state` work on what the debugged calls
+        saved, and never write to the program's checkpointer. Elsewhere they are left alone.
         """
 
     def detach(self) -> None:

@@ -1,28 +1,30 @@
-"""Turn an engine's reports on one graph call into events with inert values.
+"""The builder that turns the reports on one graph call into events with inert values.
 
 Values are captured before the program goes on, so nothing that it does later can rewrite them.
-A `EventBuilder` only watches; the debugger's subclass adds the recording, the stops and the seeds.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
+from graphdbg.core.clock import REAL_TIME, Clock
 from graphdbg.core.events import (
     Cause,
     Checkpoint,
     Choice,
     Committed,
+    Edited,
     Ending,
     Event,
     Failed,
+    Failure,
     Interrupted,
     Merged,
+    Moment,
     Planned,
     Routed,
     RunEnded,
-    Streamed,
     Task,
     TaskFinished,
     TaskStarted,
@@ -32,37 +34,34 @@ from graphdbg.core.recording.failures import describe_failure
 from graphdbg.core.recording.node_input import NodeInput, ignored_return
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.tap import (
-    CLOCK,
     UNSET,
-    Call,
-    Outcome,
-    Result,
-    Seed,
     Snapshot,
     Target,
-    Writes,
+    TaskResult,
 )
 from graphdbg.core.topology import START
 from graphdbg.core.values.capture import Capture, capture
 from graphdbg.core.values.restore import restore
 from graphdbg.core.values.tree import Box, same
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future
-
 _CHECKED_MERGES = 64
 """In a wider step, only the commit looks for changes deep inside a reducer's argument."""
 
 
 class EventBuilder:
-    """A `Tap`. Subclasses say where events go, in `tell`."""
+    """A `Listener` that makes events, and keeps track of the call's checkpoint and round.
 
-    layers: Sequence[Hashable] = ()
-    amended: Call | None = None
-    streams = False
+    `emit` delivers each event, and returns the moment that it became.
+    """
 
-    def __init__(self, topology_index: TopologyIndex) -> None:
+    def __init__(
+        self,
+        topology_index: TopologyIndex,
+        emit: Callable[[Event], Moment],
+        clock: Clock = REAL_TIME,
+    ) -> None:
         self.topology_index = topology_index
+        self._emit, self._clock = emit, clock
         self.checkpoint: Checkpoint | None = None
         self.progress = Progress()
         self.tasks: list[Task] = []
@@ -71,49 +70,42 @@ class EventBuilder:
         self._state: Capture | None = None
         self._fields: dict[str, Capture] = {}
         self._current: set[str] = set()
-        """Fields that none of the program's code can have changed since their shot was checked."""
+        """Fields that no code of the program's can have changed since their capture was checked."""
         self._written: dict[str, Capture] = {}
         self._args: dict[int, Capture] = {}
         self._inputs: dict[int, tuple[NodeInput, float]] = {}
         self._views: dict[int | None, NodeInput] = {}
         self._raised: list[BaseException] = []
 
-    def emit(self, event: Event) -> None:
-        """Deliver an event, and add its moment to `progress`."""
-        raise NotImplementedError
-
-    def seed(self) -> Seed | None:
-        return None
-
-    def recall(self, task: int) -> Outcome | None:
-        return None
-
-    def answers(self, task: int) -> Sequence[Any] | None:
-        return None
-
-    def turn(self, task: int) -> Future[None] | None:
-        return None
+    def add(self, event: Event) -> Moment:
+        """Emit an event, and count it in the round's progress."""
+        moment = self._emit(event)
+        self.progress.add(moment)
+        return moment
 
     def began(self, snapshot: Snapshot, resumed: bool) -> None:
-        reasons = PlanCauses()
+        causes = PlanCauses()
         if not resumed:
-            reasons.add_task(self.topology_index, START, (), self.progress.routes.get(None, ()))
-        checkpoint = self._checkpoint(snapshot, reasons, ())
+            causes.add_task(self.topology_index, START, (), self.progress.routes.get(None, ()))
+        checkpoint = self.make_checkpoint(snapshot, causes, ())
         self.commit(Committed(checkpoint._replace(source="resume" if resumed else "input")))
 
     def planned(self) -> None:
-        self.emit(Planned(tuple({task.node: None for task in self.tasks})))
+        self.add(Planned(tuple({task.node: None for task in self.tasks})))
 
-    def spawned(self, key: str, node: str) -> int:
+    def spawned(self, key: str, node: str) -> None:
         self.tasks.append(Task(key, node))
-        return len(self.tasks) - 1
 
     def task_started(self, task: int, input: Any) -> None:
         key, node = self.tasks[task][:2]
-        spawned = self._is_spawned(task)
+        spawned = self.is_spawned(task)
         self._current.clear()
-        self.emit(TaskStarted(key, node, spawned, capture(input).value if spawned else None))
-        self._inputs[task] = NodeInput(input), CLOCK.now()
+        self.add(TaskStarted(key, node, spawned, capture(input).value if spawned else None))
+        self._inputs[task] = NodeInput(input), self._clock.now()
+
+    def restart_timer(self, task: int) -> None:
+        """Leave the time since its start was reported out of a task's duration."""
+        self._inputs[task] = self._inputs[task][0], self._clock.now()
 
     def routing(self, task: int | None, state: Any) -> None:
         self._views[task] = NodeInput(state)
@@ -124,22 +116,22 @@ class EventBuilder:
         key, node = (None, START) if task is None else self.tasks[task][:2]
         view = self._views.pop(task, None)
         route = describe_route(key, node, router, result, targets, self._fields)
-        self.emit(route._replace(assigned=view.assigned()) if view else route)
+        self.add(route._replace(assigned=view.assigned()) if view else route)
 
-    def task_finished(self, task: int, result: Result) -> Writes | None:
+    def task_finished(self, task: int, result: TaskResult) -> None:
         key, node = self.tasks[task][:2]
         given, started = self._inputs.pop(task, (None, None))
-        seconds = None if started is None or result.reused else CLOCK.now() - started
+        seconds = None if started is None or result.reused else self._clock.now() - started
         mutated = self._mutations(task) if given else ()
         beside = [self.tasks[other].node for other in self._inputs] if mutated else []
-        self.emit(
+        self.add(
             TaskFinished(
                 key,
                 node,
                 tuple([(field, self._write(field, value)) for field, value in result.writes]),
                 _choices(result.goto, self._fields),
                 seconds,
-                self._is_spawned(task),
+                self.is_spawned(task),
                 tuple(map(str, result.dropped)),
                 given.assigned() if given else (),
                 mutated,
@@ -152,7 +144,6 @@ class EventBuilder:
                 ignored_return(result, given),
             )
         )
-        return None
 
     def task_interrupted(
         self, task: int, questions: Sequence[tuple[str, Any]], answers: Sequence[Any]
@@ -160,16 +151,18 @@ class EventBuilder:
         self._inputs.pop(task, None)
         asked = tuple((id, capture(value).value) for id, value in questions)
         given = tuple(capture(answer).value for answer in answers)
-        self.emit(Interrupted(*self.tasks[task][:2], asked, given))
+        self.add(Interrupted(*self.tasks[task][:2], asked, given))
 
-    def task_failed(self, task: int, error: BaseException, result: Result | None = None) -> None:
+    def task_failed(
+        self, task: int, error: BaseException, result: TaskResult | None = None
+    ) -> None:
         self._inputs.pop(task, None)
         self._raised.append(error)
         returned = capture(result.returned).value if result else None
-        self.emit(Failed(*self.tasks[task][:2], describe_failure(error), bool(result), returned))
+        self.add(Failed(*self.tasks[task][:2], describe_failure(error), bool(result), returned))
 
     def token(self, text: str, message: str) -> None:
-        self.emit(Streamed(None, None, message, text))
+        """Text is no part of a round, so whoever wants it takes it from the model."""
 
     def merged(self, tasks: Sequence[int], field: str, old: Any, update: Any, new: Any) -> None:
         before = self._fields.get(field) or capture(None if old is UNSET else old)
@@ -192,33 +185,37 @@ class EventBuilder:
         key, node = self.tasks[tasks[0]][:2]
         batch = tuple([self.tasks[task].key for task in tasks]) if len(tasks) > 1 else ()
         values = before.value, written.value, after.value
-        self.emit(Merged(key, node, field, *values, old is not UNSET, mutated, batch))
+        self.add(Merged(key, node, field, *values, old is not UNSET, mutated, batch))
 
     def committed(self, snapshot: Snapshot, holds: bool) -> None:
         assert self.checkpoint
-        previous, reasons = self.checkpoint, PlanCauses()
+        previous, causes = self.checkpoint, PlanCauses()
         ran = tuple({task.node: None for task in previous.tasks})
-        reasons.add_round(self.topology_index, self.tasks, self.progress)
-        reasons.add_waiting(previous.deferred)
-        checkpoint = self._checkpoint(snapshot, reasons, ran, holds)
+        causes.add_round(self.topology_index, self.tasks, self.progress)
+        causes.add_waiting(previous.deferred)
+        checkpoint = self.make_checkpoint(snapshot, causes, ran, holds)
         changed = changed_fields(previous.values, checkpoint.values)
         self.commit(Committed(checkpoint, ran, changed, len(previous.tasks)))
 
     def ended(self, status: Ending, error: BaseException | None = None) -> None:
-        self.emit(RunEnded(status, self.failure_of(error) if status == "failed" else None))
+        self.add(RunEnded(status, self.failure_of(error) if status == "failed" else None))
 
-    def failure_of(self, error: BaseException | None) -> Any:
-        """Describe what ended the call, telling of it first if no task has."""
+    def failure_of(self, error: BaseException | None) -> Failure | None:
+        """Describe what ended the call, with an event of its own if no task raised it."""
         if error is None:
             return None
         failure = describe_failure(error)
         if not any(error is raised for raised in self._raised):
-            self.emit(Failed(None, None, failure))
+            self.add(Failed(None, None, failure))
         return failure
 
-    def commit(self, event: Committed) -> None:
-        self.emit(event)
-        self.enter(event.checkpoint, Progress())
+    def commit(self, event: Committed | Edited) -> None:
+        """Emit a checkpoint and move on to it. One that names its round continues that round."""
+        assert event.checkpoint
+        recorded = self.add(event).event
+        assert isinstance(recorded, Committed | Edited)
+        assert recorded.checkpoint
+        self.enter(recorded.checkpoint, self.progress if event.checkpoint.round else Progress())
 
     def enter(self, checkpoint: Checkpoint, progress: Progress) -> None:
         """Start on a checkpoint's plan."""
@@ -228,7 +225,7 @@ class EventBuilder:
         self._raised.clear()
 
     def take_state(self, snapshot: Snapshot) -> Any:
-        """Capture the live values, and keep the shots to tell what the tasks change in place."""
+        """Capture the live values, and keep the captures to find what the tasks change in place."""
         old = self._fields
         self._fields = {
             name: self.capture_of(name, value) or capture(value, old.get(name))
@@ -237,13 +234,13 @@ class EventBuilder:
         self._current.clear()
         self._args = _arguments(snapshot.tasks, self._fields)
         self._state = capture(
-            {name: shot.value for name, shot in self._fields.items()}, self._state
+            {name: taken.value for name, taken in self._fields.items()}, self._state
         )
         return self._state.value
 
     def capture_of(self, field: str, value: Any) -> Capture | None:
-        shot = self._fields.get(field) if field in self._current else None
-        return shot if shot and shot.live is value else None
+        taken = self._fields.get(field) if field in self._current else None
+        return taken if taken and taken.live is value else None
 
     def causes_of(self, event: Event) -> tuple[Cause, ...]:
         """The edges that a finished task came by."""
@@ -258,8 +255,8 @@ class EventBuilder:
     def fields_hint(self) -> Capture:
         return _holding(self._fields)
 
-    def _checkpoint(
-        self, snapshot: Snapshot, reasons: PlanCauses, ran: Sequence[str], holds: bool = False
+    def make_checkpoint(
+        self, snapshot: Snapshot, causes: PlanCauses, ran: Sequence[str], holds: bool = False
     ) -> Checkpoint:
         values = self.take_state(snapshot)
         plan = [
@@ -268,30 +265,30 @@ class EventBuilder:
         ]
         if self.topology_index.joins and self.checkpoint:
             for node in {choice.node for choice in plan if not choice.sent}:
-                reasons.add_joins(self.topology_index, node, dict(self.checkpoint.joins), ran)
+                causes.add_joins(self.topology_index, node, dict(self.checkpoint.joins), ran)
         return Checkpoint(
             "step",
             snapshot.step,
             values,
-            reasons.tasks(plan),
-            tuple([Task(node, node, reasons.of(node)) for node in sorted(snapshot.deferred)]),
+            causes.tasks(plan),
+            tuple([Task(node, node, causes.of(node)) for node in sorted(snapshot.deferred)]),
             tuple(
                 sorted([(key, tuple(sorted(came))) for key, came in snapshot.joins.items() if came])
             ),
-            reasons.exits,
+            causes.exits,
             snapshot.last_step,
             holds,
         )
 
-    def _is_spawned(self, task: int) -> bool:
+    def is_spawned(self, task: int) -> bool:
         return self.checkpoint is None or task >= len(self.checkpoint.tasks)
 
     def _write(self, field: str, value: Any) -> Any:
-        shot = self._written[field] = capture(value, self._fields.get(field))
-        return shot.value
+        taken = self._written[field] = capture(value, self._fields.get(field))
+        return taken.value
 
     def _mutations(self, task: int) -> tuple[tuple[str, Any, Any], ...]:
-        if self._is_spawned(task) or (task in self._args and self._args[task].unchanged()):
+        if self.is_spawned(task) or (task in self._args and self._args[task].unchanged()):
             return ()
         found = []
         for field, before in self._fields.items():
@@ -343,13 +340,13 @@ def _choices(targets: Sequence[Target], fields: Mapping[str, Capture]) -> tuple[
 
 def _arguments(targets: Sequence[Target], fields: Mapping[str, Capture]) -> dict[int, Capture]:
     """Capture each Send's argument. They often hold parts of the state, and resemble each other."""
-    shots: dict[int, Capture] = {}
+    captures: dict[int, Capture] = {}
     previous = None
     for index, target in enumerate(targets):
         if target.sent:
             hint = previous or _holding(fields)
-            previous = shots[index] = capture(target.arg, hint, recheck=previous is None)
-    return shots
+            previous = captures[index] = capture(target.arg, hint, recheck=previous is None)
+    return captures
 
 
 def _holding(fields: Mapping[str, Capture]) -> Capture:

@@ -12,29 +12,21 @@ from graphdbg.core.events import (
 )
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.recording.event_builder import EventBuilder
-from graphdbg.core.tap import (
-    Tap,
-)
 from graphdbg.core.topology import Topology
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.restore import restore
 
 
-class _Stream(EventBuilder):
-    def __init__(self, topology: Topology, emit: Callable[[Event], None]) -> None:
-        super().__init__(TopologyIndex(topology))
-        self._emit = emit
+def stream_events(topology: Topology, send: Callable[[Event], None], input: Any) -> EventBuilder:
+    """A listener that sends one call's events, holding copies of the values as they were."""
 
-    def emit(self, event: Event) -> None:
-        self.progress.add(Moment(0, 0, 0, 0, -1, None, 0, 0, None, 0, (), event))
-        self._emit(_revive(event))
+    def emit(event: Event) -> Moment:
+        send(_revive(event))
+        return Moment(0, 0, 0, 0, -1, None, 0, 0, None, 0, (), event)
 
-
-def narrate(topology: Topology, emit: Callable[[Event], None], input: Any = None) -> Tap:
-    """Return a tap that emits one call's events, holding copies of the values as they were."""
-    stream = _Stream(topology, emit)
-    stream.emit(RunStarted(capture(input).value))
-    return stream
+    events = EventBuilder(TopologyIndex(topology), emit)
+    events.add(RunStarted(capture(input).value))
+    return events
 
 
 def _revive(part: Any) -> Any:

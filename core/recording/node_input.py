@@ -1,4 +1,4 @@
-"""Notice what a node or router does to its copy of the state, which the engine throws away."""
+"""A check of what a node or router does to its copy of the state, which the engine discards."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from graphdbg.core.events import (
 )
 from graphdbg.core.tap import (
     UNSET,
-    Result,
+    TaskResult,
 )
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.decompose import record_kind
@@ -58,7 +58,7 @@ def _contents(value: Any) -> list[Any]:
     return [*(value.values() if type(value) is dict else value)]
 
 
-def ignored_return(result: Result, given: NodeInput | None) -> Any:
+def ignored_return(result: TaskResult, given: NodeInput | None) -> Any:
     """A returned object that has no field of the state, such as a bare message."""
     kind = type(result.returned)
     if result.writes or given is None or kind is type(given.state) or kind.__name__ == "Command":

@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 
 
 class Observer(Protocol):
+    """What the debugger's engine provides while it is attached."""
+
     def tap(self, graph: CompiledStateGraph, call: Call) -> Tap | None: ...
+
+    def is_debugging(self) -> bool:
+        """Whether the code that is running belongs to a debugged program."""
+
+    def enter_task(self, tap: Tap) -> None:
+        """Called in the context of each task that has a tap, before its node."""
 
     def saver(self, saver: BaseCheckpointSaver, thread: str, writes: bool) -> BaseCheckpointSaver:
         """What to use for a thread. `writes` says that the debugger must see to the saving."""
@@ -27,4 +35,5 @@ observer: Observer | None = None
 
 
 def saver_for(saver: BaseCheckpointSaver, thread: str, *, writes: bool) -> BaseCheckpointSaver:
-    return observer.saver(saver, thread, writes) if observer else saver
+    """The saver for code that is not itself a debugged call, such as `update_state`."""
+    return observer.saver(saver, thread, writes) if observer and observer.is_debugging() else saver

@@ -8,18 +8,17 @@ import functools
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from graphdbg.core.runtime.building import topology as shape
 from graphdbg.core.runtime.building.program import Node, Program
+from graphdbg.core.runtime.building.topology import describe, find_subgraphs
 from graphdbg.core.runtime.cache import InMemoryCache
-from graphdbg.core.runtime.checkpoints import get_state as history
-from graphdbg.core.runtime.checkpoints import update_state as edits
+from graphdbg.core.runtime.checkpoints import get_state, update_state
 from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver
 from graphdbg.core.runtime.config import TASK, merge_configs
 from graphdbg.core.runtime.errors import UnsupportedError, lacks, refuse
 from graphdbg.core.runtime.execution.call_setup import prepare
 from graphdbg.core.runtime.execution.drivers import complete, drive
 from graphdbg.core.runtime.execution.loop import Run
-from graphdbg.core.runtime.execution.streams import Outlet
+from graphdbg.core.runtime.execution.streams import ChunkQueue
 from graphdbg.core.runtime.store import BaseStore
 from graphdbg.core.runtime.types import Config, StateSnapshot, StateUpdate
 from graphdbg.core.topology import Topology
@@ -98,8 +97,8 @@ class CompiledStateGraph:
 
         In any other `stream_mode`, return the list of its chunks.
         """
-        outlet = self._collector(stream_mode, subgraphs)
-        run = prepare(Run(self, input, False), config, context, options, outlet)
+        queue = self._collector(stream_mode, subgraphs)
+        run = prepare(Run(self, input, False), config, context, options, queue)
         return _finish(run)
 
     async def ainvoke(
@@ -112,8 +111,8 @@ class CompiledStateGraph:
         subgraphs: bool = False,
         **options: Any,
     ) -> Any:
-        outlet = self._collector(stream_mode, subgraphs)
-        run = prepare(Run(self, input, True), config, context, options, outlet)
+        queue = self._collector(stream_mode, subgraphs)
+        run = prepare(Run(self, input, True), config, context, options, queue)
         return await _afinish(run)
 
     def stream(
@@ -180,7 +179,7 @@ class CompiledStateGraph:
 
     def get_state(self, config: Mapping[str, Any], *, subgraphs: bool = False) -> StateSnapshot:
         """The thread as it is now, or at the config's `checkpoint_id`."""
-        return history.state(self, config, subgraphs)
+        return get_state.state(self, config, subgraphs)
 
     async def aget_state(
         self, config: Mapping[str, Any], *, subgraphs: bool = False
@@ -196,7 +195,7 @@ class CompiledStateGraph:
         limit: int | None = None,
     ) -> Iterator[StateSnapshot]:
         """The thread's checkpoints on every branch, newest first. `filter` matches metadata."""
-        return history.states(self, config, filter, before, limit)
+        return get_state.states(self, config, filter, before, limit)
 
     async def aget_state_history(
         self, config: Mapping[str, Any], **options: Any
@@ -226,12 +225,12 @@ class CompiledStateGraph:
     def bulk_update_state(
         self, config: Mapping[str, Any], supersteps: Sequence[Sequence[StateUpdate]]
     ) -> Config:
-        return complete(edits.edit(self, config, supersteps, is_async=False))
+        return complete(update_state.edit(self, config, supersteps, is_async=False))
 
     async def abulk_update_state(
         self, config: Mapping[str, Any], supersteps: Sequence[Sequence[StateUpdate]]
     ) -> Config:
-        return await edits.edit(self, config, supersteps, is_async=True)
+        return await update_state.edit(self, config, supersteps, is_async=True)
 
     def with_config(self, config: Settings = None, **settings: Any) -> Self:
         """A copy whose calls start from this config."""
@@ -273,11 +272,11 @@ class CompiledStateGraph:
 
     @functools.cached_property
     def subgraphs(self) -> Mapping[str, CompiledStateGraph]:
-        return shape.find_subgraphs(self)
+        return find_subgraphs(self)
 
     @functools.cached_property
     def topology(self) -> Topology:
-        return shape.describe(self)
+        return describe(self)
 
     @property
     def step_timeout(self) -> None:
@@ -311,11 +310,11 @@ class CompiledStateGraph:
                 raise AttributeError(lacks(f"a compiled graph's `{name}`"))
             raise AttributeError(f"'CompiledStateGraph' object has no attribute {name!r}")
 
-    def _collector(self, modes: Modes | None, subgraphs: bool) -> Outlet | None:
+    def _collector(self, modes: Modes | None, subgraphs: bool) -> ChunkQueue | None:
         """Where `invoke` gathers chunks, if it is to return those."""
         if modes == "values":
             return None
-        return Outlet(self.stream_mode if modes is None else modes, subgraphs)
+        return ChunkQueue(self.stream_mode if modes is None else modes, subgraphs)
 
     def _streamed(
         self,
@@ -333,17 +332,17 @@ class CompiledStateGraph:
             # LangGraph streams values by default to a node that hands its config on.
             is_nested = config and TASK in (config.get("configurable") or ())
             modes = "values" if is_nested else self.stream_mode
-        return prepare(run, config, context, options, Outlet(modes, subgraphs))
+        return prepare(run, config, context, options, ChunkQueue(modes, subgraphs))
 
 
 def _finish(run: Run) -> Any:
     chunks = list(drive(run))
-    return chunks if run.outlet else run.result()
+    return chunks if run.queue else run.result()
 
 
 async def _afinish(run: Run) -> Any:
     chunks = [chunk async for chunk in _async_driver().drive(run)]
-    return chunks if run.outlet else run.result()
+    return chunks if run.queue else run.result()
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Let LangChain objects inside a node see its config, and pass on their models' tokens.
+"""The bridge to LangChain objects inside a node: they see its config, and their tokens stream.
 
 Nothing here imports LangChain for a program that has not, unless it streams `messages`.
 """
@@ -48,8 +48,8 @@ def share_config(task: Task) -> None:
 
 
 def handlers(task: Task) -> list[Any] | None:
-    if (task.tap or "messages" in task.run.modes) and _CONFIG_MODULE in sys.modules:
-        streams = "messages" in task.run.modes or bool(task.tap and task.tap.streams)
+    streams = "messages" in task.run.modes
+    if (streams or task.run.events) and _CONFIG_MODULE in sys.modules:
         return [_relay_class(streams)(task)]
     return None
 
@@ -57,10 +57,10 @@ def handlers(task: Task) -> list[Any] | None:
 def stream_message(task: Task, message: Any, metadata: Mapping[str, Any], *, once: bool) -> None:
     """`once` leaves out a message that the reader has had, whole or in chunks."""
     message.id = message.id or new_id()
-    for outlet in task.run.outlets:
-        if "messages" in outlet.modes and not (once and message.id in outlet.seen_messages):
-            outlet.seen_messages.add(message.id)
-            outlet.put(task.run, "messages", (message, metadata))
+    for queue in task.run.queues:
+        if "messages" in queue.modes and not (once and message.id in queue.seen_messages):
+            queue.seen_messages.add(message.id)
+            queue.put(task.run, "messages", (message, metadata))
 
 
 def stream_returned_messages(task: Task) -> None:

@@ -1,4 +1,4 @@
-"""The LangChain callback that passes a chat model's tokens to streams and to the debugger."""
+"""The LangChain callback that passes a model's tokens to the `messages` and `events` streams."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 
+from graphdbg.core.events import Streamed
 from graphdbg.core.runtime.langchain import stream_message
 
 if TYPE_CHECKING:
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class TokenRelay(BaseCallbackHandler):
+    """Streams what the chat models of one task produce."""
+
     run_inline = True
 
     def __init__(self, task: Task) -> None:
@@ -38,7 +41,7 @@ class TokenRelay(BaseCallbackHandler):
         if message is not None and run_id in self._calls:
             stream_message(self._task, message, self._calls[run_id], once=False)
             self._streamed.add(run_id)
-            self._report(message)
+            self._stream_event(message)
 
     def on_llm_end(self, response: Any, *, run_id: UUID, **call: Any) -> None:
         metadata = self._calls.pop(run_id, None)
@@ -46,11 +49,11 @@ class TokenRelay(BaseCallbackHandler):
             message = response.generations[0][0].message
             stream_message(self._task, message, metadata, once=True)
             if run_id not in self._streamed:
-                self._report(message)
+                self._stream_event(message)
 
-    def _report(self, message: Any) -> None:
-        if self._task.tap and message.text:
-            self._task.tap.token(str(message.text), message.id)
+    def _stream_event(self, message: Any) -> None:
+        if self._task.run.events and message.text:
+            self._task.run.emit("events", Streamed(None, None, message.id, str(message.text)))
 
 
 class StreamingRelay(TokenRelay):

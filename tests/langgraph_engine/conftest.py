@@ -18,7 +18,7 @@ def engine():
 @pytest.fixture
 def watcher(engine):
     watcher = taps.Watcher()
-    engine.attach(watcher)
+    engine.attach(watcher, lambda: watcher.controls)
     return watcher
 
 

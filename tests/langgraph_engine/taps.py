@@ -6,7 +6,8 @@ import copy
 import threading
 from typing import NamedTuple
 
-from graphdbg.core.engines.timers import follow_clock
+from graphdbg.core import tap as core
+from graphdbg.core.clock import Clock
 from graphdbg.core.tap import Restart, Seed
 
 
@@ -22,13 +23,13 @@ def _reporting(name):
     return report
 
 
-class Tap:
-    amended = None
-    streams = False
+class Tap(core.Controller):
+    """Both the listener and the controller of a call."""
 
     def __init__(self, watcher, graph, call):
         self.watcher, self.graph, self.call = watcher, graph, call
-        self.layers = watcher.layers
+        self.layers, self.clock = watcher.layers, watcher.clock
+        self.edits = {}
         self.next_seed = None
         self.events = []
         self.snapshots = []
@@ -38,8 +39,11 @@ class Tap:
         self.turns = {}
         self.spawns = {}
 
-    def capture_of(self, field, value):
-        return None
+    def task_finished(self, task, result):
+        self.edits[task] = self.report("task_finished", task, result)
+
+    def amend_writes(self, task, writes):
+        return self.edits.pop(task)
 
     def report(self, name, *args):
         self.events.append(Event(name, args))
@@ -76,12 +80,9 @@ class Tap:
         self.report("committed", snapshot, holds)
 
     def spawned(self, key, node):
-        with self.watcher.lock:
-            self.plan.append(node)
-            index = len(self.plan) - 1
-        self.spawns[index] = key
+        self.spawns[len(self.plan)] = key
+        self.plan.append(node)
         self.report("spawned", key, node)
-        return index
 
     def _key(self, task):
         return self.spawns.get(task, self.plan[task])
@@ -105,7 +106,6 @@ class Tap:
     task_started = _reporting("task_started")
     routing = _reporting("routing")
     routed = _reporting("routed")
-    task_finished = _reporting("task_finished")
     task_interrupted = _reporting("task_interrupted")
     token = _reporting("token")
     merged = _reporting("merged")
@@ -123,18 +123,21 @@ class Watcher:
         self.taps = []
         self.rules = []
         self.layers = []
+        self.clock = Clock()
         self.watching = True
+        self.controls = True
         self.prepare = lambda tap: None
         self.lock = threading.Lock()
 
     def __call__(self, graph, call):
         if not self.watching:
             return None
-        follow_clock()
+        if self.controls:
+            self.clock.drive_running_loop()
         tap = Tap(self, graph, call)
         self.taps.append(tap)
         self.prepare(tap)
-        return tap
+        return core.Tap([tap], tap if self.controls else None)
 
     def once(self, name, action, when=lambda *_: True):
         """Call `action(tap, *args)` at the first report of that name for which `when` holds."""

@@ -13,7 +13,6 @@ from langgraph.pregel import Pregel, _retry, _runner, main
 from langgraph.types import Command, interrupt
 
 from graphdbg.core.engines.interface import EngineError
-from graphdbg.core.tap import CLOCK
 from langgraph_engine import graphs, taps
 from langgraph_engine.graphs import State, asks, line, says, side_by_side, thread
 from langgraph_engine.models import Scripted
@@ -187,19 +186,19 @@ def test_detach_restores_everything_however_often_it_was_attached(engine):
     assert state() == before
 
 
-def test_a_missing_seam_names_the_versions_that_work(engine, monkeypatch):
+def test_a_missing_private_name_names_the_versions_that_work(engine, monkeypatch):
     monkeypatch.delattr(_runner, "run_with_retry")
-    with pytest.raises(EngineError, match=r"run_with_retry.*1\.0, 1\.2 and 1\.3"):
+    with pytest.raises(EngineError, match=r"run_with_retry.*Releases 1\.0\.0 to"):
         engine.attach(taps.Watcher())
 
 
 LIMIT = 0.5
 
 
-def long_stop(*_):
-    CLOCK.stop()
+def long_stop(tap, *_):
+    tap.clock.stop()
     time.sleep(LIMIT * 1.1)
-    CLOCK.start()
+    tap.clock.start()
 
 
 def stop_in_the_subgraph(watcher):

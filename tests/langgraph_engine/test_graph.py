@@ -11,7 +11,7 @@ from langgraph.func import entrypoint
 from langgraph.graph import END, START, MessagesState, StateGraph, add_messages
 from langgraph.managed import RemainingSteps
 from langgraph.runtime import Runtime
-from langgraph.types import Command, Overwrite, Send
+from langgraph.types import Command, Send
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
@@ -194,7 +194,7 @@ def test_reduce(engine):
     graph = engine.adopt(line(a=says("a")))
     assert graph.reduce("log", [1], [2]) == [1, 2]
     assert graph.reduce("log", UNSET, [2]) == [2]
-    assert graph.reduce("log", [1], Overwrite([3])) == [3]
+    assert graph.reduce("log", [1], graphs.newer("types", "Overwrite")([3])) == [3]
     assert graph.reduce("n", 1, 2) == 2
 
 

@@ -12,11 +12,11 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError, InvalidUpdateError
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.types import CachePolicy, Command, Overwrite, RetryPolicy, Send, interrupt
+from langgraph.types import CachePolicy, Command, RetryPolicy, Send, interrupt
 from pydantic import BaseModel, ValidationError
 from typing_extensions import TypedDict
 
-from graphdbg.core.tap import RETURN, UNSET, Call, Result, Snapshot, Target
+from graphdbg.core.tap import RETURN, UNSET, Call, Snapshot, Target, TaskResult
 from langgraph_engine import graphs
 from langgraph_engine.graphs import State, asks, line, says, side_by_side, thread
 from langgraph_engine.models import USAGE, Scripted
@@ -48,7 +48,7 @@ def test_a_step_is_reported_in_order(watcher, invoke):
         ("task_started", (0, {"log": [0]})),
         ("routing", (0, after)),
         ("routed", (0, router, "stop", [Target(END)])),
-        ("task_finished", (0, Result([*update.items()], [], update, [], False, [], []))),
+        ("task_finished", (0, TaskResult([*update.items()], [], update, [], False, [], []))),
         ("merged", ([0], "n", UNSET, 1, 1)),
         ("merged", ([0], "log", [0], ["a"], [0, "a"])),
         ("committed", (Snapshot(1, after, [], {}, [], 9), False)),
@@ -126,8 +126,10 @@ def test_reducers_and_routers_are_called_as_often_as_in_a_plain_run(watcher, inv
 
 
 def test_an_overwrite_discards_the_other_writes_and_two_raise(watcher):
+    overwrite = graphs.newer("types", "Overwrite")
+
     def overwrites(state):
-        return {"log": Overwrite(["only"])}
+        return {"log": overwrite(["only"])}
 
     graph = side_by_side(a=says("a"), b=overwrites, c=says("c")).compile()
     assert graph.invoke({}) == {"log": ["only"]}
@@ -175,7 +177,7 @@ def test_a_cached_task_is_reused_unless_the_tap_is_isolated(watcher, invoke):
     graph = builder.add_conditional_edges("a", lambda s: "routed").compile(cache=InMemoryCache())
     assert invoke(graph, {}) == invoke(graph, {})
     assert watcher.root.names[:3] == ["began", "planned", "task_finished"]
-    assert results(watcher.root)[0] == Result([("log", ["a"])], [Target("routed")], reused=True)
+    assert results(watcher.root)[0] == TaskResult([("log", ["a"])], [Target("routed")], reused=True)
     watcher.layers = ["fork"]
     invoke(graph, {})
     assert not results(watcher.root)[0].reused

@@ -256,3 +256,25 @@ def test_a_sqlite_saver_keeps_a_change_in_place_as_it_does_alone(watcher):
         graph = line(a=lambda state: state["log"].append("in place")).compile(saver)
         graph.invoke({"log": [1]}, thread())
         assert graph.get_state(thread()).values == {"log": [1, "in place"]}
+
+
+@pytest.mark.parametrize("layers", [[], ["fork"]], ids=["first run", "fork"])
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda store: store.get(("notes",), "a", refresh_ttl=True),
+        lambda store: store.search(("notes",), refresh_ttl=True)[0],
+    ],
+    ids=["get", "search"],
+)
+def test_only_a_first_run_refreshes_the_real_stores_ttl(watcher, read, layers):
+    sqlite = pytest.importorskip("langgraph.store.sqlite")
+    with sqlite.SqliteStore.from_conn_string(":memory:", ttl={"refresh_on_read": True}) as store:
+        store.put(("notes",), "a", {"text": "kept"}, ttl=60)
+        far = "2999-01-01 00:00:00"
+        store.conn.execute("UPDATE store SET expires_at = ?", [far])
+        watcher.layers = layers
+        graph = line(reads=lambda state: {"log": [read(get_store()).value]}).compile(store=store)
+        assert graph.invoke({}) == {"log": [{"text": "kept"}]}
+        [(expires,)] = store.conn.execute("SELECT expires_at FROM store")
+        assert (expires == far) == bool(layers)

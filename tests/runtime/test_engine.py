@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import functools
 import threading
 from concurrent.futures import Future
 
@@ -10,9 +11,21 @@ from langchain_core.language_models import GenericFakeChatModel
 
 from graphdbg.core import END, Command, SqliteSaver
 from graphdbg.core import dropin as api
+from graphdbg.core.clock import Clock
 from graphdbg.core.engines.interface import EngineError
-from graphdbg.core.engines.native.engine import NativeEngine, is_native_database
-from graphdbg.core.tap import UNSET, Call, Outcome, Restart, Seed, Snapshot, Target
+from graphdbg.core.engines.native.engine import NativeEngine
+from graphdbg.core.tap import (
+    UNSET,
+    Call,
+    Controller,
+    Listener,
+    Outcome,
+    Restart,
+    Seed,
+    Snapshot,
+    Tap,
+    Target,
+)
 from graphdbg.core.topology import Edge
 from runtime.programs import stored
 from runtime.programs.observe import Calls, ask, bump, node, saved, thread, wire
@@ -24,21 +37,21 @@ both_ways = pytest.mark.parametrize(
 )
 
 
-class Log:
-    """A tap that notes every report. Keyword arguments answer for the methods of those names."""
+class Log(Controller):
+    """Notes every report and question. Keyword arguments answer for the methods of those names."""
 
-    amended = None
     streams = True
 
     def __init__(self, layers=(), **behaviour):
         self.layers, self.behaviour, self.heard = layers, behaviour, []
+        self.clock, self.joined = Clock(), Tap([self], self)
+        reports = [name for name in vars(Listener) if not name.startswith("_")]
+        for name in *reports, "seed", "recall", "turn", "answers", "amend_writes":
+            setattr(self, name, functools.partial(self._hear, name))
 
-    def __getattr__(self, name):
-        def hear(*arguments):
-            self.heard.append((name, *arguments))
-            return self.behaviour.get(name, lambda *_: None)(*arguments)
-
-        return hear
+    def _hear(self, name, *arguments):
+        self.heard.append((name, *arguments))
+        return self.behaviour.get(name, lambda *_: None)(*arguments)
 
     def all(self, name):
         return [entry[1:] for entry in self.heard if entry[0] == name]
@@ -54,7 +67,7 @@ def engine():
 def watch(engine, **behaviour):
     """Tap the root calls."""
     tap = Log(**behaviour)
-    engine.attach(lambda graph, call: None if call.nested else tap)
+    engine.attach(lambda graph, call: None if call.nested else tap.joined)
     return tap
 
 
@@ -71,7 +84,7 @@ def test_reports_come_in_order(engine, call):
     call(builder.add_conditional_edges("a", lambda s: END).compile(), {})
     assert " ".join(entry[0] for entry in tap.heard) == (
         "seed routing routed began planned recall turn answers task_started routing routed "
-        "task_finished merged committed ended"
+        "task_finished amend_writes merged committed ended"
     )
     assert tap.all("routed") == [
         (None, "condition", "a", [Target("a")]),
@@ -118,7 +131,7 @@ def test_a_restart_from_a_task_keeps_its_sibling_and_moves_the_thread(engine, ca
     graph = saved(api, wire(api, "START>a START>b", a=calls.node("a"), b=bump))
     assert call(graph, {"n": 0}, thread()) == {"log": ["a"], "n": 11}
     assert graph.get_state(thread()).values == {"log": ["a"], "n": 11}
-    assert (calls.counts(), tap.all("ended")) == ({"a": 1}, [("finished",)])
+    assert (calls.counts(), tap.all("ended")) == ({"a": 1}, [("finished", None)])
 
 
 @both_ways
@@ -130,7 +143,7 @@ def test_a_restart_unwinds_through_a_subgraph(engine, call):
         raise Restart(outer)
 
     outer, inner = Log(seed=lambda: seeds[-1]), Log(planned=planned)
-    engine.attach(lambda graph, call: inner if call.nested else outer)
+    engine.attach(lambda graph, call: (inner if call.nested else outer).joined)
     child = wire(api, "START>x").compile()
     assert call(wire(api, "START>child", child=child).compile(), {}) == {"log": [], "n": 5}
     assert (inner.all("ended"), outer.all("task_failed")) == ([], [])
@@ -140,7 +153,7 @@ def test_a_nested_call_can_be_seeded_and_inherits_the_tasks_context(engine):
     variable, seen = contextvars.ContextVar("task", default=None), []
     outer = Log(task_started=lambda task, input: variable.set("child"))
     inner = Log(seed=lambda: seen.append(variable.get()) or Seed(at(1, {"n": 7}, "y")))
-    engine.attach(lambda graph, call: inner if call.nested else outer)
+    engine.attach(lambda graph, call: (inner if call.nested else outer).joined)
     child = wire(api, "START>x>y", y=bump).compile()
     assert wire(api, "START>child", child=child).compile().invoke({}) == {"log": [], "n": 8}
     assert (seen, variable.get()) == (["child"], None)
@@ -158,7 +171,7 @@ def test_a_seed_holds_or_passes_a_static_interrupt(engine):
         tap = watch(engine, seed=lambda options=options: Seed(at(1, {}, "b"), **options))
         graph.invoke({})
         endings += tap.all("ended")
-    assert endings == [("interrupted",), ("finished",), ("interrupted",)]
+    assert endings == [("interrupted", None), ("finished", None), ("interrupted", None)]
 
 
 def test_a_seed_that_does_not_resume_takes_the_input(engine):
@@ -177,7 +190,12 @@ def test_running_siblings_are_reported_before_the_end(engine):
     )
     with pytest.raises(ZeroDivisionError):
         graph.compile().invoke({})
-    assert [entry[0] for entry in tap.heard[-3:]] == ["task_failed", "task_finished", "ended"]
+    assert [entry[0] for entry in tap.heard[-4:]] == [
+        "task_failed",
+        "task_finished",
+        "amend_writes",
+        "ended",
+    ]
 
 
 def test_what_findings_need_is_reported_and_the_run_goes_on(engine):
@@ -197,11 +215,11 @@ def test_what_findings_need_is_reported_and_the_run_goes_on(engine):
 
 
 def test_writes_can_be_replaced_and_a_closed_stream_is_abandoned(engine):
-    tap = watch(engine, task_finished=lambda task, result: [("n", 9)])
+    tap = watch(engine, amend_writes=lambda task, writes: [("n", 9)])
     stream = wire(api, "START>a>b").compile().stream({})
     assert next(stream) == {"a": {"n": 9}}
     stream.close()
-    assert tap.all("ended") == [("abandoned",)]
+    assert tap.all("ended") == [("abandoned", None)]
 
 
 def test_tokens_reach_the_tap_and_events_are_still_streamed(engine):
@@ -226,6 +244,18 @@ def test_the_programs_database_is_read_and_never_written(engine, tmp_path):
     assert path.read_bytes() == before
     assert tap.all("began")[0][1] is True
     assert [result.reused for _, result in tap.all("task_finished")[:2]] == [True, False]
+
+
+@both_ways
+def test_a_timeout_does_not_count_a_stop(engine, call):
+    def stopped_in(state):
+        tap.clock.stop()
+        threading.Event().wait(0.6)
+        tap.clock.start()
+        return {"n": 1}
+
+    tap = watch(engine)
+    assert call(wire(api, "START>a", a=node(stopped_in, timeout=0.4)).compile(), {})["n"] == 1
 
 
 def test_a_call_without_a_tap_saves_as_usual(engine):
@@ -258,8 +288,6 @@ def test_stored_threads(engine, tmp_path):
     with SqliteSaver.from_conn_string(path) as saver:
         stored.pause(stored.build(saver))
     graph = engine.adopt(stored.build(None))
-    assert is_native_database(path)
-    assert not is_native_database(__file__)
     assert graph.stored_threads(str(path)) == ["order-1"]
     first, second = graph.stored_history(str(path), "order-1")
     assert (first.source, first.parent, second.source, second.parent) == (

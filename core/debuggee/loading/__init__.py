@@ -1,1 +1,1 @@
-"""From a TARGET to a graph."""
+"""The loading of a program, from the TARGET that the user names to its graph."""

@@ -1,4 +1,4 @@
-"""Bring the program up in its process: run its script, or load it only as far as its graph."""
+"""The start of the program: its script is run, or loaded only as far as its graph."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
-from graphdbg.core.debuggee.graph_call import CURRENT, GraphCall
+from graphdbg.core.clock import running_loop
+from graphdbg.core.debuggee.graph_call import debugged_task
 from graphdbg.core.debuggee.host import JOB, Host
 from graphdbg.core.debuggee.loading import discovery
 from graphdbg.core.debuggee.loading.loader import Loader, compile_afresh
 from graphdbg.core.debuggee.runner import UNWATCHED
 from graphdbg.core.engines import Engines, describe_engine, is_installed
 from graphdbg.core.engines.interface import EngineError, Graph
-from graphdbg.core.engines.timers import running_loop
 from graphdbg.core.errors import LoadError
 from graphdbg.core.protocol import Choices, Loaded, LoadFailed
 from graphdbg.core.recording.failures import describe_failure, format_failure
-from graphdbg.core.tap import Call, Restart
+from graphdbg.core.tap import Call, Restart, Tap
 from graphdbg.core.targets import programs
 
 _POOLS = ("concurrent.", "aiosqlite", "graphdbg.")
@@ -31,16 +31,16 @@ _USUAL_THRESHOLD, _IMPORTING_THRESHOLD = gc.get_threshold()[0], 200_001
 
 
 class Startup:
-    """When only the graph is wanted, the script is parked at its first graph call or `input()`.
+    """Loads the program, finds its graph, and watches its graph calls.
 
+    When only the graph is wanted, the script is parked at its first graph call or `input()`.
     Parking, unlike an exception, cannot be caught, and leaves open whatever the script opened.
     """
 
     def __init__(self, host: Host) -> None:
         self.choices: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._host, self._launch = host, host.launch
-        self._engines = Engines(self._watch)
-        host.recognise = self._engines.compiled
+        self.engines = Engines(self._watch)
         self._loader: Loader | None = None
         self._process = os.getpid()
         self._wants_graph = False
@@ -69,7 +69,7 @@ class Startup:
         compile_afresh(self._host.notify)
         offered = programs(self._launch.target)
         program = offered[self._choose(offered)]
-        self._engines.install(self._launch.engine)
+        self.engines.install(self._launch.engine)
         loader = self._loader = Loader(program, self._launch.arguments)
         named = program.name or program.home or program.module
         if self._launch.graph_only or named:
@@ -100,10 +100,10 @@ class Startup:
             host.runner.serving = True
             host.script_ended(error)
 
-    def _watch(self, graph: Graph, call: Call) -> GraphCall | None:
+    def _watch(self, graph: Graph, call: Call) -> Tap | None:
         if UNWATCHED.get() or os.getpid() != self._process:
             return None
-        if not (JOB.get() or CURRENT.get()):
+        if not (JOB.get() or debugged_task()):
             if self._wants_graph:
                 with self._reporting():
                     self._settle(final=True, called=(graph, call))
@@ -112,12 +112,11 @@ class Startup:
                 _sleep_for_ever()
             _collect_as_usual()
             self._share_names()
-        return self._host.open_frame(graph, call)
+        return self._host.tap(graph, call)
 
     def _could_be_a_nodes_thread(self) -> bool:
-        frames = [frame for gate in self._host.gates for frame in list(gate.frames.values())]
         is_new = threading.current_thread() not in self._script_threads
-        return is_new and any(frame.running for frame in frames)
+        return is_new and any(call.running for call in self._host.open_calls)
 
     def _settle(self, final: bool, called: tuple[Graph, Call] | None = None) -> bool:
         """Pick the graph from what has been loaded. Unless `final`, finding none is no error."""
@@ -147,7 +146,7 @@ class Startup:
         if module and name and (final or hasattr(module, name.partition(".")[0])):
             offered = {name: discovery.named(module, name)}
         elif module and not name:
-            offered = discovery.candidates(module, self._engines, factories=not called)
+            offered = discovery.candidates(module, self.engines, factories=not called)
         if called and not name:
             chosen = [called[0]]
         elif offered:
@@ -160,14 +159,14 @@ class Startup:
             )
         else:
             return []
-        others = filter(None, map(self._engines.adopt, offered.values()))
+        others = filter(None, map(self.engines.adopt, offered.values()))
         return list(dict.fromkeys([*chosen, *others]))
 
     def _build(self, name: str, value: Any) -> Graph:
         config = self._host.with_settings(Call()).config or {}
         token = UNWATCHED.set(True)
         try:
-            return discovery.build(name, value, self._engines, self._host.runner, config)
+            return discovery.build(name, value, self.engines, self._host.runner, config)
         finally:
             UNWATCHED.reset(token)
 

@@ -1,4 +1,4 @@
-"""Debug programs on real LangGraph, unmodified."""
+"""The engine that debugs programs on real LangGraph, unmodified."""
 
 from graphdbg.core.engines.langgraph.engine import LangGraphEngine
 

@@ -1,4 +1,4 @@
-"""Tell whether a node or router works only in an async run, without calling it."""
+"""A test of whether a node or router works only in an async run. It calls neither."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Translate between a graph's channels and the engine-neutral snapshot.
+"""The translation between a graph's channels and the engine-neutral snapshot.
 
 LangGraph keeps the plan in channels too: `branch:to:X` names a node, a topic holds the Sends, and
 `join:a+b:X` collects a join's sources. An `@entrypoint` has three channels and no `__start__`
@@ -61,6 +61,8 @@ def value_of(channel: Any) -> Any:
 
 
 class ChannelPlan(NamedTuple):
+    """A snapshot, with the place of each planned task in LangGraph's channels."""
+
     snapshot: Snapshot
     slots: list[Slot]
     """Where LangGraph has each task of the snapshot."""
@@ -72,6 +74,8 @@ class ChannelPlan(NamedTuple):
 
 
 class ChannelMap:
+    """Which of a graph's channels hold its fields, its edges, its joins and its deferred nodes."""
+
     def __init__(self, compiled: Any) -> None:
         self._compiled = compiled
         self.functional = not isinstance(compiled, CompiledStateGraph)
@@ -85,10 +89,10 @@ class ChannelMap:
         self._joins: dict[str, str] = {}
         self._edges: dict[str, list[tuple[str, Any]]] = {}
         if not self.functional:
-            self._read_wiring(compiled)
+            self._read_edges(compiled)
         self._channels = {field: channel for channel, field in self.fields.items()}
 
-    def _read_wiring(self, compiled: Any) -> None:
+    def _read_edges(self, compiled: Any) -> None:
         # Not from the builder, which may have been added to since it was compiled.
         self.fields = {name: name for name in compiled.builder.channels if name in self.specs}
         for name, node in compiled.nodes.items():

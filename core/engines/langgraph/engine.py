@@ -1,11 +1,12 @@
-"""The engine's entry points.
+"""The `Engine` for real LangGraph.
 
-The other modules are imported on first use, so that a LangGraph without the seams gives an
-`EngineError` from the call that needs them.
+The other modules are imported on first use, so that a LangGraph that lacks a private name gives
+an `EngineError` from the call that needs it.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from importlib import import_module
 from importlib.metadata import version
@@ -20,12 +21,14 @@ if TYPE_CHECKING:
 _attachment = ExitStack()
 
 
-def _seams() -> Any:
+def _private_api() -> Any:
     """Imported before the others, which would fail with a bare ImportError."""
     return import_module("graphdbg.core.engines.langgraph.private_api")
 
 
 class LangGraphEngine:
+    """Patches LangGraph while it is attached, and wraps the graphs that it compiles."""
+
     name: Literal["langgraph"] = "langgraph"
 
     def __init__(self) -> None:
@@ -37,12 +40,12 @@ class LangGraphEngine:
     def title(self) -> str:
         return f"LangGraph {version('langgraph')}"
 
-    def attach(self, watcher: Watcher) -> None:
-        _seams().check()
+    def attach(self, watcher: Watcher, is_debugging: Callable[[], bool] = lambda: True) -> None:
+        _private_api().check()
         from graphdbg.core.engines.langgraph import patches
 
         self.detach()
-        patches.install(self, watcher, _attachment)
+        patches.install(self, watcher, is_debugging, _attachment)
 
     def detach(self) -> None:
         """Put LangGraph back as it was, and forget what the shadows and overlays hold."""
@@ -57,12 +60,15 @@ class LangGraphEngine:
     def adopt(self, candidate: Any) -> CompiledGraph | None:
         if known := self._adopted.get(id(candidate)):
             return known[1]
-        _seams()
+        _private_api()
         from graphdbg.core.engines.langgraph.channels import is_supported
         from graphdbg.core.engines.langgraph.graph import CompiledGraph
 
         if self.is_builder(candidate):
             graph = self.adopt(candidate.compile())
+        elif is_supported(candidate):
+            _private_api().check()  # Some names count only once their module is imported.
+            graph = CompiledGraph(self, candidate)
         else:
-            graph = CompiledGraph(self, candidate) if is_supported(candidate) else None
+            return None
         return graph and self._adopted.setdefault(id(candidate), (candidate, graph))[1]

@@ -16,9 +16,13 @@ from langgraph.runtime import Runtime
 from langgraph.store.memory import InMemoryStore
 
 from graphdbg.core.engines.interface import EngineError, StoredCheckpoint
-from graphdbg.core.engines.langgraph import node_wrappers, private_api, saver_access
-from graphdbg.core.engines.langgraph import stored_threads as history
-from graphdbg.core.engines.langgraph import topology as shape
+from graphdbg.core.engines.langgraph import (
+    node_wrappers,
+    private_api,
+    saver_access,
+    stored_threads,
+    topology,
+)
 from graphdbg.core.engines.langgraph.async_only import must_be_awaited
 from graphdbg.core.engines.langgraph.channels import ChannelMap, holding, value_of
 from graphdbg.core.engines.langgraph.store_overlay import OverlayStore
@@ -30,14 +34,16 @@ if TYPE_CHECKING:
 
 
 class CompiledGraph:
+    """A compiled `StateGraph` or an `@entrypoint`, as a `Graph`."""
+
     def __init__(self, engine: LangGraphEngine, compiled: Any) -> None:
         self.engine = engine
         self.compiled = compiled
-        self.layout = ChannelMap(compiled)
+        self.channel_map = ChannelMap(compiled)
 
     @cached_property
-    def probed_nodes(self) -> dict[str, Any]:
-        return node_wrappers.probed_nodes(self.compiled)
+    def wrapped_nodes(self) -> dict[str, Any]:
+        return node_wrappers.wrapped_nodes(self.compiled)
 
     @cached_property
     def topology(self) -> Topology:
@@ -49,25 +55,28 @@ class CompiledGraph:
             path = (*enclosing, self)
             return graph._topology(path) if graph and graph not in path else None
 
-        return shape.topology_of(self.compiled, self.layout, inside)
+        return topology.topology_of(self.compiled, self.channel_map, inside)
 
     @property
     def state_schema(self) -> Any:
-        return None if self.layout.functional else self.compiled.builder.state_schema
+        return None if self.channel_map.functional else self.compiled.builder.state_schema
 
     @property
     def input_schema(self) -> Any:
-        if self.layout.functional:
-            return self.layout.specs[START].ValueType
+        if self.channel_map.functional:
+            return self.channel_map.specs[START].ValueType
         return self.compiled.builder.input_schema
 
     @cached_property
     def field_types(self) -> Mapping[str, Any]:
-        layout = self.layout
-        if layout.functional:
-            return {field: layout.specs[name].ValueType for name, field in layout.fields.items()}
-        types = shape.field_types(self.compiled.builder)
-        return {name: types[name] for name in layout.fields}
+        channel_map = self.channel_map
+        if channel_map.functional:
+            return {
+                field: channel_map.specs[name].ValueType
+                for name, field in channel_map.fields.items()
+            }
+        types = topology.field_types(self.compiled.builder)
+        return {name: types[name] for name in channel_map.fields}
 
     @cached_property
     def is_async(self) -> bool:
@@ -92,9 +101,9 @@ class CompiledGraph:
         return next(filter(None, map(self.engine.adopt, candidates)), None)
 
     def reduce(self, field: str, old: Any, update: Any) -> Any:
-        if field not in self.layout.specs:
+        if field not in self.channel_map.specs:
             return update
-        channel = holding(self.layout.specs[field], old)
+        channel = holding(self.channel_map.specs[field], old)
         channel.update([update])
         return value_of(channel)
 
@@ -109,7 +118,7 @@ class CompiledGraph:
             context=private_api.coerce_context(self.compiled.context_schema, call.context),
             store=self._store,
         )
-        schema = shape.router_schema(builder, source, branch)
+        schema = topology.router_schema(builder, source, branch)
         state = self._read(schema, values, step, config["recursion_limit"])
         if must_be_awaited(branch.path):
             result = asyncio.run(branch.path.ainvoke(state, config))
@@ -162,11 +171,11 @@ class CompiledGraph:
 
     def stored_threads(self, location: str | None) -> list[str]:
         with self._open(location) as reader:
-            return history.threads(reader)
+            return stored_threads.threads(reader)
 
     def stored_history(self, location: str | None, thread: str) -> Iterator[StoredCheckpoint]:
         with self._open(location) as reader:
-            yield from history.Thread(reader, thread).checkpoints(self, "")
+            yield from stored_threads.Thread(reader, thread).checkpoints(self, "")
 
     def _open(self, location: str | None) -> AbstractContextManager[Any]:
         saver = self.compiled.checkpointer

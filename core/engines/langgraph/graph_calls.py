@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
-from graphdbg.core.engines.langgraph import private_api
+from graphdbg.core.clock import REAL_TIME
+from graphdbg.core.engines.langgraph import private_api, timeouts
 from graphdbg.core.engines.langgraph.running import RUNNING
 from graphdbg.core.engines.langgraph.stream_buffer import StreamBuffer
 from graphdbg.core.tap import Call, Restart, Seed, Tap, Watcher
@@ -44,12 +45,16 @@ class Passed(NamedTuple):
 
 
 class TappedCall:
+    """A graph call that has a tap. It outlives the loop that LangGraph makes for each start."""
+
     def __init__(self, attachment: Attachment, graph: CompiledGraph, tap: Tap) -> None:
         self.attachment = attachment
         self.graph = graph
-        self.tap = tap
+        self.tap, self.controller = tap, tap.controller
+        self.clock = tap.controller.clock if tap.controller else REAL_TIME
         self.caller = RUNNING.get()
-        self.outlet = StreamBuffer()
+        self.buffer = StreamBuffer()
+        """Only a call that has a controller sends its chunks through it."""
         self.starts = 0
         self.position: int | None = None
         """Which of its caller's subgraph calls it is. That is part of its namespace."""
@@ -61,8 +66,8 @@ class TappedCall:
     def begin(self) -> None:
         self.starts += 1
         self.has_ended = False
-        self.outlet.restart()
-        self.seed = self.tap.seed()
+        self.buffer.restart()
+        self.seed = self.controller.seed() if self.controller else None
         _STARTING.set(self)
 
     def starts_again(self, error: BaseException) -> bool:
@@ -74,7 +79,7 @@ class TappedCall:
                 raise error
             self.end(error)
         except Restart as restart:
-            if restart.tap is self.tap:
+            if self.controller and restart.controller is self.controller:
                 return True
             if self.caller:
                 self.caller.loop.abort(restart)
@@ -98,7 +103,7 @@ class TappedCall:
             self.tap.ended("interrupted")
         else:
             self.tap.ended("failed", error)
-        self.outlet.release()
+        self.buffer.release()
 
 
 def claim() -> TappedCall | None:
@@ -139,7 +144,7 @@ def _open(
 
 
 def _amend(call: TappedCall | None, config: Any, options: dict[str, Any]) -> Any:
-    if call and (amended := call.tap.amended):
+    if call and call.controller and (amended := call.controller.amended):
         options["context"] = amended.context
         return amended.config
     return config
@@ -149,15 +154,23 @@ def tapped_stream(plain: Callable[..., Any], attachment: Attachment) -> Callable
     @functools.wraps(plain)
     def stream(self: Any, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
         call = _open(attachment, self, input, config, options, is_async=False)
+        if call is None:
+            yield from plain(self, input, config, **options)
+            return
         config = _amend(call, config, options)
         while True:
             try:
-                if call:
-                    call.begin()
-                yield from plain(self, input, config, **options)
-                return
+                call.begin()
+                with contextlib.closing(plain(self, input, config, **options)) as chunks:
+                    while True:
+                        # The reader's own code, between two chunks, stays on its own time.
+                        with timeouts.read_on(call.clock):
+                            chunk = next(chunks, _NO_MORE)
+                        if chunk is _NO_MORE:
+                            return
+                        yield chunk
             except BaseException as error:
-                if not (call and call.starts_again(error)):
+                if not call.starts_again(error):
                     raise
 
     return stream
@@ -175,11 +188,14 @@ def tapped_astream(plain: Callable[..., Any], attachment: Attachment) -> Callabl
                 if call:
                     call.begin()
                 async with contextlib.aclosing(plain(self, input, config, **options)) as chunks:
-                    chunk = await _first_of_owned(chunks)
-                    while chunk is not _NO_MORE:
+                    coming = _first_of_owned(chunks)
+                    while True:
+                        with timeouts.read_on(call.clock) if call else contextlib.nullcontext():
+                            chunk = await coming
+                        if chunk is _NO_MORE:
+                            return
                         yield chunk
-                        chunk = await anext(chunks, _NO_MORE)
-                return
+                        coming = anext(chunks, _NO_MORE)
             except BaseException as error:
                 if not (call and call.starts_again(error)):
                     raise
@@ -188,7 +204,7 @@ def tapped_astream(plain: Callable[..., Any], attachment: Attachment) -> Callabl
 
 
 def _first_of_owned(chunks: Any) -> Any:
-    """Start an async generator without telling the event loop, since its owner will close it.
+    """Start an async generator unknown to the event loop, since its owner will close it.
 
     At shutdown the loop would close both at once, and log that one is already running.
     """

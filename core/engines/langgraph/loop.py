@@ -42,32 +42,47 @@ class _Unwinding:
 
 
 class TappedLoop(_Loop):  # type: ignore[misc]
+    """Reports each step to the call's tap.
+
+    Only under a controller does it change anything: it then starts from a seed, saves to a
+    shadow of the checkpointer, lays overlays on the store and buffers the stream.
+    """
+
     def __init__(self, call: TappedCall, input: Any, **settings: Any) -> None:
-        self.call, self.tap, self.layout = call, call.tap, call.graph.layout
+        self.call, self.tap, self.channel_map = call, call.tap, call.graph.channel_map
+        self.controller = call.controller
+        self.shadow: Any = None
+        """What stands in for the checkpointer, if the call has both one and a controller."""
         self.unwinding = _Unwinding(self)
         self.aborted: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.runners: set[asyncio.Task[Any]] = set()
         self.recalled: set[str] = set()
         self._restart: Restart | None = None
         self._lock = threading.Lock()
+        self._spawning = threading.Lock()
         self._places: dict[Any, tuple[int, str]] = {}
         """A task's index and key: by slot for those in the plan, by path for the others."""
         self._unannounced = True
         self._resumed = self._holds = False
 
-        settings["nodes"] = call.graph.probed_nodes
+        settings["nodes"] = call.graph.wrapped_nodes
+        if self.controller is None:
+            super().__init__(input, **settings)
+            return
+        attachment = call.attachment
         settings["config"] = self._in_same_namespace(settings["config"])
-        settings["checkpointer"] = call.attachment.shadows.of(settings["checkpointer"], lends=True)
-        if layers := self.tap.layers:
+        settings["checkpointer"] = attachment.shadows.of(settings["checkpointer"], lends=True)
+        if layers := self.controller.layers:
             settings["cache"] = None
             settings["store"] = OverlayStore.of(
-                settings["store"], layers, call.attachment.engine.overlays
+                settings["store"], layers, attachment.engine.overlays
             )
         super().__init__(input, **settings)
-        self.stream: Any = call.outlet.connect(settings["stream"], self.stream, self.checkpoint_ns)
+        self.stream: Any = call.buffer.connect(settings["stream"], self.stream, self.checkpoint_ns)
         if self.checkpointer:
+            self.shadow = self.checkpointer
             self._forget_abandoned_steps()
-            self.checkpointer_put_writes = self.checkpointer.put_writes
+            self.checkpointer_put_writes = self.shadow.put_writes
             self._checkpointer_put_after_previous = self._put
 
     def _in_same_namespace(self, config: Any) -> Any:
@@ -83,12 +98,12 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     def _forget_abandoned_steps(self) -> None:
         call, seed = self.call, self.call.seed
         if not call.first_mark:
-            call.first_mark = self.checkpointer.mark()
+            call.first_mark = self.shadow.mark()
             return
         passed = call.passed.get(seed.snapshot.step) if seed and seed.resumes else None
         mark = passed.mark if passed else call.first_mark
         call.passed = {step: kept for step, kept in call.passed.items() if kept.mark <= mark}
-        self.checkpointer.rewind(self.checkpoint_config, mark)
+        self.shadow.rewind(self.checkpoint_config, mark)
 
     # Restarts
 
@@ -96,7 +111,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         """Stop this loop for a restart that one of its tasks met, even if the node catches it."""
         with self._lock:
             # One that is meant for an enclosing call outranks one for this call.
-            if self._restart is None or restart.tap is not self.tap:
+            if self._restart is None or restart.controller is not self.controller:
                 self._restart = restart
             if self.aborted.done():
                 return
@@ -112,8 +127,8 @@ class TappedLoop(_Loop):  # type: ignore[misc]
 
     def _close(self, error: BaseException | None) -> None:
         """No task is running any more, and the last chunks have yet to be yielded."""
-        if self.checkpointer and ":" in "".join(self.checkpoint_ns):
-            self.checkpointer.set_aside(self.checkpoint_config)
+        if self.shadow and ":" in "".join(self.checkpoint_ns):
+            self.shadow.set_aside(self.checkpoint_config)
         self.check()
         if isinstance(error, Restart):
             return
@@ -127,7 +142,8 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     # Saving
 
     def _put(self, *arguments: Any) -> None:
-        self.checkpointer.put(*arguments[-4:], capture_of=self.tap.capture_of)
+        assert self.controller
+        self.shadow.put(*arguments[-4:], capture_of=self.controller.capture_of)
 
     def _submit(self, action: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if action not in (self._put, self.checkpointer_put_writes):
@@ -147,10 +163,11 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     # Steps
 
     def _first(self, *, input_keys: Any, updated_channels: set[str] | None) -> Any:
-        self._in_background: Callable[..., Any] = self.submit
-        self.submit: Callable[..., Any] = self._submit
-        self._saved = self._make_future()
-        self._saved.set_result(None)
+        if self.shadow:
+            self._in_background: Callable[..., Any] = self.submit
+            self.submit: Callable[..., Any] = self._submit
+            self._saved = self._make_future()
+            self._saved.set_result(None)
         if seed := self.call.seed:
             position = seeding.plant(self, seed)
             updated_channels = None
@@ -159,7 +176,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
                 self._resume(position, input_keys, seed.approved)
                 self._holds = seed.hold
                 return None
-        elif self.checkpointer:
+        elif self.shadow:
             self._keep_transcripts_as_lists()
         loaded = self.checkpoint["id"]
         updated = super()._first(input_keys=input_keys, updated_channels=updated_channels)
@@ -171,7 +188,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     def _resume(self, position: ChannelPlan, input_keys: Any, approved: bool) -> None:
         self.input = None
         stream = self.stream
-        if self.layout.functional and position.slots:
+        if self.channel_map.functional and position.slots:
             self.stream = None  # It has no value to stream until it returns.
         super()._first(input_keys=input_keys, updated_channels=None)
         self.stream = stream
@@ -188,13 +205,15 @@ class TappedLoop(_Loop):  # type: ignore[misc]
 
     def _keep_transcripts_as_lists(self) -> None:
         # The shadow shares a list's unchanged items anyway.
-        for name in self.layout.fields:
+        for name in self.channel_map.fields:
             channel = self.channels[name]
             if isinstance(channel, private_api.TranscriptChannel):
                 self.channels[name] = holding(channel, channel.get())
 
     def _read(self, updated: set[str] | None) -> ChannelPlan:
-        return self.layout.read(self.channels, self.checkpoint, updated, self.step - 1, self.stop)
+        return self.channel_map.read(
+            self.channels, self.checkpoint, updated, self.step - 1, self.stop
+        )
 
     def _move_to(self, position: ChannelPlan) -> None:
         self._position = position
@@ -205,11 +224,12 @@ class TappedLoop(_Loop):  # type: ignore[misc]
                 zip(position.slots, position.snapshot.tasks, strict=False)
             )
         }
+        self._task_count = len(position.snapshot.tasks)
         self._reused: set[str] = set()
 
     def _pass(self, ran: Iterable[str]) -> None:
-        if self.checkpointer:
-            passed = Passed(self.checkpointer.mark(), tuple(ran))
+        if self.shadow:
+            passed = Passed(self.shadow.mark(), tuple(ran))
             self.call.passed[self._position.snapshot.step] = passed
 
     def tick(self) -> bool:
@@ -244,14 +264,14 @@ class TappedLoop(_Loop):  # type: ignore[misc]
 
     def after_tick(self) -> None:
         self.check()
-        self.call.outlet.release()  # A node may have caught its subgraph's interrupt.
+        self.call.buffer.release()  # A node may have caught its subgraph's interrupt.
         tasks = [task for task in self.tasks.values() if not is_call(task)]
         if len(tasks) > 1:
             tasks.sort(key=lambda task: private_api.task_path_str(task.path))
         writers = [(index, t) for t in tasks if (index := self.index_of(t)) is not None]
         step = self.step
         try:
-            with reporting_merges(self.tap, self.channels, self.layout.fields, writers):
+            with reporting_merges(self.tap, self.channels, self.channel_map.fields, writers):
                 super().after_tick()
         finally:
             # A static interrupt raises after the commit.
@@ -263,7 +283,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         self._move_to(self._read(self.updated_channels))
         if was_hidden:
             return
-        snapshot = self.layout.keeping_input(self._position.snapshot, before.values)
+        snapshot = self.channel_map.keeping_input(self._position.snapshot, before.values)
         self._pass(ran)
         self.tap.committed(snapshot, self.status == "interrupt_after")
 
@@ -282,8 +302,11 @@ class TappedLoop(_Loop):  # type: ignore[misc]
             origin, label = self._place(path[:-2]), "error handler"
         assert origin
         key = f"{origin[1]}/{label}"
-        index = self.tap.spawned(key, task.name)
-        self._places[path] = (index, key)
+        with self._spawning:  # Listeners number the tasks in the order of these reports.
+            index = self._task_count
+            self._task_count += 1
+            self.tap.spawned(key, task.name)
+            self._places[path] = (index, key)
         return index
 
     def _place(self, path: tuple[Any, ...]) -> tuple[int, str] | None:

@@ -1,4 +1,4 @@
-"""Report each write as LangGraph applies it, without calling any reducer an extra time."""
+"""Reports of each write as LangGraph applies it. No reducer is called an extra time."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def reporting_merges(
         for name, _ in task.writes:
             if name in fields:
                 if name not in spies:
-                    spies[name] = _Spy(tap, channels[name], fields[name])
+                    spies[name] = _Spy(tap, channels, name, fields[name])
                 spies[name].writers.append(index)
     channels.update(spies)
     try:
@@ -33,14 +33,19 @@ def reporting_merges(
 
 
 class _Spy:
-    def __init__(self, tap: Tap, channel: Any, field: str) -> None:
-        self.tap, self.channel, self.field = tap, channel, field
+    """Stands in for a channel until its writes are applied, and reports them."""
+
+    def __init__(self, tap: Tap, channels: dict[str, Any], name: str, field: str) -> None:
+        self.tap, self.channel, self.field = tap, channels[name], field
+        self._channels, self._name = channels, name
         self.writers: list[int] = []
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.channel, name)
 
     def update(self, updates: Sequence[Any]) -> bool:
+        # The checkpoint comes next, and how a channel is saved depends on its class.
+        self._channels[self._name] = self.channel
         if not updates:
             return bool(self.channel.update(updates))
         if len(updates) > 1 and _folds(self.channel):

@@ -1,4 +1,4 @@
-"""Copies of a graph's nodes that tell the running task what the node and its routers return.
+"""Copies of a graph's nodes that report what each node and its routers return.
 
 Only tapped loops are given them, so the program's own graph is never changed.
 """
@@ -14,7 +14,7 @@ from graphdbg.core.engines.langgraph.running import RUNNING
 from graphdbg.core.tap import Target
 
 
-def probed_nodes(compiled: Any) -> dict[str, Any]:
+def wrapped_nodes(compiled: Any) -> dict[str, Any]:
     branches = compiled.builder.branches if hasattr(compiled, "builder") else {}
     nodes = {}
     for name, node in compiled.nodes.items():
@@ -23,7 +23,7 @@ def probed_nodes(compiled: Any) -> dict[str, Any]:
         entries = (private_api.ChannelWriteTupleEntry(_note_return), *first.writes)
         writers = [
             private_api.ChannelWrite(entries),
-            *(_probed(writer, names) for writer in others),
+            *(_wrapped(writer, names) for writer in others),
         ]
         nodes[name] = _with_writers(node, writers)
     return nodes
@@ -42,7 +42,7 @@ def _note_return(returned: Any) -> None:
         task.returned = returned
 
 
-def _probed(writer: Any, names: dict[int, str]) -> Any:
+def _wrapped(writer: Any, names: dict[int, str]) -> Any:
     branch = private_api.branch_of(writer)
     if branch is None:
         return writer
@@ -57,6 +57,8 @@ def resolve(branch: Any, result: Any) -> Sequence[Target]:
 
 
 class _Router:
+    """A conditional edge's function, which reports its input and its result."""
+
     def __init__(self, branch: Any, name: str) -> None:
         self._branch, self._name = branch, name
 

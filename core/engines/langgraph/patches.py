@@ -10,9 +10,9 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from graphdbg.core.engines.langgraph import graph_calls, loop, private_api, tasks
+from graphdbg.core.engines.langgraph import graph_calls, loop, private_api, tasks, timeouts
 from graphdbg.core.engines.langgraph.shadow_saver import ShadowSavers
-from graphdbg.core.tap import CLOCK, Watcher
+from graphdbg.core.tap import Watcher
 
 if TYPE_CHECKING:
     from graphdbg.core.engines.langgraph.engine import LangGraphEngine
@@ -21,7 +21,9 @@ _STATE_READERS = ("get_state", "aget_state", "get_state_history", "aget_state_hi
 _STATE_WRITERS = ("bulk_update_state", "abulk_update_state")
 
 
-def install(engine: LangGraphEngine, watcher: Watcher, undo: ExitStack) -> None:
+def install(
+    engine: LangGraphEngine, watcher: Watcher, is_debugging: Callable[[], bool], undo: ExitStack
+) -> None:
     def wrap(owner: Any, name: str, wrapper: Callable[..., Any], *arguments: Any) -> None:
         original = getattr(owner, name)
         setattr(owner, name, wrapper(original, *arguments))
@@ -35,11 +37,18 @@ def install(engine: LangGraphEngine, watcher: Watcher, undo: ExitStack) -> None:
     wrap(private_api.runner, "run_with_retry", tasks.tapped_run, loop.TappedLoop)
     wrap(private_api.runner, "arun_with_retry", tasks.tapped_arun, loop.TappedLoop)
     for name in (*_STATE_READERS, *_STATE_WRITERS):
-        wrap(private_api.Pregel, name, _on_shadow, attachment.shadows, name in _STATE_WRITERS)
+        wrap(
+            private_api.Pregel,
+            name,
+            _on_shadow,
+            attachment.shadows,
+            is_debugging,
+            name in _STATE_WRITERS,
+        )
 
     for module in (private_api.runner, private_api.retry):
-        wrap(module, "time", lambda _: _Altered(time, monotonic=CLOCK.now))
-    futures = _Altered(concurrent.futures, wait=_wait_by_clock)
+        wrap(module, "time", lambda _: _Altered(time, monotonic=timeouts.monotonic))
+    futures = _Altered(concurrent.futures, wait=timeouts.wait)
     wrap(private_api.runner, "concurrent", lambda package: _Altered(package, futures=futures))
 
 
@@ -52,10 +61,12 @@ def _tapped_if_asked(plain: type, tapped: type) -> Callable[..., Any]:
 
 
 def _on_shadow(
-    method: Callable[..., Any], shadows: ShadowSavers, lends: bool
+    method: Callable[..., Any], shadows: ShadowSavers, is_debugging: Callable[[], bool], lends: bool
 ) -> Callable[..., Any]:
     @functools.wraps(method)
     def redirected(graph: Any, config: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_debugging():
+            return method(graph, config, *args, **kwargs)
         graph = copy.copy(graph)
         graph.checkpointer = shadows.of(graph.checkpointer, lends)
         if config and (saver := config.get(private_api.CONF, {}).get(private_api.CHECKPOINTER)):
@@ -74,14 +85,3 @@ class _Altered:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self)["_module"], name)
-
-
-def _wait_by_clock(futures: Any, timeout: float | None = None, **kwargs: Any) -> Any:
-    deadline = CLOCK.now() + (timeout or 0)
-    while True:
-        result = concurrent.futures.wait(futures, timeout, **kwargs)
-        left = deadline - CLOCK.now()
-        if result.done or timeout is None or left <= 0:
-            return result
-        # The floor keeps a long stop just before the deadline from spinning.
-        timeout = max(left, 0.005)

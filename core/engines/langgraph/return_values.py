@@ -1,4 +1,4 @@
-"""Read a node's return value for what its writes do not show."""
+"""What a node's return value shows and its writes do not."""
 
 from __future__ import annotations
 

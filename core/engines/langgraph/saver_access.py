@@ -1,4 +1,4 @@
-"""Read a checkpointer, a SQLite file or a PostgreSQL database, and never write to it.
+"""Read-only access to a checkpointer, a SQLite file or a PostgreSQL database.
 
 Reading is written once, as blocking code. Async callers run it in a thread, through `off_loop`.
 """
@@ -62,15 +62,17 @@ def _is(saver: Any, module: str, name: str) -> bool:
 
 def _require(module: str, extra: str) -> Any:
     try:
-        return importlib.import_module(module)
+        imported = importlib.import_module(module)
     except ImportError:
         raise EngineError(
             f"Reading these checkpoints needs {module}. Install graphdbg[{extra}]."
         ) from None
+    private_api.check()
+    return imported
 
 
 class SaverReader:
-    """The program's checkpointer. Transcripts are given as plain lists."""
+    """Reads the program's checkpointer. Transcripts are given as plain lists."""
 
     def __init__(self, saver: Any) -> None:
         self.saver = saver

@@ -1,4 +1,4 @@
-"""Put a seed in place of what a new loop has loaded."""
+"""The loading of a seed into a new loop, in place of what its checkpointer held."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from graphdbg.core.topology import START
 
 def plant(loop: Any, seed: Seed) -> ChannelPlan:
     """Leave the loop as if its checkpointer had held the snapshot, and save that as its latest."""
-    layout: ChannelMap = loop.layout
+    channel_map: ChannelMap = loop.channel_map
     snapshot = seed.snapshot
-    position, filled = layout.load(snapshot, loop.channels)
+    position, filled = channel_map.load(snapshot, loop.channels)
     earlier = loop.checkpointer_get_next_version(
         max(loop.checkpoint["channel_versions"].values(), default=None), None
     )
@@ -35,7 +35,7 @@ def plant(loop: Any, seed: Seed) -> ChannelPlan:
     loop.checkpoint_pending_writes = []
     loop.checkpoint_metadata = {}
     loop.updated_channels = None
-    loop.step = snapshot.step - layout.step_offset
+    loop.step = snapshot.step - channel_map.step_offset
     _save(loop, filled)
 
     limit = loop.config["recursion_limit"]
@@ -44,15 +44,14 @@ def plant(loop: Any, seed: Seed) -> ChannelPlan:
     elif snapshot.last_step is None:
         loop.stop = snapshot.step + limit
     else:
-        loop.stop = snapshot.last_step - layout.step_offset
+        loop.stop = snapshot.last_step - channel_map.step_offset
     return position
 
 
 def _save(loop: Any, filled: set[str]) -> None:
     # A delta channel is rebuilt from its ancestors' writes, which did not lead to this value.
-    loop._delta_channels_forced_snapshot = {
-        name for name in filled if isinstance(loop.channels[name], private_api.DeltaChannel)
-    }
+    deltas = {name for name in filled if isinstance(loop.channels[name], private_api.DeltaChannel)}
+    private_api.save_deltas_whole(loop, deltas)
     durability, loop.durability = loop.durability, "sync"
     loop._put_checkpoint({"source": "update"})
     loop.durability = durability

@@ -60,7 +60,10 @@ class _Memory:
 
 
 class ShadowSavers:
-    """Savers on one database share their memory: a program may open a new one for each turn."""
+    """The shadows of a process's savers.
+
+    Those on one database share their memory: a program may open a new saver for each turn.
+    """
 
     def __init__(self) -> None:
         self._sources: dict[int, SaverReader] = {}
@@ -80,6 +83,8 @@ class ShadowSavers:
 
 
 class ShadowSaver(BaseCheckpointSaver[Any]):
+    """What a debugged call saves to, in place of the program's checkpointer."""
+
     def __init__(self, source: SaverReader, memory: _Memory, serde: Any, lends: bool) -> None:
         self.source, self.serde, self.lends = source, serde, lends
         self._threads, self._marks, self._lock = memory.threads, memory.marks, memory.lock
@@ -87,14 +92,14 @@ class ShadowSaver(BaseCheckpointSaver[Any]):
     def get_next_version(self, current: Any, channel: None) -> Any:
         return self.source.saver.get_next_version(current, channel)
 
-    def _line(self, config: Any) -> _Namespace:
+    def _space(self, config: Any) -> _Namespace:
         thread, namespace, _ = _coordinates(config)
         with self._lock:
-            lines = self._threads[thread]
-            if namespace not in lines:
+            spaces = self._threads[thread]
+            if namespace not in spaces:
                 callers = [part for part in namespace.split("|") if not part.isdigit()][:-1]
-                lines[namespace] = _Namespace(lines.get("|".join(callers)))
-            return lines[namespace]
+                spaces[namespace] = _Namespace(spaces.get("|".join(callers)))
+            return spaces[namespace]
 
     # Writing
 
@@ -108,35 +113,35 @@ class ShadowSaver(BaseCheckpointSaver[Any]):
     ) -> Any:
         thread, namespace, parent = _coordinates(config)
         with self._lock:
-            line = self._line(config)
-            before = line.saved.get(parent or "")
+            space = self._space(config)
+            before = space.saved.get(parent or "")
             kept = before.values if before and not self.source.saves_unwritten_values else {}
             values = {
                 name: kept[name]
                 if name in kept and name not in new_versions
-                else line.values[name].freeze(_as_list(value), capture_of(name, value))
+                else space.values[name].freeze(_as_list(value), capture_of(name, value))
                 for name, value in checkpoint["channel_values"].items()
             }
             metadata = copy.deepcopy(get_checkpoint_metadata(config, metadata))
             if parent == checkpoint["id"]:
                 parent = before.parent if before else None
             saved = _Saved(self.mark(), _bare(checkpoint), values, metadata, parent)
-            line.saved[checkpoint["id"]] = saved
+            space.saved[checkpoint["id"]] = saved
         return address(thread, namespace, checkpoint["id"])
 
     def put_writes(
         self, config: Any, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         with self._lock:
-            line, mark = self._line(config), self.mark()
-            line.writes[_coordinates(config)[2] or ""] += [
+            space, mark = self._space(config), self.mark()
+            space.writes[_coordinates(config)[2] or ""] += [
                 _Write(
                     task_path,
                     task_id,
                     WRITES_IDX_MAP.get(name, place),
                     mark,
                     name,
-                    line.values[name].freeze_update(value),
+                    space.values[name].freeze_update(value),
                 )
                 for place, (name, value) in enumerate(writes)
             ]
@@ -147,16 +152,16 @@ class ShadowSaver(BaseCheckpointSaver[Any]):
 
     def set_aside(self, config: Any) -> None:
         """Let go of the live values of a subgraph call that is not likely to go on."""
-        self._line(config).values.clear()
+        self._space(config).values.clear()
 
     def rewind(self, config: Any, mark: int) -> None:
         """Forget what a call and its subgraphs have saved since `mark`."""
         thread, namespace, _ = _coordinates(config)
         with self._lock:
-            for name, line in self._threads[thread].items():
+            for name, space in self._threads[thread].items():
                 if _is_within(name, namespace):
-                    line.saved = {id_: s for id_, s in line.saved.items() if s.mark <= mark}
-                    for writes in line.writes.values():
+                    space.saved = {id_: s for id_, s in space.saved.items() if s.mark <= mark}
+                    for writes in space.writes.values():
                         writes[:] = [write for write in writes if write.mark <= mark]
 
     # Reading
@@ -164,31 +169,31 @@ class ShadowSaver(BaseCheckpointSaver[Any]):
     def get_tuple(self, config: Any) -> CheckpointTuple | None:
         thread, namespace, checkpoint_id = _coordinates(config)
         with self._lock:
-            line = self._line(config)
-            checkpoint_id = checkpoint_id or next(reversed(line.saved), None)
-            if checkpoint_id in line.saved:
+            space = self._space(config)
+            checkpoint_id = checkpoint_id or next(reversed(space.saved), None)
+            if checkpoint_id in space.saved:
                 return self._tuple(thread, namespace, checkpoint_id, self.lends)
         stored = self.source.get(address(thread, namespace, checkpoint_id))
         return stored and self._with_own_writes(stored)
 
     def _tuple(self, thread: str, namespace: str, id_: str, lends: bool) -> CheckpointTuple:
-        line = self._threads[thread][namespace]
-        saved = line.saved[id_]
+        space = self._threads[thread][namespace]
+        saved = space.saved[id_]
         checkpoint: Any = _bare(saved.checkpoint)
         checkpoint["channel_values"] = {
-            name: line.values[name].lend(value, self.serde) if lends else thaw(value, self.serde)
+            name: space.values[name].lend(value, self.serde) if lends else thaw(value, self.serde)
             for name, value in saved.values.items()
         }
         metadata: Any = copy.deepcopy(saved.metadata)
         parent = address(thread, namespace, saved.parent) if saved.parent else None
-        writes = self._writes(line, id_)
+        writes = self._writes(space, id_)
         return CheckpointTuple(
             address(thread, namespace, id_), checkpoint, metadata, parent, writes
         )
 
-    def _writes(self, line: _Namespace, checkpoint_id: str) -> builtins.list[tuple[str, str, Any]]:
+    def _writes(self, space: _Namespace, checkpoint_id: str) -> builtins.list[tuple[str, str, Any]]:
         chosen: dict[tuple[str, int], _Write] = {}
-        for write in line.writes.get(checkpoint_id, ()):
+        for write in space.writes.get(checkpoint_id, ()):
             # As in every saver, only an error, an interrupt or an answer replaces an earlier one.
             if write.place < 0 or (write.task_id, write.place) not in chosen:
                 chosen[write.task_id, write.place] = write
@@ -196,7 +201,7 @@ class ShadowSaver(BaseCheckpointSaver[Any]):
 
     def _with_own_writes(self, stored: CheckpointTuple) -> CheckpointTuple:
         with self._lock:
-            own = self._writes(self._line(stored.config), stored.checkpoint["id"])
+            own = self._writes(self._space(stored.config), stored.checkpoint["id"])
         if not own:
             return stored
         replaced = {(task_id, name) for task_id, name, _ in own}
@@ -211,11 +216,11 @@ class ShadowSaver(BaseCheckpointSaver[Any]):
         with self._lock:
             found = [
                 (id_, thread, namespace)
-                for thread, lines in self._threads.items()
+                for thread, spaces in self._threads.items()
                 if thread == str(settings.get("thread_id", thread))
-                for namespace, line in lines.items()
+                for namespace, space in spaces.items()
                 if settings.get("checkpoint_ns") in (None, namespace)
-                for id_, saved in line.saved.items()
+                for id_, saved in space.saved.items()
                 if settings.get("checkpoint_id") in (None, id_)
                 and (newest is None or id_ < newest)
                 and all(saved.metadata.get(key) == value for key, value in (filter or {}).items())
@@ -250,14 +255,14 @@ class ShadowSaver(BaseCheckpointSaver[Any]):
     def _ancestors(self, config: Any, names: set[str]) -> Iterator[tuple[dict[str, Any], Any]]:
         """The named values and the writes of each checkpoint before this one, nearest first."""
         thread, namespace, checkpoint_id = _coordinates(config)
-        line = self._line(config)
-        checkpoint_id = checkpoint_id or next(reversed(line.saved), None)
+        space = self._space(config)
+        checkpoint_id = checkpoint_id or next(reversed(space.saved), None)
         is_ancestor = False
         while checkpoint_id or not is_ancestor:
-            if saved := line.saved.get(checkpoint_id or ""):
+            if saved := space.saved.get(checkpoint_id or ""):
                 if is_ancestor:
                     values = {n: thaw(v, self.serde) for n, v in saved.values.items() if n in names}
-                    yield values, self._writes(line, saved.checkpoint["id"])
+                    yield values, self._writes(space, saved.checkpoint["id"])
                 checkpoint_id = saved.parent
             elif stored := self.get_tuple(address(thread, namespace, checkpoint_id)):
                 if is_ancestor:

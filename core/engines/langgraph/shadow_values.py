@@ -23,23 +23,23 @@ def thaw(value: Value, serde: Any) -> Any:
 class Column:
     """The successive values of one channel."""
 
-    __slots__ = ("_settled", "_shot", "_value")
+    __slots__ = ("_capture", "_settled", "_value")
 
     def __init__(self, like: Capture | None) -> None:
-        self._shot = like
+        self._capture = like
         self._value: Value = None
         self._settled: set[Capture] = set()
         """The chunks whose items have been through the serializer."""
 
     def freeze(self, live: Any, taken: Capture | None) -> Value:
-        self._shot = taken or capture(live, self._shot)
-        self._value = _with_copies(self._shot.value)
+        self._capture = taken or capture(live, self._capture)
+        self._value = _with_copies(self._capture.value)
         return self._value
 
     def freeze_update(self, live: Any) -> Value:
         """A write may hold most of the value, as a subgraph's does. A few items need no search."""
         is_short = type(live) is list and len(live) <= CHUNK
-        like = None if is_short and self._shot and self._shot.levels else self._shot
+        like = None if is_short and self._capture and self._capture.levels else self._capture
         return _with_copies(capture(live, like).value)
 
     def lend(self, value: Value, serde: Any) -> Any:
@@ -48,19 +48,19 @@ class Column:
         Rebuilding a whole chat for each turn would take quadratic time, and quadratic space too,
         since sharing goes by identity. Items that were changed in place are rebuilt.
         """
-        shot = self._shot
+        latest = self._capture
         is_latest = value is self._value and type(value) is Box and value.exact
-        if not (is_latest and shot and shot.levels and type(shot.live) is list):
+        if not (is_latest and latest and latest.levels and type(latest.live) is list):
             return thaw(value, serde)
         items: list[Any] = []
-        for chunk in shot.inner:
+        for chunk in latest.inner:
             if chunk in self._settled and chunk.unchanged():
                 items += chunk.held
             else:
                 assert type(chunk.value) is Box
                 items += thaw(Box(PLAIN["list"], chunk.value.size, chunk.value.parts), serde)
-        self._shot = capture(items, shot)
-        self._settled = set(self._shot.inner)
+        self._capture = capture(items, latest)
+        self._settled = set(self._capture.inner)
         return items
 
 
@@ -71,9 +71,13 @@ class Columns(dict[str, Column]):
         self._outer = outer
 
     def __missing__(self, name: str) -> Column:
-        shots = {n: column._shot for n, column in (self._outer or {}).items() if column._shot}
+        captures = {
+            n: column._capture for n, column in (self._outer or {}).items() if column._capture
+        }
         # The input is a dict of any of them.
-        like = Capture(None, None, (), [*shots.values()]) if name == START else shots.get(name)
+        like = (
+            Capture(None, None, (), [*captures.values()]) if name == START else captures.get(name)
+        )
         return self.setdefault(name, Column(like))
 
 

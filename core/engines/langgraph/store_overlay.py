@@ -10,6 +10,8 @@ from langgraph.store.memory import InMemoryStore
 
 
 class OverlayStore(BaseStore):
+    """One branch's writes, laid over the program's store or over another overlay."""
+
     def __init__(self, store: BaseStore) -> None:
         self._store = store
         self._own = InMemoryStore(index=getattr(store, "index_config", None))

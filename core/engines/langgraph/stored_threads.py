@@ -1,4 +1,4 @@
-"""Read a stored thread as snapshots, with what each task did and the subgraphs that it called."""
+"""The reader of a stored thread: its snapshots, its tasks' results and its subgraph calls."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _NOT_OUTPUT = (
     private_api.ERROR,
     private_api.INTERRUPT,
     private_api.RESUME,
-    "__error_source_node__",
+    private_api.ERROR_SOURCE_NODE,
 )
 _Source = Literal["input", "step", "edit"]
 
@@ -30,7 +30,7 @@ def threads(reader: Any) -> list[str]:
     return sorted({str(thread) for (thread,) in rows})
 
 
-class _Handed(NamedTuple):
+class _Parent(NamedTuple):
     """What a checkpoint's children need from it."""
 
     shown: str | None
@@ -42,14 +42,14 @@ class _Handed(NamedTuple):
 
 
 class Thread:
-    """Checkpoints are loaded one at a time, and each only once, however long the thread."""
+    """One stored thread. Its checkpoints are loaded one at a time, and each only once."""
 
     def __init__(self, reader: Any, thread: str) -> None:
         self._reader, self._thread = reader, thread
         self._parents: dict[str, dict[str, str | None]] = defaultdict(dict)
         for namespace, checkpoint_id, parent in sorted(self._index(), key=lambda row: row[1]):
             self._parents[namespace][checkpoint_id] = parent
-        self._continued = {id_ for line in self._parents.values() for id_ in line.values()}
+        self._continued = {id_ for chain in self._parents.values() for id_ in chain.values()}
         self._remembered: dict[str, dict[Any, list[StoredCheckpoint]]] = {}
 
     def _index(self) -> list[tuple[Any, ...]]:
@@ -78,32 +78,32 @@ class Thread:
     def _with_metadata(
         self, graph: CompiledGraph, namespace: str
     ) -> Iterator[tuple[StoredCheckpoint, Any]]:
-        layout, parents = graph.layout, self._parents[namespace]
+        channel_map, parents = graph.channel_map, self._parents[namespace]
         children = Counter(parents.values())
-        transcripts = self._transcripts(layout, namespace)
-        handed: dict[str | None, _Handed] = {}
+        transcripts = self._transcripts(channel_map, namespace)
+        known: dict[str | None, _Parent] = {}
         for stored in self._load(namespace):
             checkpoint, metadata = stored.checkpoint, stored.metadata
             parent_id = parents[checkpoint["id"]]
-            parent = handed.get(parent_id, _Handed(None, False, {}, {}, []))
+            parent = known.get(parent_id, _Parent(None, False, {}, {}, []))
             children[parent_id] -= 1
             if not children[parent_id]:
-                handed.pop(parent_id, None)
+                known.pop(parent_id, None)
 
             graph.compiled._migrate_checkpoint(checkpoint)
-            channels = _channels(layout, checkpoint, parent, transcripts)
+            channels = _channels(channel_map, checkpoint, parent, transcripts)
             deltas = {
                 n: c.copy() for n, c in channels.items() if isinstance(c, private_api.DeltaChannel)
             }
             writes = list(stored.pending_writes or ())
             commanded = _apply_command(checkpoint, channels, writes)
             updated = None if commanded else checkpoint.get("updated_channels")
-            position = layout.read(channels, checkpoint, updated, metadata["step"], None)
-            snapshot = layout.keeping_input(position.snapshot, parent.values)
+            position = channel_map.read(channels, checkpoint, updated, metadata["step"], None)
+            snapshot = channel_map.keeping_input(position.snapshot, parent.values)
             # Step -2 is an empty anchor for delta writes.
             is_hidden = position.awaits_input or metadata["step"] < -1
             shown = parent.shown if is_hidden else checkpoint["id"]
-            handed[checkpoint["id"]] = _Handed(shown, is_hidden, snapshot.values, deltas, writes)
+            known[checkpoint["id"]] = _Parent(shown, is_hidden, snapshot.values, deltas, writes)
             if not is_hidden:
                 tasks = self._tasks(graph, namespace, stored, channels, position)
                 source = _source(metadata["source"], parent)
@@ -112,10 +112,10 @@ class Thread:
                     metadata,
                 )
 
-    def _transcripts(self, layout: ChannelMap, namespace: str) -> dict[str, list[Any]]:
+    def _transcripts(self, channel_map: ChannelMap, namespace: str) -> dict[str, list[Any]]:
         """Each transcript at its longest. Checkpoints hold a prefix of one."""
         if not any(
-            isinstance(spec, private_api.TranscriptChannel) for spec in layout.specs.values()
+            isinstance(spec, private_api.TranscriptChannel) for spec in channel_map.specs.values()
         ):
             return {}
         refs = [
@@ -149,7 +149,7 @@ class Thread:
             writes[task_id].append((name, value))
         is_last = stored.checkpoint["id"] not in self._continued
         return [
-            _task(graph.layout, node, writes[ids[slot]], is_last)._replace(
+            _task(graph.channel_map, node, writes[ids[slot]], is_last)._replace(
                 calls=self._calls(graph, namespace, stored.checkpoint["id"], node, ids[slot])
             )
             for (node, _, _), slot in zip(position.snapshot.tasks, position.slots, strict=True)
@@ -187,7 +187,7 @@ class Thread:
         names = stored.checkpoint["channel_versions"] if stored else ()
         planned = [name for name in names if name.startswith(private_api.BRANCH)]
         # Some nodes may have been renamed since.
-        return not planned or any(name in graph.layout.specs for name in planned)
+        return not planned or any(name in graph.channel_map.specs for name in planned)
 
     def _by_caller(self, graph: CompiledGraph, namespace: str) -> dict[Any, list[StoredCheckpoint]]:
         """A subgraph that remembers keeps all its calls in one namespace."""
@@ -200,10 +200,10 @@ class Thread:
 
 
 def _channels(
-    layout: ChannelMap, checkpoint: Any, parent: _Handed, transcripts: dict[str, list[Any]]
+    channel_map: ChannelMap, checkpoint: Any, parent: _Parent, transcripts: dict[str, list[Any]]
 ) -> dict[str, Any]:
     channels = {}
-    for name, spec in layout.specs.items():
+    for name, spec in channel_map.specs.items():
         value = checkpoint["channel_values"].get(name, private_api.MISSING)
         if isinstance(value, private_api.TranscriptRef):
             value = transcripts[value.transcript_id][: value.head]
@@ -229,21 +229,21 @@ def _apply_command(checkpoint: Any, channels: Any, writes: Any) -> bool:
     return True
 
 
-def _source(stored: str, parent: _Handed) -> _Source:
+def _source(stored: str, parent: _Parent) -> _Source:
     if stored in ("update", "fork"):
         return "edit"
     return "input" if stored == "input" or parent.awaits_input else "step"
 
 
 def _task(
-    layout: ChannelMap, node: str, writes: list[tuple[str, Any]], is_last: bool
+    channel_map: ChannelMap, node: str, writes: list[tuple[str, Any]], is_last: bool
 ) -> StoredTask:
     last = dict(writes)
     answers = last.get(private_api.RESUME, ())
     output = [write for write in writes if write[0] not in _NOT_OUTPUT]
     # An error stays beside a later attempt's output, and a router's beside its node's.
-    if output and not (is_last and private_api.ERROR in last and layout.has_router(node)):
-        return StoredTask(layout.outcome(node, output), answers=answers)
+    if output and not (is_last and private_api.ERROR in last and channel_map.has_router(node)):
+        return StoredTask(channel_map.outcome(node, output), answers=answers)
     if private_api.ERROR in last:
         return StoredTask(answers=answers, error=str(last[private_api.ERROR]))
     questions = [(question.id, question.value) for question in last.get(private_api.INTERRUPT, ())]

@@ -1,4 +1,4 @@
-"""Keep a caller's stream whole across restarts.
+"""A buffer that holds stream chunks across a restart.
 
 LangGraph queues a chunk and yields it later, so a restart would lose the last ones and repeat
 the values. And `invoke` collects every interrupt that it sees, so one must not reach it before
@@ -17,6 +17,8 @@ Chunk = tuple[tuple[str, ...], str, Any]
 
 
 class StreamBuffer:
+    """Lies between the loops of one call and its reader, who gets each chunk once."""
+
     def __init__(self) -> None:
         self._queue: Any = None
         self._send: Any = None

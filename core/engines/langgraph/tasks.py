@@ -15,9 +15,10 @@ from langgraph.channels import UntrackedValue
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, InvalidUpdateError, ParentCommand
 from langgraph.types import Command, interrupt
 
-from graphdbg.core.engines.langgraph import private_api, return_values, tokens
+from graphdbg.core.engines import model_calls
+from graphdbg.core.engines.langgraph import private_api, return_values
 from graphdbg.core.engines.langgraph.running import RUNNING
-from graphdbg.core.tap import RETURN, UNSET, Restart, Result, Writes
+from graphdbg.core.tap import RETURN, UNSET, Restart, TaskResult, Writes
 from graphdbg.core.topology import ROOT
 
 if TYPE_CHECKING:
@@ -87,11 +88,11 @@ def is_call(task: Any) -> bool:
 
 
 class TappedTask:
-    """As a context manager it reports the task's start and end."""
+    """A LangGraph task whose call has a tap. As a context manager it reports its start and end."""
 
     def __init__(self, loop: TappedLoop, task: Any) -> None:
         self.loop, self.task = loop, task
-        self.tap, self._layout = loop.tap, loop.layout
+        self.tap, self._controller, self._channel_map = loop.tap, loop.controller, loop.channel_map
         self.index = loop.index_of(task)
         """None in the hidden step that applies the input."""
         self.returned: Any = UNSET
@@ -104,11 +105,15 @@ class TappedTask:
 
     def recall(self) -> bool:
         self.loop.check()
-        if self.index is None or (outcome := self.tap.recall(self.index)) is None:
+        if self.index is None or self._controller is None:
+            return False
+        if (outcome := self._controller.recall(self.index)) is None:
             return False
         self.task.writes.clear()
         if not is_call(self.task):
-            self.task.writes.extend(self._layout.control_writes(self.task.name, outcome.targets))
+            self.task.writes.extend(
+                self._channel_map.control_writes(self.task.name, outcome.targets)
+            )
         self._replace(outcome.writes)
         self.loop.recalled.add(self.task.id)
         return True
@@ -119,21 +124,24 @@ class TappedTask:
             return
         error = next((value for name, value in self.task.writes if name == private_api.ERROR), None)
         if error is None:
-            writes, targets = self._layout.outcome(self.task.name, self.task.writes)
-            self._finish(Result(writes, targets, reused=True))
+            writes, targets = self._channel_map.outcome(self.task.name, self.task.writes)
+            self._finish(TaskResult(writes, targets, reused=True))
         else:
             error = error if isinstance(error, BaseException) else Exception(error)
             self.tap.task_failed(self.index, error)
 
     def turn(self) -> concurrent.futures.Future[None] | None:
-        return None if self.index is None else self.tap.turn(self.index)
+        if self.index is None or self._controller is None:
+            return None
+        return self._controller.turn(self.index)
 
     def __enter__(self) -> None:
         self.loop.check()
         RUNNING.set(self)
-        tokens.listen(self.tap.streams)
+        model_calls.report_to(self.tap)
         if self.index is not None:
-            self._give_answers(self.tap.answers(self.index))
+            if self._controller:
+                self._give_answers(self._controller.answers(self.index))
             self._watch_interrupts()
             self.tap.task_started(self.index, self.task.input)
 
@@ -147,7 +155,7 @@ class TappedTask:
         if isinstance(error, ParentCommand):
             # LangGraph has by now put the parent's namespace in place of `Command.PARENT`.
             command = dataclasses.replace(error.args[0], graph=Command.PARENT)
-            self.tap.task_finished(self.index, Result((), returned=command))
+            self.tap.task_finished(self.index, TaskResult((), returned=command))
         elif isinstance(error, GraphBubbleUp):
             raised = error.args[0] if isinstance(error, GraphInterrupt) else ()
             questions = [(question.id, question.value) for question in raised]
@@ -186,45 +194,47 @@ class TappedTask:
         is_current = self.task.writes or not self.task.retry_policy
         return self.returned is not UNSET and (is_current or isinstance(error, InvalidUpdateError))
 
-    def _result(self) -> Result:
-        layout = self._layout
-        writes = layout.field_writes(self.task.writes)
+    def _result(self) -> TaskResult:
+        channel_map = self._channel_map
+        writes = channel_map.field_writes(self.task.writes)
         returned = self.value() if self.returned is UNSET else self.returned
-        routes = not (layout.functional or is_call(self.task))
-        keyed = routes and ROOT not in layout.fields
-        return Result(
+        routes = not (channel_map.functional or is_call(self.task))
+        keyed = routes and ROOT not in channel_map.fields
+        return TaskResult(
             writes,
             goto=return_values.goto_of(returned) if routes else (),
             returned=returned,
-            dropped=return_values.dropped_keys(returned, layout.fields) if keyed else (),
+            dropped=return_values.dropped_keys(returned, channel_map.fields) if keyed else (),
             swallowed=self._asked,
             unsaveable=self._unsaveable(writes),
         )
 
     def _unsaveable(self, writes: Writes) -> list[tuple[str, str]]:
-        if self.loop.checkpointer is None:
+        """What a real checkpointer would raise for, and the shadow takes."""
+        if self.loop.shadow is None:
             return []
         return [
             found
             for field, value in writes
-            if not isinstance(self._layout.specs.get(field), UntrackedValue)
-            for found in return_values.refused(self.loop.checkpointer.serde, field, value)
+            if not isinstance(self._channel_map.specs.get(field), UntrackedValue)
+            for found in return_values.refused(self.loop.shadow.serde, field, value)
         ]
 
-    def _finish(self, result: Result) -> None:
+    def _finish(self, result: TaskResult) -> None:
         assert self.index is not None
-        edited = self.tap.task_finished(self.index, result)
+        self.tap.task_finished(self.index, result)
+        controller = self._controller
+        edited = controller.amend_writes(self.index, result.writes) if controller else None
         if edited is not None:
             self._replace(edited)
 
     def _replace(self, writes: Writes) -> None:
-        task, layout = self.task, self._layout
-        control = [write for write in task.writes if not layout.is_result(write[0])]
+        task, channel_map = self.task, self._channel_map
+        control = [write for write in task.writes if not channel_map.is_result(write[0])]
         task.writes.clear()
-        task.writes.extend([*layout.channel_writes(writes, is_call(task)), *control])
+        task.writes.extend([*channel_map.channel_writes(writes, is_call(task)), *control])
         if not task.writes:
-            task.writes.append(
-                (private_api.NO_WRITES, None)
-            )  # Or the task would count as not yet run.
+            # Or the task would count as not yet run.
+            task.writes.append((private_api.NO_WRITES, None))
         # The program's cache is for what its nodes returned.
         object.__setattr__(task, "cache_key", None)

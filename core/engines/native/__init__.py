@@ -1,1 +1,1 @@
-"""Debug programs on graphdbg's own runtime."""
+"""The engine that debugs programs on graphdbg's own runtime."""

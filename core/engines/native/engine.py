@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextvars import Context
 from functools import cached_property
 from typing import Any, Literal
 
 from graphdbg.core.engines.interface import EngineError, Graph, StoredCheckpoint
-from graphdbg.core.engines.native import stored_threads as native_threads
+from graphdbg.core.engines.native import stored_threads
 from graphdbg.core.engines.native.isolation import NativeOverlayStore, NativeShadowSaver
-from graphdbg.core.engines.native.stored_threads import is_native_database
 from graphdbg.core.runtime import debug_hook
 from graphdbg.core.runtime.building.builder import StateGraph
 from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver
@@ -24,13 +24,14 @@ from graphdbg.core.runtime.execution.task import Task
 from graphdbg.core.runtime.graph import CompiledStateGraph
 from graphdbg.core.runtime.messages import new_id, with_ids
 from graphdbg.core.runtime.store import BaseStore, InMemoryStore
+from graphdbg.core.schemas import hints_of
 from graphdbg.core.tap import UNSET, Call, Tap, Target, Watcher
 from graphdbg.core.topology import Topology
 
-__all__ = ["NativeEngine", "NativeGraph", "is_native_database"]
-
 
 class NativeEngine:
+    """The `Engine` for graphdbg's own runtime."""
+
     name: Literal["native"] = "native"
     title = "graphdbg runtime"
 
@@ -38,8 +39,8 @@ class NativeEngine:
         # The library's own objects are the keys, and each wrapper keeps its key alive.
         self._graphs: dict[object, NativeGraph] = {}
 
-    def attach(self, watcher: Watcher) -> None:
-        debug_hook.observer = _Observer(watcher)
+    def attach(self, watcher: Watcher, is_debugging: Callable[[], bool] = lambda: True) -> None:
+        debug_hook.observer = _Observer(watcher, is_debugging)
 
     def detach(self) -> None:
         """Leave later calls alone. What the debugged ones saved is forgotten."""
@@ -62,13 +63,24 @@ class NativeEngine:
 
 
 class _Observer:
-    def __init__(self, watcher: Watcher) -> None:
-        self._watcher = watcher
+    """The runtime's `debug_hook.Observer` while the engine is attached."""
+
+    def __init__(self, watcher: Watcher, is_debugging: Callable[[], bool]) -> None:
+        self._watcher, self._is_debugging = watcher, is_debugging
         self._shadows: dict[BaseCheckpointSaver, NativeShadowSaver] = {}
         self._overlays: dict[tuple[BaseStore, Hashable], NativeOverlayStore] = {}
 
     def tap(self, graph: CompiledStateGraph, call: Call) -> Tap | None:
         return self._watcher(graph, call)
+
+    def is_debugging(self) -> bool:
+        return self._is_debugging()
+
+    def enter_task(self, tap: Tap) -> None:
+        if "langchain_core.language_models" in sys.modules:
+            from graphdbg.core.engines import model_calls
+
+            model_calls.report_to(tap)
 
     def saver(self, saver: BaseCheckpointSaver, thread: str, writes: bool) -> BaseCheckpointSaver:
         if isinstance(saver, NativeShadowSaver):
@@ -87,6 +99,8 @@ class _Observer:
 
 
 class NativeGraph:
+    """A compiled graph of the runtime, as a `Graph`."""
+
     def __init__(self, engine: NativeEngine, compiled: CompiledStateGraph) -> None:
         self.engine = engine
         self.compiled = compiled
@@ -103,9 +117,7 @@ class NativeGraph:
         program = self.compiled.program
         types = {name: program.state.fields[name].annotation for name in program.state.names}
         if program.schema.kind == "pydantic":
-            # Constraints given as `x: int = Field(gt=0)` are not in the annotation.
-            fields = self.state_schema.model_fields.items()
-            types |= {name: field.rebuild_annotation() for name, field in fields if name in types}
+            types |= {n: hint for n, hint in hints_of(self.state_schema).items() if n in types}
         return types
 
     @cached_property
@@ -164,12 +176,12 @@ class NativeGraph:
         return await self.compiled.ainvoke(call.input, config, context=call.context, **options)
 
     def stored_threads(self, location: str | None) -> list[str]:
-        with native_threads.opened(self.compiled, location) as saver:
+        with stored_threads.opened(self.compiled, location) as saver:
             return saver.threads()
 
     def stored_history(self, location: str | None, thread: str) -> Iterator[StoredCheckpoint]:
-        with native_threads.opened(self.compiled, location) as saver:
-            yield from native_threads.read_thread(self, saver, thread)
+        with stored_threads.opened(self.compiled, location) as saver:
+            yield from stored_threads.read_thread(self, saver, thread)
 
     def _provide_for(self, call: Call) -> Mapping[str, Any]:
         """Supply a store and a thread where the program counts on a server for them."""

@@ -1,4 +1,4 @@
-"""Let a debugged run read the program's checkpointer and store, and write neither."""
+"""Stand-ins that read the program's saver and store, and write to neither."""
 
 from __future__ import annotations
 
@@ -38,6 +38,8 @@ class NativeShadowSaver(InMemorySaver):
 
 
 class NativeOverlayStore(BaseStore):
+    """A store whose reads fall through to the program's, and whose writes stay in memory."""
+
     def __init__(self, original: BaseStore) -> None:
         self._original = original
         self._changes: dict[tuple[Namespace, str], Item | None] = {}

@@ -1,4 +1,4 @@
-"""Read the threads that the runtime's savers hold, for the debugger to open."""
+"""The reader of threads that the runtime's savers hold, for the debugger to open."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from graphdbg.core.runtime.checkpoints.savers import (
     TaskRecord,
     id_text,
 )
-from graphdbg.core.runtime.checkpoints.sqlite import APPLICATION_ID, SqliteSaver
+from graphdbg.core.runtime.checkpoints.sqlite import SqliteSaver
 from graphdbg.core.runtime.checkpoints.writer import thaw, thaw_task
 from graphdbg.core.runtime.errors import CheckpointError
 from graphdbg.core.runtime.execution.task import task_id, task_key, task_namespace
@@ -27,15 +27,6 @@ from graphdbg.core.topology import START
 
 if TYPE_CHECKING:
     from graphdbg.core.engines.native.engine import NativeGraph
-
-
-def is_native_database(path: str | os.PathLike[str]) -> bool:
-    """Whether the runtime's `SqliteSaver` wrote the file."""
-    try:
-        with contextlib.closing(_read_only(path)) as connection:
-            return bool(connection.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID)
-    except sqlite3.Error:
-        return False
 
 
 @contextlib.contextmanager
@@ -59,21 +50,23 @@ def opened(graph: CompiledStateGraph, location: str | None) -> Iterator[BaseChec
 def read_thread(
     graph: NativeGraph, saver: BaseCheckpointSaver, thread: str
 ) -> Iterator[StoredCheckpoint]:
-    return _ThreadReader(saver, thread).line(graph, "")
+    return _ThreadReader(saver, thread).checkpoints(graph, "")
 
 
 class _ThreadReader:
+    """Reads the checkpoints of one thread, with those of its subgraph calls."""
+
     def __init__(self, saver: BaseCheckpointSaver, thread: str) -> None:
         self._saver = saver
         self._thread = thread
         self._namespaces = set(saver.namespaces(thread))
 
-    def line(
+    def checkpoints(
         self, graph: NativeGraph, namespace: str, under: tuple[str, str] | None = None
     ) -> Iterator[StoredCheckpoint]:
-        """`under` is the parent's namespace and checkpoint, to which a shared line is narrowed."""
-        line = CheckpointChain(graph.compiled, self._saver, self._thread, namespace)
-        line.namespace = namespace
+        """`under` is the parent's namespace and checkpoint, to which a shared chain is narrowed."""
+        chain = CheckpointChain(graph.compiled, self._saver, self._thread, namespace)
+        chain.namespace = namespace
         # Each checkpoint of raw input is left out, and gives way to its parent.
         left_out: dict[int, int | None] = {}
         included: set[int] = set()
@@ -86,7 +79,7 @@ class _ThreadReader:
                 left_out[saved.id] = parent
                 continue
             included.add(saved.id)
-            run = line.at(saved)
+            run = chain.at(saved)
             apply_commands(run, saved)
             schedule = run.schedule
             keys = [(n, None) for n in schedule.names] + [
@@ -113,7 +106,9 @@ class _ThreadReader:
             own = task_namespace(namespace, node, task_id(saved.id, namespace, saved.step, key))
             first = place = CheckpointChain(compiled, self._saver, self._thread, own).namespace
             while place in self._namespaces:
-                calls.append((inner, list(self.line(inner, place, (namespace, id_text(saved.id))))))
+                calls.append(
+                    (inner, list(self.checkpoints(inner, place, (namespace, id_text(saved.id)))))
+                )
                 place = f"{first}|{len(calls)}"
         return StoredTask(
             Outcome(*thaw_task(record)) if finished else None,

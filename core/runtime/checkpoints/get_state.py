@@ -1,4 +1,4 @@
-"""Look at a thread's checkpoints."""
+"""`get_state` and `get_state_history`, which read a thread's checkpoints."""
 
 from __future__ import annotations
 
@@ -143,7 +143,7 @@ class CheckpointChain:
 
 def state(graph: CompiledStateGraph, config: Mapping[str, Any], nested: bool) -> StateSnapshot:
     settings = merge_configs(graph.config, config)
-    return line_of(graph, settings, writes=False).state(settings, nested)
+    return chain_of(graph, settings, writes=False).state(settings, nested)
 
 
 def states(
@@ -154,20 +154,20 @@ def states(
     limit: int | None,
 ) -> Iterator[StateSnapshot]:
     settings = merge_configs(graph.config, config)
-    line, wanted = line_of(graph, settings, writes=False), wanted_id(settings)
+    chain, wanted = chain_of(graph, settings, writes=False), wanted_id(settings)
     matches = (
         checkpoint
-        for checkpoint in line.saver.history(
-            line.thread, line.namespace, wanted_id(merge_configs(before))
+        for checkpoint in chain.saver.history(
+            chain.thread, chain.namespace, wanted_id(merge_configs(before))
         )
         if wanted in (None, checkpoint.id)
         and all(_metadata(checkpoint).get(key) == value for key, value in (filter or {}).items())
     )
     for checkpoint in islice(matches, limit):
-        yield line.snapshot(checkpoint, live=False, nested=False)
+        yield chain.snapshot(checkpoint, live=False, nested=False)
 
 
-def line_of(graph: CompiledStateGraph, config: Config, *, writes: bool) -> CheckpointChain:
+def chain_of(graph: CompiledStateGraph, config: Config, *, writes: bool) -> CheckpointChain:
     if not isinstance(graph.checkpointer, BaseCheckpointSaver):
         raise ValueError("The graph keeps no threads. Give it a checkpointer in `compile()`.")
     thread, namespace = thread_of(config), config["configurable"].get("checkpoint_ns", "")

@@ -1,4 +1,4 @@
-"""Add checkpoints to a thread by hand: what `update_state` does."""
+"""`update_state`, which adds checkpoints to a thread by hand."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from graphdbg.core import wording
 from graphdbg.core.runtime.checkpoints.get_state import (
     apply_commands,
+    chain_of,
     finished_tasks,
-    line_of,
     wanted_id,
 )
 from graphdbg.core.runtime.checkpoints.writer import CheckpointWriter
@@ -35,16 +35,16 @@ async def edit(
     if not supersteps or not all(supersteps):
         raise ValueError("Give at least one step, and at least one update in each.")
     settings = merge_configs(graph.config, config)
-    line, wanted = line_of(graph, settings, writes=True), wanted_id(settings)
-    writer = CheckpointWriter(line.saver, line.thread, line.namespace, line.graph.program, {})
+    chain, wanted = chain_of(graph, settings, writes=True), wanted_id(settings)
+    writer = CheckpointWriter(chain.saver, chain.thread, chain.namespace, chain.graph.program, {})
     saved = writer.open(wanted)
     if wanted is not None and saved is None:
-        raise CheckpointError(f"The thread {line.thread!r} has no such checkpoint.")
+        raise CheckpointError(f"The thread {chain.thread!r} has no such checkpoint.")
     writer.labels = {
         "parents": saved.labels.get("parents", {}) if saved else {},
         **labels_of(settings),
     }
-    run = line.at(None, settings)
+    run = chain.at(None, settings)
     if saved:
         run.values, run.schedule, run.step = writer.values(), writer.schedule(), saved.step
     run.is_async, run.writer = is_async, writer
@@ -52,7 +52,7 @@ async def edit(
         await _add_checkpoint(run, writer, [StateUpdate(*update) for update in updates])
     writer.close()
     assert writer.current
-    return line.address(writer.current.id, writer.current)
+    return chain.address(writer.current.id, writer.current)
 
 
 async def _add_checkpoint(

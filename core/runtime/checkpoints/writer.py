@@ -1,4 +1,4 @@
-"""One run's line of checkpoints: freezes live values for a saver, and thaws them again.
+"""One run's chain of checkpoints: freezes live values for a saver, and thaws them again.
 
 A task's result is frozen when the task ends, and reaches the saver with the step's commit, in one
 write. It goes earlier only if a stream's reader is about to hear of it, or if the step fails.
@@ -23,7 +23,7 @@ from graphdbg.core.runtime.checkpoints.savers import (
 from graphdbg.core.runtime.errors import CheckpointError
 from graphdbg.core.runtime.execution.schedule import Schedule
 from graphdbg.core.runtime.types import Interrupt
-from graphdbg.core.tap import Tap, Target, Writes
+from graphdbg.core.tap import Controller, Target, Writes
 from graphdbg.core.topology import START
 from graphdbg.core.values.capture import Capture, capture
 from graphdbg.core.values.tree import CHUNK, Box, Value, first_flaw
@@ -37,9 +37,11 @@ _SCALARS = _NUMBERS | {str}
 
 
 class CheckpointWriter:
+    """Saves one call's checkpoints and task records, sharing what has not changed."""
+
     current: Checkpoint | None = None
     head: int | None = None
-    """The latest checkpoint of the line, which is not `current` after going back in time."""
+    """The latest checkpoint of the chain, which is not `current` after going back in time."""
     at_exit = False
     """Save only the last checkpoint."""
     _stored: Checkpoint | None = None
@@ -64,9 +66,9 @@ class CheckpointWriter:
         self.labels = labels
         self._notes: deque[Note] = deque()
         self._fields: dict[str, Capture] = {}
-        """The shots of the last checkpoint's values, with which the next shares what it can."""
+        """The captures of the last checkpoint's values, with which the next shares what it can."""
         self._written: dict[str, Capture] = {}
-        """The shot of the last write to each field."""
+        """The capture of the last write to each field."""
 
     def borrow(self, parent: CheckpointWriter) -> None:
         """Share with the parent's checkpoints whatever the subgraph is given of its state."""
@@ -74,15 +76,15 @@ class CheckpointWriter:
 
     def open(self, id: int | None = None, before: int | None = None) -> Checkpoint | None:
         """Stand at the latest checkpoint, or the one asked for. A restart gets the same again."""
-        saver, line = self.saver, (self.thread, self.namespace)
+        saver, chain = self.saver, (self.thread, self.namespace)
         if not self._opened:
             self._opened = True
-            found = latest = saver.find(*line)
+            found = latest = saver.find(*chain)
             self.head = latest.id if latest else None
             if id is not None and id != self.head:
-                found = saver.find(*line, id)
+                found = saver.find(*chain, id)
             elif before is not None:
-                found = next(saver.history(*line, before), None)
+                found = next(saver.history(*chain, before), None)
             self._origin = found and found._replace(progress=dict(found.progress))
         found = self._origin
         self.current = self._stored = found and found._replace(progress=dict(found.progress))
@@ -98,17 +100,17 @@ class CheckpointWriter:
         assert self.current
         state, stored = self.program.state, members_of(self.current.values)
         values: Values = {}
-        id, shots = self.saver.recent.get((self.thread, self.namespace), (0, {}))
+        id, captures = self.saver.recent.get((self.thread, self.namespace), (0, {}))
         if id == self.current.id:
             # A long chat would otherwise be rebuilt, and stored anew, on every turn.
-            self._fields = dict(shots)
-            for field, shot in shots.items():
+            self._fields = dict(captures)
+            for field, captured in captures.items():
                 if (
-                    type(shot.live) is list
-                    and (field in state.messages or _SCALARS.issuperset(map(type, shot.live)))
-                    and shot.unchanged()
+                    type(captured.live) is list
+                    and (field in state.messages or _SCALARS.issuperset(map(type, captured.live)))
+                    and captured.unchanged()
                 ):
-                    values[field] = shot.live.copy()
+                    values[field] = captured.live.copy()
         for field in state.stored.intersection(stored).difference(values):
             values[field] = thaw(stored[field], field)
         return state.adopt(values)
@@ -132,9 +134,9 @@ class CheckpointWriter:
         step: int,
         values: Values,
         schedule: Schedule,
-        debugger: Tap | None = None,
+        controller: Controller | None = None,
     ) -> None:
-        """`debugger` has just seen the step's merges, and may have captured fields already."""
+        """`controller` has just seen the step's merges, and may have captured fields already."""
         fields, written, frozen = {}, self._written, values.copy()
         for field, live in values.items():
             # Numbers are left to the capture of the whole, which is quicker.
@@ -142,22 +144,22 @@ class CheckpointWriter:
                 known = write = written.get(field)
                 if known is None or known.live is not live:
                     known = self._fields.get(field)
-                taken: Capture | None = debugger.capture_of(field, live) if debugger else None
+                taken: Capture | None = controller.capture_of(field, live) if controller else None
                 fields[field] = taken = taken or capture(live, known, added=write)
                 frozen[field] = taken.value
-        shot = capture(frozen, self._state)
-        if first_flaw(shot.value):
+        captured = capture(frozen, self._state)
+        if first_flaw(captured.value):
             culprits = wording.listing(schedule.writers) if source == "loop" else "the edit"
             for field, known in fields.items():
                 self._check(known.value, field, f"After {culprits}, the state holds")
         input = None if schedule.input is None else self._freeze_input(schedule.input)
-        self._state, self._fields = shot, fields
+        self._state, self._fields = captured, fields
         self.current = Checkpoint(
             _next_id(self.head),
             self._stored.id if self._stored else None,
             step,
             source,
-            shot.value,
+            captured.value,
             schedule.names,
             schedule.writers,
             self._freeze_sends(schedule.sends, "A Send") if schedule.sends else None,
@@ -239,11 +241,11 @@ class CheckpointWriter:
         if self._notes or (self.at_exit and self.current is not self._stored):
             self._write()
         saved, state = self.current, self._state
-        # A line that is named after a task is not returned to.
+        # A chain that is named after a task is not returned to.
         if saved and state and state.value is saved.values and ":" not in self.namespace:
-            recent, line = self.saver.recent, (self.thread, self.namespace)
-            recent.pop(line, None)
-            recent[line] = saved.id, self._fields
+            recent, chain = self.saver.recent, (self.thread, self.namespace)
+            recent.pop(chain, None)
+            recent[chain] = saved.id, self._fields
             for stale in list(recent)[:-_RECENT_LINES]:
                 recent.pop(stale, None)
 
@@ -282,15 +284,17 @@ class CheckpointWriter:
         if known is None or known.live is not update:
             appends = field in self.program.state.reducers and type(update) is list
             known = None if appends and len(update) <= CHUNK else self._fields.get(field)
-        shot = self._written[field] = capture(update, known)
-        return shot.value
+        captured = self._written[field] = capture(update, known)
+        return captured.value
 
     def _freeze_sends(self, sends: Sequence[Target], sender: str) -> Value:
-        shot = self._sends = capture([part for s in sends for part in (s.node, s.arg)], self._sends)
-        if first_flaw(shot.value):
+        captured = self._sends = capture(
+            [part for s in sends for part in (s.node, s.arg)], self._sends
+        )
+        if first_flaw(captured.value):
             for send in sends:
                 self._check(capture(send.arg).value, "arg", f"{sender} to `{send.node}` carries")
-        return shot.value
+        return captured.value
 
     def _freeze_input(self, input: Any) -> Value:
         if type(input) is dict and not self.program.state.is_root:

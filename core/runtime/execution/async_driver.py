@@ -1,4 +1,4 @@
-"""Perform the tasks that the loop yields with asyncio, and yield stream chunks as they come."""
+"""The driver that performs the loop's tasks with asyncio, and yields stream chunks as they come."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ _STEPS_BETWEEN_BREAKS = 64
 
 
 async def drive(run: Run) -> AsyncGenerator[Any, None]:
-    outlet = run.outlet
-    eager = outlet and outlet.eager
+    queue = run.queue
+    eager = queue and queue.eager
     steps = run.steps()
     try:
         for number, tasks in enumerate(steps, 1):
@@ -34,7 +34,7 @@ async def drive(run: Run) -> AsyncGenerator[Any, None]:
                 async with contextlib.aclosing(_together(run, tasks)) as chunks:
                     async for chunk in chunks:
                         yield chunk
-            if outlet and outlet.chunks and not (tasks and run.errors):
+            if queue and queue.chunks and not (tasks and run.errors):
                 for chunk in deliver(run):
                     yield chunk
     finally:
@@ -77,14 +77,14 @@ async def _together(run: Run, tasks: Sequence[Task]) -> AsyncGenerator[Any, None
         # A failure cancels the siblings, as in LangGraph. A restart keeps what they are doing.
         while busy and not (run.halted and not _restarts(run)):
             signal.clear()
-            if run.outlet:
-                run.outlet.wake = lambda: loop.call_soon_threadsafe(signal.set)
+            if run.queue:
+                run.queue.wake = lambda: loop.call_soon_threadsafe(signal.set)
                 for chunk in deliver(run):
                     yield chunk
             await signal.wait()
     finally:
-        if run.outlet:
-            run.outlet.wake = None
+        if run.queue:
+            run.queue.wake = None
         if unfinished := [worker for worker in workers if not worker.done()]:
             run.halted = True
             for worker in unfinished:

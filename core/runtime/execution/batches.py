@@ -1,4 +1,4 @@
-"""Make several calls at once, each with a config, and return their results in order."""
+"""`batch`: several calls at once, each with a config, and their results in order."""
 
 from __future__ import annotations
 

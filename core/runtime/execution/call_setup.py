@@ -1,4 +1,4 @@
-"""Work out what surrounds a call: its parent, config, checkpointer, readers and debugger."""
+"""The setup of a call: its parent, config, checkpointer, stream readers and tap."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from graphdbg.core.runtime.errors import GraphTimeoutError, refuse
 from graphdbg.core.runtime.execution.loop import Run
 from graphdbg.core.runtime.execution.timeouts import Deadline
 from graphdbg.core.runtime.types import Command
-from graphdbg.core.tap import CLOCK, Call
+from graphdbg.core.tap import Call, Tap
 
 if TYPE_CHECKING:
-    from graphdbg.core.runtime.execution.streams import Outlet
+    from graphdbg.core.runtime.execution.streams import ChunkQueue
     from graphdbg.core.runtime.execution.task import Task
     from graphdbg.core.runtime.graph import CompiledStateGraph
 
@@ -32,7 +32,7 @@ def prepare(
     config: Mapping[str, Any] | None = None,
     context: Any = None,
     options: Mapping[str, Any] | None = None,
-    outlet: Outlet | None = None,
+    queue: ChunkQueue | None = None,
     *,
     as_node: bool = False,
 ) -> Run:
@@ -52,13 +52,10 @@ def prepare(
         run.saver = graph.checkpointer or None
     if options:
         _apply_options(run, **options)
-    if seconds := graph.timeout:
-        own = Deadline(CLOCK.now() + seconds, lambda where: GraphTimeoutError(seconds, where))
-        run.deadline = own.sooner(run.deadline)
-    if outlet:
-        run.outlet, run.outlets = outlet, [*run.outlets, outlet]
-    if run.outlets:
-        run.modes = frozenset().union(*(each.modes for each in run.outlets))
+    if queue:
+        run.queue, run.queues = queue, [*run.queues, queue]
+    if run.queues:
+        run.modes = frozenset().union(*(each.modes for each in run.queues))
         if "messages" in run.modes:
             langchain.load()
             run.shares_config = True
@@ -78,25 +75,29 @@ def prepare(
             run.is_async,
             options,
         )
-        run.tap = run.debugger = debug_hook.observer.tap(graph, call)
-        if run.tap and (amended := run.tap.amended):
-            configure(run, amended.config, amended.context)
-            thread = thread and thread_of(run.config)
+        run.tap = debug_hook.observer.tap(graph, call)
+        if run.tap and (controller := run.tap.controller):
+            run.controller, run.clock = controller, controller.clock
+            if amended := controller.amended:
+                configure(run, amended.config, amended.context)
+                thread = thread and thread_of(run.config)
     if "events" in run.modes:
-        from graphdbg.core.runtime.execution.event_stream import narrated
-
-        run.tap = narrated(run)
-    if run.tap:
-        run.shares_config = True
+        _stream_events(run)
+    if seconds := graph.timeout:
+        own = Deadline.after(seconds, run.clock, lambda where: GraphTimeoutError(seconds, where))
+        run.deadline = own.sooner(run.deadline)
     if run.saver and thread is not None:
-        run.saver = debug_hook.saver_for(run.saver, thread, writes=run.debugger is not None)
+        if run.controller and debug_hook.observer:
+            run.saver = debug_hook.observer.saver(run.saver, thread, writes=True)
+        else:
+            run.saver = debug_hook.saver_for(run.saver, thread, writes=False)
         labels = {"parents": parent.run.lineage() if parent else {}, **labels_of(run.config)}
         run.writer = CheckpointWriter(run.saver, thread, run.namespace, run.program, labels)
         run.writer.at_exit = run.durability == "exit"
         if parent and parent.run.writer:
             run.writer.borrow(parent.run.writer)
     run.cache = graph.cache
-    run.observed = bool(run.tap or run.writer or run.outlets or run.cache)
+    run.observed = bool(run.tap or run.writer or run.queues or run.cache)
     return run
 
 
@@ -110,6 +111,14 @@ def configure(run: Run, config: Mapping[str, Any] | None, context: Any = None) -
     run.context, run.store = _coerced(graph, context), graph.store
     run.shares_config = bool(config or graph.config)
     _check_limits(run)
+
+
+def _stream_events(run: Run) -> None:
+    from graphdbg.core.recording.event_stream import stream_events
+
+    run.events = stream_events(run.graph.topology, lambda e: run.emit("events", e), run.input)
+    listeners = run.tap.listeners if run.tap else ()
+    run.tap, run.shares_config = Tap([run.events, *listeners], run.controller), True
 
 
 def _parent(config: Mapping[str, Any]) -> Task | None:
@@ -134,12 +143,12 @@ def _nest(run: Run, parent: Task, config: Mapping[str, Any] | None, as_node: boo
         run.config, run.shares_config = merge_configs(*layers), True
         _check_limits(run)
     run.context, run.store = outer.context, run.own_store()
-    run.deadline = parent.deadline
+    run.deadline, run.clock = parent.deadline, outer.clock
     if outer.saver:
         run.saver, run.durability = outer.saver, outer.durability
         run.answers_by_id, run.replay = outer.answers_by_id, outer.replay
-    if outer.outlets:
-        run.outlets = [outlet for outlet in outer.outlets if outlet.subgraphs]
+    if outer.queues:
+        run.queues = [queue for queue in outer.queues if queue.subgraphs]
 
 
 def _apply_options(

@@ -1,4 +1,4 @@
-"""Perform the tasks that the loop yields, in threads, and yield stream chunks as they come."""
+"""The driver that performs the loop's tasks in threads, and yields stream chunks as they come."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ DEFAULT_THREADS = 32
 
 
 def drive(run: Run) -> Generator[Any, None, None]:
-    outlet = run.outlet
-    eager = outlet and outlet.eager
+    queue = run.queue
+    eager = queue and queue.eager
     steps = run.steps()
     try:
         for tasks in steps:
@@ -31,16 +31,16 @@ def drive(run: Run) -> Generator[Any, None, None]:
             if tasks:
                 yield from _together(run, tasks)
             # After an error the loop concludes first, since the reader may stop at its chunk.
-            if outlet and outlet.chunks and not (tasks and run.errors):
+            if queue and queue.chunks and not (tasks and run.errors):
                 yield from deliver(run)
     finally:
         steps.close()
 
 
 def deliver(run: Run) -> Iterator[Any]:
-    """The waiting chunks. What they tell of is saved before the reader hears it."""
-    while run.outlet and run.outlet.chunks:
-        chunk = run.outlet.chunks.popleft()
+    """The waiting chunks. What they report is saved before the reader hears it."""
+    while run.queue and run.queue.chunks:
+        chunk = run.queue.chunks.popleft()
         if run.writer:
             run.writer.flush()
         yield chunk
@@ -85,8 +85,8 @@ def _together(run: Run, tasks: Sequence[Task]) -> Iterator[Any]:
     done = False
     try:
         while not done:
-            if run.outlet:
-                run.outlet.wake = lambda: signals.put(False)
+            if run.queue:
+                run.queue.wake = lambda: signals.put(False)
                 yield from deliver(run)
             done = signals.get()
     except (GeneratorExit, Exception):

@@ -1,18 +1,18 @@
 """The super-step loop.
 
-A run is a series of super-steps. Each one plans its tasks from the agenda, lets them all work on
+A run is a series of super-steps. Each one plans its tasks from the schedule, lets them all work on
 the same state, and then commits: their writes are merged in an order that does not depend on
 which finished first (names sorted, then Sends as sent), and what they chose becomes the next
-agenda. The run ends when the agenda is empty. Applying the input is a step like any other, whose
-one task is START.
+schedule. The run ends when that is empty. Applying the input is a step like any other, whose one
+task is START.
 
 The loop is a generator that does no waiting of its own. It yields the tasks of a step, and a
 driver (`drivers`) performs them, with threads or with asyncio, and hands stream chunks to the
 reader. Tasks never raise: they leave their errors with the run, which decides between steps what
 those mean. An empty yield only lets the reader catch up.
 
-A checkpointer (`ledger`), stream readers (`streams`) and a debugger (`core.tap`) are optional,
-and cost a test each when absent.
+A checkpointer (`checkpoints.writer`), stream readers (`streams`) and a tap (`core.tap`) are
+optional, and cost a test each when absent.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from collections.abc import Generator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core import wording
+from graphdbg.core.clock import REAL_TIME
 from graphdbg.core.runtime.building.state import Conflict, Values, is_overwrite, select
 from graphdbg.core.runtime.checkpoints.savers import id_text
 from graphdbg.core.runtime.errors import (
@@ -37,14 +38,14 @@ from graphdbg.core.runtime.execution.schedule import Schedule
 from graphdbg.core.runtime.execution.task import Task
 from graphdbg.core.runtime.messages import batched
 from graphdbg.core.runtime.types import INTERRUPT, Config, Interrupt
-from graphdbg.core.tap import Restart, Snapshot, Tap, Target, Writes
+from graphdbg.core.tap import Controller, Listener, Restart, Snapshot, Tap, Target, Writes
 from graphdbg.core.topology import ROOT, START
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.cache import InMemoryCache
     from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver, TaskRecord
     from graphdbg.core.runtime.checkpoints.writer import CheckpointWriter
-    from graphdbg.core.runtime.execution.streams import Outlet
+    from graphdbg.core.runtime.execution.streams import ChunkQueue
     from graphdbg.core.runtime.execution.timeouts import Deadline
     from graphdbg.core.runtime.graph import CompiledStateGraph
     from graphdbg.core.runtime.store import BaseStore
@@ -56,7 +57,7 @@ _WIDE_STEP = 32
 
 
 class Run:
-    """One call of a graph. `setting.prepare` and `entry.enter` fill it in."""
+    """One call of a graph. `call_setup.prepare` and `start.enter` fill it in."""
 
     config: Config
     values: Values
@@ -84,13 +85,16 @@ class Run:
     deadline: Deadline | None = None
     before: Sequence[str] = ()
     after: Sequence[str] = ()
-    debugger: Tap | None = None
     tap: Tap | None = None
-    """The debugger's, or the narrator of an `events` stream, or one that serves both."""
+    controller: Controller | None = None
+    """The tap's, if the call is being debugged."""
+    events: Listener | None = None
+    """The tap's listener that feeds the `events` stream."""
+    clock = REAL_TIME
 
-    outlet: Outlet | None = None
-    """Its own reader's. `outlets` adds those that stream an enclosing graph's subgraphs."""
-    outlets: Sequence[Outlet] = ()
+    queue: ChunkQueue | None = None
+    """Its own reader's. `queues` adds those that stream an enclosing graph's subgraphs."""
+    queues: Sequence[ChunkQueue] = ()
     modes: frozenset[str] = frozenset()
     observed = False
     shares_config = False
@@ -116,15 +120,15 @@ class Run:
         self.born = time.time_ns()
 
     def steps(self) -> Steps:
-        """The whole call, with as many starts as its tap asks for."""
+        """The whole call, with as many starts as its controller asks for."""
         while True:
             try:
                 error = yield from self._start()
                 break
             except Restart as restart:
-                if self.debugger is None or restart.tap is not self.debugger:
+                if self.controller is None or restart.controller is not self.controller:
                     raise
-        if self.outlet:
+        if self.queue:
             yield ()
         if error:
             raise error
@@ -163,11 +167,11 @@ class Run:
 
     def _supersteps(self) -> Steps:
         program, schedule, values = self.program, self.schedule, self.values
-        tap, writer, outlet, nodes = self.tap, self.writer, self.outlet, program.nodes
+        tap, writer, queue, nodes = self.tap, self.writer, self.queue, program.nodes
         needs_review = bool(self.observed or self.before)
         latest_plans: list[tuple[Sequence[str], Sequence[Target]]] = []
         while True:
-            if outlet and outlet.chunks:
+            if queue and queue.chunks:
                 yield ()
             left = self.last_step - self.step - 1
             if left < _CYCLE_WINDOW:
@@ -214,7 +218,7 @@ class Run:
             self.step += 1
             if writer:
                 writer.commit(
-                    "loop", self.step, values, schedule, None if is_input else self.debugger
+                    "loop", self.step, values, schedule, None if is_input else self.controller
                 )
             if self.approved or self.progress is not None:
                 self.approved, self.progress, self.loose_answers = False, None, None
@@ -268,7 +272,7 @@ class Run:
     def _conclude(self, tasks: Sequence[Task]) -> BaseException:
         """What a step that did not finish comes to."""
         if restarts := [error for error in self.errors if isinstance(error, Restart)]:
-            return next((r for r in restarts if r.tap is not self.debugger), restarts[0])
+            return next((r for r in restarts if r.controller is not self.controller), restarts[0])
         failures = [error for error in self.errors if not isinstance(error, GraphInterrupt)]
         if failures:
             return next((f for f in failures if not isinstance(f, ParentCommand)), failures[0])
@@ -292,9 +296,9 @@ class Run:
         return self.parent.run.take_answer() if self.parent else None
 
     def emit(self, mode: str, chunk: Any) -> None:
-        for outlet in self.outlets:
-            if mode in outlet.modes:
-                outlet.put(self, mode, chunk)
+        for queue in self.queues:
+            if mode in queue.modes:
+                queue.put(self, mode, chunk)
 
     def show(self, fields: str | Sequence[str]) -> None:
         self.shown = (fields,) if isinstance(fields, str) else tuple(fields)

@@ -1,4 +1,4 @@
-"""Read what nodes and routers return as writes and targets."""
+"""The reading of what nodes and routers return, as writes and targets."""
 
 from __future__ import annotations
 

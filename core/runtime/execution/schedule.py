@@ -1,4 +1,4 @@
-"""What runs next, and what is still waiting for its turn."""
+"""The schedule of a run: what runs next, and the joins and deferred nodes that still wait."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Decide where a run starts: at its input, at a checkpoint, or at a debugger's seed."""
+"""The start of a run: at its input, at a checkpoint, or at a debugger's seed."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from graphdbg.core.runtime.execution.return_values import check_result, read_res
 from graphdbg.core.runtime.execution.schedule import Schedule
 from graphdbg.core.runtime.execution.task import Task
 from graphdbg.core.runtime.types import Command
-from graphdbg.core.tap import Seed, Tap, Target, Writes
+from graphdbg.core.tap import Controller, Seed, Target, Writes
 from graphdbg.core.topology import END, START
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ _NO_PAST = _Past()
 def enter(run: Run) -> None:
     run.values, run.schedule, run.step = run.program.state.initial(), Schedule(), -2
     past = _NO_PAST
-    if run.tap and (seed := _ask_for_seed(run, run.tap)):
+    if run.controller and (seed := _ask_for_seed(run, run.controller)):
         _plant(run, seed)
         if seed.resumes:
             return
@@ -105,12 +105,12 @@ def _allowance(run: Run) -> int:
     return run.step + limit + 2
 
 
-def _ask_for_seed(run: Run, tap: Tap) -> Seed | None:
-    seed = tap.seed()
+def _ask_for_seed(run: Run, controller: Controller) -> Seed | None:
+    seed = controller.seed()
     run.progress = run.loose_answers = None
     run.approved = False
     run.store, run.cache = run.own_store(), run.graph.cache
-    if (layers := tap.layers) and debug_hook.observer:
+    if (layers := controller.layers) and debug_hook.observer:
         run.cache = None
         if run.store:
             run.store = debug_hook.observer.overlay(run.store, layers)
@@ -118,7 +118,6 @@ def _ask_for_seed(run: Run, tap: Tap) -> Seed | None:
 
 
 def _plant(run: Run, seed: Seed) -> None:
-    assert run.tap
     snapshot, program = seed.snapshot, run.program
     run.values, run.step = program.state.adopt(snapshot.values), snapshot.step
     run.schedule.plant(program, snapshot)
@@ -127,6 +126,8 @@ def _plant(run: Run, seed: Seed) -> None:
         run.writer.branch()
         run.writer.commit("fork", run.step, run.values, run.schedule)
     if seed.resumes:
+        if run.events:  # It has not heard of the seed, and no `began` is reported for one.
+            run.events.began(snapshot, True)
         run.last_step = _allowance(run) if snapshot.last_step is None else snapshot.last_step
         run.approved, run.has_output = seed.approved, True
         graph_changes.check_plan(run)

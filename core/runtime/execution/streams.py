@@ -16,7 +16,9 @@ _MODES = frozenset(get_args(StreamMode))
 _DURING_TASKS = frozenset({"custom", "messages", "events"})
 
 
-class Outlet:
+class ChunkQueue:
+    """The chunks that wait for one reader, each in the form that the reader asked for."""
+
     def __init__(self, mode: str | Sequence[str], subgraphs: bool) -> None:
         self.modes = frozenset([mode] if isinstance(mode, str) else mode)
         for unknown in self.modes - _MODES:

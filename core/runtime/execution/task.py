@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
-from graphdbg.core.runtime import langchain
+from graphdbg.core.runtime import debug_hook, langchain
 from graphdbg.core.runtime.building.program import Node, Router
 from graphdbg.core.runtime.building.state import Conflict, Values
 from graphdbg.core.runtime.checkpoints.savers import id_text
@@ -34,7 +34,7 @@ from graphdbg.core.runtime.execution.return_values import (
 )
 from graphdbg.core.runtime.execution.timeouts import Deadline, call_by
 from graphdbg.core.runtime.types import Config, Interrupt
-from graphdbg.core.tap import CLOCK, Restart, Result, Tap, Target, Writes
+from graphdbg.core.tap import Controller, Restart, Tap, Target, TaskResult, Writes
 from graphdbg.core.topology import END
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ if TYPE_CHECKING:
 
 
 class Task:
+    """A node's work in one step: its input, its attempts, its writes and the nodes it chose."""
+
     # Defaults live on the class, because a task is made for each node of each step.
     send: int | None = None
     """Its place among the step's Sends."""
@@ -81,8 +83,12 @@ class Task:
         try:
             if run.shares_config:
                 langchain.share_config(self)
-            if self.tap and not await self._take_turn(self.tap):
-                return
+            if self.tap:
+                if run.controller and not await self._take_turn(run.controller):
+                    return
+                if debug_hook.observer:
+                    debug_hook.observer.enter_task(self.tap)
+                self.tap.task_started(self.index, self.input)
             while True:
                 try:
                     try:
@@ -199,9 +205,9 @@ class Task:
     def interrupt_id(self, answered: int) -> str:
         return blake2b(f"{self.namespace}|{answered}".encode(), digest_size=16).hexdigest()
 
-    def result(self, unsaveable: Sequence[tuple[str, str]] = ()) -> Result:
+    def result(self, unsaveable: Sequence[tuple[str, str]] = ()) -> TaskResult:
         swallowed = [question.value for question in self.raised]
-        return Result(
+        return TaskResult(
             self.writes, self.goto, self.returned, self.dropped, False, swallowed, unsaveable
         )
 
@@ -276,8 +282,8 @@ class Task:
     def writer(self, chunk: Any) -> None:
         self.run.emit("custom", chunk)
 
-    async def _take_turn(self, tap: Tap) -> bool:
-        if turn := tap.turn(self.index):
+    async def _take_turn(self, controller: Controller) -> bool:
+        if turn := controller.turn(self.index):
             if self.run.is_async:
                 from asyncio import shield, wrap_future
 
@@ -286,15 +292,14 @@ class Task:
                 turn.result()
         if any(isinstance(error, Restart) for error in self.run.errors):
             return False
-        if (answers := tap.answers(self.index)) is not None:
+        if (answers := controller.answers(self.index)) is not None:
             self.answers = answers
-        tap.task_started(self.index, self.input)
         return True
 
     def _start_timer(self) -> Deadline:
         deadline, seconds, name = self.run.deadline, self.node.spec.timeout, self.node.name
         if seconds:
-            own = Deadline(CLOCK.now() + seconds, lambda _: NodeTimeoutError(name, seconds))
+            own = Deadline.after(seconds, self.run.clock, lambda _: NodeTimeoutError(name, seconds))
             deadline = own.sooner(deadline)
         assert deadline
         self.deadline = deadline

@@ -1,4 +1,4 @@
-"""Between a step's tasks and those who follow them: tap, checkpointer, cache and streams."""
+"""Passes a step's tasks to the tap, checkpointer, cache and streams, and reuses their results."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from graphdbg.core.runtime.errors import (
 )
 from graphdbg.core.runtime.messages import with_ids
 from graphdbg.core.runtime.types import INTERRUPT
-from graphdbg.core.tap import Restart, Result, Tap, Writes
+from graphdbg.core.tap import Restart, Tap, TaskResult, Writes
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.cache import InMemoryCache
@@ -28,7 +28,7 @@ def planned(tap: Tap, tasks: Sequence[Task]) -> None:
     """Report the plan, and fill in the tasks that finished before a restart."""
     tap.planned()
     for task in tasks:
-        outcome = tap.recall(task.index)
+        outcome = tap.controller.recall(task.index) if tap.controller else None
         if outcome is None:
             task.tap = tap
             continue
@@ -41,7 +41,7 @@ def planned(tap: Tap, tasks: Sequence[Task]) -> None:
 
 def still_to_run(run: Run, tasks: Sequence[Task]) -> Sequence[Task]:
     """Fill in the tasks that the checkpointer or the cache has, and return the others."""
-    if len(tasks) > 1 and not run.tap:
+    if len(tasks) > 1 and not run.controller:
         # They start in LangGraph's order, which shows when they run one at a time.
         tasks = sorted(tasks, key=lambda task: task.send is None)
     if not (run.progress or run.cache or run.tap):
@@ -98,7 +98,9 @@ def finished(task: Task, reused: bool = False) -> None:
         result = task.result(writer.flaws(record) if writer and record else ())
         if reused:
             result = result._replace(goto=task.targets, reused=True)
-        if (edited := tap.task_finished(task.index, result)) is not None:
+        tap.task_finished(task.index, result)
+        edited = run.controller.amend_writes(task.index, result.writes) if run.controller else None
+        if edited is not None:
             chats = run.program.state.messages
             task.writes = [(key, with_ids(new) if key in chats else new) for key, new in edited]
             task.cache_key = None
@@ -129,7 +131,7 @@ def stopped(task: Task, error: BaseException) -> None:
             run.emit("values", run.output(asked))
     elif isinstance(error, GraphBubbleUp):
         if tap:
-            tap.task_finished(task.index, Result((), returned=getattr(error, "command", None)))
+            tap.task_finished(task.index, TaskResult((), returned=getattr(error, "command", None)))
     else:
         if tap and not is_cancellation(error):
             refused = isinstance(error, InvalidUpdateError) and task.returned is not None

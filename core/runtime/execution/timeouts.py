@@ -1,4 +1,4 @@
-"""Call a node or router against a deadline on `CLOCK`, which stops when a debugger does.
+"""Deadlines for nodes, routers and whole calls. They are read on the call's clock.
 
 An async node is cancelled. Python cannot stop a sync one, so it runs in a thread that is left
 behind, and its result is discarded.
@@ -10,8 +10,8 @@ from collections.abc import Callable
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from graphdbg.core.clock import Clock
 from graphdbg.core.runtime.execution.threads import in_thread
-from graphdbg.core.tap import CLOCK
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -24,15 +24,20 @@ _SHORTEST_WAIT = 0.002
 
 class Deadline(NamedTuple):
     at: float
+    clock: Clock
     error: Callable[[str], Exception]
     """Makes the exception, given where the run was."""
 
+    @staticmethod
+    def after(seconds: float, clock: Clock, error: Callable[[str], Exception]) -> Deadline:
+        return Deadline(clock.now() + seconds, clock, error)
+
     @property
     def left(self) -> float:
-        return self.at - CLOCK.now()
+        return self.at - self.clock.now()
 
     def sooner(self, other: Deadline | None) -> Deadline:
-        return other if other and other.at < self.at else self
+        return other if other and other.left < self.left else self
 
 
 async def call_by(deadline: Deadline, action: Action, state: Any, task: Task) -> Any:

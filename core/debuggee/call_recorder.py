@@ -1,0 +1,346 @@
+"""The listener that writes one graph call to the recording. It needs no controller."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from graphdbg.core.analysis.findings import Inspector, RecentCheckpoints, RuleContext
+from graphdbg.core.clock import REAL_TIME, Clock
+from graphdbg.core.debuggee.event_log import EventLog, OutputSource, TextKind
+from graphdbg.core.debuggee.graphs import GraphRegistry
+from graphdbg.core.debuggee.secrets import conceal, conceal_fields, secret_fields
+from graphdbg.core.engines.interface import Graph
+from graphdbg.core.events import (
+    PHASES,
+    Answered,
+    Checkpoint,
+    Committed,
+    Ending,
+    Event,
+    Interrupted,
+    Moment,
+    Phase,
+    Question,
+    RunEnded,
+    RunStarted,
+    Task,
+    TaskFinished,
+    TaskStarted,
+)
+from graphdbg.core.recording.causes import PlanCauses
+from graphdbg.core.recording.event_builder import EventBuilder, changed_fields
+from graphdbg.core.recording.position import CallState, call_state
+from graphdbg.core.recording.progress import Progress
+from graphdbg.core.recording.reader import end_of
+from graphdbg.core.recording.writer import WritePosition
+from graphdbg.core.tap import RUNNING_TASK, Call, Snapshot, Target, TaskResult
+from graphdbg.core.values.capture import capture
+
+
+class RecordingKit(NamedTuple):
+    """What the recorders of all the calls in one recording share."""
+
+    log: EventLog
+    registry: GraphRegistry
+    inspector: Inspector
+
+
+class CallRecorder:
+    """Records a graph call's events and its findings, as one frame of the recording.
+
+    Make it and `start` it with the log's lock held. Its reports take the lock themselves.
+    """
+
+    def __init__(
+        self,
+        kit: RecordingKit,
+        graph: Graph,
+        call: Call,
+        caller: tuple[CallRecorder, int] | None = None,
+        *,
+        branch: int = 0,
+        clock: Clock = REAL_TIME,
+        by_script: bool = True,
+    ) -> None:
+        """`caller` is the task that calls a subgraph. `by_script` is False for graphdbg's calls."""
+        self.graph, self.call, self.by_script = graph, call, by_script
+        self.parent = caller[0] if caller else None
+        self.root: CallRecorder = self.parent.root if self.parent else self
+        self.returns = by_script or caller is not None or call.nested
+        """Whether the program gets the call's result, and goes on."""
+        self.events = EventBuilder(kit.registry.topology_index(graph), self._record, clock)
+        self.origin: tuple[str, int] | None = None
+        """The calling task's key, and how many graphs that task had called before."""
+        self.moment: Moment | None = None
+        """The last one recorded."""
+        self.error: BaseException | None = None
+        self.alarms: list[str] = []
+        """The messages of new findings that are grave enough to stop for."""
+        self.is_muted = False
+        """Its tasks have been left behind, so what they still print is not theirs."""
+        self._kit, self._log = kit, kit.log
+        self._earlier: CallState | None = None
+        self._recent = RecentCheckpoints()
+        self._input: Any = None
+        self._reset_round()
+        if secret_fields(graph):
+            conceal(call.input, graph.input_schema)
+        self.place = self._first_place(caller, branch)
+
+    def _first_place(self, caller: tuple[CallRecorder, int] | None, branch: int) -> WritePosition:
+        registry, recorder = self._kit.registry, self._log.recorder
+        if caller is None:
+            return WritePosition(branch, registry.record(recorder, self.graph, (), self.graph))
+        parent, task = caller
+        key, node = parent.events.tasks[task][:2]
+        self.origin, path = (key, parent._calls[key]), (*parent.place.path, node)
+        parent._calls[key] += 1
+        graph = self.root.place.graph = registry.record(recorder, self.root.graph, path, self.graph)
+        return WritePosition(branch, graph, parent.place.run, 0, path, parent.place.round)
+
+    def _reset_round(self) -> None:
+        self._calls = Counter[str]()
+        self._asked: dict[str, Question] = {}
+        """By id, from the task that asked first. Only the root's is used."""
+        self._relayed: dict[int, list[str]] = {}
+        self._culprits: list[tuple[BaseException | None, int]] = []
+        self._is_restarted = False
+
+    # Starting
+
+    def start(self, follows: int | None = None, earlier: CallState | None = None) -> None:
+        """Record a root call's start.
+
+        It `follows` the last run on its thread. `earlier` is that run, if this call resumes it.
+        """
+        if earlier:
+            self._earlier = earlier
+            self.place.frame = self.place.run = earlier.frame
+        self._log.idle_place = self.place
+        self._start(RunStarted(capture(self.call.input).value, self.call.thread, follows=follows))
+
+    def start_nested(self) -> bool:
+        """Record a subgraph call's start. Returns whether it resumes one of the same round."""
+        assert self.parent
+        assert self.origin
+        outer, place = self.parent.events, self.place
+        if (known := outer.progress.calls.get(self.origin)) is not None:
+            self._earlier = call_state(self._log.recording, known, end_of(place.branch))
+            place.frame = known
+        given, frame = capture(self.call.input, outer.fields_hint()).value, self.parent.place.frame
+        event = RunStarted(given, self.call.thread, place.path, frame, *self.origin)
+        outer.progress.add(self._start(event))
+        return known is not None
+
+    def _start(self, event: RunStarted) -> Moment:
+        moment, self._input = self._log.record(self.place, event), event.input
+        self.place.round = self.place.frame
+        return moment
+
+    def go_on_from(self, state: CallState, snapshot: Snapshot | None) -> None:
+        """Continue a recorded frame. `snapshot` has its live values, if it has a checkpoint."""
+        self._reset_round()
+        self._move_to(state)
+        self._earlier, self._is_restarted = None, True
+        self.events.checkpoint, self.events.progress = None, state.progress
+        if state.checkpoint and snapshot:
+            self.events.enter(state.checkpoint, state.progress)
+            self.events.take_state(snapshot)
+
+    # Reports
+
+    def began(self, snapshot: Snapshot, resumed: bool) -> None:
+        with self._log.lock:
+            conceal_fields(self.graph, snapshot.values.items())
+            before = self.events.checkpoint
+            if resumed and self._earlier and self._earlier.checkpoint:
+                progress = self._pick_up(self._earlier, snapshot)
+            else:
+                progress = self.events.progress
+                self.events.began(snapshot, resumed)
+            self._after_commit(before, progress)
+
+    def planned(self) -> None:
+        with self._log.lock:
+            if not self.events.progress.planned:
+                self.events.planned()
+
+    def spawned(self, key: str, node: str) -> None:
+        with self._log.lock:
+            self.events.spawned(key, node)
+
+    def task_started(self, task: int, input: Any) -> None:
+        with self._log.lock:
+            self.events.task_started(task, input)
+
+    def routing(self, task: int | None, state: Any) -> None:
+        with self._log.lock:
+            self.events.routing(task, state)
+
+    def routed(
+        self, task: int | None, router: str, result: Any, targets: Sequence[Target] | None
+    ) -> None:
+        with self._log.lock:
+            self.events.routed(task, router, result, targets)
+
+    def task_finished(self, task: int, result: TaskResult) -> None:
+        with self._log.lock:
+            self._log.poll_output()
+            if not (result.reused and self.events.tasks[task].key in self.events.progress.finished):
+                conceal_fields(self.graph, result.writes)
+                self.events.task_finished(task, result)
+
+    def task_interrupted(
+        self, task: int, questions: Sequence[tuple[str, Any]], answers: Sequence[Any]
+    ) -> None:
+        with self._log.lock:
+            self._log.poll_output()
+            asked = self.root._asked
+            self.events.task_interrupted(task, [q for q in questions if q[0] not in asked], answers)
+            assert self.moment
+            assert isinstance(self.moment.event, Interrupted)
+            for id, value in self.moment.event.questions:
+                asked[id] = Question(self.moment.id, id, value)
+            self._relayed[task] = [id for id, _ in questions]
+
+    def task_failed(
+        self, task: int, error: BaseException, result: TaskResult | None = None
+    ) -> None:
+        with self._log.lock:
+            self._log.poll_output()
+            conceal_fields(self.graph, result.writes if result else ())
+            self.events.task_failed(task, error, result)
+
+    def token(self, text: str, message: str) -> None:
+        self._log.say(source_of("token", message), text)
+
+    def merged(self, tasks: Sequence[int], field: str, old: Any, update: Any, new: Any) -> None:
+        with self._log.lock:
+            self.events.merged(tasks, field, old, update, new)
+
+    def committed(self, snapshot: Snapshot, holds: bool) -> None:
+        with self._log.lock:
+            before, progress = self.events.checkpoint, self.events.progress
+            self.events.committed(snapshot, holds)
+            self._after_commit(before, progress)
+
+    def ended(self, status: Ending, error: BaseException | None = None) -> None:
+        with self._log.lock:
+            self.error = error
+            failure = self.events.failure_of(error) if status == "failed" else None
+            focus = self._focus(status, error)
+            pending = self._pending() if status == "interrupted" and self.parent is None else ()
+            self.events.add(RunEnded(status, failure, pending, focus, self.returns))
+            self._review(self.events.checkpoint, None, self.events.progress)
+            if self.parent:
+                self.parent._culprits.append((error if failure else None, focus or 0))
+
+    def _record(self, event: Event) -> Moment:
+        causes = self.events.causes_of(event)
+        self.moment = self._log.record(self.place, event, self._phase_of(event), causes)
+        return self.moment
+
+    def _phase_of(self, event: Event) -> Phase | None:
+        """The kind of stop that an event is, if it is one."""
+        if type(event) is TaskStarted and self._is_restarted:
+            progress = self.events.progress
+            if event.task in progress.running or (event.task, 0) in progress.calls:
+                return None  # The cursor was inside the task already.
+        elif type(event) is TaskFinished and event.left:
+            # What a `Command.PARENT` carries is seen, and edited, at the end of the enclosing task.
+            return None
+        elif type(event) is RunEnded:
+            is_root = self.parent is None and not self.call.nested
+            if is_root and (event.failure or not self.returns):
+                return "end"
+        return PHASES.get(type(event))
+
+    def _pick_up(self, earlier: CallState, snapshot: Snapshot) -> Progress:
+        """Go on with the unfinished frame that the engine found in its checkpointer."""
+        events, old = self.events, earlier.checkpoint
+        assert old
+        self._move_to(earlier)
+        checkpoint = events.make_checkpoint(snapshot, PlanCauses(), ())
+        if [task.node for task in old.tasks] == [task.node for task in checkpoint.tasks]:
+            # The same round goes on, with its finished tasks, subgraph calls and questions.
+            events.progress = earlier.progress
+            for answer in answers_in(self.call.resume, events.progress.questions):
+                events.add(answer)
+            checkpoint = checkpoint._replace(tasks=_with_causes(checkpoint, old), round=old.round)
+        progress, changed = events.progress, changed_fields(old.values, checkpoint.values)
+        events.commit(Committed(checkpoint._replace(source="resume"), changed=changed))
+        return progress
+
+    def _after_commit(self, before: Checkpoint | None, progress: Progress) -> None:
+        self._reset_round()
+        if self.events.progress is not progress:
+            self._earlier = None
+        self._review(before, self.events.checkpoint, progress)
+
+    def _move_to(self, state: CallState) -> None:
+        old = self.place
+        self.place = WritePosition.after(state.checkpoint_moment, state.checkpoint, old.branch)
+        self.place.graph = old.graph
+        if self.parent is None:
+            self._log.idle_place = self.place
+
+    def _review(
+        self, before: Checkpoint | None, after: Checkpoint | None, progress: Progress
+    ) -> None:
+        """Record the findings of the round that has just ended."""
+        assert self.moment
+        recording, index = self._log.recording, self.events.topology_index
+        context = RuleContext(
+            recording, self.moment, index, before, after, progress, self._recent, self._input
+        )
+        for finding in self._kit.inspector.review(context):
+            if self._log.recorder.note(finding, self.moment) and finding.stops:
+                self.alarms.append(finding.message)
+
+    def _focus(self, status: Ending, error: BaseException | None) -> int | None:
+        """The innermost frame that failed or asked."""
+        if status not in ("failed", "interrupted") or self.events.checkpoint is None:
+            return None
+        if status == "interrupted" and self.parent is None and (pending := self._pending()):
+            return self._log.recording.moment(pending[0].moment).frame
+        blamed = error if status == "failed" else None
+        inner = [frame for raised, frame in self._culprits if frame and raised is blamed]
+        return inner[0] if inner else self.place.frame
+
+    def _pending(self) -> tuple[Question, ...]:
+        """The questions that reached this call's tasks, in the order of the plan."""
+        ids = [id for _, ids in sorted(self._relayed.items()) for id in ids]
+        return tuple(self.root._asked[id] for id in dict.fromkeys(ids))
+
+
+def recorded_task() -> tuple[CallRecorder, int] | None:
+    """The task that is running in this context, if its call is being recorded."""
+    if running := RUNNING_TASK.get():
+        for listener in running[0].listeners:
+            if isinstance(listener, CallRecorder):
+                return listener, running[1]
+    return None
+
+
+def source_of(
+    kind: TextKind, message: str = "", author: tuple[CallRecorder, int] | None = None
+) -> OutputSource:
+    """Attribute text to `author`, or else to the task that is running in this context."""
+    recorder, task = author or recorded_task() or (None, 0)
+    if recorder is None or task >= len(recorder.events.tasks) or recorder.is_muted:
+        return OutputSource(None, None, None, kind, message)
+    return OutputSource(recorder.place, *recorder.events.tasks[task][:2], kind, message)
+
+
+def answers_in(resume: Any, pending: Sequence[Question]) -> list[Answered]:
+    """What a script's `Command(resume=...)` answers: the only question, or several by id."""
+    if isinstance(resume, dict) and any(question.id in resume for question in pending):
+        return [Answered(q.moment, capture(resume[q.id]).value) for q in pending if q.id in resume]
+    return [Answered(q.moment, capture(resume).value) for q in pending[:1] if resume is not None]
+
+
+def _with_causes(checkpoint: Checkpoint, old: Checkpoint) -> tuple[Task, ...]:
+    pairs = zip(old.tasks, checkpoint.tasks, strict=True)
+    return tuple(known._replace(arg=task.arg) for known, task in pairs)
