@@ -236,12 +236,12 @@ class Server:
     def _value(self, position: Position, expression: str, field: str = "") -> Any:
         host, owner = self._host, position.frame_with(field)
         spaces = [_classes_in(owner.values.get(field), {}) if owner else {}, host.namespace]
-        modules = ["langchain_core.messages"]
         with contextlib.suppress(Refused):
             graph, call = host.registry.root(host.recording, position.moment.run)
             spaces.insert(0, {"config": call.config, "context": call.context})
-            modules.insert(0, getattr(graph.state_schema, "__module__", ""))
-        spaces += [vars(sys.modules[name]) for name in modules if name in sys.modules]
+            if home := sys.modules.get(getattr(graph.state_schema, "__module__", "")):
+                spaces.append(vars(home))
+        spaces.append(_message_classes())
         return evaluate_at(Evaluator(ChainMap(*spaces)), position, expression)
 
     def _check_resumable(self, position: Position) -> None:
@@ -288,6 +288,15 @@ def _still_ended(position: Position, here: CallState, edit: Edited) -> bool:
         asking = {task.key for task in edit.checkpoint.tasks} & here.progress.interrupted.keys()
         return bool(asking) or not position.questions
     return position.phase == "end" and not edit.checkpoint.tasks
+
+
+def _message_classes() -> dict[str, Any]:
+    """Those of the library that the program uses, so that an edit can spell any message."""
+    for name in "langchain_core.messages", "graphdbg.core.runtime.plain_messages":
+        if library := sys.modules.get(name):
+            # LangChain loads its names when they are first asked for.
+            return {each: getattr(library, each) for each in dir(library) if "Message" in each}
+    return {}
 
 
 def _classes_in(value: Any, found: dict[str, Any]) -> dict[str, Any]:
