@@ -1,9 +1,11 @@
 """Find the code behind a callable, without calling it."""
 
+import contextlib
 import functools
 import inspect
 import linecache
 from types import CodeType
+from typing import Any
 
 from graphdbg.core.topology import Code
 
@@ -29,6 +31,44 @@ def locate(action: object) -> Code:
     code = action.__code__
     lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : _last_line(code)]
     return Code(name, code.co_filename, code.co_firstlineno, "".join(lines), _column(code))
+
+
+def tools_of(action: Any) -> tuple[Code, ...]:
+    """The tools of a `ToolNode` of either engine. Any other node has none."""
+    tools = action.tools_by_name if _is_a(action, "ToolNode") else {}
+    return tuple(locate(_tool_function(tool))._replace(name=name) for name, tool in tools.items())
+
+
+def prompt_of(action: Any) -> str:
+    """The system prompt that a prebuilt agent's model node holds, or closes over."""
+    if _is_a(action, "SystemMessage"):
+        return action.content if isinstance(action.content, str) else str(action.text)
+    if _is_a(action, "ModelNode"):
+        first = next(iter(getattr(action, "prompt", ())), None)
+        return str(first[1]) if isinstance(first, tuple) else prompt_of(first)
+    if _is_a(action, "RunnableSequence"):
+        return prompt_of(action.first)
+    if not _is_a(action, "RunnableCallable") or not inspect.isfunction(action.func):
+        return ""
+    if not str(action.func.__module__).startswith(("langchain.", "langgraph.")):
+        return ""
+    held = []
+    for cell in action.func.__closure__ or ():
+        with contextlib.suppress(ValueError):
+            held.append(cell.cell_contents)
+    return next(filter(None, map(prompt_of, held)), "")
+
+
+def _is_a(value: object, class_name: str) -> bool:
+    """By name, since neither library may be imported here."""
+    return any(each.__name__ == class_name for each in type(value).__mro__)
+
+
+def _tool_function(tool: Any) -> object:
+    for name in "func", "coroutine", "_run":
+        if function := getattr(tool, name, None):
+            return function
+    return tool
 
 
 def _column(code: CodeType) -> int:

@@ -58,6 +58,10 @@ class Node(NamedTuple):
     deferred: bool = False
     handles_errors: bool = False
     """The runtime starts it when another node fails, so no edge need lead to it."""
+    tools: tuple[Code, ...] = ()
+    """For a `ToolNode`, each tool's function, under the tool's name."""
+    prompt: str = ""
+    """For a prebuilt agent's model node, its system prompt."""
 
 
 class Edge(NamedTuple):

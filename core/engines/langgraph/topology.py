@@ -14,7 +14,7 @@ from langgraph.graph.message import add_messages
 from graphdbg.core.engines.langgraph import private_api
 from graphdbg.core.engines.langgraph.channels import ChannelMap
 from graphdbg.core.schemas import bare, default_texts, hints_of, schema_kind, type_name
-from graphdbg.core.source import locate
+from graphdbg.core.source import locate, prompt_of, tools_of
 from graphdbg.core.topology import (
     END,
     ROOT,
@@ -78,6 +78,7 @@ def _code(runnable: Any) -> Code | None:
 def _node(compiled: Any, name: str, subgraph: Topology | None) -> Node:
     action = compiled.nodes[name].bound
     node = Node(name, _code(action), None, subgraph, isinstance(action, private_api.Pregel))
+    node = node._replace(tools=tools_of(action), prompt=prompt_of(action))
     if not hasattr(compiled, "builder"):
         return node
     spec = compiled.builder.nodes[name]

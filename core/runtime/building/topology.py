@@ -14,7 +14,7 @@ from graphdbg.core.runtime.building.program import Node, Program
 from graphdbg.core.runtime.building.state import FieldSpec, View
 from graphdbg.core.runtime.messages import is_add_messages
 from graphdbg.core.schemas import default_texts, type_name
-from graphdbg.core.source import locate
+from graphdbg.core.source import locate, prompt_of, tools_of
 from graphdbg.core.topology import END, START, Edge, Topology
 
 if TYPE_CHECKING:
@@ -127,6 +127,8 @@ def _node(node: Node, graph: CompiledStateGraph) -> topology.Node:
         subgraph.topology if subgraph else None,
         is_subgraph,
         node.spec.defer,
+        tools=tools_of(action.given),
+        prompt=prompt_of(action.given),
     )
 
 
