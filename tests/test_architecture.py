@@ -94,11 +94,11 @@ def test_only_stores_of_data_hold_sql():
 
 
 def test_a_class_name_has_one_meaning():
-    """The runtime is exempt, since it takes its names from LangGraph."""
+    """The runtime takes its names from LangGraph, and the samples are users' programs."""
     names = Counter(
         node.name
         for path in SOURCES
-        if layer(path.relative_to(ROOT).with_suffix("").parts) != "runtime"
+        if layer(path.relative_to(ROOT).with_suffix("").parts) not in ("runtime", "sample_graphs")
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.ClassDef)
     )
