@@ -97,12 +97,22 @@ def _aligned(old: list[Any], new: list[Any], path: Path, ordered: bool) -> Itera
     blocks.append(("replace", len(signs[0]), len(old), len(signs[1]), len(new)))
     for verb, old_from, old_to, new_from, new_to in blocks:
         gone, come = old[old_from:old_to], new[new_from:new_to]
-        strangers = verb != "equal" and any(_message_id(item) for _, item in gone[:1])
+        strangers = verb != "equal" and _are_other_messages(gone, come)
         paired = 0 if strangers or not (ordered or verb == "equal") else min(len(gone), len(come))
         for (_, before), (index, after) in zip(gone[:paired], come, strict=False):
             yield from changes(before, after, (*path, index))
         yield from (Change((*path, index), item, UNSET) for index, item in gone[paired:])
         yield from (Change((*path, index), UNSET, item) for index, item in come[paired:])
+
+
+def _are_other_messages(gone: list[Any], come: list[Any]) -> bool:
+    """Messages with new ids, unless they are the same speakers at the same places, as on a fork."""
+
+    def speakers(items: list[Any]) -> list[tuple[int, str]]:
+        return [(n, item.shape.title if is_message(item) else "") for n, item in items[:shared]]
+
+    shared = min(len(gone), len(come))
+    return any(_message_id(item) for _, item in gone[:1]) and speakers(gone) != speakers(come)
 
 
 def _message_id(item: Any) -> str:

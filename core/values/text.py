@@ -19,6 +19,7 @@ _BRACKETS = {
     "frozenset": "{}",
     "dict": "{}",
 }
+_FIRST = {"content": 0, "page_content": 0, "tool_calls": 1, "invalid_tool_calls": 2, "name": 3}
 _quote = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -42,13 +43,17 @@ def summary(value: Value) -> str:
 
 
 def shown_members(record: Box) -> Iterator[tuple[Value, Value]]:
-    """A record's members, less the private ones and a message's empty bookkeeping."""
-    message = is_message(record)
-    for name, member in record.members():
-        empty = member is None or (type(member) is Box and not member.size)
-        noise = message and name != "content" and (empty or name in ("type", "id"))
-        if not noise and not str(name).startswith("_"):
-            yield name, member
+    """A record's members, less the private ones. What a message or document says comes first."""
+    members = [each for each in record.members() if not str(each[0]).startswith("_")]
+    if is_message(record) or record.shape.title == "Document":
+        members = [each for each in members if not _is_bookkeeping(*each)]
+        members.sort(key=lambda each: _FIRST.get(str(each[0]), len(_FIRST)))
+    return iter(members)
+
+
+def _is_bookkeeping(name: Value, member: Value) -> bool:
+    empty = member is None or (type(member) is Box and not member.size)
+    return name != "content" and (empty or name in ("type", "id"))
 
 
 def _spell(value: Value, limit: int) -> Iterator[str]:
