@@ -4,6 +4,7 @@ python3 dev.py demo [NAME]    open the debugger on a sample
 python3 dev.py test [ARGS]    run the tests
 python3 dev.py lint           run ruff and mypy
 python3 dev.py bench [ARGS]   measure speed beside LangGraph
+python3 dev.py releases       test the engine on every release of LangGraph
 """
 
 import hashlib
@@ -23,6 +24,7 @@ TASKS = {
     "demo": ("", [["-m", "graphdbg", "demo"]]),
     "test": ("[test]", [["-m", "pytest", "--quiet", "-n", "auto", "--maxprocesses", "8"]]),
     "bench": ("[test]", [["benchmarks/run.py"]]),
+    "releases": ("[test]", [["tests/releases/run.py"]]),
     "lint": (
         "[test,lint]",
         [["-m", "ruff", "check"], ["-m", "ruff", "format", "--check"], ["-m", "mypy"]],
