@@ -36,9 +36,19 @@ def compare(engine):
 
 def past(graph):
     return [
-        (state.values, state.next, state.metadata["step"], state.metadata["source"])
+        (state.values, state.next, state.metadata["step"], state.metadata.get("source"))
         for state in graph.get_state_history(thread())
     ]
+
+
+def test_the_script_replays_from_before_a_subgraph(compare, invoke):
+    def scenario():
+        graph = graphs.nested().compile(InMemorySaver())
+        invoke(graph, {"log": []}, thread())
+        earlier = next(s for s in graph.get_state_history(thread()) if s.next == ("inner",))
+        return invoke(graph, None, earlier.config), past(graph)
+
+    compare(scenario)
 
 
 @pytest.mark.parametrize("durability", ["async", "exit"])

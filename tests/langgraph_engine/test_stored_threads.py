@@ -142,7 +142,8 @@ def test_each_delta_write_is_replayed_once(engine):
     builder = line(TypedDict("Deltas", {"log": Annotated[list, channel]}), a=says("a"))
     builder.add_conditional_edges("a", lambda state: END if len(state["log"]) == 40 else "a")
     graph = builder.compile(InMemorySaver())
-    graph.invoke({}, thread())
+    # Saving these in the background deadlocks early releases of 1.2.
+    graph.invoke({}, thread(), durability="sync")
     reduced.clear()
     assert [len(c.snapshot.values["log"]) for c in history(engine, graph)] == [*range(41)]
     assert len(reduced) == 40

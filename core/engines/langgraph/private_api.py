@@ -161,6 +161,7 @@ MEMBERS = (
     Members(_LOOP, "checkpoint_metadata checkpoint_ns checkpoint_pending_writes checkpointer"),
     Members(_LOOP, "checkpointer_get_next_version checkpointer_put_writes"),
     Members(_LOOP, "_checkpointer_put_after_previous"),
+    Members(_LOOP, "is_replaying", since="1.1.0"),
     Members(_LOOP, "_has_persisted_parent _initial_checkpoint_config", since="1.2.0"),
     Members(_LOOP, "_addressed_checkpoint_superseded", since="1.2.13"),
     Members(_LOOP, "_delta_channels_forced_snapshot", since="1.2.13"),

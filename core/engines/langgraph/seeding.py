@@ -59,7 +59,7 @@ def _save(loop: Any, filled: set[str]) -> None:
     loop._initial_checkpoint_config = loop.checkpoint_config
     loop._has_persisted_parent = loop._loaded_latest = True
     # A checkpoint id in the call's config no longer says where it starts.
-    loop._addressed = loop._addressed_checkpoint_superseded = False
+    loop.is_replaying = loop._addressed = loop._addressed_checkpoint_superseded = False
 
 
 def last_to_run(loop: Any, snapshot: Snapshot) -> Sequence[str]:

@@ -212,7 +212,7 @@ class ShadowSaver(BaseCheckpointSaver[Any]):
         self, config: Any, *, filter: Any = None, before: Any = None, limit: int | None = None
     ) -> Iterator[CheckpointTuple]:
         settings = config[private_api.CONF] if config else {}
-        newest = _coordinates(before)[2] if before else None
+        newest = before[private_api.CONF].get("checkpoint_id") if before else None
         with self._lock:
             found = [
                 (id_, thread, namespace)
