@@ -58,6 +58,8 @@ def _details(moment: Moment) -> dict[str, Any]:
             }
         case events.Interrupted():
             return {"values": [_value(value) for _, value in event.questions]}
+        case events.AttemptFailed():
+            return {"attempt": event.attempt, "error": str(event.failure)}
         case events.Failed():
             return {"error": str(event.failure)}
         case events.Edited():
@@ -70,6 +72,12 @@ def _details(moment: Moment) -> dict[str, Any]:
             }
         case events.Printed():
             return {"stream": event.stream, "text": event.text}
+        case events.StoreUsed():
+            items = [
+                {"namespace": list(item.namespace), "key": item.key, "value": _value(item.value)}
+                for item in event.items
+            ]
+            return {"action": event.action, "items": items, "source": event.source}
         case events.RunEnded():
             return {"status": event.status}
     return {}

@@ -14,6 +14,7 @@ TRACED = (
     events.Planned,
     events.Routed,
     events.TaskFinished,
+    events.AttemptFailed,
     events.Interrupted,
     events.Failed,
 )
@@ -47,6 +48,9 @@ def trace_line(recording: Recording, moment: Moment) -> str | None:
             return f"{indent}  checkpoint {moment.checkpoint}"
         case events.Interrupted() if event.questions:
             return f"{indent}  ? {event.task} asks {brief(event.questions[0][1])}"
+        case events.AttemptFailed():
+            problem = str(event.failure).splitlines()[0]
+            return f"{indent}  ↻ {event.task}  attempt {event.attempt} failed  {problem}"
         case events.Failed():
             return f"{indent}  ✗ {event.task or 'the step'}  {str(event.failure).splitlines()[0]}"
         case events.RunEnded():

@@ -3,9 +3,11 @@
 A *frame* is one graph call, a subgraph's included; a *run* is a root frame with all that is
 under it. A *round* is one super-step of one frame, from its checkpoint to its commit, with any
 attempts that failed or were interrupted on the way. Frames, runs and rounds are each known by the
-id of the moment that began them.
+id of the moment that began them. A *call* is one that a task makes to a model, a tool, a retriever
+or a server; calls are numbered from 1 across the recording.
 
-Recordings store these tuples by position: add a field only at the end, and with a default.
+Recordings store these tuples by position, less any defaults at the end. So add a field only at the
+end and with a default, and never change a default.
 """
 
 from __future__ import annotations
@@ -27,7 +29,10 @@ else:
     Value = bool | int | float | str | Inert | None
 
 Pairs = tuple[tuple[str, Value], ...]
-Phase = Literal["plan", "task_start", "task_end", "commit", "end"]
+Phase = Literal["plan", "task_start", "call_start", "call_end", "task_end", "commit", "end"]
+CallKind = Literal["model", "tool", "retriever", "http"]
+CallSource = Literal["live", "replayed", "edited"]
+EffectKind = Literal["interrupt", "stream"]
 Ending = Literal["finished", "interrupted", "failed", "abandoned"]
 Severity = Literal["error", "warning", "hint"]
 SEVERITIES: tuple[Severity, ...] = ("hint", "warning", "error")
@@ -51,6 +56,8 @@ class Choice(NamedTuple):
     node: str
     sent: bool = False
     arg: Value = None
+    timeout: Value = None
+    """A Send's own."""
 
 
 class Task(NamedTuple):
@@ -60,6 +67,8 @@ class Task(NamedTuple):
     causes: tuple[Cause, ...] = ()
     sent: bool = False
     arg: Value = None
+    timeout: Value = None
+    """A Send's own."""
 
 
 class Checkpoint(NamedTuple):
@@ -190,6 +199,89 @@ class TaskFinished(NamedTuple):
     """It left the subgraph by `Command.PARENT`."""
     ignored: Value = None
     """What it returned, if that was an object with none of the state's fields."""
+    shared: Pairs = ()
+    """Fields again, where a write turned out to share an object with them."""
+
+
+class AttemptFailed(NamedTuple):
+    """A task raised, and its retry policy runs it again."""
+
+    task: str
+    node: str
+    failure: Failure
+    attempt: int
+    """Counted from 1."""
+
+
+class Usage(NamedTuple):
+    """A model call's tokens. Cached ones are part of the input, and reasoning of the output."""
+
+    input: int
+    output: int
+    cache_read: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+
+
+class CallStarted(NamedTuple):
+    """A task is about to make a call. A branch that forks while it is open ends it for itself."""
+
+    task: str
+    node: str
+    number: int
+    kind: CallKind
+    name: str
+    request: Value
+    """A dict: a model's `messages` with its tools and settings, or a tool's arguments."""
+    depends: Value = None
+    """A dict of what else decides the reply, such as a digest of a tool's code."""
+    provider: str = ""
+    id: str = ""
+    """The id by which a model asked for this tool call."""
+    thread: int = 0
+    """Which of the jobs that its task gave to threads made it. 0 for the task's own code."""
+    parent: int | None = None
+    """The call that it is a part of."""
+    api: str = ""
+    """For a raw client, the HTTP API whose JSON the request and the reply are."""
+    zone: int = 0
+    """The program's offset from UTC in minutes, by which a prompt's own time is known."""
+    repeats: int | None = None
+    """The same call, as its task made it before it failed and was run again."""
+
+
+class CallEnded(NamedTuple):
+    task: str
+    node: str
+    start: int
+    """The moment of its `CallStarted`."""
+    reply: Value
+    seconds: float
+    usage: Usage | None = None
+    model: str = ""
+    """As the provider named it in the reply."""
+    finish: str = ""
+    first_token: float | None = None
+    """Seconds until a stream's first piece."""
+    sizes: tuple[int, ...] = ()
+    """The length of each piece of a stream's text."""
+    source: CallSource = "live"
+    origin: int | None = None
+    """The moment at which a reply that is used again first ended a call."""
+    reason: str = ""
+    """Why it was live, on a branch that replays."""
+    nearest: int | None = None
+    """The end of the recorded call most like it, or of the one that the user changed."""
+    failure: Failure | None = None
+    error: Value = None
+    """What it takes to raise the failure again."""
+    retries: tuple[str, ...] = ()
+    """What went wrong with each request that the client then made again."""
+    effects: tuple[tuple[EffectKind, Value], ...] = ()
+    unfit: str = ""
+    """Why its reply cannot stand in for running it."""
+    request: Value = None
+    """Set if the user had it made with another request."""
 
 
 class Merged(NamedTuple):
@@ -237,6 +329,8 @@ class Failed(NamedTuple):
     node_returned: bool = False
     returned: Value = None
     """What the node had returned, if the failure came after that."""
+    error: Value = None
+    """What it takes to raise the failure again."""
 
 
 class Edited(NamedTuple):
@@ -268,6 +362,39 @@ class Streamed(NamedTuple):
     """The length of each token: those that arrive together share one event."""
 
 
+class StoreItem(NamedTuple):
+    """An item of a store, as it was read or written."""
+
+    namespace: tuple[str, ...]
+    key: str
+    value: Value = None
+    """None if there is no such item."""
+    created: str = ""
+    updated: str = ""
+    """ISO times. `created` is left out where it is the same."""
+    score: float | None = None
+
+
+class StoreUsed(NamedTuple):
+    """One read or write of a store. With no task, the script or the user made it."""
+
+    task: str | None
+    node: str | None
+    store: str
+    action: Literal["get", "search", "list", "put", "delete"]
+    items: tuple[StoreItem, ...] = ()
+    source: Literal["real", "session", "edit", "undo"] = "session"
+    """`real` if the program's own store answered it, or kept it."""
+    call: int | None = None
+    """The number of the innermost call that was open."""
+    namespace: tuple[str, ...] = ()
+    """What a search looked under."""
+    options: Value = None
+    """A dict of the other arguments that were given."""
+    namespaces: tuple[tuple[str, ...], ...] = ()
+    """What `list` found."""
+
+
 class RunEnded(NamedTuple):
     status: Ending
     failure: Failure | None = None
@@ -290,6 +417,9 @@ Event = (
     | TaskStarted
     | Routed
     | TaskFinished
+    | AttemptFailed
+    | CallStarted
+    | CallEnded
     | Merged
     | Committed
     | Interrupted
@@ -298,6 +428,7 @@ Event = (
     | Edited
     | Printed
     | Streamed
+    | StoreUsed
     | RunEnded
     | Exited
 )
@@ -321,6 +452,10 @@ KINDS: dict[type, EventKind] = {
     Edited: EventKind("edit", rare=True),
     Printed: EventKind("output", rare=True),
     Streamed: EventKind("token", rare=True),
+    CallStarted: EventKind("call_start", "call_start", rare=True),
+    CallEnded: EventKind("call_end", "call_end", rare=True),
+    StoreUsed: EventKind("store", rare=True),
+    AttemptFailed: EventKind("attempt"),
     Planned: EventKind("plan", "plan"),
     TaskStarted: EventKind("task_start", "task_start"),
     TaskFinished: EventKind("task_end", "task_end"),
@@ -352,7 +487,7 @@ class Moment(NamedTuple, Generic[E]):
     run: int
     frame: int
     round: int
-    """For a subgraph's `RunStarted`, the parent's round. 0 for output and tokens."""
+    """For a subgraph's `RunStarted`, the parent's round. 0 for output, tokens and the store."""
     checkpoint: int | None
     """The number of the frame's latest checkpoint, one that this event makes included."""
     step: int

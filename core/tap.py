@@ -39,7 +39,7 @@ from graphdbg.core.clock import REAL_TIME, Clock
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-    from graphdbg.core.events import Ending
+    from graphdbg.core.events import EffectKind, Ending
 
 Writes = Sequence[tuple[str, Any]]
 """Updates to fields of the state, in order. An engine's own channels are never among them."""
@@ -88,6 +88,8 @@ class Seed(NamedTuple):
     """End at once as a static interrupt: an `interrupt_after` has yet to be honoured."""
     approved: bool = False
     """Pass `interrupt_before` in the first step: it has been honoured."""
+    was_paused: bool = False
+    """It follows an interrupt, so a plain run would have got its values from the checkpointer."""
 
 
 class Outcome(NamedTuple):
@@ -165,6 +167,9 @@ class Listener(Protocol):
         Retries happen between one start and one end.
         """
 
+    def attempt_failed(self, task: int, error: BaseException) -> None:
+        """The task raised, and a retry policy is about to run it again."""
+
     def routing(self, task: int | None, state: Any) -> None:
         """A router is about to be called with `state`. `task` is None for START."""
 
@@ -196,6 +201,9 @@ class Listener(Protocol):
     def token(self, text: str, message: str) -> None:
         """A chat model produced text, in the context of one of this call's tasks."""
 
+    def effect(self, kind: EffectKind, value: Any) -> None:
+        """A task's code is calling `interrupt()`, or writing to the custom stream."""
+
     def merged(self, tasks: Sequence[int], field: str, old: Any, update: Any, new: Any) -> None:
         """One write was applied, whether or not the field has a reducer.
 
@@ -224,7 +232,7 @@ _NO_STOP = nullcontext()
 class Controller:
     """Makes the decisions for one debugged graph call. The defaults let it run as written.
 
-    A call that has one reads the program's checkpointer and never writes to it.
+    A call that has one uses the program's checkpointer, whose database is never written.
     """
 
     clock: Clock = REAL_TIME
@@ -235,6 +243,8 @@ class Controller:
     A branch has one, and sees those of the branches it came from. With any, store writes go
     to the top one and the cache is bypassed.
     """
+    is_fork = False
+    """graphdbg made this root call, from a seed. What it saves, the script must not find."""
     amended: Call | None = None
     """A root call whose config and context are to be used in place of the program's."""
     streams = False
@@ -245,7 +255,7 @@ class Controller:
         return None
 
     def around(self, kind: ReportKind, task: int | None = None) -> AbstractContextManager[None]:
-        """Surrounds each report but a token. On either side it may block, or raise `Restart`."""
+        """Surrounds each report but tokens and effects. It may block, or raise `Restart`."""
         return _NO_STOP
 
     def recall(self, task: int) -> Outcome | None:
@@ -296,6 +306,11 @@ class Tap(NamedTuple):
                 listener.task_started(task, input)
         RUNNING_TASK.set((self, task))
 
+    def attempt_failed(self, task: int, error: BaseException) -> None:
+        with self._around("detail"):
+            for listener in self.listeners:
+                listener.attempt_failed(task, error)
+
     def routing(self, task: int | None, state: Any) -> None:
         with self._around("detail"):
             for listener in self.listeners:
@@ -330,6 +345,10 @@ class Tap(NamedTuple):
     def token(self, text: str, message: str) -> None:
         for listener in self.listeners:
             listener.token(text, message)
+
+    def effect(self, kind: EffectKind, value: Any) -> None:
+        for listener in self.listeners:
+            listener.effect(kind, value)
 
     def merged(self, tasks: Sequence[int], field: str, old: Any, update: Any, new: Any) -> None:
         with self._around("detail"):

@@ -17,6 +17,7 @@ from graphdbg.core.events import (
     Answered,
     Checkpoint,
     Committed,
+    EffectKind,
     Ending,
     Event,
     Interrupted,
@@ -175,6 +176,11 @@ class CallRecorder:
         with self._log.lock:
             self.events.task_started(task, input)
 
+    def attempt_failed(self, task: int, error: BaseException) -> None:
+        with self._log.lock:
+            self._log.poll_output()
+            self.events.attempt_failed(task, error)
+
     def routing(self, task: int | None, state: Any) -> None:
         with self._log.lock:
             self.events.routing(task, state)
@@ -215,6 +221,9 @@ class CallRecorder:
 
     def token(self, text: str, message: str) -> None:
         self._log.say(source_of("token", message), text)
+
+    def effect(self, kind: EffectKind, value: Any) -> None:
+        self.events.effect(kind, value)
 
     def merged(self, tasks: Sequence[int], field: str, old: Any, update: Any, new: Any) -> None:
         with self._log.lock:

@@ -50,6 +50,7 @@ class GraphCall(Controller):
         """It starts from `resumption`, or else from its input, with `memory` as its thread."""
         self.host, self.gate, self.recorder, self.parent = host, gate, recorder, parent
         self.resumption, self.amended = resumption, amended
+        self.is_fork = not recorder.by_script and bool(resumption or memory)
         self.clock, self.streams = gate.clock, host.launch.stream_tokens
         self.frame = resumption.call_state.frame if resumption else recorder.place.frame
         self.turns = Turns()
@@ -100,7 +101,10 @@ class GraphCall(Controller):
                 return self._memory
             seed = self.resumption.seed
             self.recorder.go_on_from(self.resumption.call_state, seed.snapshot if seed else None)
-            return seed or self._memory
+            if seed is None:
+                return self._memory
+            progress = self.resumption.call_state.progress
+            return seed._replace(was_paused=progress.halted and not progress.failed)
 
     def recall(self, task: int) -> Outcome | None:
         return self.resumption.outcomes.get(self._key(task)) if self.resumption else None

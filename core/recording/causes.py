@@ -111,11 +111,12 @@ class PlanCauses:
         for choice, cause in self.sends:
             senders[choice.node].append(cause)
         tasks, counts = [], Counter[str]()
-        for node, sent, arg in plan:
+        for node, sent, arg, timeout in plan:
             if sent:
                 n = counts[node]
                 counts[node] += 1
-                tasks.append(Task(f"{node}[{n}]", node, tuple(senders[node][n : n + 1]), True, arg))
+                causes = tuple(senders[node][n : n + 1])
+                tasks.append(Task(f"{node}[{n}]", node, causes, True, arg, timeout))
             else:
                 tasks.append(Task(node, node, self.of(node)))
         return tuple(tasks)

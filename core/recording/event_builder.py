@@ -10,11 +10,13 @@ from typing import Any
 
 from graphdbg.core.clock import REAL_TIME, Clock
 from graphdbg.core.events import (
+    AttemptFailed,
     Cause,
     Checkpoint,
     Choice,
     Committed,
     Edited,
+    EffectKind,
     Ending,
     Event,
     Failed,
@@ -107,6 +109,11 @@ class EventBuilder:
         """Leave the time since its start was reported out of a task's duration."""
         self._inputs[task] = self._inputs[task][0], self._clock.now()
 
+    def attempt_failed(self, task: int, error: BaseException) -> None:
+        key, node = self.tasks[task][:2]
+        attempt = len(self.progress.attempts.get(key, ())) + 1
+        self.add(AttemptFailed(key, node, describe_failure(error), attempt))
+
     def routing(self, task: int | None, state: Any) -> None:
         self._views[task] = NodeInput(state)
 
@@ -163,6 +170,9 @@ class EventBuilder:
 
     def token(self, text: str, message: str) -> None:
         """Text is no part of a round, so whoever wants it takes it from the model."""
+
+    def effect(self, kind: EffectKind, value: Any) -> None:
+        """It matters only to a call that is open, which is followed elsewhere."""
 
     def merged(self, tasks: Sequence[int], field: str, old: Any, update: Any, new: Any) -> None:
         before = self._fields.get(field) or capture(None if old is UNSET else old)

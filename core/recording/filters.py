@@ -9,6 +9,8 @@ from typing import NamedTuple, TypedDict, Unpack, get_args
 from graphdbg.core.events import KINDS, Phase
 
 ANY_STOP: tuple[Phase, ...] = get_args(Phase)
+CALL_STOPS: tuple[Phase, ...] = ("call_start", "call_end")
+STEP_STOPS = tuple(phase for phase in ANY_STOP if phase not in CALL_STOPS)
 
 
 class Where(TypedDict, total=False):

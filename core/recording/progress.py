@@ -6,6 +6,9 @@ from collections.abc import Iterable
 
 from graphdbg.core.events import (
     Answered,
+    AttemptFailed,
+    CallEnded,
+    CallStarted,
     Committed,
     Edited,
     Event,
@@ -47,6 +50,10 @@ class Progress:
         """By `Question.moment`. Only a root frame's round has them, for its whole run."""
         self.calls: dict[tuple[str, int], int] = {}
         """The frame of each subgraph call, by task and ordinal."""
+        self.attempts: dict[str, list[AttemptFailed]] = {}
+        """Those that a retry policy has made again."""
+        self.inner_calls: dict[str, list[Moment]] = {}
+        """The starts and ends of the model and tool calls in each task's latest attempt."""
         self.mutated: dict[str, Value] = {}
         """Fields that finished tasks changed in place since the checkpoint."""
         self.merges: list[Merged] = []
@@ -59,9 +66,13 @@ class Progress:
     def add(self, moment: Moment) -> None:
         event: Event = moment.event
         match event:
+            case CallStarted() | CallEnded():
+                self.inner_calls.setdefault(event.task, []).append(moment)
             case Planned():
                 self.planned, self.ended = True, None
             case TaskStarted():
+                if self.inner_calls and event.task not in self.running:
+                    self.inner_calls.pop(event.task, None)
                 self.started[event.task] = self.running[event.task] = moment
                 self.ended, self.approved = None, True
                 if self.failed or self.routes:
@@ -87,6 +98,9 @@ class Progress:
             case Failed():
                 self.failed[event.task] = event
                 self.running.pop(event.task or "", None)
+            case AttemptFailed():
+                self.attempts.setdefault(event.task, []).append(event)
+                self.inner_calls.pop(event.task, None)
             case Interrupted():
                 self.interrupted[event.task] = moment.id, event
                 self.running.pop(event.task, None)
@@ -110,6 +124,8 @@ class Progress:
             done = self.finished[edit.task]
             others = [write for write in done.writes if write[0] != edit.target]
             self.finished[edit.task] = done._replace(writes=(*others, (edit.target, edit.value)))
+            if edit.routes:
+                self.routes[edit.task] = list(edit.routes)
         elif edit.checkpoint is None:
             self.waiting_edits.append(edit)
         else:

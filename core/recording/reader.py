@@ -56,6 +56,8 @@ class Branch(NamedTuple):
     label: str
     graph: int | None
     """Set if it began with reloaded code."""
+    source: int | None = None
+    """The branch that the user was on. The fork itself may lie in what that one inherited."""
 
 
 class RecordedFinding(NamedTuple):
@@ -225,6 +227,14 @@ class Recording:
         sql = f"SELECT {_COLUMNS} FROM moments NOT INDEXED WHERE {span}"
         for start in range(after, until, _PAGE):
             yield from map(self._moment, self.rows(_Row, sql, start, min(start + _PAGE, until)))
+
+    def rare_since(self, *kinds: type[E], after: int, until: int) -> list[Moment[E]]:
+        """As `since`, for kinds that have an index, so that no other moment is read."""
+        span = (
+            f"branch IN (SELECT id FROM branches) AND id > ? AND id <= ? AND {matching(*kinds).sql}"
+        )
+        sql = f"SELECT {_COLUMNS} FROM moments INDEXED BY rare_moments WHERE {span} ORDER BY id"
+        return list(map(self._moment, self.rows(_Row, sql, after, until)))
 
     def tip(self, branch: int) -> Moment | None:
         """The branch's latest moment, output aside."""

@@ -12,6 +12,7 @@ from typing import Any
 from graphdbg.core.diagram import Trail
 from graphdbg.core.events import (
     NAMES,
+    CallStarted,
     Cause,
     Checkpoint,
     Committed,
@@ -23,11 +24,13 @@ from graphdbg.core.events import (
     Planned,
     Printed,
     RunStarted,
+    StoreUsed,
     Streamed,
     TaskFinished,
     TaskStarted,
 )
 from graphdbg.core.recording.filters import (
+    matching,
     tag,
 )
 from graphdbg.core.recording.reader import Cursor, Recording
@@ -104,6 +107,9 @@ class Recorder:
             "SELECT (SELECT coalesce(max(id), 0) + 1 FROM moments),"
             " (SELECT coalesce(max(number), -1) + 1 FROM checkpoints)"
         ).fetchone()
+        self.first_moment = self._next
+        """The first that this process writes."""
+        self._calls: int | None = None
         self._graphs: dict[Topology, int] = {}
         self._trails: dict[tuple[int, int], Trail] = {}
         self._untallied = Counter[tuple[int, int]]()
@@ -130,8 +136,17 @@ class Recorder:
     def fork(self, cursor: Cursor, label: str, graph: int | None = None) -> int:
         """Start a branch after the cursor, and return its id."""
         parent = self.recording.moment(cursor.moment).branch
-        insert = "INSERT INTO branches (parent, fork, label, graph) VALUES (?, ?, ?, ?)"
-        return self._write(insert, parent, cursor.moment, label, graph)
+        insert = "INSERT INTO branches VALUES (NULL, ?, ?, ?, ?, ?)"
+        return self._write(insert, parent, cursor.moment, label, graph, cursor.branch)
+
+    def next_call(self) -> int:
+        """The number for a call that is about to be recorded."""
+        if self._calls is None:
+            sql = f"SELECT coalesce(max(id), 0) FROM moments WHERE {matching(CallStarted).sql}"
+            (last,) = self._db.execute(sql).fetchone()
+            self._calls = getattr(self.recording.moment(last).event, "number", 0) if last else 0
+        self._calls += 1
+        return self._calls
 
     def add(
         self,
@@ -153,6 +168,9 @@ class Recorder:
             place.run, round = place.run or id, round or id
         elif kind is Printed or kind is Streamed:
             round = 0
+        elif type(event) is StoreUsed:
+            round = round if phase else 0
+            self._index_items(place, event)
         elif (type(event) is Committed or type(event) is Edited) and event.checkpoint:
             checkpoint = event.checkpoint._replace(
                 round=event.checkpoint.round or id, parent=place.number
@@ -168,7 +186,7 @@ class Recorder:
         )  # fmt: skip
         if kind is TaskFinished or kind is Committed or kind is RunStarted:
             self._extend_trail(moment, causes)
-        data = self._encode(event).encode("utf-8", "surrogatepass")
+        data = self._encode(_trimmed(event)).encode("utf-8", "surrogatepass")
         self._db.execute(_INSERT_MOMENT, (*moment[:10], NAMES[kind], tags, data))
         self._next += 1
         return moment
@@ -208,6 +226,14 @@ class Recorder:
         place.step, place.values = checkpoint.step + 1, checkpoint.values
         self._number += 1
 
+    def _index_items(self, place: WritePosition, event: StoreUsed) -> None:
+        when = self._next, place.branch, event.action in ("put", "delete")
+        rows = [
+            (event.store, json.dumps(namespace), json.dumps(key), *when, value is not None)
+            for namespace, key, value, *_ in event.items
+        ]
+        self._db.executemany("INSERT OR REPLACE INTO store_items VALUES (?,?,?,?,?,?,?)", rows)
+
     def _extend_trail(self, moment: Moment, causes: Sequence[Cause]) -> None:
         key = moment.run, moment.branch
         if (trail := self._trails.get(key)) is None:
@@ -228,6 +254,19 @@ class Recorder:
         if not self._db.in_transaction:
             self._db.execute("BEGIN IMMEDIATE")
         return self._db.execute(sql, parameters).lastrowid or 0
+
+
+_DEFAULTS = {cls: tuple(reversed(cls._field_defaults.values())) for cls in NAMES}  # type: ignore[attr-defined]
+
+
+def _trimmed(event: Event) -> tuple[Any, ...]:
+    """Less the defaults at its end, which reading puts back."""
+    size = len(event)
+    for default in _DEFAULTS[type(event)]:
+        if event[size - 1] != default:
+            break
+        size -= 1
+    return event[:size]
 
 
 def _change_tags(event: Committed | Edited, before: Box | None, after: Box) -> str:

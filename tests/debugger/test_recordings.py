@@ -14,7 +14,7 @@ from driving import GRAPHDBG, do, refusal, run
 from graphdbg.cli.api import debug
 from graphdbg.cli.main import main
 from graphdbg.core.errors import LoadError
-from graphdbg.core.recording import folder
+from graphdbg.core.recording import file, folder
 from graphdbg.core.recording.file import RecordingError
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "version_1.graphdbg"
@@ -191,8 +191,24 @@ def test_a_damaged_recording_never_crashes_the_reader(tmp_path, capsys):
     assert {0, 2} <= statuses <= {0, 1, 2}
 
 
-def test_format_1_opens_whole():
-    with debug(VERSION_1) as debugger:
+def test_a_packed_recording_that_is_cut_short_is_refused(tmp_path):
+    path = Path(shutil.copy(VERSION_1, tmp_path))
+    file.pack(path)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(RecordingError, match="cut short"):
+        debug(path)
+
+
+@pytest.mark.parametrize("form", ["as released", "saved again", "packed"])
+def test_format_1_opens_whole(tmp_path, form):
+    path = Path(shutil.copy(VERSION_1, tmp_path))
+    if form != "as released":
+        with debug(path) as debugger:
+            connection = debugger.session.recording.connection
+            file.copy(connection, tmp_path / "again.graphdbg", packed=form == "packed")
+        assert path.read_bytes() == VERSION_1.read_bytes()
+        path = tmp_path / "again.graphdbg"
+    with debug(path) as debugger:
         history = debugger.session.recording
         assert len(list(history.since(after=0, until=history.newest()))) == history.newest()
         assert (debugger.status, debugger.nodes) == ("finished", ["a", "sub", "ask"])
