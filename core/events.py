@@ -393,6 +393,8 @@ class StoreUsed(NamedTuple):
     """A dict of the other arguments that were given."""
     namespaces: tuple[tuple[str, ...], ...] = ()
     """What `list` found."""
+    of_graph: bool = False
+    """The store is the one that the run's graph was compiled with."""
 
 
 class RunEnded(NamedTuple):
