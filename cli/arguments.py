@@ -12,6 +12,7 @@ MODES = {
     "check": "report structural findings; runs no node",
     "demo": "open a bundled sample",
     "last": "reopen the latest recording",
+    "mcp": "serve a coding agent on standard input and output",
 }
 
 _OVERVIEW = """\
@@ -22,7 +23,8 @@ A visual, time-travelling debugger for LangGraph-style state graphs.
   graphdbg export TARGET -o graph.svg                also .png .dot .mmd .txt; runs no node
   graphdbg check TARGET [--json]                     structural findings; runs no node
   graphdbg demo [NAME]                               a bundled sample, ready to step
-  graphdbg last                                      reopen the latest recording"""
+  graphdbg last                                      reopen the latest recording
+  graphdbg mcp                                       serve a coding agent"""
 
 _EXAMPLES = """\
 examples:
@@ -68,6 +70,8 @@ def _parser(mode: str) -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--version", action=_Version, nargs=0, help="show the version and exit")
+    if mode == "mcp":
+        return parser
     if mode == "demo":
         add("target", nargs="?", metavar="NAME", help="which sample; `list` names them")
     elif mode != "last":

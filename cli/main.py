@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import importlib.util
 import io
 import os
 import signal
@@ -56,6 +57,8 @@ def _reporting(options: argparse.Namespace) -> int:
 
 
 def _dispatch(options: argparse.Namespace) -> int:
+    if options.mode == "mcp":
+        return _serve_mcp()
     if options.mode == "last":
         options.target = str(folder.latest())
     elif options.mode == "demo":
@@ -84,6 +87,18 @@ def _dispatch(options: argparse.Namespace) -> int:
 
             return HeadlessRun(session, options).main()
         return _look(session, options)
+
+
+def _serve_mcp() -> int:
+    if importlib.util.find_spec("mcp") is None:
+        raise LoadError("This needs the MCP SDK. Install graphdbg with its extra: graphdbg[mcp].")
+    from graphdbg.cli.mcp.server import serve
+
+    # An orderly exit would wait for the SDK's read of standard input. The program ends with us.
+    for ending in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(ending, signal.SIG_DFL)
+    serve()
+    return 0
 
 
 def _look(session: Session, options: argparse.Namespace) -> int:

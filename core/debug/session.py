@@ -16,7 +16,13 @@ from graphdbg.core.analysis import conversation, search
 from graphdbg.core.analysis.blame import Blame, blame
 from graphdbg.core.analysis.compare import Comparison, compare
 from graphdbg.core.analysis.conversation import Chat, Decision
-from graphdbg.core.analysis.evaluation import Evaluator, compile_expression, evaluate_at, show
+from graphdbg.core.analysis.evaluation import (
+    LONGEST_TEXT,
+    Evaluator,
+    compile_expression,
+    evaluate_at,
+    show,
+)
 from graphdbg.core.analysis.why import Explanation, why
 from graphdbg.core.debug import breakpoints, exports
 from graphdbg.core.debug.child_link import ChildLink
@@ -57,12 +63,13 @@ from graphdbg.core.protocol import (
     Stop,
 )
 from graphdbg.core.recording import checkpoints, file, folder
-from graphdbg.core.recording.position import Position
+from graphdbg.core.recording.position import Position, as_nodes_see
 from graphdbg.core.recording.reader import Cursor, RecordedFinding, Recording
 from graphdbg.core.recording.trails import trail_at
 from graphdbg.core.topology import NodePath, Topology
 from graphdbg.core.values.paths import Path as StatePath
-from graphdbg.core.values.paths import from_field
+from graphdbg.core.values.paths import from_field, require
+from graphdbg.core.values.text import brief, to_json
 
 Move = Literal["step", "next", "out", "continue"]
 _T = TypeVar("_T")
@@ -343,6 +350,14 @@ class Session:
         if self._process.is_free:
             return Evaluated(*self._process.debuggee.evaluate(at.cursor, source))
         return Evaluated(*show(evaluate_at(Evaluator(), at, source)))
+
+    def value(self, path: StatePath) -> Evaluated:
+        """The state, or a part of it, at the cursor. Unlike `evaluate`, this runs no code."""
+        at = self.position
+        state, path = as_nodes_see(at.here.values, at.graph), from_field(path, at.fields)
+        is_whole = path == ("state",) and "state" not in at.fields
+        found = state if is_whole else require(state, path)
+        return Evaluated(brief(found, LONGEST_TEXT), to_json(found))
 
     def where(self) -> Location:
         at, process = self.position, self._process

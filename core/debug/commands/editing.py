@@ -106,6 +106,13 @@ def say(session: Session, text: str) -> Result:
     return session.say(text)
 
 
+@command(
+    "Change", "input [TEXT]", "Give the program the line it waits for", takes="text", timing="runs"
+)
+def input_(session: Session, text: str) -> None:
+    session.send_line(text)
+
+
 @command("Change", "pdb", "At a task's start, step into its function with pdb", timing="runs")
 def pdb(session: Session, _: str) -> None:
     session.enter_pdb()

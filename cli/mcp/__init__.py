@@ -1,0 +1,1 @@
+"""`graphdbg mcp`: the debugger as tools for a coding agent."""
