@@ -36,10 +36,13 @@ def opened(graph: CompiledStateGraph, location: str | None) -> Iterator[BaseChec
             if not isinstance(graph.checkpointer, BaseCheckpointSaver):
                 raise EngineError("The graph has no checkpointer. Name a file with --checkpoints.")
             yield graph.checkpointer
-        elif "://" in location:
-            raise EngineError("graphdbg's own runtime keeps checkpoints in SQLite files only.")
+        elif location.startswith(("postgres://", "postgresql://")):
+            with _on_postgres(location) as saver:
+                yield saver
         elif not os.path.isfile(location):
-            raise EngineError(f"There is no file {location}.")
+            # A connection string may hold a password.
+            shown = "of that name" if "://" in location or "=" in location else location
+            raise EngineError(f"There is no file {shown}. Name a SQLite file or a postgres:// URL.")
         else:
             with contextlib.closing(_read_only(location)) as connection:
                 yield SqliteSaver(connection)
@@ -117,6 +120,14 @@ class _ThreadReader:
             None if finished else record.error,
             [call for call in calls if call[1]],
         )
+
+
+def _on_postgres(url: str) -> contextlib.AbstractContextManager[BaseCheckpointSaver]:
+    try:
+        from graphdbg.core.runtime.checkpoints.postgres import PostgresSaver
+    except ImportError as error:
+        raise EngineError(str(error)) from error
+    return PostgresSaver.from_conn_string(url)
 
 
 def _read_only(path: str | os.PathLike[str]) -> sqlite3.Connection:
