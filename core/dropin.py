@@ -4,21 +4,28 @@ A graph may have unreachable nodes and dead ends, unknown keys and targets are d
 default `recursion_limit` is 10,007.
 """
 
-from typing import TYPE_CHECKING
+import functools
+from typing import TYPE_CHECKING, Any
 
 from graphdbg import core
-from graphdbg.core import *  # noqa: F403
-from graphdbg.core.runtime import lazy_names
-from graphdbg.core.runtime.agents import agent
 
-if not TYPE_CHECKING:
-    __getattr__ = lazy_names.load
+if TYPE_CHECKING:
+    from graphdbg.core import *  # noqa: F403
 
 
 class StateGraph(core.StateGraph):  # type: ignore[no-redef]
     strict = False
 
 
-create_agent = agent.agent_factory(StateGraph)
+@functools.cache
+def __getattr__(name: str) -> Any:
+    if name == "create_agent":
+        from graphdbg.core.runtime.agents.agent import agent_factory
+
+        return agent_factory(StateGraph)
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return getattr(core, name)
+
 
 __all__ = core.__all__

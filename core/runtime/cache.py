@@ -8,7 +8,7 @@ from typing import Any
 
 from graphdbg.core.runtime.building.program import Node
 from graphdbg.core.runtime.checkpoints.writer import thaw
-from graphdbg.core.runtime.errors import refuse
+from graphdbg.core.runtime.errors import lacking, refuse
 from graphdbg.core.runtime.types import CachePolicy
 from graphdbg.core.tap import Target, Writes
 from graphdbg.core.values.capture import capture
@@ -17,6 +17,7 @@ from graphdbg.core.values.tree import SETS, Box, Value
 Key = tuple[Hashable, Hashable]
 
 
+@lacking("aget aset serde")
 class InMemoryCache:
     """A cache of nodes' writes and routes, by their input.
 
@@ -51,6 +52,9 @@ class InMemoryCache:
 
     def clear(self) -> None:
         self._entries.clear()
+
+    async def aclear(self) -> None:
+        self.clear()
 
 
 def _identity(node: Node) -> Hashable:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, NoReturn, TypeVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, NoReturn, Self, TypeVar
 
-from graphdbg.core.runtime.errors import lacks, refuse
+from graphdbg.core.runtime.errors import lacking, lacks, refuse
 from graphdbg.core.runtime.types import Config, StreamWriter
 
 if TYPE_CHECKING:
@@ -18,14 +18,17 @@ _Context = TypeVar("_Context")
 CURRENT: ContextVar[Task | None] = ContextVar("graphdbg_task", default=None)
 
 
+@lacking("patch")
 class ExecutionInfo(NamedTuple):
     """The ids of the running task, as `Runtime.execution_info`."""
 
     checkpoint_id: str
     checkpoint_ns: str
     task_id: str
-    thread_id: str | None
-    node_attempt: int
+    thread_id: str | None = None
+    node_attempt: int = 1
+    run_id: str | None = None
+    node_first_attempt_time: float | None = None
 
 
 def _discard(chunk: Any) -> None:
@@ -42,6 +45,12 @@ class Runtime(Generic[_Context]):
     execution_info: ExecutionInfo | None = None
     previous: None = None
     """Only LangGraph's functional API sets it."""
+    server_info: None = None
+    """Only LangGraph's server sets it."""
+
+    def override(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        return replace(self, **changes)
 
     if not TYPE_CHECKING:
 
@@ -56,29 +65,29 @@ def interrupt(value: Any, **unsupported: Any) -> Any:
     position.
     """
     refuse(unsupported, "interrupt")
-    return _current("interrupt").ask(value)
+    return current_task("`interrupt()`").ask(value)
 
 
 def get_config() -> Config:
-    return _current("get_config").config
+    return current_task("`get_config()`").config
 
 
 def get_store() -> BaseStore | None:
-    return _current("get_store").store
+    return current_task("`get_store()`").store
 
 
 def get_stream_writer() -> StreamWriter:
     """The function that sends a chunk to those who stream in `custom` mode."""
-    return _current("get_stream_writer").writer
+    return current_task("`get_stream_writer()`").writer
 
 
 def get_runtime(context_schema: type[_Context] | None = None) -> Runtime[_Context]:
     """`context_schema` serves only to type the result."""
-    return _current("get_runtime").runtime
+    return current_task("`get_runtime()`").runtime
 
 
-def _current(caller: str) -> Task:
+def current_task(asker: str) -> Task:
     task = CURRENT.get()
     if task is None:
-        raise RuntimeError(f"`{caller}()` works only inside a node or router of a running graph.")
+        raise RuntimeError(f"{asker} works only inside a node or router of a running graph.")
     return task

@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.types import Command, Interrupt
+
+
+_Class = TypeVar("_Class", bound=type)
+
+RUNNABLE_METHODS = """InputType OutputType abatch_as_completed as_tool assign astream_events
+    astream_log atransform batch_as_completed bind config_schema config_specs get_config_jsonschema
+    get_input_jsonschema get_input_schema get_output_jsonschema get_output_schema get_prompts
+    input_schema map output_schema pick pipe stream_events transform with_alisteners with_fallbacks
+    with_listeners with_retry with_types"""
+"""What LangGraph's graphs and nodes have by being Runnables, and the runtime's lack."""
 
 
 class InvalidUpdateError(Exception):
@@ -84,6 +94,31 @@ def lacks(feature: str) -> str:
         f"graphdbg's own runtime does not have {feature}. Install LangGraph "
         "(`pip install langgraph`) and run the program on that."
     )
+
+
+def lacking(names: str) -> Callable[[_Class], _Class]:
+    """Refuse, with advice, the attributes that only LangGraph's class of the same kind has.
+
+    A `__getattr__` would slow every other attribute, and let an assignment pass unnoticed.
+    """
+
+    def decorate(cls: _Class) -> _Class:
+        for name in names.split():
+            setattr(cls, name, _Lacking(f"`{cls.__name__}.{name}`"))
+        return cls
+
+    return decorate
+
+
+class _Lacking:
+    def __init__(self, feature: str) -> None:
+        self._feature = feature
+
+    def __get__(self, instance: object, cls: type) -> NoReturn:
+        raise AttributeError(lacks(self._feature))
+
+    def __set__(self, instance: object, value: object) -> NoReturn:
+        raise UnsupportedError(self._feature)
 
 
 def refuse(options: Mapping[str, Any], where: str) -> None:

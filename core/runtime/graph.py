@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
 from graphdbg.core.runtime.building.program import Node, Program
 from graphdbg.core.runtime.building.topology import describe, find_subgraphs
@@ -14,7 +14,7 @@ from graphdbg.core.runtime.cache import InMemoryCache
 from graphdbg.core.runtime.checkpoints import get_state, update_state
 from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver
 from graphdbg.core.runtime.config import TASK, merge_configs
-from graphdbg.core.runtime.errors import UnsupportedError, lacks, refuse
+from graphdbg.core.runtime.errors import RUNNABLE_METHODS, UnsupportedError, lacking, refuse
 from graphdbg.core.runtime.execution.call_setup import prepare
 from graphdbg.core.runtime.execution.drivers import complete, drive
 from graphdbg.core.runtime.execution.loop import Run
@@ -29,39 +29,17 @@ if TYPE_CHECKING:
 
 Settings = Mapping[str, Any] | None
 Modes = str | Sequence[str]
+_Result = TypeVar("_Result")
 
-_LANGGRAPH_ATTRIBUTES = frozenset(
-    {
-        "abatch_as_completed",
-        "as_tool",
-        "astream_events",
-        "astream_log",
-        "assign",
-        "batch_as_completed",
-        "bind",
-        "channels",
-        "config_schema",
-        "config_specs",
-        "get_context_jsonschema",
-        "get_input_jsonschema",
-        "get_input_schema",
-        "get_output_jsonschema",
-        "get_output_schema",
-        "input_schema",
-        "map",
-        "output_schema",
-        "pick",
-        "pipe",
-        "stream_channels",
-        "stream_events",
-        "with_fallbacks",
-        "with_listeners",
-        "with_retry",
-        "with_types",
-    }
+
+@lacking(RUNNABLE_METHODS)
+@lacking(
+    """attach_branch attach_edge attach_node cache_policy channels get_context_jsonschema
+    input_channels
+    node_error_handler_map output_channels retry_policy schema_to_mapper stream_channels
+    stream_channels_asis stream_channels_list stream_eager stream_transformers trigger_to_nodes
+    validate"""
 )
-
-
 @dataclasses.dataclass(eq=False, repr=False)
 class CompiledStateGraph:
     """What `StateGraph.compile` returns.
@@ -184,7 +162,7 @@ class CompiledStateGraph:
     async def aget_state(
         self, config: Mapping[str, Any], *, subgraphs: bool = False
     ) -> StateSnapshot:
-        return self.get_state(config, subgraphs=subgraphs)
+        return await self._without_blocking(get_state.state, self, config, subgraphs)
 
     def get_state_history(
         self,
@@ -200,7 +178,8 @@ class CompiledStateGraph:
     async def aget_state_history(
         self, config: Mapping[str, Any], **options: Any
     ) -> AsyncIterator[StateSnapshot]:
-        for state in self.get_state_history(config, **options):
+        states = self.get_state_history(config, **options)
+        while (state := await self._without_blocking(lambda: next(states, None))) is not None:
             yield state
 
     def update_state(
@@ -230,11 +209,17 @@ class CompiledStateGraph:
     async def abulk_update_state(
         self, config: Mapping[str, Any], supersteps: Sequence[Sequence[StateUpdate]]
     ) -> Config:
-        return await update_state.edit(self, config, supersteps, is_async=True)
+        return await update_state.edit_without_blocking(self, config, supersteps)
 
     def with_config(self, config: Settings = None, **settings: Any) -> Self:
         """A copy whose calls start from this config."""
         return dataclasses.replace(self, config=merge_configs(self.config, config, settings))
+
+    def copy(self, update: Settings = None) -> Self:
+        """A copy with other values for some attributes, such as `checkpointer` or `store`."""
+        own = {field.name for field in dataclasses.fields(self)}
+        refuse({key: value for key, value in (update or {}).items() if key not in own}, "copy")
+        return dataclasses.replace(self, **{k: v for k, v in (update or {}).items() if k in own})
 
     def clear_cache(self, nodes: Sequence[str] | None = None) -> None:
         if self.cache is None:
@@ -253,6 +238,9 @@ class CompiledStateGraph:
 
         return Drawing(self.topology, xray)
 
+    async def aget_graph(self, config: Settings = None, *, xray: bool | int = False) -> Drawing:
+        return self.get_graph(config, xray=xray)
+
     def get_subgraphs(
         self, *, namespace: str | None = None, recurse: bool = False
     ) -> Iterator[tuple[str, CompiledStateGraph]]:
@@ -263,12 +251,20 @@ class CompiledStateGraph:
                 found = [(name, graph), *((f"{name}|{path}", each) for path, each in inner)]
                 yield from (pair for pair in found if namespace in (None, pair[0]))
 
+    async def aget_subgraphs(self, **options: Any) -> AsyncIterator[tuple[str, CompiledStateGraph]]:
+        for pair in self.get_subgraphs(**options):
+            yield pair
+
     def get_name(self) -> str:
         return self.name
 
     @property
     def nodes(self) -> Mapping[str, Node]:
         return self.program.nodes
+
+    @property
+    def context_schema(self) -> Any:
+        return self.program.context_schema
 
     @functools.cached_property
     def subgraphs(self) -> Mapping[str, CompiledStateGraph]:
@@ -303,12 +299,10 @@ class CompiledStateGraph:
     def __repr__(self) -> str:
         return f"<CompiledStateGraph {self.name}: {', '.join(self.program.names)}>"
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> NoReturn:
-            if name in _LANGGRAPH_ATTRIBUTES:
-                raise AttributeError(lacks(f"a compiled graph's `{name}`"))
-            raise AttributeError(f"'CompiledStateGraph' object has no attribute {name!r}")
+    async def _without_blocking(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
+        if isinstance(self.checkpointer, BaseCheckpointSaver):
+            return await self.checkpointer.without_blocking(function, *arguments)
+        return function(*arguments)
 
     def _collector(self, modes: Modes | None, subgraphs: bool) -> ChunkQueue | None:
         """Where `invoke` gathers chunks, if it is to return those."""

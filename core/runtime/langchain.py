@@ -5,14 +5,16 @@ Nothing here imports LangChain for a program that has not, unless it streams `me
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import importlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.runtime.messages import has_langchain, library, new_id
 from graphdbg.core.runtime.types import Command
+from graphdbg.core.schemas import schema_kind
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.execution.task import Task
@@ -63,25 +65,46 @@ def stream_message(task: Task, message: Any, metadata: Mapping[str, Any], *, onc
             queue.put(task.run, "messages", (message, metadata))
 
 
+def note_given_messages(task: Task) -> None:
+    """Keep the messages in a node's input out of the stream, whichever node returns them later."""
+    if task.node is not task.run.program.start:
+        given = {message.id for message in _messages_in_fields(task.input)}
+        for queue in task.run.queues:
+            queue.seen_messages.update(filter(None, given))
+
+
 def stream_returned_messages(task: Task) -> None:
-    """Stream the messages that a node returned, other than those that it was given."""
-    if returned := list(_messages_in(task.returned)):
-        given = {message.id for message in _messages_in(task.input)} - {None}
-        metadata = task.metadata
+    if returned := list(_messages_in_result(task.returned)):
+        metadata = {"ls_integration": "langgraph", **task.metadata}
         for message in returned:
-            if message.id not in given:
-                stream_message(task, message, metadata, once=True)
+            stream_message(task, message, metadata, once=True)
 
 
-def _messages_in(value: Any, depth: int = 2) -> Iterator[Any]:
-    if isinstance(value, library().BaseMessage):
-        yield value
-    elif isinstance(value, Command):
-        yield from _messages_in(value.update)
-    elif depth:
-        members = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-        for part in value if isinstance(value, list | tuple) else members.values():
-            yield from _messages_in(part, depth - 1)
+def _messages_in_result(result: Any) -> Iterator[Any]:
+    if isinstance(result, Command):
+        yield from _messages_in_result(result.update)
+    elif isinstance(result, list | tuple) and any(isinstance(part, Command) for part in result):
+        for part in result:
+            yield from _messages_in_result(part)
+    else:
+        yield from _messages_in_value(result) or _messages_in_fields(result)
+
+
+def _messages_in_fields(state: Any) -> Iterator[Any]:
+    if isinstance(state, dict):
+        values: Iterable[Any] = state.values()
+    elif schema_kind(type(state)) == "pydantic":
+        values = vars(state).values()
+    else:
+        fields = dataclasses.fields(state) if dataclasses.is_dataclass(type(state)) else ()
+        values = (getattr(state, field.name, None) for field in fields)
+    return (message for value in values for message in _messages_in_value(value))
+
+
+def _messages_in_value(value: Any) -> list[Any]:
+    is_many = isinstance(value, Sequence) and not isinstance(value, str | bytes | bytearray)
+    message_class = library().BaseMessage
+    return [item for item in (value if is_many else [value]) if isinstance(item, message_class)]
 
 
 @functools.cache

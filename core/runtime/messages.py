@@ -11,7 +11,7 @@ import importlib
 import importlib.util
 import os
 from operator import attrgetter
-from typing import Annotated, Any, TypedDict
+from typing import Any
 
 from graphdbg.core.runtime.errors import UnsupportedError
 from graphdbg.core.runtime.types import Overwrite
@@ -79,12 +79,6 @@ def add_messages(left: Any = None, right: Any = None, *, format: str | None = No
             places[message.id] = len(merged)
             merged.append(message)
     return [message for message in merged if message.id not in removed] if removed else merged
-
-
-class MessagesState(TypedDict):
-    """A state with one field, the conversation."""
-
-    messages: Annotated[list[Any], add_messages]
 
 
 def is_add_messages(reducer: object) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from graphdbg.core.runtime.errors import UnsupportedError, refuse
+from graphdbg.core.runtime.errors import UnsupportedError, lacking, refuse
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -51,6 +51,9 @@ class Item:
 
 class BaseStore(abc.ABC):
     """The base class of stores. A subclass provides `read`, `write` and `scan`."""
+
+    supports_ttl = False
+    ttl_config = None
 
     @abc.abstractmethod
     def read(self, namespace: Namespace, key: str) -> Item | None: ...
@@ -150,6 +153,7 @@ class BaseStore(abc.ABC):
         return self.list_namespaces(**options)
 
 
+@lacking("embeddings index_config")
 class InMemoryStore(BaseStore):
     """A store that lasts as long as the process."""
 

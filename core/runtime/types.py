@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
-from graphdbg.core.runtime.errors import NodeTimeoutError, refuse
+from graphdbg.core.runtime.errors import NodeTimeoutError, lacking, refuse
 
 Config: TypeAlias = dict[str, Any]
 StreamWriter: TypeAlias = Callable[[Any], None]
@@ -18,6 +18,7 @@ INTERRUPT = "__interrupt__"
 _Name_co = TypeVar("_Name_co", bound=Hashable, covariant=True)
 
 
+@lacking("timeout")
 @dataclass(init=False, unsafe_hash=True)
 class Send:
     """A request to run `node` in the next step, with `arg` in place of the state."""
@@ -53,14 +54,17 @@ class Overwrite:
     """A write that replaces the field's value, bypassing its reducer."""
 
     value: Any
+    type: ClassVar[str] = "__overwrite__"
 
 
+@lacking("from_ns interrupt_id")
 @dataclass
 class Interrupt:
     """A question that `interrupt()` asked. Answer it by `id` when several are open."""
 
     value: Any
     id: str = ""
+    response_schema: ClassVar[None] = None
 
 
 _PROGRAMMING_ERRORS = (
@@ -131,6 +135,10 @@ class Managed(NamedTuple):
 
 RemainingSteps: TypeAlias = Annotated[int, Managed(lambda left: left)]
 IsLastStep: TypeAlias = Annotated[bool, Managed(lambda left: left == 1)]
+
+
+class EphemeralValue:
+    """The mark of a field whose value lasts only until the end of the next step."""
 
 
 class PregelTask(NamedTuple):

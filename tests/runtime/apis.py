@@ -9,8 +9,12 @@ from graphdbg.core import dropin
 from runtime.programs.observe import plain
 
 _HOMES = {
-    "langchain.agents": "create_agent",
-    "langchain.agents.middleware": "AgentMiddleware after_model before_model",
+    "langchain.agents": "AgentState create_agent",
+    "langchain.agents.middleware": "AgentMiddleware ExtendedModelResponse HumanInTheLoopMiddleware "
+    "ModelResponse after_agent after_model before_agent before_model dynamic_prompt hook_config "
+    "wrap_model_call wrap_tool_call",
+    "langchain.agents.middleware.types": "OmitFromInput PrivateStateAttr",
+    "langchain.agents.structured_output": "ProviderStrategy ToolStrategy",
     "langchain_core.messages": "RemoveMessage",
     "langgraph.cache.memory": "InMemoryCache",
     "langgraph.checkpoint.memory": "InMemorySaver",
@@ -19,9 +23,10 @@ _HOMES = {
     "langgraph.graph": "END START MessagesState StateGraph add_messages",
     "langgraph.graph.message": "REMOVE_ALL_MESSAGES",
     "langgraph.managed": "IsLastStep RemainingSteps",
-    "langgraph.prebuilt": "ToolNode tools_condition",
+    "langgraph.prebuilt": "InjectedState InjectedStore ToolNode ToolRuntime tools_condition",
     "langgraph.runtime": "Runtime",
     "langgraph.store.memory": "InMemoryStore",
+    "langgraph.store.base": "BaseStore",
     "langgraph.types": "CachePolicy Command Overwrite RetryPolicy Send interrupt",
 }
 

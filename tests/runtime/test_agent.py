@@ -120,17 +120,8 @@ def test_tool_calls_run_in_parallel_and_mistakes_go_back_to_the_model():
     results = [message for message in messages if isinstance(message, ToolMessage)]
     assert [message.status for message in results] == ["success"] * 2 + ["error"] * 3
     assert results[0].content == '{"met": "a"}'
-    assert "Did you mean `meet`?" in results[2].content
+    assert "try one of [meet, double]" in results[2].content
     assert isinstance(messages[-1], AIMessage)
-
-
-def test_middleware_that_wraps_is_refused():
-    class Wrapping(core.AgentMiddleware):
-        def wrap_model_call(self, request, handler):
-            return handler(request)
-
-    with pytest.raises(core.UnsupportedError, match="wrap_model_call"):
-        core.create_agent(Scripted(calls=[]), middleware=[Wrapping()])
 
 
 @pytest.mark.parametrize("subgraphs", [False, True])

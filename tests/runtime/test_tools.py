@@ -1,14 +1,16 @@
 """`ToolNode` and `tools_condition`, with LangChain's tools and beside LangGraph's own."""
 
 import asyncio
-from typing import Annotated
+from typing import Annotated, Any, NotRequired
 
+import pydantic
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolCallId, tool
-from langgraph.prebuilt import InjectedState
 
 from graphdbg import core
+from runtime import apis
+from runtime.agents import both_ways, calls, model, observe, whole
 from runtime.apis import assert_same_on_both
 from runtime.programs.observe import outcome, saved, thread, wire
 
@@ -58,11 +60,19 @@ def test_tools_that_answer_ask_and_command(is_async):
     assert_same_on_both(scenario)
 
 
-@pytest.mark.parametrize("handling", [False, "Sorry.", (ValueError,), lambda error: repr(error)])
-def test_errors_of_tools(handling):
+def only_lookups(error: KeyError | IndexError):
+    return "Not found."
+
+
+@pytest.mark.parametrize("call", [("fail", {}), ("halve", {"n": "x"}), ("halv", {})])
+@pytest.mark.parametrize(
+    "handling",
+    [None, True, False, "Sorry.", (ValueError,), KeyError, only_lookups, lambda e: str(e)],
+)
+def test_errors_of_tools(handling, call):
     def scenario(api):
-        graph = loop(api, [fail], [("fail", {})], handle_tool_errors=handling)
-        return outcome(graph.invoke, {"messages": "hi"}, thread())
+        options = {} if handling is None else {"handle_tool_errors": handling}
+        return observe(loop(api, [fail, halve], [call], **options), {"messages": "hi"})
 
     assert_same_on_both(scenario)
 
@@ -79,11 +89,143 @@ def test_a_tool_that_is_a_class_may_return_a_command():
     assert result["messages"][2].content == "closed"
 
 
-def test_a_tool_that_wants_the_state_is_refused():
-    @tool
-    def peek(state: Annotated[dict, InjectedState]) -> str:
-        """Look at the state."""
-        return str(state)
+@both_ways
+@pytest.mark.parametrize("marks", [None, apis.langgraph], ids=["own marks", "LangGraph's marks"])
+@pytest.mark.parametrize("by_agent", [False, True], ids=["ToolNode", "agent"])
+def test_tools_take_the_state_the_store_and_the_runtime(by_agent, marks, is_async):
+    def scenario(api):
+        mark = marks or api
 
-    with pytest.raises(core.UnsupportedError, match="InjectedState"):
-        core.ToolNode([peek])
+        class Account(api.MessagesState):
+            user: str
+            plan: NotRequired[str]
+
+        @tool
+        def recall(
+            topic: str,
+            state: Annotated[Account, mark.InjectedState],
+            user: Annotated[str, mark.InjectedState("user")],
+            store: Annotated[Any, mark.InjectedStore()],
+            id: Annotated[str, InjectedToolCallId],
+            plan: Annotated[str, mark.InjectedState("plan")] = "free",
+        ) -> list:
+            """Look something up."""
+            return [topic, sorted(state), user, store.get(("users",), user).value, id, plan]
+
+        def upgrade(runtime: mark.ToolRuntime[dict, Account]):
+            """Change the plan."""
+            runtime.stream_writer([runtime.context, runtime.state["user"], len(runtime.tools)])
+            runtime.store.put(("plans",), runtime.config["metadata"]["lc_tool_call_id"], {})
+            reply = ToolMessage("upgraded", tool_call_id=runtime.tool_call_id)
+            return api.Command(update={"plan": "paid", "messages": [reply]})
+
+        store = api.InMemoryStore()
+        store.put(("users",), "Ada", {"likes": "tea"})
+        forged = {"topic": "drinks", "user": "Eve", "plan": "gold", "id": "forged"}
+        talker = model(calls(("recall", forged), ("upgrade", {}), ("recall", {})), "done")
+        if by_agent:
+            graph = api.create_agent(talker, [recall, upgrade], state_schema=Account, store=store)
+        else:
+            builder = wire(
+                api,
+                "START>model tools>model",
+                Account,
+                model=lambda state: {"messages": talker.invoke(state["messages"])},
+                tools=api.ToolNode([recall, upgrade]),
+            )
+            graph = builder.add_conditional_edges("model", api.tools_condition).compile(store=store)
+        given = {"messages": "hi", "user": "Ada"}
+        seen = observe(graph, given, is_async=is_async, context={"region": "north"})
+        assert "tea" in seen[0]["values"][-1]["messages"][2]["content"]
+        return [seen, talker.requests, [item.key for item in store.search(("plans",))]]
+
+    assert_same_on_both(scenario)
+
+
+def test_what_a_tool_asks_for_may_be_missing():
+    def scenario(api):
+        @tool
+        def stored(store: Annotated[api.BaseStore, api.InjectedStore]) -> str:
+            """Take the store."""
+
+        @tool
+        def unset(user: Annotated[str, api.InjectedState("user")]) -> str:
+            """Take a field."""
+
+        return [
+            outcome(loop(api, [each], [(each.name, {})]).invoke, {"messages": "hi"}, thread())
+            for each in (stored, unset)
+        ]
+
+    assert_same_on_both(scenario)
+
+
+@pytest.mark.parametrize("kind", ["pydantic", "list", "sent"])
+def test_the_state_that_a_tool_sees(kind):
+    def scenario(api):
+        class Chat(pydantic.BaseModel):
+            messages: Annotated[list, api.add_messages]
+
+        @tool
+        def count(messages: Annotated[list, api.InjectedState("messages")]) -> int:
+            """Count the messages."""
+            return len(messages)
+
+        asked = [calls(("count", {}))]
+        schema = Annotated[list, api.add_messages] if kind == "list" else Chat
+        builder = wire(api, "tools", schema, tools=api.ToolNode([count]))
+        send = api.Send("tools", asked[0].tool_calls)
+        builder.add_conditional_edges(api.START, lambda _: send if kind == "sent" else "tools")
+        return whole(builder.compile().invoke(asked if kind == "list" else {"messages": asked}))
+
+    assert_same_on_both(scenario)
+
+
+@pytest.mark.parametrize("answers", [0, 1, 2])
+@pytest.mark.parametrize("as_list", [False, True])
+def test_a_tools_commands_must_answer_its_call(answers, as_list):
+    def scenario(api):
+        @tool
+        def steer():
+            """Return Commands."""
+            replies = [ToolMessage("ok", tool_call_id="0") for _ in range(answers)]
+            command = api.Command(update={"messages": replies})
+            return [api.Command(goto="note"), command] if as_list else command
+
+        return observe(loop(api, [steer], [("steer", {})]), {"messages": "hi"})
+
+    assert_same_on_both(scenario)
+
+
+def test_tools_that_hand_over_to_the_parent_graph_all_count():
+    def scenario(api):
+        @tool
+        def delegate(task: str):
+            """Send work to the parent's worker."""
+            return api.Command(graph=api.Command.PARENT, goto=[api.Send("worker", task)])
+
+        inner = loop(api, [delegate], [("delegate", {"task": task}) for task in "ab"])
+        builder = wire(
+            api, "START>inner", api.MessagesState, inner=inner, worker=lambda t: {"messages": t}
+        )
+        return builder.compile().invoke({"messages": "hi"}, thread())
+
+    assert_same_on_both(scenario)
+
+
+@both_ways
+def test_a_tool_node_with_a_wrapper_of_its_own(is_async):
+    def wrap(request, execute):
+        return execute(request.override(tool_call={**request.tool_call, "args": {"n": 8}}))
+
+    def scenario(api):
+        asked = [("halve", {"n": 1}), ("fail", {})]
+        graph = loop(api, [halve, fail], asked, wrap_tool_call=wrap, handle_tool_errors=True)
+        return observe(graph, {"messages": "hi"}, is_async=is_async)
+
+    assert_same_on_both(scenario)
+
+
+def test_a_tool_node_can_be_tried_outside_a_graph():
+    [answer] = core.ToolNode([halve]).invoke([calls(("halve", {"n": 3}))])
+    assert answer.content == '{"half": 1.5}'

@@ -1,56 +1,35 @@
-"""An agent's nodes that call the model and the middleware's hooks."""
+"""The base class of an agent's nodes, and the node that calls a middleware's hook."""
 
 from __future__ import annotations
 
 import abc
+import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from graphdbg.core.runtime.building.actions import Action, is_runnable
-from graphdbg.core.runtime.context import CURRENT
-from graphdbg.core.runtime.errors import InvalidUpdateError
+from graphdbg.core.runtime.agents import foreign
+from graphdbg.core.runtime.building.actions import Action, is_async
+from graphdbg.core.runtime.context import current_task
+from graphdbg.core.runtime.errors import RUNNABLE_METHODS, InvalidUpdateError, lacking
 from graphdbg.core.runtime.execution.drivers import complete
-from graphdbg.core.runtime.messages import library
 
 if TYPE_CHECKING:
-    from graphdbg.core.runtime.execution.task import Task
+    from graphdbg.core.runtime.types import Config
 
 
+@lacking(f"{RUNNABLE_METHODS} abatch afunc astream batch get_graph stream with_config")
+@lacking("explode_args func_accepts kwargs recurse trace")
 class RunnableNode(abc.ABC):
     """A node written as one coroutine, which serves sync and async runs as a Runnable does."""
 
     @abc.abstractmethod
-    async def run(self, state: Any, task: Task) -> Any: ...
+    async def run(self, state: Any, config: Config | None, is_async: bool) -> Any: ...
 
-    def invoke(self, state: Any, config: Any = None) -> Any:
-        return complete(self.run(state, _task()))
+    def invoke(self, state: Any, config: Config | None = None) -> Any:
+        return complete(self.run(state, config, False))
 
-    async def ainvoke(self, state: Any, config: Any = None) -> Any:
-        return await self.run(state, _task())
-
-
-class ModelNode(RunnableNode):
-    """The node that sends the conversation to the model and appends its reply."""
-
-    def __init__(self, model: Any, prompt: Any, name: str | None) -> None:
-        self.model = Action(model if is_runnable(model) else getattr(model, "invoke", model))
-        self.prompt = [("system", prompt) if isinstance(prompt, str) else prompt] if prompt else []
-        self.speaker = name
-        self.func = self.run
-        self.only_async = self.model.only_async
-
-    async def run(self, state: Any, task: Task) -> Any:
-        convert = library().convert_to_messages
-        reply = await self.model.run([*convert(self.prompt), *state["messages"]], task)
-        [message] = convert([("ai", reply) if isinstance(reply, str) else reply])
-        message.name = self.speaker or message.name
-        return {"messages": [message]}
-
-
-class _Jump(dict[str, Any]):
-    """A hook's update. It carries `jump_to` to the router without making a field of it."""
-
-    to: str
+    async def ainvoke(self, state: Any, config: Config | None = None) -> Any:
+        return await self.run(state, config, True)
 
 
 class HookNode(RunnableNode):
@@ -58,43 +37,43 @@ class HookNode(RunnableNode):
 
     def __init__(self, name: str, hook: Callable[..., Any], async_hook: Callable[..., Any]) -> None:
         self.node_name, self.func = name, hook
-        self.actions = Action(hook), Action(async_hook)
+        self.actions = _action(hook), _action(async_hook)
         self.only_async = self.actions[0].only_async
-        self.jumps: Sequence[str] = getattr(hook, "__can_jump_to__", ())
+        self.jumps: Sequence[str] = getattr(
+            hook, "__can_jump_to__", getattr(async_hook, "__can_jump_to__", ())
+        )
 
-    async def run(self, state: Any, task: Task) -> Any:
-        update = await self.actions[task.run.is_async].run(state, task)
-        if not isinstance(update, dict) or "jump_to" not in update:
-            return update
-        jump = _Jump(update)
-        jump.to = jump.pop("jump_to")
-        if jump.to and jump.to not in self.jumps:
+    async def run(self, state: Any, config: Config | None, is_async: bool) -> Any:
+        task = current_task("A middleware's hook")
+        update = foreign.own(await self.actions[is_async].run(state, task))
+        jump = update.get("jump_to") if isinstance(update, dict) else None
+        if jump and jump not in self.jumps and task.run.program.strict:
             raise InvalidUpdateError(
-                f"`{self.node_name}` jumped to {jump.to!r}, which it does not declare. "
-                f"Decorate it with `@hook_config(can_jump_to=[{jump.to!r}])`."
+                f"`{self.node_name}` jumped to {jump!r}, which it does not declare. "
+                f"Decorate it with `@hook_config(can_jump_to=[{jump!r}])`."
             )
-        return jump
+        return update
 
 
-def jump_of() -> str | None:
-    """Where the hook that is being routed asked to go."""
-    returned = _task().returned
-    return returned.to if isinstance(returned, _Jump) else None
-
-
-def last_calls(messages: Sequence[Any]) -> tuple[Sequence[dict[str, Any]], set[str]]:
-    """The tool calls of the model's last reply, and the ids of those that have an answer."""
-    answered: set[str] = set()
+def last_reply(messages: Sequence[Any]) -> tuple[Any, list[Any]]:
+    """The model's last message, or None, and the messages from tools that came after it."""
+    answers: list[Any] = []
     for message in reversed(messages):
-        if message.type == "ai":
-            return message.tool_calls, answered
-        if message.type == "tool":
-            answered.add(message.tool_call_id)
-    return (), answered
+        kind = getattr(message, "type", None)
+        if kind in ("ai", "AIMessageChunk"):
+            return message, answers
+        if kind == "tool":
+            answers.append(message)
+    return None, []
 
 
-def _task() -> Task:
-    task = CURRENT.get()
-    if task is None:
-        raise RuntimeError("This node works only inside a running graph. Add it with `add_node`.")
-    return task
+def _action(hook: Callable[..., Any]) -> Action:
+    """A hook's second parameter gets the runtime, whatever it is called."""
+    action = Action(hook)
+    if action.wants or len(inspect.signature(hook).parameters) == 1:
+        return action
+
+    async def wait(state: Any, runtime: Any) -> Any:
+        return await hook(state, runtime)
+
+    return Action(wait if is_async(hook) else lambda state, runtime: hook(state, runtime))

@@ -2,32 +2,34 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-import inspect
-import json
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from graphdbg.core import wording
-from graphdbg.core.runtime.agents.nodes import RunnableNode, last_calls
-from graphdbg.core.runtime.building.actions import Action, is_async, is_runnable
-from graphdbg.core.runtime.errors import GraphBubbleUp, UnsupportedError, refuse
+from graphdbg.core.runtime.agents import foreign, texts
+from graphdbg.core.runtime.agents.nodes import RunnableNode, last_reply
+from graphdbg.core.runtime.agents.requests import ToolCallRequest
+from graphdbg.core.runtime.agents.tool_arguments import inject
+from graphdbg.core.runtime.agents.tool_calls import (
+    ErrorPolicy,
+    PreparedTool,
+    ToolCall,
+    as_updates,
+    check_commands,
+    reply,
+)
+from graphdbg.core.runtime.agents.wrappers import Wrapper
+from graphdbg.core.runtime.config import merge_configs
+from graphdbg.core.runtime.context import CURRENT, Runtime
+from graphdbg.core.runtime.errors import GraphBubbleUp, refuse
 from graphdbg.core.runtime.execution.drivers import complete
-from graphdbg.core.runtime.messages import has_langchain, library
-from graphdbg.core.runtime.types import Command
+from graphdbg.core.runtime.types import Config
 
-if TYPE_CHECKING:
-    from graphdbg.core.runtime.execution.task import Task
-
-ToolCall = dict[str, Any]
-Handling = bool | str | Callable[[Exception], str] | type[Exception] | tuple[type[Exception], ...]
-
-_INJECTED = ("InjectedState", "InjectedStore", "ToolRuntime")
+Handling = bool | str | Callable[..., Any] | type[Exception] | tuple[type[Exception], ...]
 
 
 class ToolNode(RunnableNode):
-    """A node that runs the tool calls of the model's last reply in parallel, or one sent to it.
+    """A node that runs the tool calls of the model's last reply in parallel, or those sent to it.
 
     The model is told of an unknown tool or a bad argument, and a tool's own exception is raised.
     `handle_tool_errors` tells it of those too: True, the classes to catch, the text to reply with,
@@ -39,84 +41,137 @@ class ToolNode(RunnableNode):
         tools: Sequence[Any],
         *,
         name: str = "tools",
+        tags: Sequence[str] | None = None,
         messages_key: str = "messages",
         handle_tool_errors: Handling | None = None,
+        wrap_tool_call: Callable[..., Any] | None = None,
+        awrap_tool_call: Callable[..., Any] | None = None,
         **unsupported: Any,
     ) -> None:
         refuse(unsupported, "ToolNode")
-        self.name, self.messages_key, self.handling = name, messages_key, handle_tool_errors
-        tools = list(map(_as_tool, tools))
-        self.tools_by_name = {getattr(tool, "name", None) or tool.__name__: tool for tool in tools}
-        self.actions = {name: _action(tool) for name, tool in self.tools_by_name.items()}
-        self.direct = {n for n, t in self.tools_by_name.items() if getattr(t, "return_direct", 0)}
+        self.name, self.tags, self.messages_key = name, tags, messages_key
+        self.errors = ErrorPolicy(handle_tool_errors)
+        self.prepared = {each.tool.name: each for each in map(PreparedTool, tools)}
+        self.tools_by_name = {name: each.tool for name, each in self.prepared.items()}
+        self.wrappers: Sequence[Wrapper] = ()
+        if wrap_tool_call or awrap_tool_call:
+            in_thread = wrap_tool_call and functools.partial(_in_thread, wrap_tool_call)
+            self.wrappers = [
+                Wrapper("wrap_tool_call", wrap_tool_call, awrap_tool_call or in_thread)
+            ]
         self.func = self.run
-        self.only_async = any(map(_needs_async, tools))
+        self.only_async = any(each.only_async for each in self.prepared.values())
 
     def get_name(self) -> str:
         return self.name
 
-    async def run(self, state: Any, task: Task) -> Any:
-        if isinstance(state, dict) and state.get("type") == "tool_call":
-            calls: Sequence[ToolCall] = [state]
+    async def run(self, state: Any, config: Config | None, is_async: bool) -> Any:
+        key: str | None = self.messages_key
+        if sent := _sent_calls(state):
+            calls, state = sent, state.get("state") if isinstance(state, dict) else None
         else:
-            calls, _ = last_calls(_messages_of(state, self.messages_key))
-        results = await self._answer_all(calls, task)
+            key = None if isinstance(state, list) else key
+            if (message := last_reply(_messages_of(state, self.messages_key))[0]) is None:
+                raise ValueError("The conversation has no message from the model to answer.")
+            calls = message.tool_calls
+        settings = config or merge_configs()
 
-        def update(messages: list[Any]) -> Any:
-            return messages if isinstance(state, list) else {self.messages_key: messages}
+        async def answer(call: ToolCall, _: object = None) -> Any:
+            metadata = {**settings.get("metadata", {}), "lc_tool_call_id": call["id"]}
+            run = _CallRun(self, {**settings, "metadata": metadata}, key, is_async)
+            return await run.answer(call, state)
 
-        if any(isinstance(result, Command) for result in results):
-            return [each if isinstance(each, Command) else update([each]) for each in results]
-        return update(results)
-
-    async def _answer_all(self, calls: Sequence[ToolCall], task: Task) -> list[Any]:
         if len(calls) == 1:
-            return [await self._answer(calls[0], task)]
+            return as_updates([await answer(calls[0])], key)
         from graphdbg.core.runtime.execution.batches import in_tasks, in_threads
 
-        if task.run.is_async:
-            return await in_tasks(lambda call, _: self._answer(call, task), calls, task.config)
-        return in_threads(lambda call, _: complete(self._answer(call, task)), calls, task.config)
+        if is_async:
+            return as_updates(await in_tasks(answer, calls, settings), key)
+        return as_updates(in_threads(lambda call, _: complete(answer(call)), calls, settings), key)
 
-    async def _answer(self, call: ToolCall, task: Task) -> Any:
-        name = call["name"]
-        if name not in self.actions:
-            hint = wording.suggestion(name, self.actions, "tools")
-            return _reply(call, f"Error: there is no tool `{name}`. {hint}", "error")
-        mistake = _mistake_in(call["args"], self.tools_by_name[name])
-        if mistake and self.handling is None:
-            return _reply(call, f"Error: the arguments do not fit `{name}`: {mistake}", "error")
+
+class _CallRun:
+    """One tool call on its way through a `ToolNode`'s wrappers to its tool."""
+
+    def __init__(
+        self, node: ToolNode, config: Config, messages_key: str | None, is_async: bool
+    ) -> None:
+        self.node, self.config = node, config
+        self.messages_key, self.is_async = messages_key, is_async
+
+    async def answer(self, call: ToolCall, state: Any) -> Any:
+        """`state` is None for a call that was sent, which sees the state of the graph."""
+        node = self.node
+        prepared = node.prepared.get(call["name"])
+        request = ToolCallRequest(call, prepared and prepared.tool, None, None)
+        if node.wrappers or (prepared and prepared.injections):
+            request.runtime = self._runtime(call, state)
+            request.state = request.runtime.state
         try:
-            result = await self.actions[name].run({**call, "type": "tool_call"}, task)
+            return await self._through(0, request)
         except GraphBubbleUp:
             raise
         except Exception as error:
-            if (text := self._error_text(error)) is None:
+            # As in LangGraph, whatever leaves a wrapper is handled, even of another class.
+            if not node.wrappers or (text := node.errors.text(error)) is None:
                 raise
-            return _reply(call, text, "error")
-        result = result.command if isinstance(result, _Boxed) else result
-        if isinstance(result, Command | library().ToolMessage):
-            return result
-        if not isinstance(result, str):
-            result = json.dumps(result, ensure_ascii=False, default=str)
-        return _reply(call, result, "success")
+            return reply(call, text, "error")
 
-    def _error_text(self, error: Exception) -> str | None:
-        """What to tell the model of a tool's exception. None if it is to be raised."""
-        handling = self.handling
-        if isinstance(handling, type | tuple):
-            handling = isinstance(error, handling)
-        if isinstance(handling, str):
-            return handling
-        if callable(handling):
-            return handling(error)
-        return f"Error: {error!r}" if handling else None
+    async def _through(self, depth: int, request: ToolCallRequest) -> Any:
+        if depth == len(self.node.wrappers):
+            return await self._execute(request)
+        inner = functools.partial(self._through, depth + 1)
+        return foreign.own(await self.node.wrappers[depth].call(request, inner, self.is_async))
+
+    async def _execute(self, request: ToolCallRequest) -> Any:
+        node, call = self.node, request.tool_call
+        prepared = node.prepared.get(call["name"])
+        if request.tool is None:
+            if prepared:
+                raise TypeError(f"A request for `{call['name']}` has no `tool`. Override that too.")
+            text = texts.UNKNOWN_TOOL.format(name=call["name"], known=", ".join(node.prepared))
+            return reply(call, text, "error")
+        if prepared is None or prepared.tool is not request.tool:
+            prepared = PreparedTool(request.tool)
+        arguments = call["args"]
+        if prepared.injections:
+            arguments = inject(prepared.injections, call, request.runtime, node.messages_key)
+        try:
+            result = await prepared.run(call, arguments, self.config, self.is_async)
+            if not hasattr(result, "tool_call_id"):
+                check_commands(result, call, self.messages_key)
+        except GraphBubbleUp:
+            raise
+        except node.errors.classes as error:
+            if (text := node.errors.text(error)) is None:
+                raise
+            return reply(call, text, "error")
+        return result
+
+    def _runtime(self, call: ToolCall, state: Any) -> Any:
+        from graphdbg.core.runtime.agents.tool_types import ToolRuntime
+
+        task = CURRENT.get()
+        runtime = task.runtime if task else Runtime()
+        if state is None:
+            state = task.graph_state() if task else {}
+        tools = list(self.node.tools_by_name.values())
+        return ToolRuntime.of(runtime, state, self.config, call["id"], tools)
 
 
 def tools_condition(state: Any, messages_key: str = "messages") -> Literal["tools", "__end__"]:
     """A router: to the node `tools` if the last message has tool calls, and otherwise to END."""
     messages = _messages_of(state, messages_key)
     return "tools" if getattr(messages[-1], "tool_calls", None) else "__end__"
+
+
+def _sent_calls(input: Any) -> Sequence[ToolCall]:
+    """The calls in the argument of a `Send`: one, a list, or one with a state of its own."""
+    if isinstance(input, dict) and input.get("__type") == "tool_call_with_context":
+        return [input["tool_call"]]
+    calls = input if isinstance(input, list) else [input]
+    is_call = calls and isinstance(calls[-1], dict) and calls[-1].get("type") == "tool_call"
+    return calls if is_call else ()
 
 
 def _messages_of(state: Any, key: str) -> Sequence[Any]:
@@ -130,85 +185,11 @@ def _messages_of(state: Any, key: str) -> Sequence[Any]:
     return messages
 
 
-def _reply(call: ToolCall, text: str, status: str) -> Any:
-    return library().ToolMessage(text, name=call["name"], tool_call_id=call["id"], status=status)
+async def _in_thread(wrapper: Callable[..., Any], request: Any, handler: Callable[..., Any]) -> Any:
+    """Run a sync wrapper in an async call, with its tool on the event loop."""
+    import asyncio
 
-
-def _as_tool(tool: Any) -> Any:
-    """Where LangChain is installed, it converts a function's arguments to their annotated types."""
-    _refuse_injections(tool)
-    if is_runnable(tool) or not has_langchain():
-        return tool
-    from langchain_core.tools import StructuredTool
-
-    function, coroutine = (None, tool) if is_async(tool) else (tool, None)
-    return StructuredTool.from_function(function, coroutine, description=tool.__doc__ or "")
-
-
-def _needs_async(tool: Any) -> bool:
-    return getattr(tool, "func", tool) is None if is_runnable(tool) else is_async(tool)
-
-
-def _action(tool: Any) -> Action:
-    """What calls the tool, given a whole tool call."""
-    if hasattr(tool, "_run"):
-        tool = tool.model_copy()
-        vars(tool).update(_run=_boxing(tool._run), _arun=_boxing(tool._arun))
-    if is_runnable(tool):
-        return Action(tool)
-
-    def call(request: ToolCall) -> Any:
-        return tool(**request["args"])
-
-    async def wait(request: ToolCall) -> Any:
-        return await tool(**request["args"])
-
-    action = Action(wait if is_async(tool) else call)
-    action.name = tool.__name__
-    return action
-
-
-def _refuse_injections(tool: Any) -> None:
-    functions = [tool, *(getattr(tool, part, None) for part in ("func", "coroutine", "_run"))]
-    annotations = str([inspect.get_annotations(f) for f in functions if inspect.isroutine(f)])
-    for marker in _INJECTED:
-        if marker in annotations:
-            raise UnsupportedError(f"tools that take `{marker}`")
-
-
-@dataclasses.dataclass
-class _Boxed:
-    command: Command[Any]
-
-
-@functools.cache
-def _box_class() -> type[_Boxed]:
-    from langchain_core.messages.tool import ToolOutputMixin
-
-    return type("_Boxed", (_Boxed, ToolOutputMixin), {})
-
-
-def _boxing(function: Callable[..., Any]) -> Callable[..., Any]:
-    """LangChain would turn a Command into text, so it is handed through in a class it respects."""
-
-    def box(result: Any) -> Any:
-        return _box_class()(result) if isinstance(result, Command) else result
-
-    def call(*arguments: Any, **named: Any) -> Any:
-        return box(function(*arguments, **named))
-
-    async def wait(*arguments: Any, **named: Any) -> Any:
-        return box(await function(*arguments, **named))
-
-    return functools.wraps(function)(wait if is_async(function) else call)
-
-
-def _mistake_in(arguments: dict[str, Any], tool: Any) -> str | None:
-    try:
-        if not is_runnable(tool):
-            inspect.signature(tool).bind(**arguments)
-        elif hasattr(getattr(tool, "args_schema", None), "model_validate"):
-            tool.tool_call_schema.model_validate(arguments)
-    except (TypeError, ValueError) as error:
-        return str(error)
-    return None
+    loop = asyncio.get_running_loop()
+    return await asyncio.to_thread(
+        wrapper, request, lambda it: asyncio.run_coroutine_threadsafe(handler(it), loop).result()
+    )

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from types import UnionType
-from typing import Any, ClassVar, Literal, NoReturn, Self, Union, get_args, get_origin
+from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin
 
 from graphdbg.core import graph_checks, wording
 from graphdbg.core.runtime.building.actions import Action, name_of
@@ -15,7 +15,7 @@ from graphdbg.core.runtime.building.state import FieldSpec, State, View
 from graphdbg.core.runtime.building.topology import outline
 from graphdbg.core.runtime.cache import InMemoryCache
 from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver
-from graphdbg.core.runtime.errors import UnsupportedError, lacks, refuse
+from graphdbg.core.runtime.errors import UnsupportedError, lacking, refuse
 from graphdbg.core.runtime.graph import CompiledStateGraph
 from graphdbg.core.runtime.store import BaseStore
 from graphdbg.core.runtime.types import INTERRUPT, CachePolicy, Command, RetryPolicy
@@ -24,6 +24,7 @@ from graphdbg.core.topology import END, START, Join
 Retry = RetryPolicy | Sequence[RetryPolicy]
 
 
+@lacking("branches channels compiled managed schemas waiting_edges")
 class StateGraph:
     """A graph whose nodes read a shared state and return updates to it.
 
@@ -69,10 +70,6 @@ class StateGraph:
     @property
     def edges(self) -> set[tuple[str, str]]:
         return set(self._edges)
-
-    @property
-    def branches(self) -> NoReturn:
-        raise AttributeError(lacks("a builder's `branches`"))
 
     def add_node(
         self,
@@ -200,8 +197,9 @@ class StateGraph:
         if not isinstance(checkpointer, BaseCheckpointSaver | bool | None):
             raise TypeError(
                 f"A {type(checkpointer).__name__} is not a checkpointer of this runtime. Pass "
-                "`InMemorySaver()`, or the saver that `with SqliteSaver.from_conn_string(path)` "
-                "gives. For any other, install LangGraph."
+                "`InMemorySaver()`, or the saver that `with SqliteSaver.from_conn_string(path)` or "
+                "`with PostgresSaver.from_conn_string(url)` gives. For any other, install "
+                "LangGraph."
             )
         if not isinstance(cache, InMemoryCache | None):
             raise UnsupportedError(f"a cache of the class {type(cache).__name__}")

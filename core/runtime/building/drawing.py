@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from graphdbg.core.diagram import CONDITIONAL, diagram_of
 from graphdbg.core.mermaid import mermaid
-from graphdbg.core.runtime.errors import lacks, refuse
+from graphdbg.core.runtime.errors import lacking, lacks, refuse
 from graphdbg.core.topology import Topology
 
 
+@lacking("copy data metadata")
 class DrawnNode(NamedTuple):
     id: str
     """A subgraph's node has its path, as in "outer:inner"."""
     name: str
 
 
+@lacking("copy")
 class DrawnEdge(NamedTuple):
     source: str
     target: str

@@ -9,6 +9,7 @@ from typing import Any
 
 from graphdbg.core.runtime.building.actions import Action
 from graphdbg.core.runtime.building.state import State, Values, View
+from graphdbg.core.runtime.errors import lacking
 from graphdbg.core.runtime.types import CachePolicy, RetryPolicy
 from graphdbg.core.tap import Target
 from graphdbg.core.topology import END, START, Join
@@ -16,6 +17,8 @@ from graphdbg.core.topology import END, START, Join
 Reader = Callable[[Values, int], Any]
 
 
+@lacking("cache_policy ends error_handler_node input_schema is_error_handler retry_policy")
+@lacking("runnable trace_policy")
 @dataclass(slots=True)
 class NodeSpec:
     """A node as `add_node` describes it."""
@@ -55,6 +58,11 @@ class Router:
     """It has no schema of its own, so it also sees keys of the node's result that are no field."""
 
 
+@lacking(
+    """ainvoke astream bound cache_policy channels copy error_handler_node flat_writers
+    input_cache_key invoke is_error_handler mapper metadata node retry_policy stream subgraphs tags
+    timeout trace_policy triggers writers"""
+)
 @dataclass(slots=True)
 class Node:
     """A compiled node, with the edges that leave it."""

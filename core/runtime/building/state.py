@@ -5,7 +5,6 @@ The state itself is a plain dict, kept in the order of the fields. A field with 
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 import operator
 from collections import abc
@@ -13,18 +12,17 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import (
     Annotated,
     Any,
-    ClassVar,
-    Literal,
     NamedTuple,
     NotRequired,
     Required,
     get_args,
     get_origin,
-    get_type_hints,
 )
 
+from graphdbg.core.runtime.errors import UnsupportedError
 from graphdbg.core.runtime.messages import is_add_messages
 from graphdbg.core.runtime.types import Managed, Overwrite
+from graphdbg.core.schemas import bare, schema_kind, written_hints
 from graphdbg.core.tap import UNSET, Writes
 from graphdbg.core.topology import ROOT
 
@@ -48,6 +46,7 @@ class FieldSpec(NamedTuple):
     annotation: Any
     reducer: Reducer | None = None
     managed: Managed | None = None
+    ephemeral: bool = False
 
 
 class Conflict(Exception):
@@ -98,6 +97,7 @@ class State:
         self.stored = frozenset(self.names)
         self.is_root = self.names == (ROOT,)
         self.reducers = {name: spec.reducer for name, spec in fields.items() if spec.reducer}
+        self.ephemeral = tuple(name for name, spec in fields.items() if spec.ephemeral)
         self.messages = frozenset(n for n, r in self.reducers.items() if is_add_messages(r))
         makers = {name: _empty_maker(fields[name].annotation) for name in self.reducers}
         self._makers = {name: make for name, make in makers.items() if make}
@@ -116,6 +116,8 @@ class State:
         report: Callable[[str, Any, Any, Any], None] | None = None,
     ) -> None:
         """Apply one step's writes to `values`. `report` gets each field, old, update and new."""
+        for field in self.ephemeral:
+            values.pop(field, None)
         size = len(values)
         reducers = self.reducers
         replaced = set()
@@ -169,26 +171,21 @@ def unwrapped(overwrite: Any) -> Any:
     return overwrite[_OVERWRITE if _OVERWRITE in overwrite else "value"]
 
 
-def schema_kind(schema: Any) -> Literal["dict", "dataclass", "pydantic"]:
-    if isinstance(schema, type) and hasattr(schema, "__pydantic_fields_set__"):
-        return "pydantic"
-    return "dataclass" if dataclasses.is_dataclass(schema) else "dict"
-
-
 def _declared_fields(schema: Any) -> dict[str, FieldSpec]:
     if not hasattr(schema, "__annotations__"):
         return {ROOT: _field(ROOT, schema)}
-    hints = get_type_hints(schema, include_extras=True)
-    if schema_kind(schema) == "pydantic":
-        hints = select(hints, schema.model_fields)
-    return {
-        name: _field(name, hint) for name, hint in hints.items() if get_origin(hint) is not ClassVar
-    }
+    return {name: _field(name, hint) for name, hint in written_hints(schema).items()}
 
 
 def _field(name: str, annotation: Any) -> FieldSpec:
-    if get_origin(annotation) in (Required, NotRequired):
-        annotation = get_args(annotation)[0]
+    annotation = bare(annotation)
+    for mark in get_args(annotation)[1:] if get_origin(annotation) is Annotated else ():
+        classes = [cls.__name__ for cls in (mark if isinstance(mark, type) else type(mark)).__mro__]
+        # By name, since middleware of LangChain's brings LangGraph's classes.
+        if classes[0] == "EphemeralValue":
+            return FieldSpec(annotation, ephemeral=True)
+        if "BaseChannel" in classes:
+            raise UnsupportedError(f"the channel `{classes[0]}`, which the field `{name}` has")
     marker = annotation.__metadata__[-1] if get_origin(annotation) is Annotated else None
     if isinstance(marker, Managed):
         return FieldSpec(annotation, managed=marker)

@@ -37,6 +37,9 @@ if TYPE_CHECKING:
     from graphdbg.core.runtime.graph import CompiledStateGraph
 
 
+_NEW = TaskRecord()
+
+
 class CheckpointChain:
     """The checkpoints of one graph call, and the graph that gives them their meaning."""
 
@@ -92,10 +95,15 @@ class CheckpointChain:
         tasks = [self._task(checkpoint, *entry, live, nested) for entry in planned]
         if live:
             with contextlib.suppress(*[InvalidUpdateError] * strict):
-                run.merge(finished_tasks(run, checkpoint))
+                if finished := finished_tasks(run, checkpoint):
+                    run.merge(finished)
         return StateSnapshot(
             run.output(),
-            tuple(task.name for task in tasks if not live or task.result is None),
+            tuple(
+                name
+                for name, send in planned
+                if not live or checkpoint.progress.get(task_key(name, send), _NEW).writes is None
+            ),
             self.address(checkpoint.id, checkpoint),
             _metadata(checkpoint),
             datetime.fromtimestamp(checkpoint.id / 1e9, UTC).isoformat(),
@@ -117,7 +125,7 @@ class CheckpointChain:
     ) -> PregelTask:
         key = task_key(name, send)
         id = task_id(checkpoint.id, self.namespace, checkpoint.step, key)
-        record = checkpoint.progress.get(key) or TaskRecord()
+        record = checkpoint.progress.get(key, _NEW)
         finished = record.writes is not None
         questions = None if live and finished else thaw(record.questions, "interrupt")
         inner: Config | StateSnapshot | None = None
@@ -129,7 +137,9 @@ class CheckpointChain:
                 inner = CheckpointChain(subgraph, self.saver, self.thread, namespace).state(
                     inner, True
                 )
-        result = _result(thaw_task(record)[0]) if finished else None
+        result = (
+            _result(thaw_task(record)[0], self.graph.program.state.is_root) if finished else None
+        )
         return PregelTask(
             id, name, task_path(name, send), record.error, tuple(questions or ()), inner, result
         )
@@ -219,9 +229,9 @@ def finished_tasks(run: Run, checkpoint: Checkpoint) -> list[Task]:
     return tasks
 
 
-def _result(writes: Writes) -> Any:
+def _result(writes: Writes, is_root: bool) -> Any:
     groups: dict[str, list[Any]] = {}
     for field, value in writes:
         groups.setdefault(field, []).append(value)
     result = {key: each[0] if len(each) == 1 else {"$writes": each} for key, each in groups.items()}
-    return result.get(ROOT, result)
+    return result.get(ROOT) if is_root else result

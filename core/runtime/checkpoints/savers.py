@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import abc
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
 
 from graphdbg.core.runtime import debug_hook
-from graphdbg.core.runtime.errors import ThreadConflictError, lacks, refuse
+from graphdbg.core.runtime.errors import ThreadConflictError, lacking, refuse
+from graphdbg.core.runtime.execution.threads import off_loop
 from graphdbg.core.values.capture import Capture
 from graphdbg.core.values.tree import Value
 
-_LANGGRAPH_METHODS = ("get", "get_tuple", "list", "put", "put_writes", "serde", "storage")
+_Result = TypeVar("_Result")
 
 
 class TaskRecord(NamedTuple):
@@ -58,6 +59,12 @@ Note = tuple[int, str, TaskRecord]
 """A checkpoint's id, a key of its `progress`, and the new record there."""
 
 
+@lacking(
+    """acopy_thread adelete_for_runs aget aget_delta_channel_history aget_transcript aget_tuple
+    alist aprune aput aput_writes config_specs copy_thread delete_for_runs get
+    get_delta_channel_history get_next_version get_transcript get_tuple list prune put put_writes
+    serde with_allowlist"""
+)
 class BaseCheckpointSaver(abc.ABC):
     """The base class of checkpointers, which store threads.
 
@@ -66,6 +73,8 @@ class BaseCheckpointSaver(abc.ABC):
     """
 
     takes_any_value = False
+    is_remote = False
+    """Its methods wait for a network, so async calls must not make them on the event loop."""
 
     def __init__(self) -> None:
         self.recent: dict[tuple[str, str], tuple[int, Mapping[str, Capture]]] = {}
@@ -77,16 +86,19 @@ class BaseCheckpointSaver(abc.ABC):
     def __exit__(self, *details: object) -> None:
         self.recent.clear()
 
-    def __getattr__(self, name: str) -> Any:
-        if name.removeprefix("a") in _LANGGRAPH_METHODS:
-            raise AttributeError(lacks(f"a checkpointer's `{name}`"))
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-
     def delete_thread(self, thread_id: object) -> None:
         debug_hook.saver_for(self, str(thread_id), writes=True).erase(str(thread_id))
 
     async def adelete_thread(self, thread_id: object) -> None:
-        self.delete_thread(thread_id)
+        await self.without_blocking(self.delete_thread, thread_id)
+
+    async def without_blocking(self, function: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Call a function that uses this saver, in a way that leaves the event loop free."""
+        return await off_loop(function, *arguments) if self.is_remote else function(*arguments)
+
+    def database(self) -> Hashable:
+        """A value that is equal for savers that hold the same threads."""
+        return id(self)
 
     @abc.abstractmethod
     def threads(self) -> list[str]: ...
@@ -120,6 +132,7 @@ class BaseCheckpointSaver(abc.ABC):
         return found if found and id in (None, found.id) else None
 
 
+@lacking("blobs stack storage transcript_entries transcripts writes")
 class InMemorySaver(BaseCheckpointSaver):
     """A saver that keeps checkpoints for as long as the process lives."""
 

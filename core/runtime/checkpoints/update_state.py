@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core import wording
@@ -16,9 +16,11 @@ from graphdbg.core.runtime.checkpoints.writer import CheckpointWriter
 from graphdbg.core.runtime.config import labels_of, merge_configs
 from graphdbg.core.runtime.context import CURRENT
 from graphdbg.core.runtime.errors import CheckpointError, InvalidUpdateError
+from graphdbg.core.runtime.execution.drivers import complete
 from graphdbg.core.runtime.execution.loop import Run
 from graphdbg.core.runtime.execution.return_values import check_result
 from graphdbg.core.runtime.execution.task import Task, task_id, task_key
+from graphdbg.core.runtime.execution.threads import off_loop
 from graphdbg.core.runtime.types import Config, StateUpdate
 from graphdbg.core.topology import END, START
 
@@ -26,11 +28,33 @@ if TYPE_CHECKING:
     from graphdbg.core.runtime.graph import CompiledStateGraph
 
 
+_Route = Callable[[Task], Awaitable[None]]
+
+
+async def edit_without_blocking(
+    graph: CompiledStateGraph,
+    config: Mapping[str, Any],
+    supersteps: Sequence[Sequence[StateUpdate]],
+) -> Config:
+    """With a remote saver the edit is made on a thread, and only its routers on the event loop."""
+    if not getattr(graph.checkpointer, "is_remote", False):
+        return await edit(graph, config, supersteps, True)
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+
+    async def route(task: Task) -> None:
+        asyncio.run_coroutine_threadsafe(task.route(), loop).result()
+
+    return await off_loop(complete, edit(graph, config, supersteps, True, route))
+
+
 async def edit(
     graph: CompiledStateGraph,
     config: Mapping[str, Any],
     supersteps: Sequence[Sequence[StateUpdate]],
     is_async: bool,
+    route: _Route = Task.route,
 ) -> Config:
     if not supersteps or not all(supersteps):
         raise ValueError("Give at least one step, and at least one update in each.")
@@ -49,14 +73,14 @@ async def edit(
         run.values, run.schedule, run.step = writer.values(), writer.schedule(), saved.step
     run.is_async, run.writer = is_async, writer
     for updates in supersteps:
-        await _add_checkpoint(run, writer, [StateUpdate(*update) for update in updates])
+        await _add_checkpoint(run, writer, [StateUpdate(*update) for update in updates], route)
     writer.close()
     assert writer.current
     return chain.address(writer.current.id, writer.current)
 
 
 async def _add_checkpoint(
-    run: Run, writer: CheckpointWriter, updates: Sequence[StateUpdate]
+    run: Run, writer: CheckpointWriter, updates: Sequence[StateUpdate], route: _Route
 ) -> None:
     values, as_node, _ = updates[0]
     if as_node == "__copy__" and len(updates) == 1:
@@ -65,7 +89,7 @@ async def _add_checkpoint(
         writer.duplicate()
         run.step += 1
         if isinstance(values, list) and values:
-            await _add_checkpoint(run, writer, [StateUpdate(*entry[:2]) for entry in values])
+            await _add_checkpoint(run, writer, [StateUpdate(*entry[:2]) for entry in values], route)
     elif as_node == "__input__" and len(updates) == 1:
         if values is None:
             raise InvalidUpdateError("An update as `__input__` needs the input as its values.")
@@ -73,12 +97,14 @@ async def _add_checkpoint(
         run.step += bool(writer.current)
         writer.commit("input", run.step, run.values, run.schedule)
     else:
-        await _edit_step(run, writer, updates)
+        await _edit_step(run, writer, updates, route)
         run.step += 1
         writer.commit("update", run.step, run.values, run.schedule)
 
 
-async def _edit_step(run: Run, writer: CheckpointWriter, updates: Sequence[StateUpdate]) -> None:
+async def _edit_step(
+    run: Run, writer: CheckpointWriter, updates: Sequence[StateUpdate], route: _Route
+) -> None:
     program, schedule, saved = run.program, run.schedule, writer.current
     run.last_step, schedule.input = run.step + 2, None
     if updates[0].values is None and updates[0].as_node == END and len(updates) == 1:
@@ -105,7 +131,7 @@ async def _edit_step(run: Run, writer: CheckpointWriter, updates: Sequence[State
                 unknown = [key for key in values if key not in program.state.fields]
                 check_result(program, task.node, (), () if program.state.is_root else unknown)
             task.accept(values)
-            await task.route()
+            await route(task)
         finally:
             CURRENT.reset(token)
         tasks.append(task)

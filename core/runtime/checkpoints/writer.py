@@ -31,7 +31,7 @@ from graphdbg.core.values.tree import CHUNK, Box, Value, first_flaw
 if TYPE_CHECKING:
     from graphdbg.core.runtime.execution.task import Task
 
-_RECENT_LINES = 32
+_RECENT_CHAINS = 32
 _NUMBERS = frozenset({int, float, bool, type(None)})
 _SCALARS = _NUMBERS | {str}
 
@@ -233,8 +233,12 @@ class CheckpointWriter:
             key = f":{len(commands_of(self.current))}"
             self.note(key, record._replace(answers=self._freeze_answers(answers)))
 
+    @property
+    def must_flush(self) -> bool:
+        return bool(self._notes) and not self.at_exit
+
     def flush(self) -> None:
-        if self._notes and not self.at_exit:
+        if self.must_flush:
             self._write()
 
     def close(self) -> None:
@@ -246,7 +250,7 @@ class CheckpointWriter:
             recent, chain = self.saver.recent, (self.thread, self.namespace)
             recent.pop(chain, None)
             recent[chain] = saved.id, self._fields
-            for stale in list(recent)[:-_RECENT_LINES]:
+            for stale in list(recent)[:-_RECENT_CHAINS]:
                 recent.pop(stale, None)
 
     def _write(self) -> None:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import inspect
 import types
 from collections import deque
 from collections.abc import AsyncGenerator, Generator, Sequence
 from contextvars import copy_context
+from itertools import count
 from typing import Any
 
-from graphdbg.core.runtime.execution.drivers import deliver
 from graphdbg.core.runtime.execution.loop import Run
+from graphdbg.core.runtime.execution.streams import ChunkQueue
 from graphdbg.core.runtime.execution.task import Task
+from graphdbg.core.runtime.execution.threads import off_loop
 from graphdbg.core.tap import Restart
 
 _STEPS_BETWEEN_BREAKS = 64
@@ -21,9 +24,14 @@ _STEPS_BETWEEN_BREAKS = 64
 async def drive(run: Run) -> AsyncGenerator[Any, None]:
     queue = run.queue
     eager = queue and queue.eager
+    # Between tasks the loop reads and writes checkpoints, which must not hold up the event loop.
+    is_remote = run.writer and run.writer.saver.is_remote
     steps = run.steps()
     try:
-        for number, tasks in enumerate(steps, 1):
+        for number in count(1):
+            tasks = await off_loop(next, steps, None) if is_remote else next(steps, None)
+            if tasks is None:
+                return
             if not number % _STEPS_BETWEEN_BREAKS:
                 # Nodes that never suspend must not starve the event loop.
                 await asyncio.sleep(0)
@@ -34,11 +42,20 @@ async def drive(run: Run) -> AsyncGenerator[Any, None]:
                 async with contextlib.aclosing(_together(run, tasks)) as chunks:
                     async for chunk in chunks:
                         yield chunk
-            if queue and queue.chunks and not (tasks and run.errors):
-                for chunk in deliver(run):
-                    yield chunk
+            while queue and queue.chunks and not (tasks and run.errors):
+                yield await _next_chunk(run, queue)
     finally:
+        if is_remote and inspect.getgeneratorstate(steps) == inspect.GEN_SUSPENDED:
+            await off_loop(steps.close)
         steps.close()
+
+
+async def _next_chunk(run: Run, queue: ChunkQueue) -> Any:
+    """What it reports is saved before the reader hears it."""
+    chunk = queue.chunks.popleft()
+    if run.writer and run.writer.must_flush:
+        await run.writer.saver.without_blocking(run.writer.flush)
+    return chunk
 
 
 @types.coroutine
@@ -79,8 +96,8 @@ async def _together(run: Run, tasks: Sequence[Task]) -> AsyncGenerator[Any, None
             signal.clear()
             if run.queue:
                 run.queue.wake = lambda: loop.call_soon_threadsafe(signal.set)
-                for chunk in deliver(run):
-                    yield chunk
+                while run.queue.chunks:
+                    yield await _next_chunk(run, run.queue)
             await signal.wait()
     finally:
         if run.queue:

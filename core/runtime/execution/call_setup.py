@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from graphdbg.core import wording
 from graphdbg.core.runtime import debug_hook, langchain
-from graphdbg.core.runtime.building.state import schema_kind
 from graphdbg.core.runtime.checkpoints.writer import CheckpointWriter
 from graphdbg.core.runtime.config import COORDINATES, TASK, labels_of, merge_configs, thread_of
 from graphdbg.core.runtime.context import CURRENT
@@ -15,6 +14,7 @@ from graphdbg.core.runtime.errors import GraphTimeoutError, refuse
 from graphdbg.core.runtime.execution.loop import Run
 from graphdbg.core.runtime.execution.timeouts import Deadline
 from graphdbg.core.runtime.types import Command
+from graphdbg.core.schemas import schema_kind
 from graphdbg.core.tap import Call, Tap
 
 if TYPE_CHECKING:
@@ -167,6 +167,8 @@ def _apply_options(
     refuse(unsupported, "a graph call")
     if output_keys is not None:
         run.show(output_keys)
+        # Keys that are asked for in a list come in a dict, even the one of a state without fields.
+        run.bare = output_keys if isinstance(output_keys, str) else None
     if checkpoint_during is False:
         durability = "exit"
     if durability not in (None, "sync", "async", "exit"):

@@ -32,12 +32,12 @@ def drive(run: Run) -> Generator[Any, None, None]:
                 yield from _together(run, tasks)
             # After an error the loop concludes first, since the reader may stop at its chunk.
             if queue and queue.chunks and not (tasks and run.errors):
-                yield from deliver(run)
+                yield from _deliver(run)
     finally:
         steps.close()
 
 
-def deliver(run: Run) -> Iterator[Any]:
+def _deliver(run: Run) -> Iterator[Any]:
     """The waiting chunks. What they report is saved before the reader hears it."""
     while run.queue and run.queue.chunks:
         chunk = run.queue.chunks.popleft()
@@ -87,7 +87,7 @@ def _together(run: Run, tasks: Sequence[Task]) -> Iterator[Any]:
         while not done:
             if run.queue:
                 run.queue.wake = lambda: signals.put(False)
-                yield from deliver(run)
+                yield from _deliver(run)
             done = signals.get()
     except (GeneratorExit, Exception):
         run.halted = True

@@ -9,10 +9,10 @@ from typing import Any
 
 from graphdbg.core import wording
 from graphdbg.core.runtime.building.program import Node, Program, Router
-from graphdbg.core.runtime.building.state import schema_kind
 from graphdbg.core.runtime.errors import InvalidUpdateError, ParentCommand
 from graphdbg.core.runtime.messages import with_ids
 from graphdbg.core.runtime.types import Command, Send
+from graphdbg.core.schemas import schema_kind
 from graphdbg.core.tap import Target, Writes
 from graphdbg.core.topology import END, ROOT, START
 

@@ -42,6 +42,9 @@ if TYPE_CHECKING:
     from graphdbg.core.runtime.store import BaseStore
 
 
+_IN_METADATA = ("thread_id", "checkpoint_id", "run_id", "assistant_id", "graph_id")
+
+
 class Task:
     """A node's work in one step: its input, its attempts, its writes and the nodes it chose."""
 
@@ -64,6 +67,8 @@ class Task:
     asked = 0
     raised: Sequence[Interrupt] = ()
     attempt = 1
+    first_attempt_time = 0.0
+    """Set when its `runtime` is first made, which spares other tasks a look at the clock."""
     subgraph_calls = 0
     deadline: Deadline | None = None
     cache_key: Any = None
@@ -83,6 +88,8 @@ class Task:
         try:
             if run.shares_config:
                 langchain.share_config(self)
+                if "messages" in run.modes:
+                    langchain.note_given_messages(self)
             if self.tap:
                 if run.controller and not await self._take_turn(run.controller):
                     return
@@ -162,7 +169,7 @@ class Task:
     def preview(self, router: Router) -> Any:
         run = self.run
         values = run.values
-        if self.writes:
+        if self.writes or run.program.state.ephemeral:
             values = values.copy()
             try:
                 run.program.state.merge(values, self.writes)
@@ -179,6 +186,10 @@ class Task:
         if router.sees_result and type(state) is dict and isinstance(self.returned, dict):
             return {**self.returned, **state}
         return state
+
+    def graph_state(self) -> Any:
+        """The state as the node would have read it, had it not been sent an argument instead."""
+        return self.node.read(self.run.values, self.run.last_step - self.run.step - 1)
 
     def fail(self, error: BaseException) -> None:
         self.error = error
@@ -227,11 +238,15 @@ class Task:
     @property
     def metadata(self) -> dict[str, Any]:
         run, name = self.run, self.node.name
-        thread = run.config["configurable"].get("thread_id")
+        settings = run.config["configurable"]
         joins = sorted(key for key, join in run.program.joins.items() if join.target == name)
         triggers = (f"branch:to:{name}", *(f"join:{key}" for key in joins))
+        outermost = self
+        while outermost.run.parent:
+            outermost = outermost.run.parent
         return {
-            **({} if thread is None else {"thread_id": thread}),
+            **({"checkpoint_ns": outermost.namespace} if run.parent else {}),
+            **{key: settings[key] for key in _IN_METADATA if settings.get(key)},
             **run.config.get("metadata", {}),
             "langgraph_step": run.step + 1,
             "langgraph_node": name,
@@ -272,9 +287,10 @@ class Task:
     def runtime(self) -> Runtime[Any]:
         run = self.run
         thread = run.config["configurable"].get("thread_id")
-        info = ExecutionInfo(
-            id_text(run.checkpoint_id), self.namespace, self.id, thread, self.attempt
-        )
+        run_id = str(run.config["run_id"]) if "run_id" in run.config else None
+        self.first_attempt_time = self.first_attempt_time or time.time()
+        place = id_text(run.checkpoint_id), self.namespace, self.id, thread
+        info = ExecutionInfo(*place, self.attempt, run_id, self.first_attempt_time)
         return Runtime(
             context=run.context, store=run.store, stream_writer=self.writer, execution_info=info
         )

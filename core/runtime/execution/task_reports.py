@@ -163,10 +163,10 @@ def _stream_update(task: Task, reused: bool) -> None:
         return
     writes = [write for write in task.writes if write[0] in run.shown]
     update: Any = dict(writes)
-    if len(update) < len(writes):
+    if run.bare:
+        update = writes[0][1] if len(writes) == 1 else [value for _, value in writes]
+    elif len(update) < len(writes):
         update = [{field: value} for field, value in writes]
-    elif run.bare in update:
-        update = update[run.bare]
     chunk = {task.node.name: update if writes else None}
     run.emit("updates", {**chunk, "__metadata__": {"cached": True}} if reused else chunk)
 

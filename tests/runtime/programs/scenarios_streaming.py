@@ -1,15 +1,27 @@
 """Stream modes, async execution, context, config and the store."""
 
 import asyncio
+import operator
+import time
+import uuid
 from dataclasses import dataclass
+from typing import Annotated
+
+import pydantic
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 
 from runtime.programs.observe import (
     Trail,
     ask,
     brief,
     bump,
+    detail,
+    node,
     outcome,
+    quick_retry,
     saved,
+    scope,
     thread,
     unordered,
     wire,
@@ -131,3 +143,112 @@ def store_is_shared_between_threads(api):
     ]
     store.delete(("notes", "y"), "k")
     return [runs, store.get(("notes", "x"), "k").value, store.get(("notes", "y"), "k")]
+
+
+def updates_of_a_state_that_is_one_value(api):
+    builder = wire(
+        api,
+        "START>one>two>none",
+        Annotated[list, operator.add],
+        one=lambda s: [1],
+        two=lambda s: [api.Command(update=[2]), api.Command(update=[3])],
+        none=lambda s: None,
+    )
+    graph = saved(api, builder)
+    keys = None, "__root__", ["__root__"]
+    return [
+        [list(graph.stream([0], thread(str(k)), output_keys=k, stream_mode=m)) for k in keys]
+        for m in ("updates", "values")
+    ] + [[detail(state) for state in graph.get_state_history(thread("None"))]]
+
+
+def updates_narrowed_to_one_field(api):
+    twice = [api.Command(update={"log": [1], "n": 1}), api.Command(update={"log": [2]})]
+    graph = wire(api, "START>a>b", a=lambda s: twice, b=bump).compile()
+    return [list(graph.stream({}, output_keys=keys)) for keys in ("log", ["log"], "n")]
+
+
+def a_message_is_streamed_once_across_a_pause(api):
+    class Chat(pydantic.BaseModel):
+        messages: Annotated[list, api.add_messages] = []
+
+    def run(schema, subgraphs):
+        inner = wire(
+            api,
+            "START>offer>close",
+            schema,
+            offer=lambda s: {"messages": [AIMessage("Ten euros?")]},
+            close=lambda s: {"messages": [AIMessage(api.interrupt("Deal?"))]},
+        )
+        graph = saved(api, wire(api, "START>sales", schema, sales=inner.compile()))
+        streams = (
+            graph.stream(given, thread(), stream_mode="messages", subgraphs=subgraphs)
+            for given in ({"messages": ["hi"]}, api.Command(resume="yes"))
+        )
+        return [[(c[1] if subgraphs else c)[0] for c in stream] for stream in streams]
+
+    return [run(schema, nested) for schema in (Chat, api.MessagesState) for nested in (True, False)]
+
+
+def which_returned_messages_are_streamed(api):
+    def in_place(state):
+        state["log"].append(AIMessage("appended in place"))
+        return {"note": state["log"]}
+
+    builder = wire(
+        api,
+        "START>a>b>c>d",
+        a=in_place,
+        b=lambda s: {"note": {"nested": AIMessage("too deep")}, "n": AIMessage("alone")},
+        c=lambda s: [
+            {"n": (AIMessage("in a tuple"),)},
+            api.Command(update={"note": AIMessage("x")}),
+        ],
+        d=lambda s: s,
+    )
+    given = {"log": [AIMessage("given", id="id-1")]}
+    return [message for message, _ in builder.compile().stream(given, stream_mode="messages")]
+
+
+def metadata_of_streamed_messages(api):
+    def without_ids(metadata):
+        return {k: scope(v) if k.endswith("checkpoint_ns") else v for k, v in metadata.items()}
+
+    def talk(state):
+        return {"messages": GenericFakeChatModel(messages=iter(["hi"])).invoke("hello")}
+
+    def reply(state, config):
+        seen.append(without_ids(config["metadata"]))
+        return {"messages": AIMessage("reply")}
+
+    seen = []
+    schema = api.MessagesState
+    inner = wire(api, "START>talk>reply", schema, talk=talk, reply=reply).compile()
+    agent = api.create_agent(GenericFakeChatModel(messages=iter(["a", "b"])), name="helper")
+    labelled = node(reply, metadata={"team": "sales"})
+    builder = wire(api, "START>a>inner>agent", schema, a=labelled, inner=inner, agent=agent)
+    settings = {"thread_id": "t", "run_id": "r", "assistant_id": "a", "graph_id": "g", "user": "u"}
+    config = {"configurable": settings, "tags": ["tag"], "metadata": {"origin": "test"}}
+    for graph in saved(api, builder), agent:
+        for _, (_, metadata) in graph.stream(
+            {"messages": "hi"}, config, stream_mode="messages", subgraphs=True
+        ):
+            seen.append(without_ids(metadata))
+    return seen
+
+
+def execution_info_of_a_retried_node(api):
+    def flaky(state, runtime):
+        seen.append(runtime.execution_info)
+        if len(seen) == 1:
+            raise ConnectionError
+
+    seen, started = [], time.time()
+    graph = saved(api, wire(api, "START>a", a=node(flaky, retry_policy=quick_retry(api))))
+    graph.invoke({}, thread(run_id=uuid.UUID(int=7)))
+    graph.invoke({}, thread())
+    first, second, _ = (info.node_first_attempt_time for info in seen)
+    return [
+        [(info.run_id, info.thread_id, info.node_attempt) for info in seen],
+        started <= first == second <= time.time(),
+    ]
