@@ -33,9 +33,11 @@ from graphdbg.core import (
 )
 from graphdbg.core import dropin as api
 from runtime import apis
+from runtime.databases import bytes_of_values, opened, size_of, sql
 from runtime.programs import counter, stored
 from runtime.programs.observe import Calls, ask, detail, thread, wire
 
+FIXTURES = Path(__file__).with_name("fixtures")
 Colour = enum.Enum("Colour", "RED GREEN")
 Pair = collections.namedtuple("Pair", "left right")
 
@@ -53,17 +55,12 @@ class Anything(TypedDict):
     value: Any
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "threads.sqlite"
-
-
-@pytest.fixture(params=["memory", "sqlite"])
-def saver(request, path):
+@pytest.fixture(params=["memory", "path", "url"], ids=["memory", "sqlite", "postgres"])
+def saver(request):
     if request.param == "memory":
         yield InMemorySaver()
     else:
-        with SqliteSaver.from_conn_string(path) as saver:
+        with opened(request.getfixturevalue(request.param)) as saver:
             yield saver
 
 
@@ -72,26 +69,27 @@ def start(*arguments):
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
-def saved_log(path):
-    with SqliteSaver.from_conn_string(path) as saver:
-        assert saver.conn.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+def saved_log(database):
+    with opened(database) as saver:
+        if isinstance(saver, SqliteSaver):
+            assert saver.conn.execute("PRAGMA integrity_check").fetchone() == ("ok",)
         return wire(api, "START>count").compile(saver).get_state(thread()).values["log"]
 
 
-def test_after_a_kill_only_the_step_in_flight_runs_again(path):
+def test_after_a_kill_only_the_step_in_flight_runs_again(database):
     moments, last = random.Random(5), 0
     for _ in range(5):
-        with start(path, "count") as process:
+        with start(database, "count") as process:
             steps = [process.stdout.readline() for _ in range(moments.randint(1, 150))]
             process.kill()
             steps = [int(line) for line in [*steps, *process.stdout] if line.endswith("\n")]
         assert steps[0] in (last, last + 1)
         last = steps[-1]
-        assert saved_log(path) in (list(range(last)), list(range(last + 1)))
+        assert saved_log(database) in (list(range(last)), list(range(last + 1)))
 
 
-def test_two_processes_on_one_thread_lose_no_turn_silently(path):
-    with start(path, "turns", "a") as first, start(path, "turns", "b") as second:
+def test_two_processes_on_one_thread_lose_no_turn_silently(database):
+    with start(database, "turns", "a") as first, start(database, "turns", "b") as second:
         for process in first, second:
             assert process.stdout.readline() == "ready\n"
         for process in first, second:
@@ -99,7 +97,7 @@ def test_two_processes_on_one_thread_lose_no_turn_silently(path):
         reported = first.stdout.read().split() + second.stdout.read().split()
     assert (first.returncode, second.returncode) == (0, 0)
     assert reported
-    assert set(reported) <= set(saved_log(path))
+    assert set(reported) <= set(saved_log(database))
 
 
 def test_the_run_that_was_overtaken_is_told(saver):
@@ -111,7 +109,7 @@ def test_the_run_that_was_overtaken_is_told(saver):
         list(overtaken)
 
 
-def test_values_come_back_exactly(path):
+def test_values_come_back_exactly(database):
     zone = datetime.timezone(datetime.timedelta(hours=2), "EET")
     value = [
         (1, True, 1.0, 2**80, -0.0, "\ud800", b"\xff", None),
@@ -121,9 +119,9 @@ def test_values_come_back_exactly(path):
         [Parcel(1.5), Address(lines=("a",)), AIMessage("hi", id="1")],
     ]
     builder = wire(api, "START>a", Anything, a=lambda s: {"value": value})
-    with SqliteSaver.from_conn_string(path) as saver:
+    with opened(database) as saver:
         builder.compile(saver).invoke({}, thread())
-    with SqliteSaver.from_conn_string(path) as saver:
+    with opened(database) as saver:
         assert repr(builder.compile(saver).get_state(thread()).values["value"]) == repr(value)
 
 
@@ -185,7 +183,7 @@ def write_with_langgraph(path):
 
 
 def write_a_later_format(path):
-    shutil.copy(Path(__file__).with_name("fixtures") / "format-1.sqlite", path)
+    shutil.copy(FIXTURES / "format-1.sqlite", path)
     with closing(sqlite3.connect(path)) as connection:
         connection.execute("PRAGMA user_version = 2")
 
@@ -206,8 +204,11 @@ def test_another_format_is_refused_and_left_untouched(path, write, expected):
     assert path.read_bytes() == before
 
 
-def test_a_file_in_format_1_opens_whole_and_resumes(path):
-    shutil.copy(Path(__file__).with_name("fixtures") / "format-1.sqlite", path)
+def test_format_1_opens_whole_and_resumes(database):
+    if isinstance(database, Path):
+        shutil.copy(FIXTURES / "format-1.sqlite", database)
+    else:
+        sql(database, (FIXTURES / "format-1.sql").read_text("utf-8"))
     fresh = stored.build(InMemorySaver())
     stored.pause(fresh)
 
@@ -225,7 +226,7 @@ def test_a_file_in_format_1_opens_whole_and_resumes(path):
             for state in states
         ]
 
-    with SqliteSaver.from_conn_string(path) as saver:
+    with opened(database) as saver:
         graph = stored.build(saver)
         assert everything(graph) == everything(fresh)
         assert graph.invoke(Command(resume="large"), stored.THREAD) == {
@@ -255,7 +256,7 @@ def test_credentials_in_the_config_are_not_stored(path):
     assert b"hush-hush" not in path.read_bytes()
 
 
-def test_a_long_chat_takes_linear_space(path):
+def test_a_long_chat_takes_linear_space(database):
     letters = random.Random(1)
 
     def talk(state):
@@ -263,9 +264,10 @@ def test_a_long_chat_takes_linear_space(path):
 
     builder = wire(api, "START>talk", api.MessagesState, talk=talk)
     builder.add_conditional_edges("talk", lambda s: "talk" if len(s["messages"]) < 1000 else [])
-    with SqliteSaver.from_conn_string(path) as saver:
+    with opened(database) as saver:
         builder.compile(saver).invoke({}, thread())
-    assert path.stat().st_size < 890_000
+    # On PostgreSQL, a hundredth of what LangGraph takes.
+    assert size_of(database) < (890_000 if isinstance(database, Path) else 1_430_000)
 
 
 @pytest.mark.parametrize(
@@ -352,3 +354,85 @@ def test_each_checkpoint_of_a_chat_that_is_changed_in_place_is_what_the_next_ste
     states = list(graph.get_state_history(thread()))[-2::-1]
     assert [look(state.values["messages"]) for state in states] == [*seen, look(result["messages"])]
     assert all(message.content.startswith("new") for message in result["messages"])
+
+
+def chat(saver):
+    def reply(state):
+        return {"messages": AIMessage(random.Random(len(state["messages"])).randbytes(2000).hex())}
+
+    return wire(api, "START>reply", api.MessagesState, reply=reply).compile(saver)
+
+
+def test_a_chat_that_passes_between_machines_is_stored_once(database):
+    with opened(database) as first, opened(database) as second:
+        for turn in range(30):
+            with opened(database) as fresh:
+                saver = (first, second, fresh)[turn % 3]
+                result = chat(saver).invoke({"messages": f"turn {turn}"}, thread())
+        assert chat(first).get_state(thread()).values == result
+    assert len(result["messages"]) == 60
+    # The replies alone are 120 kB, and storing them all again at each turn would take 2 MB.
+    assert bytes_of_values(database) < 160_000
+
+
+def test_more_chats_at_once_than_a_saver_keeps_at_hand_are_stored_once(database):
+    with opened(database) as saver:
+        builder = chat(None).builder.add_conditional_edges(
+            "reply", lambda state: "reply" if len(state["messages"]) < 8 else []
+        )
+        graph = builder.compile(saver)
+        list(zip(*(graph.stream({"messages": []}, thread(n)) for n in range(70)), strict=True))
+    assert bytes_of_values(database) < 1.2 * 70 * 8 * 4000
+
+
+def test_a_task_that_another_machine_finished_is_built_upon(database):
+    """Its values lie in later rows than those that the first machine has reserved."""
+
+    def work(state):
+        if not tried:
+            tried.append(True)
+            raise ConnectionError
+        return {"log": [["b" * 99]]}
+
+    tried = []
+    builder = wire(
+        api, "START>a>work a>ask", a=lambda s: {"log": ["a" * 99]}, work=work, ask=ask(api, "q")
+    )
+    with opened(database) as first, opened(database) as second:
+        with pytest.raises(ConnectionError):
+            builder.compile(first).invoke({}, thread())
+        builder.compile(second).invoke(None, thread())
+        result = builder.compile(first).invoke(Command(resume=1), thread())
+    assert result["log"] == saved_log(database) == ["a" * 99, "q=1", ["b" * 99]]
+
+
+def test_a_thread_that_another_machine_deleted_starts_afresh(database):
+    with opened(database) as first, opened(database) as second:
+        chat(first).invoke({"messages": "one"}, thread())
+        running = chat(first).stream({"messages": "two"}, thread(), stream_mode="values")
+        next(running)
+        second.delete_thread("t")
+        with pytest.raises(ThreadConflictError):
+            list(running)
+        assert second.threads() == []
+        result = chat(first).invoke({"messages": "one"}, thread())
+        assert chat(second).get_state(thread()).values == result
+        assert len(result["messages"]) == 2
+
+
+def test_parallel_subgraphs_save_to_one_thread(database):
+    inner = wire(api, "START>a>ask", a=lambda s: {"log": [s["note"] * 99]}, ask=ask(api, "q"))
+    builder = wire(api, "inner", inner=inner.compile())
+    sends = [api.Send("inner", {"note": note}) for note in "uvwxyz"]
+    builder.add_conditional_edges(api.START, lambda s: sends)
+    with opened(database) as saver:
+        graph = builder.compile(saver)
+        graph.invoke({}, thread())
+    with opened(database) as saver:
+        tasks = builder.compile(saver).get_state(thread(), subgraphs=True).tasks
+        assert [task.state.values["log"] for task in tasks] == [[n * 99] for n in "uvwxyz"]
+
+
+def test_savers_of_one_database_know_it(database):
+    with opened(database) as first, opened(database) as second, opened(Path(":memory:")) as other:
+        assert first.database() == second.database() != other.database()

@@ -1,8 +1,7 @@
 """The saver that keeps checkpoints in a SQLite file.
 
-Each commit is one transaction, made before the next step starts, so a killed process loses only
-the step in flight. Values are rows of `blobs` that a thread's checkpoints share. The file is not
-touched until there is something to write.
+The file is not touched until there is something to write. It is in WAL mode, so a step survives
+the process without waiting for the disk.
 """
 
 from __future__ import annotations
@@ -12,23 +11,19 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Hashable, Iterator
 from typing import Any, Self
 
-from graphdbg.core.runtime.checkpoints.savers import (
-    BaseCheckpointSaver,
-    Checkpoint,
-    Note,
-    check_head,
+from graphdbg.core.runtime.checkpoints.database import (
+    DatabaseSaver,
+    Queries,
+    Step,
+    StoredThread,
+    ThreadChangedError,
+    check_format,
 )
-from graphdbg.core.runtime.checkpoints.sqlite_rows import (
-    pack_checkpoint,
-    pack_task,
-    unpack_checkpoint,
-    unpack_task,
-)
-from graphdbg.core.runtime.errors import CheckpointError, UnsupportedError, refuse
-from graphdbg.core.values.storage import BLOBS_TABLE, Blobs, DamagedError, plain_cursor
+from graphdbg.core.runtime.errors import CheckpointError, UnsupportedError, lacking, refuse
+from graphdbg.core.values.storage import plain_cursor
 
 APPLICATION_ID = int.from_bytes(b"GDcp")
 FORMAT = 1
@@ -42,30 +37,37 @@ _SCHEMA = (
     """CREATE TABLE tasks (
         thread INTEGER, namespace TEXT, checkpoint INTEGER, key TEXT, data BLOB NOT NULL,
         PRIMARY KEY (thread, namespace, checkpoint, key)) WITHOUT ROWID""",
-    BLOBS_TABLE,
+    "CREATE TABLE blobs (id INTEGER PRIMARY KEY, owner INTEGER, data BLOB NOT NULL)",
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT}",
 )
-_HEAD = """SELECT key, (SELECT max(id) FROM checkpoints WHERE thread = key AND namespace = ?)
-    FROM threads WHERE name = ?"""
-_PAGE = """SELECT id, data FROM checkpoints WHERE thread = ? AND namespace = ? AND id < ?
-    ORDER BY id DESC LIMIT ?"""
-# Text is read as bytes, because the connection may have a `text_factory` of the program's.
-_TASKS = """SELECT CAST(key AS BLOB), data FROM tasks
-    WHERE thread = ? AND namespace = ? AND checkpoint = ?"""
-_THREADS = "SELECT CAST(name AS BLOB) FROM threads ORDER BY key"
-_NAMESPACES = """SELECT DISTINCT CAST(namespace AS BLOB)
-    FROM checkpoints JOIN threads ON thread = key WHERE name = ?"""
+_QUERIES = Queries(
+    threads="""SELECT CAST(name AS BLOB) FROM threads
+        WHERE EXISTS (SELECT 1 FROM checkpoints WHERE thread = key) ORDER BY key""",
+    namespaces="SELECT DISTINCT CAST(namespace AS BLOB) FROM checkpoints WHERE thread = ?",
+    page="""SELECT id, page.data, CAST(key AS BLOB), tasks.data
+        FROM (SELECT * FROM checkpoints WHERE thread = ? AND namespace = ? AND id < ?
+              ORDER BY id DESC LIMIT ?) AS page
+        LEFT JOIN tasks ON (tasks.thread, tasks.namespace, checkpoint)
+                         = (page.thread, page.namespace, id)
+        ORDER BY id DESC""",
+)
+_HEAD = "(SELECT max(id) FROM checkpoints WHERE thread = key AND namespace = '')"
+_BY_NAME = f"SELECT key, {_HEAD} FROM threads WHERE name = ?"
+_BY_KEY = f"SELECT {_HEAD} FROM threads WHERE key = ?"
+_FILE = "SELECT CAST(file AS BLOB) FROM pragma_database_list WHERE name = 'main'"
 _IDENTITY = """SELECT application_id, user_version,
     (SELECT CAST(group_concat(name, ', ') AS BLOB) FROM sqlite_master WHERE type = 'table')
     FROM pragma_application_id, pragma_user_version"""
 
 _BUSY_SECONDS = 30
-_OPEN_THREADS = 64
 
 
-class SqliteSaver(BaseCheckpointSaver):
+@lacking("cursor is_setup jsonplus_serde lock")
+class SqliteSaver(DatabaseSaver):
     """A saver for sync and async calls, on a connection opened with `check_same_thread=False`."""
+
+    queries = _QUERIES
 
     def __init__(self, conn: sqlite3.Connection, **unsupported: Any) -> None:
         refuse(unsupported, "SqliteSaver")
@@ -76,7 +78,6 @@ class SqliteSaver(BaseCheckpointSaver):
         super().__init__()
         self.conn = conn
         self._lock = threading.RLock()
-        self._blobs: dict[int, Blobs] = {}
         self._exists = self._ready = False
         self._has_tables()
 
@@ -90,78 +91,66 @@ class SqliteSaver(BaseCheckpointSaver):
         """Check the file's format. The tables are made with the first checkpoint."""
         self._has_tables()
 
-    def threads(self) -> list[str]:
-        return [name.decode() for (name,) in self._select(_THREADS)]
-
-    def namespaces(self, thread: str) -> list[str]:
-        return [namespace.decode() for (namespace,) in self._select(_NAMESPACES, thread)]
-
-    def history(
-        self, thread: str, namespace: str, before: int | None = None
-    ) -> Iterator[Checkpoint]:
-        for key, _ in self._select(_HEAD, namespace, thread):
-            bound, page = 2**63 - 1 if before is None else before, 1
-            while rows := self._select(_PAGE, key, namespace, bound, page):
-                for id, data in rows:
-                    yield self._unpack(key, id, data, self._select(_TASKS, key, namespace, id))
-                bound, page = rows[-1][0], 256
-
-    def write(
-        self,
-        thread: str,
-        namespace: str,
-        head: int | None,
-        notes: Sequence[Note],
-        new: Checkpoint | None,
-    ) -> None:
-        try:
-            with self._lock:
-                self._write(thread, namespace, head, notes, new)
-        except sqlite3.Error as error:
-            raise _unusable(error) from error
-
-    def _write(
-        self,
-        thread: str,
-        namespace: str,
-        head: int | None,
-        notes: Sequence[Note],
-        new: Checkpoint | None,
-    ) -> None:
-        execute = plain_cursor(self.conn).execute
-        self._begin()
-        try:
-            key, latest = execute(_HEAD, (namespace, thread)).fetchone() or (None, None)
-            if new:
-                check_head(thread, namespace, head, latest)
-            key = key or execute("INSERT INTO threads (name) VALUES (?)", (thread,)).lastrowid or 0
-            blobs = self._blobs_of(key)
-            if new:
-                row = key, namespace, new.id, pack_checkpoint(new, blobs)
-                execute("INSERT INTO checkpoints VALUES (?, ?, ?, ?)", row)
-                notes = [*notes, *((new.id, *entry) for entry in new.progress.items())]
-            for id, task, record in notes:
-                entry = key, namespace, id, task, pack_task(record, blobs)
-                execute("INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?)", entry)
-            execute("COMMIT")
-        except BaseException:
-            self._blobs.clear()
-            self.conn.rollback()
-            raise
-
-    def erase(self, thread: str) -> None:
+    def database(self) -> Hashable:
         with self._lock:
-            for key, _ in self._select(_HEAD, "", thread):
-                self._begin()
-                with self.conn:
-                    self.conn.execute("DELETE FROM threads WHERE key = ?", (key,))
-                    self.conn.execute("DELETE FROM checkpoints WHERE thread = ?", (key,))
-                    self.conn.execute("DELETE FROM tasks WHERE thread = ?", (key,))
-                    self.conn.execute("DELETE FROM blobs WHERE owner = ?", (key,))
+            [(path,)] = _rows(self.conn, _FILE)
+        return os.path.realpath(path) if path else id(self.conn)
 
-    def _select(self, query: str, *parameters: object) -> list[Any]:
+    def select(self, query: str, *parameters: object) -> list[Any]:
         with self._lock:
             return _rows(self.conn, query, *parameters) if self._has_tables() else []
+
+    def find_thread(self, thread: str) -> tuple[int, int | None] | None:
+        return next(iter(self.select(_BY_NAME, thread)), None)
+
+    def read_values(self, stored: StoredThread, rows: list[int]) -> list[tuple[int, bytes]]:
+        query = "SELECT id, data FROM blobs WHERE id = ? AND owner = ?"
+        return [found for row in rows for found in self.select(query, row, stored.key)]
+
+    def add_thread(self, thread: str) -> None:
+        with self.transaction():
+            self.conn.execute("INSERT OR IGNORE INTO threads (name) VALUES (?)", (thread,))
+
+    def reserve_rows(self, stored: StoredThread) -> range:
+        [(highest,)] = _rows(self.conn, "SELECT coalesce(max(id), 0) FROM blobs")
+        return range(max(highest, *stored.unsaved, 0) + 1, 2**63 - 1)
+
+    def insert(self, stored: StoredThread, step: Step) -> None:
+        key, cursor = stored.key, plain_cursor(self.conn)
+        # All threads number their values together, so the numbers last only as long as the lock.
+        stored.release_rows()
+        found = cursor.execute(_BY_KEY, (key,)).fetchone()
+        if not found or (step.moves_head and found[0] != step.head):
+            raise ThreadChangedError
+        for row, data in stored.unsaved.items():
+            cursor.execute("INSERT INTO blobs VALUES (?, ?, ?)", (row, key, data))
+        if step.data:
+            checkpoint = key, step.namespace, step.id, step.data
+            cursor.execute("INSERT INTO checkpoints VALUES (?, ?, ?, ?)", checkpoint)
+        for place, data in step.tasks.items():
+            task = key, step.namespace, *place, data
+            cursor.execute("INSERT OR REPLACE INTO tasks VALUES (?, ?, ?, ?, ?)", task)
+
+    def delete_rows(self, key: int) -> None:
+        with self.transaction():
+            self.conn.execute("DELETE FROM threads WHERE key = ?", (key,))
+            self.conn.execute("DELETE FROM checkpoints WHERE thread = ?", (key,))
+            self.conn.execute("DELETE FROM tasks WHERE thread = ?", (key,))
+            self.conn.execute("DELETE FROM blobs WHERE owner = ?", (key,))
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                self._begin()
+                try:
+                    yield
+                    self.conn.execute("COMMIT")
+                except BaseException:
+                    self.conn.rollback()
+                    raise
+        except sqlite3.Error as error:
+            raise _unusable(error) from error
 
     def _has_tables(self) -> bool:
         """Raise for a database of any other kind."""
@@ -183,22 +172,6 @@ class SqliteSaver(BaseCheckpointSaver):
             self._ready = True
         self.conn.execute("BEGIN IMMEDIATE")
 
-    def _blobs_of(self, key: int) -> Blobs:
-        if key not in self._blobs:
-            if len(self._blobs) >= _OPEN_THREADS:
-                del self._blobs[next(iter(self._blobs))]
-            self._blobs[key] = Blobs(self.conn, key)
-        return self._blobs[key]
-
-    def _unpack(self, key: int, id: int, data: bytes, tasks: list[Any]) -> Checkpoint:
-        with self._lock:
-            blobs = self._blobs_of(key)
-        try:
-            progress = {task.decode(): unpack_task(record, blobs) for task, record in tasks}
-            return unpack_checkpoint(id, data, progress, blobs)
-        except (DamagedError, TypeError, ValueError) as error:
-            raise CheckpointError(f"A checkpoint in the database is damaged: {error}.") from error
-
 
 class AsyncSqliteSaver(SqliteSaver):
     """The same saver, opened with `async with`."""
@@ -219,11 +192,8 @@ def holds_checkpoints(connection: sqlite3.Connection) -> bool:
     """False for an empty database. Any that is neither that nor ours is refused."""
     [(application, version, names)] = _rows(connection, _IDENTITY)
     tables = (names or b"").decode(errors="replace")
-    if application == APPLICATION_ID and version != FORMAT:
-        raise CheckpointError(
-            f"The database has checkpoints in format {version}, and this release of graphdbg reads "
-            f"format {FORMAT}. Upgrade graphdbg."
-        )
+    if application == APPLICATION_ID:
+        check_format(version, FORMAT)
     if application != APPLICATION_ID and (application or tables):
         raise CheckpointError(
             f"The database is not one of graphdbg's, and was left as it is. Use a new file, or, if "
@@ -254,7 +224,6 @@ def _connect(path: str | os.PathLike[str]) -> sqlite3.Connection:
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:
-    """A commit then survives the process without waiting for the disk."""
     give_up = time.monotonic() + _BUSY_SECONDS
     while True:
         try:

@@ -4,7 +4,8 @@ import operator
 import sys
 from typing import Annotated, TypedDict
 
-from graphdbg.core import END, START, SqliteSaver, StateGraph, ThreadConflictError
+from graphdbg import core
+from graphdbg.core import END, START, StateGraph, ThreadConflictError
 
 THREAD = {"configurable": {"thread_id": "t"}, "recursion_limit": 10**6}
 
@@ -39,7 +40,8 @@ def take_turns(saver, name):
 
 
 if __name__ == "__main__":
-    with SqliteSaver.from_conn_string(sys.argv[1]) as database:
+    saver = core.SqliteSaver if sys.argv[1].endswith(".sqlite") else core.PostgresSaver
+    with saver.from_conn_string(sys.argv[1]) as database:
         if sys.argv[2] == "count":
             count_forever(database)
         else:

@@ -1,4 +1,7 @@
-"""The graph whose thread is in `fixtures/format-1.sqlite`. Run it to write such a file."""
+"""The graph whose thread is in `fixtures/`. Run it with a path or a URL to store that thread.
+
+`format-1.sql` is what `pg_dump --inserts --no-owner` then gives, less its settings and comments.
+"""
 
 import datetime
 import operator
@@ -6,7 +9,8 @@ import sys
 from decimal import Decimal
 from typing import Annotated, TypedDict
 
-from graphdbg.core import END, START, Command, Send, SqliteSaver, StateGraph, interrupt
+from graphdbg import core
+from graphdbg.core import END, START, Command, Send, StateGraph, interrupt
 
 THREAD = {"configurable": {"thread_id": "order-1"}}
 DETAILS = {"due": datetime.date(2031, 5, 4), "price": Decimal("9.50"), "sizes": tuple(range(40))}
@@ -47,6 +51,9 @@ def pause(graph):
 
 
 if __name__ == "__main__":
-    with SqliteSaver.from_conn_string(sys.argv[1]) as database:
+    saver = core.PostgresSaver if "://" in sys.argv[1] else core.SqliteSaver
+    with saver.from_conn_string(sys.argv[1]) as database:
         pause(build(database))
-        database.conn.executescript("PRAGMA journal_mode = DELETE; PRAGMA page_size = 512; VACUUM")
+        if saver is core.SqliteSaver:
+            compact = "PRAGMA journal_mode = DELETE; PRAGMA page_size = 512; VACUUM"
+            database.conn.executescript(compact)

@@ -1,4 +1,4 @@
-"""Checkpoints and task records as the JSON arrays that `sqlite` stores."""
+"""Checkpoints and task records as the JSON arrays that a database stores."""
 
 from __future__ import annotations
 
@@ -6,23 +6,23 @@ import json
 from typing import Any
 
 from graphdbg.core.runtime.checkpoints.savers import Checkpoint, TaskRecord
-from graphdbg.core.values.storage import Blobs, to_bytes
+from graphdbg.core.values.storage import BoxRows, to_bytes
 
 _WHOLE = 2**62
 """A weight under which every value is spelled in place."""
 
 
-def pack_checkpoint(saved: Checkpoint, blobs: Blobs) -> bytes:
+def pack_checkpoint(saved: Checkpoint, boxes: BoxRows) -> bytes:
     return _row(
         saved.id - saved.parent if saved.parent else 0,
         saved.step,
         saved.source,
-        blobs.pack(saved.values, _WHOLE),
+        boxes.pack(saved.values, _WHOLE),
         saved.names,
         saved.writers,
         {key: label for key, label in saved.labels.items() if label != {}} or None,
-        blobs.pack(saved.sends),
-        blobs.pack(saved.input),
+        boxes.pack(saved.sends),
+        boxes.pack(saved.input),
         {key: sorted(seen) for key, seen in saved.joins.items()} or None,
         sorted(saved.deferred) or None,
         sorted(saved.released) or None,
@@ -30,7 +30,7 @@ def pack_checkpoint(saved: Checkpoint, blobs: Blobs) -> bytes:
 
 
 def unpack_checkpoint(
-    id: int, data: bytes, progress: dict[str, TaskRecord], blobs: Blobs
+    id: int, data: bytes, progress: dict[str, TaskRecord], boxes: BoxRows
 ) -> Checkpoint:
     age, step, source, values, names, writers, labels, sends, input, *waits = _columns(data, 12)
     joins, deferred, released = waits
@@ -39,11 +39,11 @@ def unpack_checkpoint(
         id - age if age else None,
         step,
         source,
-        blobs.unpack(values),
+        boxes.unpack(values),
         names,
         writers,
-        blobs.unpack(sends),
-        blobs.unpack(input),
+        boxes.unpack(sends),
+        boxes.unpack(input),
         joins or {},
         deferred or (),
         released or (),
@@ -52,27 +52,27 @@ def unpack_checkpoint(
     )
 
 
-def pack_task(record: TaskRecord, blobs: Blobs) -> bytes:
+def pack_task(record: TaskRecord, boxes: BoxRows) -> bytes:
     writes = record.writes and [
-        (field, _pack_write(value, blobs)) for field, value in record.writes
+        (field, _pack_write(value, boxes)) for field, value in record.writes
     ]
-    values = map(blobs.pack, (record.sends, record.questions, record.answers))
+    values = map(boxes.pack, (record.sends, record.questions, record.answers))
     return _row(writes, record.names or None, *values, record.error)
 
 
-def _pack_write(value: Any, blobs: Blobs) -> Any:
+def _pack_write(value: Any, boxes: BoxRows) -> Any:
     # A write is not shared with anything, though its members are, so it needs no row of its own.
-    return blobs.pack(value, _WHOLE) if getattr(value, "kind", "") == "list" else blobs.pack(value)
+    return boxes.pack(value, _WHOLE) if getattr(value, "kind", "") == "list" else boxes.pack(value)
 
 
-def unpack_task(data: bytes, blobs: Blobs) -> TaskRecord:
+def unpack_task(data: bytes, boxes: BoxRows) -> TaskRecord:
     writes, names, sends, questions, answers, error = _columns(data, 6)
     return TaskRecord(
-        writes and [(field, blobs.unpack(value)) for field, value in writes],
+        writes and [(field, boxes.unpack(value)) for field, value in writes],
         names or (),
-        blobs.unpack(sends),
-        blobs.unpack(questions),
-        blobs.unpack(answers),
+        boxes.unpack(sends),
+        boxes.unpack(questions),
+        boxes.unpack(answers),
         error,
     )
 

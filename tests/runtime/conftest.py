@@ -1,0 +1,1 @@
+from runtime.databases import database, new_schema, path, url  # noqa: F401
