@@ -6,7 +6,6 @@ import json
 import os
 import sys
 import time
-from pathlib import Path
 
 library, name, size, repeats = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
 if library == "native":
@@ -23,10 +22,12 @@ for _ in range(repeats):
         started = time.perf_counter()
         result = workloads.call(name, graph, given)
         times.append(time.perf_counter() - started)
-    if connection := getattr(graph.checkpointer, "conn", None):
-        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
-plain = json.dumps(result, default=lambda message: [message.type, message.content], sort_keys=True)
-stored = sum(path.stat().st_size for path in Path(workloads.FOLDER.name).rglob("*.db")) // repeats
-digest = hashlib.sha256(plain.encode()).hexdigest()
+
+def plain(message):
+    return [message.type, message.content]
+
+
+digest = hashlib.sha256(json.dumps(result, default=plain, sort_keys=True).encode()).hexdigest()
+stored = workloads.stored_bytes(graph.checkpointer)
 print(json.dumps({"seconds": min(times), "digest": digest, "bytes": stored}))

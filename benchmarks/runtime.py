@@ -1,5 +1,6 @@
 """The runtime beside the installed LangGraph."""
 
+import os
 import sys
 
 from timing import command_time, duration, measure, row, table
@@ -11,7 +12,8 @@ PER_STEP = [
     ("Step that is a subgraph", "subgraph", 500, 15),
     ("Task of a 1,500-way `Send` fan-out", "fan_out", 1500, 10),
     ("Step with `InMemorySaver`", "in_memory", 1000, 10),
-    ("Step with `SqliteSaver`", "on_sqlite", 1000, 5),
+    ("Step with `SqliteSaver`, 500 on a new file", "on_sqlite", 500, 10),
+    ("Turn of `create_agent`, with a tool", "agent_turns", 100, 5),
 ]
 
 
@@ -25,14 +27,27 @@ def ratio(title, theirs, ours, goal):
     row(title, duration(theirs), duration(ours), f"{theirs / ours:.1f}×", f"{goal}×")
 
 
+def per_step(title, name, size, goal):
+    ratio(title, *(outcome["seconds"] / size for outcome in both(name, size)), goal)
+
+
+def chat(database, name, size_goal):
+    theirs, ours = both(name, 1000, repeats=3)
+    ratio(f"Chat of 1,000 messages on {database}", theirs["seconds"], ours["seconds"], 10)
+    sizes = [f"{outcome['bytes'] / 1e6:.3g} MB" for outcome in (theirs, ours)]
+    row(f"Its size on {database}", *sizes, f"{theirs['bytes'] / ours['bytes']:.0f}×", size_goal)
+
+
 def main():
     table("Runtime", "LangGraph", "graphdbg", "Ratio", "Goal")
-    for title, name, size, goal in PER_STEP:
-        ratio(title, *(outcome["seconds"] / size for outcome in both(name, size)), goal)
-    theirs, ours = both("chat", 1000, repeats=3)
-    ratio("Chat of 1,000 messages on SQLite", theirs["seconds"], ours["seconds"], 10)
-    sizes = [f"{outcome['bytes'] / 1e6:.3g} MB" for outcome in (theirs, ours)]
-    row("The size of its file", *sizes, f"{theirs['bytes'] / ours['bytes']:.0f}×", "0.89 MB")
+    for workload in PER_STEP:
+        per_step(*workload)
+    chat("SQLite", "chat", "0.89 MB")
+    if os.environ.get("GRAPHDBG_TEST_POSTGRES"):
+        per_step("Step with `PostgresSaver`", "on_postgres", 500, 3)
+        chat("PostgreSQL", "chat_on_postgres", "100×")
+    else:
+        print("PostgreSQL is left out: set GRAPHDBG_TEST_POSTGRES to its URL.", file=sys.stderr)
     bare, *imports = (
         command_time(sys.executable, "-P", "-c", source, repeats=7)
         for source in ("pass", "import langgraph.graph", "import graphdbg.core")

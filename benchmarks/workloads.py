@@ -4,12 +4,15 @@ As a script it is the program under the debugger: `workloads.py NAME SIZE`.
 """
 
 import asyncio
+import atexit
 import operator
+import os
 import random
 import sqlite3
 import string
 import sys
 import tempfile
+import uuid
 from typing import Annotated, TypedDict
 
 from langgraph.graph import END, START, MessagesState, StateGraph
@@ -48,6 +51,40 @@ def sqlite_saver():
 
     path = tempfile.mkdtemp(dir=FOLDER.name) + "/threads.db"
     return SqliteSaver(sqlite3.connect(path, check_same_thread=False))
+
+
+def postgres_saver():
+    """A saver with a schema of its own, on the server that GRAPHDBG_TEST_POSTGRES names."""
+    import psycopg
+    from langgraph.checkpoint.postgres import PostgresSaver
+
+    # The settings of LangGraph's `from_conn_string`.
+    connection = psycopg.connect(
+        os.environ["GRAPHDBG_TEST_POSTGRES"],
+        autocommit=True,
+        prepare_threshold=0,
+        row_factory=psycopg.rows.dict_row,
+    )
+    schema = f"benchmark_{uuid.uuid4().hex}"
+    connection.execute(f"CREATE SCHEMA {schema}")
+    atexit.register(connection.execute, f"DROP SCHEMA {schema} CASCADE")
+    connection.execute(f"SET search_path = {schema}")
+    saver = PostgresSaver(connection)
+    saver.setup()
+    return saver
+
+
+def stored_bytes(saver):
+    """The size of the saver's database, indexes included."""
+    connection = getattr(saver, "conn", None)
+    if connection is None:
+        return 0
+    if isinstance(connection, sqlite3.Connection):
+        size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return connection.execute(size).fetchone()[0]
+    size = """SELECT sum(pg_total_relation_size(oid))::bigint AS bytes FROM pg_class
+        WHERE relkind = 'r' AND relnamespace = current_schema()::regnamespace"""
+    return connection.execute(size).fetchone()["bytes"]
 
 
 def loop(size):
@@ -90,7 +127,11 @@ def on_sqlite(size):
     return looping(add_one, size, saver=sqlite_saver()), {"n": 0}
 
 
-def chat(size):
+def on_postgres(size):
+    return looping(add_one, size, saver=postgres_saver()), {"n": 0}
+
+
+def chat(size, saver=sqlite_saver):
     from langchain_core.messages import AIMessage
 
     chance = random.Random(0)
@@ -99,8 +140,45 @@ def chat(size):
     def speak(state):
         return {"messages": [AIMessage(texts[len(state["messages"])])]}
 
-    graph = looping(speak, size, MessagesState, sqlite_saver(), lambda s: len(s["messages"]))
+    graph = looping(speak, size, MessagesState, saver(), lambda s: len(s["messages"]))
     return graph, {"messages": []}
+
+
+def chat_on_postgres(size):
+    return chat(size, postgres_saver)
+
+
+def agent_turns(size):
+    """Each turn is a question, a tool call, its result and an answer."""
+    from langchain.agents import create_agent
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage
+    from langchain_core.outputs import ChatGeneration, ChatResult
+    from langchain_core.tools import tool
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+
+    class Scripted(BaseChatModel):
+        _llm_type = property(lambda self: "scripted")
+
+        def bind_tools(self, tools, **options):
+            # As the providers' classes do.
+            return self.bind(tools=list(map(convert_to_openai_tool, tools)), **options)
+
+        def _generate(self, messages, *args, **kwargs):
+            if messages[-1].type == "tool":
+                reply = AIMessage(f"It is {messages[-1].content}.")
+            else:
+                call = {"name": "add", "args": {"a": 2, "b": 3}, "id": "1"}
+                reply = AIMessage("", tool_calls=[call])
+            return ChatResult(generations=[ChatGeneration(message=reply)])
+
+    @tool
+    def add(a: int, b: int) -> int:
+        """Add two numbers."""
+        return a + b
+
+    agent = create_agent(Scripted(), [add], system_prompt="Be brief.")
+    return agent, [{"messages": [("user", "2 + 3?")]} for _ in range(size)]
 
 
 def long_chat(size):
@@ -175,6 +253,8 @@ def tokens(size):
 def call(name, graph, given):
     if name == "async_loop":
         return asyncio.run(graph.ainvoke(given, CONFIG))
+    if name == "agent_turns":
+        return [graph.invoke(turn, CONFIG) for turn in given]
     return graph.invoke(given, CONFIG)
 
 
