@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import TracebackType
@@ -102,6 +103,7 @@ def debug(
     thread: str | None = None,
     checkpoints: str | None = None,
     program: str | None = None,
+    python: str | Path = sys.executable,
 ) -> Debugger:
     """Debug a graph object in this process, or a TARGET in a child; stops at the first plan."""
     named = isinstance(target, str | os.PathLike)
@@ -117,6 +119,7 @@ def debug(
         checkpoints,
         recording=Path() if named else recording_path(record),
         graph_only=graph_only,
+        python=str(python),
     )
     if named:
         session = open_session(launch, record, program)

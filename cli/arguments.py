@@ -19,6 +19,7 @@ _OVERVIEW = """\
 A visual, time-travelling debugger for LangGraph-style state graphs.
 
   graphdbg TARGET [options] [-- program arguments]   the debugger, stopped at the first plan
+  graphdbg -m MODULE [options] [-- arguments]        the same for a module, as python -m
   graphdbg run TARGET [-c COMMAND]... [--json]       the same with no screen
   graphdbg export TARGET -o graph.svg                also .png .dot .mmd .txt; runs no node
   graphdbg check TARGET [--json]                     structural findings; runs no node
@@ -49,7 +50,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     mode = words[0] if words and words[0] in MODES else "debug"
     defaults = argparse.Namespace(
         **dict.fromkeys(
-            ["target", "input", "context", "record", "thread", "checkpoints", "program"]
+            ["target", "input", "context", "record", "thread", "checkpoints", "program", "python"]
         ),
         **{name: [] for name in ("before", "after", "commands", "disable")},
         mode=mode,
@@ -57,16 +58,33 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         json=False,
         stream_tokens=False,
     )
-    return _parser(mode).parse_args(words[mode != "debug" : cut], defaults)
+    own = list(words[mode != "debug" : cut])
+    if "-m" in own[:-1] and mode not in ("demo", "last"):
+        return _parse_with_module(own, defaults)
+    return _parser(mode).parse_args(own, defaults)
 
 
-def _parser(mode: str) -> argparse.ArgumentParser:
+def _parse_with_module(words: list[str], defaults: argparse.Namespace) -> argparse.Namespace:
+    """The words after the module that are not graphdbg's options are the module's."""
+    parser, at = _parser(defaults.mode, takes_target=False), words.index("-m")
+    module, after = words[at + 1], words[at + 2 :]
+    if not all(part.isidentifier() for part in module.replace("-", "_").split(".")):
+        parser.error(f"-m takes a module's name, such as shop.cli, and not `{module}`")
+    options, others = parser.parse_known_args([*words[:at], *after], defaults)
+    if strays := [word for word in others if word not in after]:
+        parser.error(f"unrecognized arguments before -m: {' '.join(strays)}")
+    options.target, options.arguments = f"-m {module}", (*others, *options.arguments)
+    return options
+
+
+def _parser(mode: str, takes_target: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="graphdbg" if mode == "debug" else f"graphdbg {mode}",
         usage="%(prog)s [TARGET] [options]" if mode == "debug" else None,
         description=MODES.get(mode, _OVERVIEW),
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=takes_target,
     )
     add = parser.add_argument
     add("--version", action=_Version, nargs=0, help="show the version and exit")
@@ -74,14 +92,21 @@ def _parser(mode: str) -> argparse.ArgumentParser:
         return parser
     if mode == "demo":
         add("target", nargs="?", metavar="NAME", help="which sample; `list` names them")
-    elif mode != "last":
+    elif mode != "last" and takes_target:
         add(
             "target",
             nargs="?",
             metavar="TARGET",
-            help="app.py, app.py:name, package.module:name, langgraph.json[:name] or a"
+            help="app.py, app.py:name, package.module:name, langgraph.json[:name], a notebook or a"
             " *.graphdbg recording; by default, the langgraph.json here",
         )
+        add("-m", dest="module", metavar="MODULE", help="run a module, as python -m does")
+    add(
+        "--python",
+        metavar="PATH",
+        help="the program's interpreter; by default, that of the active environment or the"
+        " nearest .venv, if it has LangGraph",
+    )
     add("--config", metavar="JSON", help="the call's config: JSON, or @file")
     add(
         "--engine",

@@ -41,6 +41,7 @@ def say(text: str, *, error: bool = False) -> None:
 def failed_summary(message: str) -> dict[str, Any]:
     empty: dict[str, Any] = {
         "engine": None,
+        "python": None,
         "state": None,
         "nodes": [],
         "findings": [],
@@ -172,6 +173,7 @@ class HeadlessRun:
                     "type": "summary",
                     "status": at.status,
                     "engine": session.recording.about().get("engine"),
+                    "python": str(session.interpreter.path) if session.interpreter else None,
                     "state": self._debugger.state,
                     "nodes": self._debugger.nodes,
                     "findings": found.to_json(),

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 
 from graphdbg.cli import arguments
 from graphdbg.cli.opening import launch_from, open_session, opening_commands
+from graphdbg.core import system
 from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import LoadError, Refused
 from graphdbg.core.recording import folder
@@ -25,8 +26,8 @@ def main(words: Sequence[str] | None = None) -> int:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    for name in "SIGTERM", "SIGHUP":
-        signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    for ending in system.ENDING_SIGNALS:
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:
         status = _reporting(options)
         sys.stdout.flush()
@@ -68,6 +69,7 @@ def _dispatch(options: argparse.Namespace) -> int:
             print(demos.listing())
             return 0
         options.target = str(demos.find(options.target))
+        options.python = options.python or sys.executable
     if options.checkpoints and options.thread is None:
         options.mode = "threads"
     on_screen = options.mode in ("debug", "demo", "last")
@@ -95,7 +97,7 @@ def _serve_mcp() -> int:
     from graphdbg.cli.mcp.server import serve
 
     # An orderly exit would wait for the SDK's read of standard input. The program ends with us.
-    for ending in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+    for ending in signal.SIGINT, *system.ENDING_SIGNALS:
         signal.signal(ending, signal.SIG_DFL)
     serve()
     return 0

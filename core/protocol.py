@@ -6,7 +6,6 @@ no answer. The program sends *notices* whenever it likes. All of them are plain 
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,6 +44,8 @@ class Launch:
     """Find the graph by running the script to its first call, to get that call's settings."""
     console: bool = False
     """Standard input comes from the debugger, not from the terminal."""
+    python: str | None = None
+    """The program's interpreter, unless it is to be found."""
 
 
 class Loaded(NamedTuple):
@@ -98,10 +99,15 @@ class Settings(NamedTuple):
     """False if they hold live objects, which only the script itself can make again."""
 
 
+InputKind = Literal["line", "secret", "keys"]
+"""`secret`: a line that must not be shown. `keys`: single keys, from a terminal."""
+
+
 class WantsLine(NamedTuple):
     """The program is reading standard input."""
 
     in_run: bool
+    kind: InputKind = "line"
 
 
 class ProcessLost(NamedTuple):
@@ -329,15 +335,6 @@ def proxy(send: Callable[[Request], Any]) -> Debuggee:
 
 
 Message: TypeAlias = Launch | Request | Response | Signal | Notice
-
-
-def encode(message: Message) -> bytes:
-    """Pickle will do while both ends are ours: a parent, and the child that it started."""
-    return pickle.dumps(message)
-
-
-def decode(data: bytes) -> Message:
-    return cast(Message, pickle.loads(data))
 
 
 class ProgramLink(Protocol):

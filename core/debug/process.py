@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Literal, TypeVar
 
 from graphdbg.core.debug.breakpoints import Breakpoints
+from graphdbg.core.debug.child_link import ChildLink
 from graphdbg.core.debug.next_process import NextProcess
 from graphdbg.core.debug.viewpoint import Viewpoint
 from graphdbg.core.errors import ProcessGone, Refused
@@ -19,6 +20,7 @@ from graphdbg.core.protocol import (
     EarlyOutput,
     FileLoaded,
     Goal,
+    InputKind,
     InputLine,
     Launch,
     Loaded,
@@ -60,6 +62,8 @@ class ProgramProcess:
         self.early_output: list[EarlyOutput] = []
         self.live_stop: Cursor | None = None
         """Where the program is stopped."""
+        self.input_kind: InputKind = "line"
+        """What the program waits for while it is `reading`."""
         self._view, self._breakpoints = view, breakpoints
         self._link: ProgramLink | None = None
         self._next: NextProcess | None = None
@@ -198,6 +202,14 @@ class ProgramProcess:
         link.signal(InputLine(b"" if text is None else f"{text}\n".encode(errors="replace")))
         view.announce()
 
+    def lend_terminal(self) -> None:
+        def go_ahead() -> None:
+            if self.activity == "reading" and self.input_kind == "keys":
+                self.send_line("")
+
+        if isinstance(link := self._link, ChildLink) and link.terminal:
+            link.terminal.join(go_ahead)
+
     def open_thread(self) -> Cursor:
         cursor = self.debuggee.open_thread()
         self.activity = "idle"
@@ -270,6 +282,7 @@ class ProgramProcess:
                 self._settings[notice.run] = notice
             case WantsLine():
                 self.activity, self._reads_in_run = "reading", notice.in_run
+                self.input_kind = notice.kind
                 if cursor := self.live_cursor():
                     view.move(cursor)
 

@@ -27,6 +27,7 @@ from graphdbg.core.analysis.why import Explanation, why
 from graphdbg.core.debug import breakpoints, exports
 from graphdbg.core.debug.child_link import ChildLink
 from graphdbg.core.debug.edit_result import EditResult
+from graphdbg.core.debug.interpreter import Interpreter, find_interpreter
 from graphdbg.core.debug.moves import Mover
 from graphdbg.core.debug.process import Activity as Activity
 from graphdbg.core.debug.process import ProgramProcess
@@ -57,6 +58,7 @@ from graphdbg.core.protocol import (
     EditAction,
     Goal,
     InputField,
+    InputKind,
     Launch,
     Loaded,
     LoadFailed,
@@ -164,6 +166,13 @@ class Session:
         return self._process.connect is not None
 
     @property
+    def interpreter(self) -> Interpreter | None:
+        """The Python that runs the program, once that has loaded in a process of its own."""
+        if self.loaded is None or self._process.connect is not ChildLink:
+            return None
+        return find_interpreter(self.launch.python, self.launch.target)
+
+    @property
     def is_connected(self) -> bool:
         """Whether the program has a process now."""
         return self._process.is_connected
@@ -215,6 +224,15 @@ class Session:
     def send_line(self, text: str | None) -> None:
         """Answer the program's `input()`. None is the end of the file."""
         self._process.send_line(text)
+
+    @property
+    def input_kind(self) -> InputKind:
+        """What the program waits for, while the activity is `reading`."""
+        return self._process.input_kind
+
+    def lend_terminal(self) -> None:
+        """Let the user answer a program that waits for `keys`. Returns when it stops asking."""
+        self._process.lend_terminal()
 
     # The cursor
 
