@@ -1,7 +1,7 @@
 """Set up a virtual environment in this checkout, then use it.
 
 python3 dev.py demo [NAME]    open the debugger on a sample
-python3 dev.py test [ARGS]    run the tests
+python3 dev.py test [ARGS]    run the tests; `-m slow` runs the slow ones instead
 python3 dev.py lint           run ruff and mypy
 python3 dev.py bench [ARGS]   measure speed beside LangGraph
 python3 dev.py releases       test the engine on every release of LangGraph
@@ -22,7 +22,10 @@ PYTHON = ENVIRONMENT / "bin" / "python"
 
 TASKS = {
     "demo": ("", [["-m", "graphdbg", "demo"]]),
-    "test": ("[test]", [["-m", "pytest", "--quiet", "-n", "auto", "--maxprocesses", "8"]]),
+    "test": (
+        "[test]",
+        [["-m", "pytest", "--quiet", "-n", "auto", "--maxprocesses", "8", "-m", "not slow"]],
+    ),
     "bench": ("[test]", [["benchmarks/run.py"]]),
     "releases": ("[test]", [["tests/releases/run.py"]]),
     "lint": (

@@ -11,6 +11,7 @@ from typing import Any
 
 from graphdbg.core import wording
 from graphdbg.core.debug.child_link import ChildLink
+from graphdbg.core.debug.interpreter import find_interpreter
 from graphdbg.core.debug.session import Session
 from graphdbg.core.diagram import Trail
 from graphdbg.core.errors import LoadError
@@ -55,6 +56,7 @@ def launch_from(options: argparse.Namespace, console: bool) -> Launch:
         options.stream_tokens,
         graph_only=options.mode in ("export", "check") or any(each is not None for each in wanted),
         console=console,
+        python=options.python,
     )
 
 
@@ -62,14 +64,18 @@ def open_session(
     launch: Launch, record: str | Path | None = None, program: str | None = None
 ) -> Session:
     """Returns at once; a program goes on loading in its own process."""
+    # An environment may have been made or changed since an earlier session.
+    find_interpreter.cache_clear()
     if is_recording(launch.target):
         if program:
             programs(program)
+            find_interpreter(launch.python, _absolute(program))
         recorded = dataclasses.replace(launch, target=_absolute(program or ""))
         session = Session(recorded, render, ChildLink if program else None)
         session.open_recording(Path(launch.target))
         return session
     programs(launch.target)
+    find_interpreter(launch.python, _absolute(launch.target))
     launch = dataclasses.replace(
         launch, target=_absolute(launch.target), recording=recording_path(record)
     )

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
-import fcntl
+import io
 import os
 import queue
-import signal
-import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
-from multiprocessing.connection import Connection
-from typing import NoReturn, cast
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NoReturn
 
+from graphdbg.core import system
 from graphdbg.core.debuggee import streams
 from graphdbg.core.debuggee.call_recorder import CallRecorder, source_of
 from graphdbg.core.debuggee.event_log import EventLog, OutputSource
@@ -25,8 +23,10 @@ from graphdbg.core.debuggee.loading.startup import Startup
 from graphdbg.core.debuggee.runner import UNWATCHED
 from graphdbg.core.debuggee.server import Server
 from graphdbg.core.errors import Refused
+from graphdbg.core.pipe import Pipe
 from graphdbg.core.protocol import (
     Choose,
+    InputKind,
     InputLine,
     Launch,
     Leave,
@@ -36,23 +36,28 @@ from graphdbg.core.protocol import (
     Request,
     Response,
     WantsLine,
-    decode,
-    encode,
 )
 from graphdbg.core.tap import Restart
 
+if TYPE_CHECKING:
+    from graphdbg.core.debuggee.key_prompts import KeyPrompts
+
 _LEAVING_SECONDS = 3
 """How long a finished program gets for its `atexit` functions once the debugger has gone."""
+_PRINTING_SECONDS = 0.12
+"""How long `graphdbg run` takes to print what has been recorded."""
+_SHOWN_ABOVE_PROMPT = 3000
 
 
 class ChildProcess:
     """A process that exists to be debugged: it stops if it cannot record, and ends when left."""
 
-    def __init__(self, pipe: Connection, spools: list[streams.Spool]) -> None:
-        self._pipe, self._spools = pipe, spools
-        self._sending = threading.Lock()
+    def __init__(self, pipe: Pipe, spools: list[streams.Spool], prompts: KeyPrompts | None) -> None:
+        self._pipe, self._spools, self._prompts = pipe, spools, prompts
+        self._unseen = ""
+        """The end of what was printed since the last prompt, to show above the next."""
         self._process = os.getpid()
-        launch = cast(Launch, decode(pipe.recv_bytes()))
+        launch: Launch = pipe.receive()
         log = EventLog(
             launch.recording,
             self._send,
@@ -67,22 +72,54 @@ class ChildProcess:
 
     def run(self) -> None:
         log = self._host.log
-        streams.capture_output(lambda stream, text: log.say(source_of(stream), text))
-        streams.capture_input(self._reading, self._lines if self._host.launch.console else None)
+        streams.capture_output(self._say, self._prompts)
+        streams.capture_input(self._read_line, self._prompts)
+        if self._host.launch.console:
+            streams.capture_passwords(self._read_secret)
+        if self._prompts:
+            self._prompts.watch(self._open_prompt)
         log.flush_regularly()
         for work in self._listen, self._answer:
             threading.Thread(target=work, name=f"graphdbg{work.__name__}", daemon=True).start()
         self._startup.run()
         log.close()
 
-    def _reading(self) -> bool:
+    def _say(self, stream: streams.Stream, text: str) -> None:
+        if self._prompts:
+            self._unseen = (self._unseen + text)[-_SHOWN_ABOVE_PROMPT:]
+        self._host.log.say(source_of(stream), text)
+
+    def _read_line(self) -> bytes:
         if not self._startup.may_read():
-            return False
+            return b""
+        if self._host.launch.console:
+            return self._ask("line")
+        self._flush()
+        return os.read(0, io.DEFAULT_BUFFER_SIZE)
+
+    def _read_secret(self) -> bytes:
+        return self._ask("secret") if self._startup.may_read() else b""
+
+    def _open_prompt(self) -> None:
+        assert self._prompts
+        if not self._startup.may_read():
+            raise EOFError("The program asks at the terminal before it has made its graph.")
+        if self._host.launch.console:
+            self._ask("keys")
+            self._prompts.show(self._unseen)
+        elif self._unseen:
+            self._flush()
+            time.sleep(_PRINTING_SECONDS)
+        self._unseen = ""
+
+    def _ask(self, kind: InputKind) -> bytes:
+        self._flush()
+        self._send(WantsLine(bool(self._host.script.calls or debugged_task()), kind))
+        return self._lines.get()
+
+    def _flush(self) -> None:
         with contextlib.suppress(Restart):
             self._host.log.flush()
-        if self._host.launch.console:
-            self._send(WantsLine(in_run=bool(self._host.script.calls or debugged_task())))
-        return True
 
     def _stop_unrecorded(self, error: Exception) -> NoReturn:
         """A run that cannot be recorded must not go on spending."""
@@ -102,7 +139,7 @@ class ChildProcess:
 
     def _listen(self) -> None:
         with contextlib.suppress(EOFError, OSError):
-            while not isinstance(message := decode(self._pipe.recv_bytes()), Leave):
+            while not isinstance(message := self._pipe.receive(), Leave):
                 match message:
                     case Pause():
                         self._host.pause()
@@ -115,7 +152,7 @@ class ChildProcess:
         self._host.runner.stop()
         if self._host.runner.serving and not self._host.open_calls:
             time.sleep(_LEAVING_SECONDS)
-        os.killpg(0, signal.SIGKILL)
+        system.kill_self()
 
     def _answer(self) -> None:
         UNWATCHED.set(True)
@@ -132,26 +169,18 @@ class ChildProcess:
     def _send(self, message: Message) -> None:
         # A process that the program forked shares the pipe, and must keep quiet.
         if os.getpid() == self._process:
-            with self._sending, contextlib.suppress(OSError):
-                self._pipe.send_bytes(encode(message))
+            self._pipe.send(message)
 
 
-def _end_with_parent(lifeline: int) -> None:
-    """On Linux, have the kernel end this process group when the debugger's end of a pipe closes.
-
-    No Python code need run, so it works even while C code holds the GIL.
-    """
-    if hasattr(fcntl, "F_SETSIG"):
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-
-
-def main() -> None:
-    pipe, lifeline, stdout, stderr = descriptors = [int(word) for word in sys.argv[1:]]
-    for descriptor in descriptors:
-        os.set_inheritable(descriptor, False)
-    _end_with_parent(lifeline)
+def main(descriptors: Sequence[str]) -> None:
+    reading, writing, lifeline, stdout, stderr, *terminal = map(system.take_descriptor, descriptors)
+    system.end_with_parent(lifeline)
+    system.close_in_forks(writing)
     faulthandler.enable(2, all_threads=False)
     spools = [streams.Spool("stdout", stdout), streams.Spool("stderr", stderr)]
-    ChildProcess(Connection(pipe), spools).run()
+    prompts = None
+    if terminal:
+        from graphdbg.core.debuggee.key_prompts import KeyPrompts
+
+        prompts = KeyPrompts(*terminal)
+    ChildProcess(Pipe(reading, writing), spools, prompts).run()

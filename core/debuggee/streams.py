@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import codecs
+import getpass
 import io
 import os
-import queue
 import sys
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TextIO
+
+if TYPE_CHECKING:
+    from graphdbg.core.debuggee.key_prompts import KeyPrompts
 
 Stream = Literal["stdout", "stderr"]
 _DESCRIPTORS: dict[Stream, int] = {"stdout": 1, "stderr": 2}
@@ -18,8 +21,11 @@ _MOST_AT_ONCE = 2**22
 class Output(io.RawIOBase):
     """Hands on what Python code writes at once, in the writer's own context."""
 
-    def __init__(self, stream: Stream, say: Callable[[Stream, str], None]) -> None:
+    def __init__(
+        self, stream: Stream, say: Callable[[Stream, str], None], prompts: KeyPrompts | None
+    ) -> None:
         self.name = f"<{stream}>"
+        self._prompts = prompts
         self._stream, self._say, self._process = stream, say, os.getpid()
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
 
@@ -29,18 +35,25 @@ class Output(io.RawIOBase):
     def fileno(self) -> int:
         return _DESCRIPTORS[self._stream]
 
+    def isatty(self) -> bool:
+        # prompt_toolkit asks once, before its first prompt. If others were told yes, they would
+        # fill the recording with colours and progress bars.
+        asker = str(sys._getframe(1).f_globals.get("__name__"))
+        prompts = self._prompts
+        return prompts is not None and (prompts.is_open or asker.startswith("prompt_toolkit."))
+
     def write(self, data: Any) -> int:
         data = bytes(data)
-        if os.getpid() != self._process:
+        if os.getpid() != self._process or (self._prompts and self._prompts.is_open):
             return os.write(self.fileno(), data)
         self._say(self._stream, self._decode(data))
         return len(data)
 
 
-def capture_output(say: Callable[[Stream, str], None]) -> None:
+def capture_output(say: Callable[[Stream, str], None], prompts: KeyPrompts | None) -> None:
     for stream in _DESCRIPTORS:
-        raw: Any = Output(stream, say)
-        text = io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+        raw: Any = Output(stream, say, prompts)
+        text = io.TextIOWrapper(raw, "utf-8", "backslashreplace", "\n", write_through=True)
         setattr(sys, stream, text)
         setattr(sys, f"__{stream}__", text)
 
@@ -63,27 +76,45 @@ class Spool:
 
 
 class Input(io.RawIOBase):
-    """Standard input that says when it is being read. `lines` supplies it, or else descriptor 0."""
+    """Standard input, whose next bytes come from `fetch` unless a prompt is reading keys."""
 
     name = "<stdin>"
 
-    def __init__(self, reading: Callable[[], bool], lines: queue.SimpleQueue[bytes] | None) -> None:
-        self._reading, self._lines, self._left = reading, lines, b""
+    def __init__(self, fetch: Callable[[], bytes], prompts: KeyPrompts | None) -> None:
+        self._fetch, self._prompts, self._left = fetch, prompts, b""
 
     def readable(self) -> bool:
         return True
 
     def fileno(self) -> int:
-        return 0
+        return self._prompts.descriptor if self._prompts else 0
+
+    def isatty(self) -> bool:
+        return self._prompts is not None
 
     def readinto(self, buffer: Any) -> int:
-        if not self._left and self._reading():
-            self._left = self._lines.get() if self._lines else os.read(0, len(buffer))
+        if not self._left:
+            reads_keys = self._prompts and self._prompts.is_open
+            self._left = os.read(self.fileno(), len(buffer)) if reads_keys else self._fetch()
         data, self._left = self._left[: len(buffer)], self._left[len(buffer) :]
         buffer[: len(data)] = data
         return len(data)
 
 
-def capture_input(reading: Callable[[], bool], lines: queue.SimpleQueue[bytes] | None) -> None:
-    """`reading` is called before each read, and returns False to have it meet the end of file."""
-    sys.stdin = io.TextIOWrapper(io.BufferedReader(Input(reading, lines)), "utf-8", "replace")
+def capture_input(fetch: Callable[[], bytes], prompts: KeyPrompts | None) -> None:
+    text = io.TextIOWrapper(io.BufferedReader(Input(fetch, prompts)), "utf-8", "replace")
+    vars(sys).update(stdin=text, __stdin__=text)
+
+
+def capture_passwords(fetch: Callable[[], bytes]) -> None:
+    """Have `getpass` take its line from `fetch`, and not from a terminal."""
+
+    def ask(prompt: str = "Password: ", stream: TextIO | None = None, **_: object) -> str:
+        print(prompt, end="", file=stream, flush=True)
+        line = fetch()
+        print(file=stream)
+        if not line:
+            raise EOFError
+        return line.decode().removesuffix("\n")
+
+    getpass.getpass = ask

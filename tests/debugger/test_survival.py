@@ -246,5 +246,5 @@ def test_the_debugger_opens_no_network_socket(project):
     held = {os.readlink(link) for link in Path(f"/proc/{child}/fd").iterdir()}
     tables = [Path(f"/proc/{child}/net/{kind}") for kind in ("tcp", "tcp6", "udp", "udp6")]
     rows = [row for table in tables if table.exists() for row in table.read_text().splitlines()[1:]]
-    assert any(name.startswith("socket:") for name in held)
+    assert any(name.startswith("pipe:") for name in held)
     assert not held & {f"socket:[{row.split()[9]}]" for row in rows}
