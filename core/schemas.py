@@ -15,6 +15,7 @@ import typing
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, get_args, get_origin
 
 from graphdbg.core.topology import Topology
+from graphdbg.core.versions import annotations_of, pydantic_fields, validator_by_name
 
 UNIONS = (typing.Union, types.UnionType)
 
@@ -48,12 +49,16 @@ def written_hints(schema: Any) -> dict[str, Any]:
 
 def hints_of(schema: Any) -> dict[str, Any]:
     """Each field's annotation, with constraints such as `Field(gt=0)`; `Any` if unresolvable."""
-    if fields := getattr(schema, "__pydantic_fields__", None):
+    if fields := pydantic_fields(schema):
         return {name: field.rebuild_annotation() for name, field in fields.items()}
     try:
         return written_hints(schema)
     except Exception:
-        return dict.fromkeys(getattr(schema, "__annotations__", ()), Any)
+        return dict.fromkeys(_own_hints(schema), Any)
+
+
+def _own_hints(schema: Any) -> dict[str, Any]:
+    return annotations_of(schema) if isinstance(schema, type) else {}
 
 
 def bare(annotation: Any) -> Any:
@@ -88,7 +93,7 @@ def type_name(annotation: Any) -> str:
 def defaults_of(schema: Any) -> dict[str, Default]:
     """The fields that have a default. A TypedDict's are here too, though they have no effect."""
     missing = dataclasses.MISSING
-    if fields := getattr(schema, "__pydantic_fields__", None):
+    if fields := pydantic_fields(schema):
         return {
             name: Default(field.default, field.default_factory, field.annotation)
             for name, field in fields.items()
@@ -100,7 +105,7 @@ def defaults_of(schema: Any) -> dict[str, Default]:
             for f in dataclasses.fields(schema)
             if not (f.default is f.default_factory is missing)
         }
-    hints = getattr(schema, "__annotations__", {}) if isinstance(schema, type) else {}
+    hints = _own_hints(schema)
     given = getattr(schema, "_field_defaults", vars(schema)) if hints else {}
     return {name: Default(given[name], None, hint) for name, hint in hints.items() if name in given}
 
@@ -136,6 +141,6 @@ def _text(value: Any, factory: Any, hint: Any) -> str:
 
 def by_name(cls: Any) -> Any:
     """A constructor that takes members by the names that graphdbg shows, not only their aliases."""
-    if any(field.validation_alias for field in getattr(cls, "__pydantic_fields__", {}).values()):
-        return lambda **members: cls.__pydantic_validator__.validate_python(members, by_name=True)
+    if any(field.validation_alias for field in pydantic_fields(cls).values()):
+        return lambda **members: validator_by_name(cls)(members)
     return cls
