@@ -68,7 +68,7 @@ class HeadlessRun:
             self._debugger.open()
             status = self._commands()
         except KeyboardInterrupt:
-            session.kill()
+            session.kill(unwinds=True)
             if session.cursor is None:
                 raise
             self._follow()

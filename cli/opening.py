@@ -55,6 +55,7 @@ def launch_from(options: argparse.Namespace, console: bool) -> Launch:
         disabled_rules(options.disable, options.program or target),
         options.stream_tokens,
         graph_only=options.mode in ("export", "check") or any(each is not None for each in wanted),
+        only_looks=options.mode in ("export", "check"),
         console=console,
         python=options.python,
     )

@@ -150,6 +150,8 @@ class RunStarted(NamedTuple):
     """How many calls that task had made before."""
     follows: int | None = None
     """The run whose state this one builds on: the thread's previous turn."""
+    identity: str = ""
+    """Where a root call's graph was compiled, which is how a later process finds it."""
 
 
 class Planned(NamedTuple):

@@ -42,10 +42,20 @@ class Launch:
     carried: tuple[Settings, ...] = field(default=(), repr=False)
     through_script: bool = False
     """Find the graph by running the script to its first call, to get that call's settings."""
+    only_looks: bool = False
+    """No graph will be called, so as little of the script as possible should run."""
+    script: ScriptProgress | None = field(default=None, repr=False)
+    """How far the script got in the process before this one."""
+    env: dict[str, str | None] = field(default_factory=dict, repr=False)
+    """The variables that the target's langgraph.json sets."""
     console: bool = False
     """Standard input comes from the debugger, not from the terminal."""
     python: str | None = None
     """The program's interpreter, unless it is to be found."""
+
+
+ScriptFate = Literal["", "waits", "serves", "ended"]
+"""After a reload, a script `waits` for its first call's result, `serves` again, or has `ended`."""
 
 
 class Loaded(NamedTuple):
@@ -56,6 +66,7 @@ class Loaded(NamedTuple):
     title: str
     called: bool = False
     """The script is making the call, so no input is needed."""
+    script: ScriptFate = ""
 
 
 class Choices(NamedTuple):
@@ -97,6 +108,34 @@ class Settings(NamedTuple):
     packed: bytes
     is_whole: bool
     """False if they hold live objects, which only the script itself can make again."""
+    statement: int = 0
+    """How many of the script's top-level statements could have called a graph by then."""
+    factory: tuple[Any, ...] = ()
+    """The call of one of the program's functions that built the graph."""
+
+
+class ScriptProgress(NamedTuple):
+    """How far a script has got with its own work, for the process that follows this one."""
+
+    first_run: int | None = None
+    is_past: bool = False
+    """It has gone on from its first graph call."""
+    typed: tuple[bytes, ...] = ()
+    """What it read from standard input before that call."""
+    is_server: bool = False
+
+
+class Listening(NamedTuple):
+    """The program is a server, and has news: where it listens, or that a request has ended."""
+
+    addresses: tuple[str, ...]
+
+
+class RunSettings(NamedTuple):
+    """A config and a context from the user, for one run. None keeps what it would have had."""
+
+    config: dict[str, Any] | None = None
+    context: Any = None
 
 
 InputKind = Literal["line", "secret", "keys"]
@@ -204,6 +243,8 @@ Notice: TypeAlias = (
     | EarlyOutput
     | FileLoaded
     | Settings
+    | ScriptProgress
+    | Listening
     | WantsLine
     | ProcessLost
     | Stop
@@ -242,6 +283,9 @@ class Debuggee(Protocol):
     def input_fields(self) -> list[InputField]:
         """What to ask the user for, before `start`."""
 
+    def context_fields(self) -> list[InputField]:
+        """The same for the run's context."""
+
     def graphs(self) -> list[Topology]:
         """Those that the program has built so far."""
 
@@ -251,8 +295,16 @@ class Debuggee(Protocol):
     def open_thread(self) -> Cursor:
         """Copy the launch's stored thread into the recording. Returns its end."""
 
-    def start(self, given: Any, goal: Goal, convert: bool) -> None:
+    def start(self, given: Any, goal: Goal, convert: bool, settings: RunSettings) -> None:
         """Call the graph. `convert` makes JSON data into the input's declared types."""
+
+    def new_thread(
+        self, at: Cursor, given: Any, source: str, goal: Goal, settings: RunSettings
+    ) -> Cursor:
+        """Call the cursor's graph on a new thread, with JSON data or an expression's value."""
+
+    def take_over(self, goal: Goal) -> None:
+        """The process before this one has ended, so a server may take its port."""
 
     def turn(self, at: Cursor, source: str, goal: Goal) -> Cursor:
         """Call the graph again on the thread as it stands at the end of a run."""

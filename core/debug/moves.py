@@ -84,12 +84,13 @@ class Mover:
         asked = at.ended.questions if at.ended else ()
         if process.activity == "reading" and at.ended and at.ended.returned:
             return Blocked("input", Location(at, view.stop))
-        if at.questions and len(at.questions) == len(asked):
+        awaits_request = process.listening and at.ended and at.ended.returned
+        if at.questions and len(at.questions) == len(asked) and not awaits_request:
             return Blocked("question", Location(at, view.stop))
         if at.status == "interrupted" and not asked and goal.kind != "continue":
             return None  # It may be an approval, which a key held down must not give.
         is_over = at.status == "finished" or (isinstance(at.moment.event, Exited) and not at.next)
-        if is_over or (not has_program and end != cursor):
+        if (is_over and not awaits_request) or (not has_program and end != cursor):
             return None
         if not has_program:
             return Blocked("no program", Location(at, view.stop))

@@ -11,7 +11,7 @@ from graphdbg.core.debug.breakpoints import Breakpoints
 from graphdbg.core.debug.child_link import ChildLink
 from graphdbg.core.debug.next_process import NextProcess
 from graphdbg.core.debug.viewpoint import Viewpoint
-from graphdbg.core.errors import ProcessGone, Refused
+from graphdbg.core.errors import LoadError, ProcessGone, Refused
 from graphdbg.core.protocol import (
     Choices,
     Choose,
@@ -23,6 +23,7 @@ from graphdbg.core.protocol import (
     InputKind,
     InputLine,
     Launch,
+    Listening,
     Loaded,
     LoadFailed,
     Notice,
@@ -30,12 +31,14 @@ from graphdbg.core.protocol import (
     Pause,
     ProcessLost,
     ProgramLink,
+    ScriptProgress,
     Settings,
     Stop,
     WantsLine,
 )
 from graphdbg.core.recording.crash import record_crash
 from graphdbg.core.recording.reader import Cursor, Recording
+from graphdbg.core.targets import environment
 
 Activity = Literal["loading", "choosing", "ready", "running", "reading", "idle", "unloaded"]
 """`ready`: the graph waits for its input. `reading`: the program waits for a line."""
@@ -64,6 +67,9 @@ class ProgramProcess:
         """Where the program is stopped."""
         self.input_kind: InputKind = "line"
         """What the program waits for while it is `reading`."""
+        self.listening: tuple[str, ...] = ()
+        """Where the program serves, if it is a server."""
+        self._script: ScriptProgress | None = None
         self._view, self._breakpoints = view, breakpoints
         self._link: ProgramLink | None = None
         self._next: NextProcess | None = None
@@ -110,10 +116,11 @@ class ProgramProcess:
 
     def load(self) -> None:
         assert self.connect
+        launch = self._with_environment(self.launch)
         self._drop_link()
         with self._view.changed:
             self.activity, self.problem, self._sources, self._chosen = "loading", None, {}, []
-            self._link = self.connect(self.launch, self._on_notice)
+            self._link, self._script = self.connect(launch, self._on_notice), None
 
     def choose(self, name: str) -> None:
         with self._view.changed:
@@ -145,18 +152,20 @@ class ProgramProcess:
             self._link, self.loaded, self._sources = fresh.link, loaded, fresh.sources
             self.activity, self.live_stop = "idle", None
             fresh.hand_over(self._on_notice)
+        if loaded.script == "serves":
+            fresh.link.debuggee.take_over(Goal("continue", tuple(self._breakpoints)))
         return accepted
 
-    def kill(self) -> None:
+    def kill(self, unwinds: bool = False) -> None:
         if loading := self._next:
             loading.cancel()
         else:
-            self._lose(LoadFailed("The program was stopped by the user."))
+            self._lose(LoadFailed("The program was stopped by the user."), at_once=not unwinds)
 
     def dismiss(self) -> None:
         if loading := self._next:
             loading.cancel()
-        self._drop_link(at_once=self.activity in ("running", "loading"))
+        self._drop_link()
 
     # Running
 
@@ -183,7 +192,7 @@ class ProgramProcess:
     def aim(self, goal: Goal | None = None) -> None:
         """Tell the running program of a new goal, or of changed breakpoints."""
         self._goal = (goal or self._goal)._replace(breakpoints=tuple(self._breakpoints))
-        if self.is_running:
+        if self.is_running or self.listening:
             self.debuggee.aim(self._goal)
 
     def pause(self) -> None:
@@ -236,11 +245,23 @@ class ProgramProcess:
         carried = tuple(self._settings.values())
         # A recording opened from a file knows only that its script had settings.
         unknown = not carried and "settings" in self._view.recording.about()
-        through_script = unknown or not all(each.is_whole for each in carried)
-        return dataclasses.replace(self.launch, carried=carried, through_script=through_script)
+        script = self._script
+        goes_on = bool(script and (script.is_server or (script.first_run and not script.is_past)))
+        through_script = goes_on or unknown or not all(each.is_whole for each in carried)
+        launch = dataclasses.replace(
+            self.launch, carried=carried, through_script=through_script, script=script
+        )
+        return self._with_environment(launch)
+
+    def _with_environment(self, launch: Launch) -> Launch:
+        """Read it for each process, since the user may have changed the file."""
+        try:
+            return dataclasses.replace(launch, env=environment(launch.target))
+        except LoadError as error:
+            raise Refused(str(error)) from None
 
     def _drop_link(self, at_once: bool = False) -> None:
-        link, self._link = self._link, None
+        link, self._link, self.listening = self._link, None, ()
         if link:
             link.close(at_once=at_once)
 
@@ -280,16 +301,20 @@ class ProgramProcess:
                 self._sources[notice.file] = notice.modified
             case Settings():
                 self._settings[notice.run] = notice
+            case ScriptProgress():
+                self._script = notice
+            case Listening():
+                self.listening = notice.addresses
             case WantsLine():
                 self.activity, self._reads_in_run = "reading", notice.in_run
                 self.input_kind = notice.kind
                 if cursor := self.live_cursor():
                     view.move(cursor)
 
-    def _lose(self, problem: LoadFailed) -> None:
+    def _lose(self, problem: LoadFailed, at_once: bool = True) -> None:
         """End the process. What it had recorded stays, and ends in a failure if it was busy."""
         view, was_running = self._view, self.is_running
-        self._drop_link(at_once=True)
+        self._drop_link(at_once)
         crash = None
         if view.opened and was_running:
             crash = record_crash(view.opened, self._live_branch, problem.message)

@@ -247,10 +247,24 @@ class TurnStarted(Result):
 
 
 @dataclass(frozen=True)
+class ThreadStarted(Result):
+    """The graph was called on a new thread."""
+
+    branch: int
+
+
+@dataclass(frozen=True)
 class Killed(Result):
     """The program's process was ended."""
 
     was_running: bool
+
+
+_SCRIPT_FATES = {
+    "waits": " The script goes on when this run ends.",
+    "serves": " The server was started again.",
+    "ended": " The script has ended: the rest of it will not run.",
+}
 
 
 @dataclass(frozen=True)
@@ -261,17 +275,21 @@ class NewBranch(Result):
     reloaded: bool = False
     dropped: Sequence[str] = ()
     """The fields that the reloaded code no longer has."""
+    script: str = ""
+    """What a reload did with the script: a `ScriptFate`."""
 
     def describe(self) -> str:
         opening = "Reloaded, on new branch" if self.reloaded else "New branch"
         lost = (
             f" The new state has no {wording.listing(self.dropped, 'or')}." if self.dropped else ""
         )
-        return f"{opening} {self.at.cursor.branch}.{lost} {whereabouts(self.at)}"
+        script = _SCRIPT_FATES.get(self.script, "")
+        return f"{opening} {self.at.cursor.branch}.{lost}{script} {whereabouts(self.at)}"
 
     def to_json(self) -> dict[str, Any]:
         branch = self.at.cursor.branch
-        return {"branch": branch, "reloaded": self.reloaded, "dropped": list(self.dropped)}
+        reply = {"branch": branch, "reloaded": self.reloaded, "dropped": list(self.dropped)}
+        return reply | ({"script": self.script} if self.script else {})
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,7 @@ from graphdbg.core.debug.results import (
     NewBranch,
     Resumed,
     Retried,
+    ThreadStarted,
     TurnStarted,
 )
 from graphdbg.core.debug.task_test import test_source
@@ -62,6 +63,7 @@ from graphdbg.core.protocol import (
     Launch,
     Loaded,
     LoadFailed,
+    RunSettings,
     Stop,
 )
 from graphdbg.core.recording import checkpoints, file, folder
@@ -129,10 +131,20 @@ class Session:
     def input_fields(self) -> list[InputField]:
         return self._process.debuggee.input_fields()
 
-    def start(self, given: Any, *, convert: bool = True) -> None:
+    def context_fields(self) -> list[InputField]:
+        return self._process.debuggee.context_fields()
+
+    def start(
+        self,
+        given: Any,
+        *,
+        convert: bool = True,
+        config: dict[str, Any] | None = None,
+        context: Any = None,
+    ) -> None:
         """Call the graph, and stop at its first plan. `convert` gives JSON data its types."""
-        goal = Goal("next")
-        self._process.run(lambda debuggee: debuggee.start(given, goal, convert), goal, 0)
+        goal, settings = Goal("next"), RunSettings(config, context)
+        self._process.run(lambda debuggee: debuggee.start(given, goal, convert, settings), goal, 0)
 
     def stored_threads(self) -> list[str]:
         return self._process.debuggee.stored_threads()
@@ -143,7 +155,7 @@ class Session:
         self.load()
 
     def dismiss(self) -> None:
-        """Let the program exit, with its `atexit` functions if it is idle."""
+        """Unwind the program as Ctrl-C would. It is killed if it takes more than a moment."""
         self._process.dismiss()
 
     def close(self) -> None:
@@ -186,6 +198,11 @@ class Session:
         return self._process.loaded
 
     @property
+    def listening(self) -> tuple[str, ...]:
+        """The addresses at which the program serves, if it is a server."""
+        return self._process.listening
+
+    @property
     def choices(self) -> tuple[str, ...]:
         """The graphs to pick from, while the activity is `choosing`."""
         return self._process.choices
@@ -215,10 +232,10 @@ class Session:
     def pause(self) -> None:
         self._process.pause()
 
-    def kill(self) -> Killed:
+    def kill(self, *, unwinds: bool = False) -> Killed:
         """End the program's process. The next method that needs it starts another."""
         killed = Killed(self.is_running)
-        self._process.kill()
+        self._process.kill(unwinds)
         return killed
 
     def send_line(self, text: str | None) -> None:
@@ -496,7 +513,8 @@ class Session:
         self.move(process.debuggee.rerun(cursor, "reload"))
         if stored:
             process.debuggee.refill_store(self.position.cursor, stored)
-        return NewBranch(self.position, reloaded=True, dropped=dropped)
+        script = process.loaded.script if process.loaded else ""
+        return NewBranch(self.position, reloaded=True, dropped=dropped, script=script)
 
     def turn(self, source: str) -> TurnStarted:
         """At a run's end, call the graph again on its thread, with an expression's value."""
@@ -508,6 +526,27 @@ class Session:
             lambda debuggee: debuggee.turn(at.cursor, source, goal), goal, at.cursor.branch
         )
         return TurnStarted(branch, source)
+
+    def new_thread(
+        self,
+        given: Any = None,
+        *,
+        source: str = "",
+        config: dict[str, Any] | None = None,
+        context: Any = None,
+    ) -> ThreadStarted:
+        """Start another run on a new thread, and stop at its first plan.
+
+        Its input is JSON data, or else the value of `source`, or else what began this thread.
+        """
+        at, goal = self._still_position().cursor, Goal("next", tuple(self._breakpoints))
+        if source:
+            compile_expression(source)
+        settings = RunSettings(config, context)
+        branch = self._process.run(
+            lambda debuggee: debuggee.new_thread(at, given, source, goal, settings), goal, at.branch
+        )
+        return ThreadStarted(branch)
 
     def say(self, text: str) -> TurnStarted:
         """The next turn of a chat."""

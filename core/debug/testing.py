@@ -16,7 +16,7 @@ from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError
 from graphdbg.core.schemas import by_name
 from graphdbg.core.tap import UNSET, Call, Controller, Restart, Seed, Snapshot, Tap, Target, Writes
-from graphdbg.core.targets import programs
+from graphdbg.core.targets import environment, programs
 from graphdbg.core.values.chat import is_live_message
 from graphdbg.core.values.restore import find_named
 
@@ -32,9 +32,10 @@ class Program:
         self._task: _OneTask | None = None
         self._called: Graph | None = None
         self._engines = Engines(self._watch)
-        program = next(iter(programs(f"{path}:{name}" if name else str(path)).values()))
+        target = f"{path}:{name}" if name else str(path)
+        program = next(iter(programs(target).values()))
         with self._attached():
-            loader = Loader(program, ())
+            loader = Loader(program, (), environment(target))
             loads = [loader.run_as_main] if as_script else [loader.import_it, loader.run_as_main]
             self._graphs = next(filter(None, (self._load(loader, load) for load in loads)), [])
         if not self._graphs:

@@ -120,7 +120,8 @@ class CallRecorder:
             self._earlier = earlier
             self.place.frame = self.place.run = earlier.frame
         self._log.idle_place = self.place
-        self._start(RunStarted(capture(self.call.input).value, self.call.thread, follows=follows))
+        given, identity = capture(self.call.input).value, self._kit.registry.identity(self.graph)
+        self._start(RunStarted(given, self.call.thread, follows=follows, identity=identity))
 
     def start_nested(self) -> bool:
         """Record a subgraph call's start. Returns whether it resumes one of the same round."""

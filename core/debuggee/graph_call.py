@@ -76,6 +76,7 @@ class GraphCall(Controller):
         if self.parent:
             self.parent.check()
         if self._restart:
+            self.host.script_state.check()
             raise Restart(self._restart.controller)
 
     def restart(self, resumption: Resumption | None) -> None:
@@ -197,6 +198,8 @@ class GraphCall(Controller):
         else:
             self.gate.stop(Stop(Cursor(moment.id, self.gate.branch)))
         self.gate.calls.pop(self.frame, None)
+        if self.parent is None and self.recorder.by_script:
+            self.host.script_state.call_returned()
 
     def _stop_if_due(self, moment: Moment) -> None:
         self._stop(moment, self.gate.stop_at(moment))

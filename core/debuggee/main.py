@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from graphdbg.core.debuggee.key_prompts import KeyPrompts
 
 _LEAVING_SECONDS = 3
-"""How long a finished program gets for its `atexit` functions once the debugger has gone."""
+"""How long the program gets to unwind, and for its `atexit` functions, once the user has left."""
 _PRINTING_SECONDS = 0.12
 """How long `graphdbg run` takes to print what has been recorded."""
 _SHOWN_ABOVE_PROMPT = 3000
@@ -73,9 +73,9 @@ class ChildProcess:
     def run(self) -> None:
         log = self._host.log
         streams.capture_output(self._say, self._prompts)
-        streams.capture_input(self._read_line, self._prompts)
+        streams.capture_input(lambda: self._startup.read_input(self._read_line), self._prompts)
         if self._host.launch.console:
-            streams.capture_passwords(self._read_secret)
+            streams.capture_passwords(lambda: self._startup.read_input(self._read_secret))
         if self._prompts:
             self._prompts.watch(self._open_prompt)
         log.flush_regularly()
@@ -90,15 +90,13 @@ class ChildProcess:
         self._host.log.say(source_of(stream), text)
 
     def _read_line(self) -> bytes:
-        if not self._startup.may_read():
-            return b""
         if self._host.launch.console:
             return self._ask("line")
         self._flush()
         return os.read(0, io.DEFAULT_BUFFER_SIZE)
 
     def _read_secret(self) -> bytes:
-        return self._ask("secret") if self._startup.may_read() else b""
+        return self._ask("secret")
 
     def _open_prompt(self) -> None:
         assert self._prompts
@@ -149,9 +147,8 @@ class ChildProcess:
                         self._startup.choices.put(name)
                     case Request():
                         self._requests.put(message)
-        self._host.runner.stop()
-        if self._host.runner.serving and not self._host.open_calls:
-            time.sleep(_LEAVING_SECONDS)
+        threading.Thread(target=self._startup.quit, name="graphdbg-quit", daemon=True).start()
+        time.sleep(_LEAVING_SECONDS)
         system.kill_self()
 
     def _answer(self) -> None:

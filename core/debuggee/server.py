@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.analysis.evaluation import Evaluator, evaluate_at, show
 from graphdbg.core.analysis.stop_rule import StopRule
-from graphdbg.core.debuggee import handover
+from graphdbg.core.debuggee import handover, new_runs
 from graphdbg.core.debuggee.editing.editor import Editor
 from graphdbg.core.debuggee.host import Host, memory_of
 from graphdbg.core.debuggee.seed import resumption
@@ -30,6 +30,7 @@ from graphdbg.core.protocol import (
     Goal,
     PrintedValue,
     Request,
+    RunSettings,
     Stop,
     dispatch,
 )
@@ -73,13 +74,24 @@ class Server:
 
         return input_fields(self._host.registry.loaded[0][0])
 
-    def start(self, given: Any, goal: Goal, convert: bool) -> None:
-        graph, call = self._host.registry.loaded[0]
-        if convert and given != {}:
-            from graphdbg.core.debuggee.editing.inputs import prepare_input
+    def context_fields(self) -> list[InputField]:
+        from graphdbg.core.debuggee.editing.inputs import context_fields
 
-            given = prepare_input(graph, given)
-        self._host.call(graph, call._replace(input=given), goal, 0)
+        return context_fields(self._host.registry.loaded[0][0])
+
+    def start(self, given: Any, goal: Goal, convert: bool, settings: RunSettings) -> None:
+        new_runs.start(self._host, given, goal, convert, settings)
+
+    def new_thread(
+        self, at: Cursor, given: Any, source: str, goal: Goal, settings: RunSettings
+    ) -> Cursor:
+        if source:
+            given = self._value(locate(self._host.recording, at), source)
+        return new_runs.start_thread(self._host, at, given, goal, settings)
+
+    def take_over(self, goal: Goal) -> None:
+        self._host.script_state.has_taken_over, self._host.script_state.is_awaited = True, False
+        self._host.script.release(goal)
 
     def graphs(self) -> list[Topology]:
         values = list(self._host.namespace.values())
@@ -100,6 +112,7 @@ class Server:
         root = position.frames[0]
         graph, call = host.registry.root(host.recording, root.frame)
         given = prepare_input(graph, self._value(position, source))
+        graph, call = host.registry.prepare(graph, call, False)
         memory = memory_of(root) if root.checkpoint else None
         at = at._replace(branch=self._branch_at(at, "turn"))
         host.call(
@@ -107,6 +120,7 @@ class Server:
             call._replace(input=given, resume=None),
             goal,
             at.branch,
+            like=root.frame,
             memory=memory,
             follows=root.frame,
         )
@@ -116,11 +130,15 @@ class Server:
         self._host.advance(at, goal)
 
     def aim(self, goal: Goal) -> None:
-        for gate in self._host.gates:
-            if not gate.stopped:
+        host = self._host
+        for gate in host.gates:
+            if gate is host.script and host.script_state.is_unattended:
+                gate.aim(Goal("continue", goal.breakpoints))
+            elif not gate.stopped:
                 gate.release(goal)
 
     def wake_script(self, goal: Goal) -> int:
+        self._host.abandon_forks()
         if not self._host.script.calls:
             self._host.script.release(goal)
         return self._host.script.branch
@@ -256,7 +274,8 @@ class Server:
         parked = any(
             gate.branch == cursor.branch and cursor.moment in gate.parked for gate in host.gates
         )
-        if not host.recording.goes_on_after(cursor) or (
+        is_served = cursor.branch == host.script.branch and host.script_state.is_server
+        if not (is_served or host.recording.goes_on_after(cursor)) or (
             parked and not any(gate.edited for gate in host.gates)
         ):
             return cursor.branch

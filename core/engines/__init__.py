@@ -10,6 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from graphdbg.core.engines.compiling import watch_compiles
 from graphdbg.core.engines.interface import Engine, EngineError, Graph
 from graphdbg.core.tap import Call, Tap
 
@@ -25,6 +26,8 @@ class Engines:
         """The arguments are those of `Engine.attach`."""
         self.attached: list[Engine] = []
         self._watcher, self._is_debugging = watcher, is_debugging
+        self.on_compile: Callable[[Any], None] | None = None
+        """Gets each graph that is compiled, if it is set before `install`."""
 
     def install(self, choice: str) -> None:
         """Decide what `import langgraph` means in this process."""
@@ -79,6 +82,8 @@ class Engines:
 
         engine.attach(watch, self._is_debugging)
         self.attached.append(engine)
+        if self.on_compile:
+            watch_compiles(engine.name, self.on_compile)
 
 
 def is_installed(module: str) -> bool:

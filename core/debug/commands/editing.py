@@ -101,6 +101,17 @@ def turn(session: Session, text: str) -> Result:
     return session.turn(text)
 
 
+@command(
+    "Change",
+    "new [EXPR]",
+    "Start another run on a new thread; by default, with this thread's first input",
+    takes="expression",
+    timing="runs",
+)
+def new(session: Session, text: str) -> Result:
+    return session.new_thread(source=text)
+
+
 @command("Change", "say TEXT", "The next turn of a chat", takes="text", timing="runs")
 def say(session: Session, text: str) -> Result:
     return session.say(text)

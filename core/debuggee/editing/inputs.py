@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from graphdbg.core import wording
 from graphdbg.core.debuggee.editing.validation import adapter_for, conform
+from graphdbg.core.engines.compiling import context_schema_of
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import Refused
 from graphdbg.core.protocol import InputField
@@ -40,6 +41,21 @@ def input_fields(graph: Graph) -> list[InputField]:
         fields.append(
             InputField(name, kind, described, required, bool(declared and declared.messages))
         )
+    return fields
+
+
+def context_fields(graph: Graph) -> list[InputField]:
+    schema = context_schema_of(graph.compiled)
+    hints = hints_of(schema) if isinstance(schema, type) else {}
+    is_dict = typing_extensions.is_typeddict(schema)
+    defaults, fields = defaults_of(schema) if hints and not is_dict else {}, []
+    for name, annotation in hints.items():
+        described = _json_schema(annotation)
+        if name in defaults and not defaults[name].factory:
+            with contextlib.suppress(ValueError):
+                described["default"] = to_jsonable_python(defaults[name].value)
+        required = not is_dict and name not in defaults
+        fields.append(InputField(name, type_name(annotation), described, required))
     return fields
 
 
