@@ -1,13 +1,12 @@
-"""Read a TARGET: where the program is, and what must be in place before it is imported."""
+"""Read a TARGET: where the program is, and the project that it belongs to."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
-import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +14,49 @@ from graphdbg.core import wording
 from graphdbg.core.errors import LoadError
 
 PROJECT_FILE = "langgraph.json"
+NOTEBOOK_SUFFIX = ".ipynb"
+MODULE_PREFIX = "-m "
+"""A target that starts with it names a module to run, as `python -m` does."""
 MAX_JSON_BYTES = 256 * 2**20
-_RELATIVE_IMPORT = re.compile(rb"^\s*from\s+(\.+)", re.MULTILINE)
-_PROJECT_MARKS = (PROJECT_FILE, "pyproject.toml", "setup.py", ".git")
+_JAVASCRIPT = (".ts", ".mts", ".cts", ".js", ".mjs", ".cjs")
+_CELL = re.compile(rf"(?<={re.escape(NOTEBOOK_SUFFIX)}) cell \d+$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Project:
+    """A langgraph.json."""
+
+    file: Path
+    settings: Mapping[str, Any] = field(repr=False)
+
+    @property
+    def home(self) -> Path:
+        """The folder in which a server would run it."""
+        return self.file.parent
+
+    @property
+    def folders(self) -> list[Path]:
+        """Its local dependencies."""
+        listed = self.settings.get("dependencies") or []
+        folders = [self.home / each for each in listed if isinstance(each, str)]
+        return [folder for folder in folders if os.path.isdir(folder)]
+
+    @property
+    def env_file(self) -> Path | None:
+        env = self.settings.get("env")
+        return self.home / env.replace("\\", "/") if env and isinstance(env, str) else None
 
 
 @dataclass(frozen=True)
 class ProgramSpec:
+    """A file or a module, and what to take from it."""
+
     file: Path | None = None
     module: str | None = None
-    """Set instead of `file`, for `package.module:name`."""
     name: str | None = None
-    folders: tuple[Path, ...] = ()
-    """A langgraph.json's local dependencies."""
-    home: Path | None = None
-    """The folder of its langgraph.json, where a server would run it."""
-    env: Path | Mapping[str, Any] | None = field(default=None, repr=False)
+    project: Project | None = None
+    graph_id: str = ""
+    """Its key among the project's graphs."""
 
 
 def parse_json(data: bytes | str, origin: str) -> Any:
@@ -64,126 +90,110 @@ def split_target(target: str) -> tuple[str, str | None]:
     return place, name or None
 
 
+def cell_file(notebook: Path, number: int) -> str:
+    """The file name under which a notebook's code cell is compiled."""
+    return f"{notebook} cell {number}"
+
+
+def file_on_disk(file: str) -> str:
+    """The file that holds some code: for a cell, its notebook."""
+    return _CELL.sub("", file)
+
+
 def programs(target: str) -> dict[str, ProgramSpec]:
-    """What a target could mean: one program, or each graph of a langgraph.json."""
+    """What a target could mean: one program, or each Python graph of a langgraph.json."""
+    if target.startswith(MODULE_PREFIX):
+        module, name = split_target(target.removeprefix(MODULE_PREFIX))
+        if module.endswith(".py") or not all(module.split(".")) or "/" in module:
+            raise LoadError(f"-m takes a module's name, such as shop.cli, not `{module}`.")
+        return {target: ProgramSpec(module=module, name=name)}
     place, name = split_target(target)
     path = Path(place)
     if path.is_dir() and (path / PROJECT_FILE).is_file():
         path /= PROJECT_FILE
     if path.suffix.lower() != ".json":
-        return {target: _program(place, name, Path())}
-    listed = _project(path)
-    if name is not None and name not in listed:
+        return {target: _program(place, name)}
+    project = _read_project(path)
+    graphs = project.settings["graphs"]
+    if name is not None and name not in graphs:
         raise LoadError(
-            f"{path} has no graph `{name}`. {wording.suggestion(name, listed, 'graphs')}"
+            f"{path} has no graph `{name}`. {wording.suggestion(name, graphs, 'graphs')}"
         )
-    return {key: program for key, program in listed.items() if name in (None, key)}
+    found = {key: _project_graph(project, key) for key in graphs if name in (None, key)}
+    python = {k: v for k, v in found.items() if not (v.file and v.file.suffix in _JAVASCRIPT)}
+    if not python:
+        raise LoadError(
+            f"In {path}, {wording.listing(list(found))} is written in JavaScript or TypeScript."
+            " graphdbg runs only Python graphs."
+        )
+    return python
 
 
-def _program(place: str, name: str | None, base: Path, **project: Any) -> ProgramSpec:
-    path = base / place
+def environment(target: str) -> dict[str, str | None]:
+    """The variables that a target's langgraph.json sets. None takes one away."""
+    project = next(iter(programs(target).values())).project if target else None
+    if project is None:
+        return {}
+    if project.env_file is None:
+        given = project.settings.get("env") or {}
+        return {name: None if value is None else str(value) for name, value in given.items()}
+    from dotenv import dotenv_values
+
+    try:
+        return dotenv_values(project.env_file, encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise LoadError(f"{project.env_file} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise LoadError(f"Cannot read {project.env_file}: {error.strerror}.") from None
+
+
+def _is_module_name(place: str) -> bool:
+    is_file_name = place.lower().endswith((".py", NOTEBOOK_SUFFIX, *_JAVASCRIPT))
+    return not is_file_name and all(part.isidentifier() for part in place.split("."))
+
+
+def _program(place: str, name: str | None) -> ProgramSpec:
+    path = Path(place)
     if path.is_file():
-        return ProgramSpec(file=path.absolute(), name=name, **project)
-    if (
-        not place.endswith(".py")
-        and all(part.isidentifier() for part in place.split("."))
-        and (name or not path.exists())
-    ):
-        return ProgramSpec(module=place, name=name, **project)
+        return ProgramSpec(file=path.absolute(), name=name)
+    if _is_module_name(place) and (name or not path.exists()):
+        return ProgramSpec(module=place, name=name)
     if path.is_dir():
         raise LoadError(f"{path} is a folder with no {PROJECT_FILE}. Name a Python file in it.")
-    others = [other.name for other in path.parent.glob("*.py")]
+    others = [each.name for kind in ("py", "ipynb") for each in path.parent.glob(f"*.{kind}")]
     near = wording.nearest(path.name, others)
     raise LoadError(
         f"There is no file {path}." + (f" Did you mean {path.with_name(near)}?" if near else "")
     )
 
 
-def _project(path: Path) -> dict[str, ProgramSpec]:
-    match read_json(path):
-        case {"graphs": dict(graphs), **rest} if graphs:
-            home, env, dependencies = (
-                path.absolute().parent,
-                rest.get("env"),
-                rest.get("dependencies", []),
-            )
-        case _:
-            raise LoadError(
-                f'{path} lists no graphs. It needs "graphs": {{"name": "./app.py:graph"}}.'
-            )
-    if not isinstance(dependencies, list) or not isinstance(env, str | dict | None):
-        raise LoadError(
-            f'In {path}, "dependencies" must be a list, and "env" a file name or an object.'
-        )
-    folders = tuple(
-        home / each for each in dependencies if isinstance(each, str) and (home / each).is_dir()
-    )
-    found = {}
-    for key, entry in graphs.items():
-        address = entry.get("path") if isinstance(entry, dict) else entry
-        if not isinstance(address, str):
-            raise LoadError(f'In {path}, graph `{key}` must be given as "./app.py:name".')
-        place, name = split_target(address.replace("\\", "/"))
-        where: dict[str, Any] = {
-            "folders": folders,
-            "home": home,
-            "env": home / env if isinstance(env, str) else env,
-        }
-        # A graph whose file is missing must not keep the others from opening.
-        found[key] = (
-            ProgramSpec(home / place, None, name, **where)
-            if place.endswith(".py")
-            else _program(place, name, home, **where)
-        )
-    return found
+def _read_project(path: Path) -> Project:
+    settings = read_json(path)
+    graphs = settings.get("graphs") if isinstance(settings, dict) else None
+    if not (graphs and isinstance(graphs, dict)):
+        raise LoadError(f'{path} lists no graphs. It needs "graphs": {{"name": "./app.py:graph"}}.')
+    for key, kind, description in (
+        ("dependencies", list, "a list"),
+        ("env", str | dict, "a file name or an object"),
+        ("store", dict, "an object"),
+        ("checkpointer", dict, "an object"),
+    ):
+        if not isinstance(settings.get(key), kind | None):
+            raise LoadError(f'In {path}, "{key}" must be {description}.')
+    return Project(path.absolute(), settings)
 
 
-def prepare(program: ProgramSpec) -> str | None:
-    """Set the working folder, environment and import path. Returns a file's dotted name, if any."""
-    if program.home:
-        os.chdir(program.home)
-    if isinstance(program.env, Path):
-        from dotenv import load_dotenv
-
-        try:
-            load_dotenv(program.env, encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise LoadError(f"{program.env} is not UTF-8 text. Save it as UTF-8.") from None
-    elif program.env:
-        os.environ.update({k: str(v) for k, v in program.env.items() if k not in os.environ})
-    roots = [root for folder in (*program.folders, Path.cwd()) for root in (folder, folder / "src")]
-    first, dotted = roots, None
-    if program.file:
-        first, dotted = _package_root(program.file)
-        roots = [program.file.parent, *roots, *_folders_up_to_project(program.file)]
-    sys.path[:0] = [str(folder.resolve()) for folder in first]
-    sys.path += [
-        name
-        for name in dict.fromkeys(str(r.resolve()) for r in roots if r.is_dir())
-        if name not in sys.path
-    ]
-    return dotted
+def _project_graph(project: Project, key: str) -> ProgramSpec:
+    entry = project.settings["graphs"][key]
+    address = entry.get("path") if isinstance(entry, dict) else entry
+    if not (isinstance(address, str) and address.strip()):
+        raise LoadError(f'In {project.file}, graph `{key}` must be given as "./app.py:name".')
+    return replace(project_object(project, address), graph_id=key)
 
 
-def _package_root(file: Path) -> tuple[list[Path], str | None]:
-    try:
-        levels = max(map(len, _RELATIVE_IMPORT.findall(file.read_bytes())), default=0)
-    except OSError as error:
-        raise LoadError(f"Cannot read {file}: {error.strerror}.") from None
-    parts, folder = [] if file.stem == "__init__" else [file.stem], file.resolve().parent
-    while folder != folder.parent and "." not in folder.name:
-        if levels <= 0 and not (folder / "__init__.py").is_file():
-            break
-        parts.insert(0, folder.name)
-        folder, levels = folder.parent, levels - 1
-    packaged = folder != file.resolve().parent and "." not in file.stem
-    return ([folder], ".".join(parts)) if packaged else ([file.resolve().parent], None)
-
-
-def _folders_up_to_project(file: Path) -> list[Path]:
-    folders = []
-    for folder in file.parents:
-        folders.append(folder)
-        if folder == Path.cwd() or any((folder / mark).exists() for mark in _PROJECT_MARKS):
-            return folders
-    return [folder for folder in folders if folder.name == "src"]
+def project_object(project: Project, address: str) -> ProgramSpec:
+    """Read `./file.py:name` or `module:name`. A missing file is found out when it is loaded."""
+    place, name = split_target(address.strip().replace("\\", "/"))
+    if _is_module_name(place):
+        return ProgramSpec(module=place, name=name, project=project)
+    return ProgramSpec(file=project.home / place, name=name, project=project)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import threading
+from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from typing import TYPE_CHECKING
 
@@ -26,8 +26,11 @@ class Gate:
     is called with the log's lock held.
     """
 
-    def __init__(self, log: EventLog, evaluator: Evaluator, goal: Goal) -> None:
-        self._log, self._evaluator = log, evaluator
+    def __init__(
+        self, log: EventLog, evaluator: Evaluator, goal: Goal, wake: Callable[[], None]
+    ) -> None:
+        """`wake` has the waiting threads look again at whether they may go on."""
+        self._log, self._evaluator, self._wake = log, evaluator, wake
         self.clock = Clock()
         self.branch = 0
         self.goal = goal
@@ -41,7 +44,6 @@ class Gate:
         self.pausing = False
         self.last_run: int | None = None
         self._stop_rule: StopRule | None = None
-        self._released = threading.Condition(log.lock)
 
     @property
     def stepping(self) -> bool:
@@ -58,7 +60,7 @@ class Gate:
         self.clock.start()
         for call in list(self.calls.values()):
             call.turns.open(everyone=not self.stepping or call.is_unwinding, one=hurried)
-        self._released.notify_all()
+        self._wake()
 
     def stop_at(self, moment: Moment) -> Stop | None:
         """The stop that is due at a new moment, unless the program is stopped already."""
@@ -81,16 +83,16 @@ class Gate:
             self._log.flush()
             self.parked.add(moment)
             while self.stopped and not call.is_unwinding:
-                self._released.wait()
+                call.host.script_state.hold(call, lambda: not self.stopped or call.is_unwinding)
             self.parked.discard(moment)
         call.check()
 
-    def abandon(self) -> None:
+    def abandon(self, *, scripts_too: bool = False) -> None:
         """Unwind every call that graphdbg made here."""
         for call in list(self.calls.values()):
-            if call.parent is None and not call.recorder.by_script:
+            if call.parent is None and (scripts_too or not call.recorder.by_script):
                 call.restart(None)
-        self._released.notify_all()
+        self._wake()
 
     def close(self) -> None:
         """Abandon its calls for good. What they await as they unwind needs time to pass."""

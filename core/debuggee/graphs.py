@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from graphdbg.core.debuggee.handover import with_carried
+from graphdbg.core.debuggee.identity import Compilations
+from graphdbg.core.debuggee.runner import CallSite
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import Refused
-from graphdbg.core.protocol import Settings
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.recording.reader import Recording, descend
 from graphdbg.core.recording.writer import Recorder
@@ -18,11 +18,17 @@ from graphdbg.core.topology import Node, NodePath, Topology
 class GraphRegistry:
     """The program's live graphs, by the run and the path at which the recording has them."""
 
-    def __init__(self, carried: Sequence[Settings]) -> None:
-        self._carried = {settings.run: settings for settings in carried}
+    def __init__(self) -> None:
+        self.compilations = Compilations()
         self.loaded: list[tuple[Graph, Call]] = []
         """The graphs that the program offers, the chosen one first, each with how to call it."""
         self.runs: dict[int, tuple[Graph, Call]] = {}
+        self.sites: dict[int, CallSite] = {}
+        """Where each run was called, and so where its forks and later turns are."""
+        self.locate: Callable[[Recording, int], tuple[Graph, Call]] = self._locate_among_loaded
+        """Finds the graph of a run that this process did not make."""
+        self.prepare: Callable[[Graph, Call, bool], tuple[Graph, Call]] = lambda *run: run[:2]
+        """Readies a graph and a call for a new run, given whether the user changed its settings."""
         self._indexes: dict[Graph, TopologyIndex] = {}
         self._drawn: dict[Graph, tuple[Topology, int]] = {}
         self._inside: dict[tuple[Graph, NodePath], Graph] = {}
@@ -42,25 +48,24 @@ class GraphRegistry:
         if path and self._inside.get((root, path)) is not graph:
             self._inside[root, path] = graph
             drawn = self._drawn[root][0]
-            if _names(descend(drawn, path)) != _names(graph.topology):
+            if node_names(descend(drawn, path)) != node_names(graph.topology):
                 drawn = _graft(drawn, path, graph.topology)
                 self._drawn[root] = drawn, recorder.graph(drawn)
         return self._drawn[root][1]
 
+    def identity(self, graph: Graph) -> str:
+        made = self.compilations.of(graph)
+        return str(made.identity) if made else ""
+
     def root(self, recording: Recording, run: int) -> tuple[Graph, Call]:
-        """The graph to continue a run on. After a reload, the one most like the recorded one."""
+        """The graph to continue a run on, which may have been recorded by another process."""
         if run not in self.runs:
-            recorded = _names(recording.graph(recording.moment(run).graph))
-            graph, call = max(
-                self.loaded, key=lambda pair: len(recorded & _names(pair[0].topology))
-            )
-            if not recorded & _names(graph.topology):
-                raise Refused(
-                    f"The program has no graph like the recorded one, with {_listing(recorded)}."
-                )
-            settings = self._carried.get(run)
-            self.runs[run] = graph, with_carried(call, settings) if settings else call
+            self.runs[run] = self.locate(recording, run)
         return self.runs[run]
+
+    def _locate_among_loaded(self, recording: Recording, run: int) -> tuple[Graph, Call]:
+        recorded = recording.graph(recording.moment(run).graph)
+        return most_like(recorded, [graph for graph, _ in self.loaded]), self.loaded[0][1]
 
     def graph(self, recording: Recording, run: int, path: NodePath) -> Graph:
         graph = root = self.root(recording, run)[0]
@@ -74,7 +79,16 @@ class GraphRegistry:
         return graph
 
 
-def _names(topology: Topology) -> frozenset[str]:
+def most_like(recorded: Topology, graphs: Sequence[Graph]) -> Graph:
+    """The graph that shares the most node names with a recorded one, for want of its identity."""
+    names = node_names(recorded)
+    graph = max(graphs, key=lambda each: len(names & node_names(each.topology)), default=None)
+    if not (graph and names & node_names(graph.topology)):
+        raise Refused(f"The program has no graph like the recorded one, with {_listing(names)}.")
+    return graph
+
+
+def node_names(topology: Topology) -> frozenset[str]:
     return frozenset(node.name for node in topology.nodes)
 
 

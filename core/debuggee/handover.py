@@ -1,48 +1,98 @@
 """What a new process needs from the old one and must never be stored.
 
-A script's config and context, and the items of a store that lives in memory, go through the
-session as bytes that it does not look into.
+A script's config, context and context variables, and the items of a store that lives in memory,
+go through the session as bytes that it does not look into.
 """
 
 from __future__ import annotations
 
 import contextlib
-import json
-import sqlite3
-from collections.abc import Hashable, Sequence
-from typing import Any
+import contextvars
+import functools
+import sys
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from graphdbg.core.debuggee.identity import FactoryCall
+from graphdbg.core.debuggee.loading.own_files import is_own
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.protocol import Settings
 from graphdbg.core.tap import Call
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.restore import RestoreError, restore
-from graphdbg.core.values.storage import BLOBS_TABLE, BoxTable, to_bytes
+from graphdbg.core.values.storage import dump_values, load_values
 from graphdbg.core.values.tree import first_flaw
 
 _EVERYTHING = 2**31
 
 
-def settings_of(run: int, call: Call) -> Settings | None:
-    config = dict(call.config or {})
-    own = {("configurable", key): value for key, value in config.pop("configurable", {}).items()}
+class CarriedCall(NamedTuple):
+    """A script's call, as the next process gets it."""
+
+    call: Call
+    variables: dict[str, Any]
+    """The program's own context variables, by their names."""
+    factory: FactoryCall | None
+    statement: int
+    """How many of the script's top-level statements could have called a graph by then."""
+
+
+def settings_of(
+    run: int,
+    call: Call,
+    graph_config: Mapping[str, Any] | None = None,
+    factory: FactoryCall | None = None,
+    statement: int = 0,
+) -> Settings:
+    """Describe the call that is being made. `graph_config` is what `with_config` gave its graph."""
+    graph_config = graph_config or {}
+    config = {**graph_config, **(call.config or {})}
+    configurable = {**graph_config.get("configurable", {}), **config.pop("configurable", {})}
+    own = {("configurable", key): value for key, value in configurable.items()}
     own |= {("call", "context"): call.context} if call.context is not None else {}
+    for variable, value in contextvars.copy_context().items():
+        if _is_the_programs(variable):
+            own["variable", variable.name] = value
     entries = {("config", key): value for key, value in config.items()} | own
     entries |= {
         ("call", name): value for name in ("options", "is_async") if (value := getattr(call, name))
     }
     is_whole = not any(first_flaw(capture(value).value) for value in own.values())
-    return Settings(run, _pack(entries), is_whole) if entries else None
+    packed = _pack(entries) if entries else b""
+    return Settings(run, packed, is_whole, statement, tuple(factory or ()))
 
 
-def with_carried(call: Call, settings: Settings) -> Call:
+def carried_call(call: Call, settings: Settings) -> CarriedCall:
     """Lay a recorded run's settings over those that loading the program found."""
     config = dict(call.config or {})
-    parts: dict[str, dict[str, Any]] = {"config": config, "call": {}}
+    parts: dict[str, dict[str, Any]] = {"config": config, "call": {}, "variable": {}}
     parts["configurable"] = config["configurable"] = dict(config.get("configurable", {}))
-    for (part, key), value in _unpack(settings.packed).items():
+    for (part, key), value in (_unpack(settings.packed) if settings.packed else {}).items():
         parts[part][key] = value
-    return call._replace(config=config, **parts["call"])
+    factory = FactoryCall(*settings.factory) if settings.factory else None
+    call = call._replace(config=config, **parts["call"])
+    return CarriedCall(call, parts["variable"], factory, settings.statement)
+
+
+def context_with(context: contextvars.Context, variables: Mapping[str, Any]) -> contextvars.Context:
+    """A copy in which the program's context variables have the values that were carried."""
+    context = context.copy()
+    for variable in _own_variables() if variables else ():
+        if variable.name in variables:
+            context.run(variable.set, variables[variable.name])
+    return context
+
+
+@functools.lru_cache(1024)
+def _is_the_programs(variable: contextvars.ContextVar[Any]) -> bool:
+    return not variable.name.startswith("graphdbg") and variable in _own_variables()
+
+
+def _own_variables() -> Iterator[contextvars.ContextVar[Any]]:
+    for name, module in list(sys.modules.items()):
+        names = getattr(module, "__dict__", {})
+        if name == "__main__" or is_own(str(names.get("__file__") or "<none>")):
+            yield from (v for v in list(names.values()) if type(v) is contextvars.ContextVar)
 
 
 def store_items(graph: Graph, layers: Sequence[Hashable]) -> bytes | None:
@@ -66,24 +116,13 @@ def _items(store: Any) -> dict[Any, Any]:
 
 
 def _pack(entries: dict[Any, Any]) -> bytes:
-    with contextlib.closing(sqlite3.connect(":memory:")) as database:
-        database.execute(BLOBS_TABLE)
-        blobs = BoxTable(database)
-        index = to_bytes([blobs.pack(capture(entry).value) for entry in entries.items()])
-        database.execute("INSERT INTO blobs VALUES (0, NULL, ?)", (index,))
-        database.commit()
-        return database.serialize()
+    return dump_values(capture(entry).value for entry in entries.items())
 
 
 def _unpack(packed: bytes) -> dict[Any, Any]:
     """The entries that can be rebuilt."""
     entries = []
-    with contextlib.closing(sqlite3.connect(":memory:")) as database:
-        database.deserialize(packed)
-        blobs = BoxTable(database)
-        for entry in json.loads(
-            database.execute("SELECT data FROM blobs WHERE id = 0").fetchone()[0]
-        ):
-            with contextlib.suppress(RestoreError):
-                entries.append(restore(blobs.unpack(entry), imports=True))
+    for entry in load_values(packed):
+        with contextlib.suppress(RestoreError):
+            entries.append(restore(entry, imports=True))
     return dict(entries)

@@ -7,7 +7,7 @@ import contextvars
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from graphdbg.core.analysis.evaluation import Evaluator
 from graphdbg.core.analysis.findings import Inspector
@@ -18,9 +18,11 @@ from graphdbg.core.debuggee.gate import Gate
 from graphdbg.core.debuggee.graph_call import GraphCall, debugged_task
 from graphdbg.core.debuggee.graphs import GraphRegistry
 from graphdbg.core.debuggee.handover import settings_of
-from graphdbg.core.debuggee.runner import Runner
+from graphdbg.core.debuggee.runner import CallSite, Runner
+from graphdbg.core.debuggee.script_state import ScriptState
 from graphdbg.core.debuggee.seed import Resumption, live_values, resumption, revive, snapshot_of
 from graphdbg.core.engines import describe_engine
+from graphdbg.core.engines.compiling import origin_of
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import (
@@ -30,7 +32,7 @@ from graphdbg.core.events import (
     Phase,
     RunStarted,
 )
-from graphdbg.core.protocol import Goal, Launch, Loaded, Notice, ProcessLost, Stop
+from graphdbg.core.protocol import Goal, Launch, Loaded, Notice, ProcessLost, RunSettings, Stop
 from graphdbg.core.recording.failures import describe_failure, format_failure
 from graphdbg.core.recording.position import CallState, call_state
 from graphdbg.core.recording.reader import Cursor, Recording, end_of
@@ -38,6 +40,7 @@ from graphdbg.core.recording.writer import WritePosition
 from graphdbg.core.tap import Call, Restart, Seed, Snapshot, Tap
 
 FIRST_PLAN = Goal("next")
+_T = TypeVar("_T")
 
 
 class _Start(NamedTuple):
@@ -58,6 +61,8 @@ class Job:
     resumption: Resumption | None = None
     memory: Seed | None = None
     follows: int | None = None
+    site: CallSite | None = None
+    """None if the script makes the call, as it does when it goes on after a reload."""
     call: GraphCall | None = None
 
 
@@ -79,15 +84,16 @@ class Host:
         self.namespace = ChainMap[str, Any]()
         """Where expressions find the program's names."""
         self.evaluator = Evaluator(self.namespace)
-        self.registry = GraphRegistry(launch.carried)
+        self.registry = GraphRegistry()
         self.runner = Runner()
-        self.script = Gate(log, self.evaluator, FIRST_PLAN)
+        self.script = Gate(log, self.evaluator, FIRST_PLAN, self.runner.wake)
+        self.script_state = ScriptState(self)
         self.gates = [self.script]
         self.errors: dict[int, BaseException] = {}
         """By the moment at which a run ended, for their locals."""
         self._kit = RecordingKit(log, self.registry, Inspector(launch.disabled_rules))
         self._at_start: dict[str, Callable[[], None]] = {}
-        self._threads: dict[tuple[Graph, str], int] = {}
+        self._threads: dict[tuple[int, str], int] = {}
 
     @property
     def open_calls(self) -> list[GraphCall]:
@@ -105,22 +111,23 @@ class Host:
 
     def with_settings(self, call: Call) -> Call:
         """The call with the user's --config, --context and --thread laid over its own."""
-        launch, own = self.launch, call.config or {}
-        given = launch.config or {}
-        configurable = {**own.get("configurable", {}), **given.get("configurable", {})}
-        if launch.thread is not None:
-            configurable["thread_id"] = launch.thread
-        context = call.context if launch.context is None else launch.context
-        return call._replace(config={**own, **given, "configurable": configurable}, context=context)
+        launch = self.launch
+        return with_settings(call, RunSettings(launch.config, launch.context), launch.thread)
 
-    def tap(self, graph: Graph, call: Call) -> Tap:
+    def tap(self, graph: Graph, call: Call, job: Job | None = None) -> Tap:
         """Begin to debug a graph call that is being made in this context."""
         task = debugged_task()
         with self.log.lock:
-            if task and task[0].host is self:
+            self.script_state.check()
+            # A thread or an asyncio task that a node started can outlive the node.
+            if (
+                task
+                and task[0].host is self
+                and (task[1] in task[0].running or task[0].is_unwinding)
+            ):
                 opened = self._open_nested(graph, call, *task)
             else:
-                opened = self._open_root(graph, call, JOB.get())
+                opened = self._open_root(graph, call, job or JOB.get())
             opened.gate.calls[opened.frame] = opened
             return opened.tap
 
@@ -128,25 +135,28 @@ class Host:
         # With no job, it is the script's call, or that of a thread which some node started.
         gate = job.gate if job else min(self.gates, key=lambda each: each.stopped)
         own = job if job and job.call is None else None
+        by_script = not (own and own.site)
         try:
             recorder = CallRecorder(
-                self._kit, graph, call, branch=gate.branch, clock=gate.clock, by_script=not own
+                self._kit, graph, call, branch=gate.branch, clock=gate.clock, by_script=by_script
             )
         except Exception as error:
             self.log.fail(error)
         self.log.flush()
         start = _Start(own.resumption, own.memory) if own else self._pick_up(graph, call, gate)
         amended = None
-        if not job and (self.launch.config or self.launch.context is not None):
+        if not (job and job.site) and (self.launch.config or self.launch.context is not None):
             call = amended = self.with_settings(call)
         if not start.resumption:
             self._introduce(graph, called=not own)
-            follows = (job and job.follows) or self._threads.get((graph, call.thread or ""))
+            follows = (job and job.follows) or self._threads.get(_thread_key(graph, call))
             recorder.start(follows, start.earlier)
             self.registry.runs[recorder.place.run] = graph, call
-            if not own and (settings := settings_of(recorder.place.run, call)):
-                self.log.recorder.describe(settings="script")
-                self.notify(settings)
+            if own and own.site:
+                self.registry.sites[recorder.place.run] = own.site
+                self.notify(settings_of(recorder.place.run, call)._replace(is_whole=True))
+            else:
+                self.script_state.call_began(recorder.place.run, graph, call)
         opened = GraphCall(
             self, gate, recorder, resumption=start.resumption, memory=start.memory, amended=amended
         )
@@ -156,7 +166,7 @@ class Host:
         return opened
 
     def _introduce(self, graph: Graph, called: bool) -> None:
-        if not self.registry.runs:
+        if not (self.registry.runs or self.launch.continues):
             name, title = describe_engine(graph.engine)
             self.log.recorder.describe(program=self.launch.target, engine=name, title=title)
             if called:
@@ -164,7 +174,7 @@ class Host:
 
     def _pick_up(self, graph: Graph, call: Call, gate: Gate) -> _Start:
         """Connect a script's call with the last one on its thread, and with any edit since."""
-        run = self._threads.get((graph, call.thread or ""))
+        run = self._threads.get(_thread_key(graph, call))
         if run is None:
             return _Start()
         resumes = call.input is None or type(call.input).__name__ == "Command"
@@ -221,7 +231,7 @@ class Host:
         if recorder.error:
             self.errors[moment.id] = recorder.error
         if recorder.call.thread is not None:
-            self._threads[recorder.graph, recorder.call.thread] = moment.run
+            self._threads[_thread_key(recorder.graph, recorder.call)] = moment.run
 
     def script_ended(self, error: BaseException | None) -> None:
         with self.log.lock:
@@ -237,21 +247,23 @@ class Host:
                 self.errors[moment.id] = error
             gate.stop(Stop(Cursor(moment.id, gate.branch)))
 
-    def call(self, graph: Graph, call: Call, goal: Goal, branch: int, **start: Any) -> None:
-        """Make a graph call, at a gate that nothing else is using."""
-        self.script.abandon()
-        while len(self.gates) > 1:
-            self.gates.pop().close()
+    def call(
+        self, graph: Graph, call: Call, goal: Goal, branch: int, like: int = 0, **start: Any
+    ) -> None:
+        """Make a graph call where the run `like` was made, at a gate that nothing else is using."""
+        self.abandon_forks()
         # A script that waits for its next line of input will go on from this branch.
-        gate = self.script if not self.script.calls else Gate(self.log, self.evaluator, goal)
-        if gate is not self.script:
-            self.gates.append(gate)
+        gate = self.script
+        if gate.calls or self.script_state.is_server:
+            self.gates.append(gate := Gate(self.log, self.evaluator, goal, self.runner.wake))
         gate.branch, gate.edited = branch, set()
         gate.release(goal)
-        job = Job(self, gate, **start)
-        context = contextvars.Context()
+        site = self.registry.sites.get(like, self.runner.home)
+        job = Job(self, gate, site=site, **start)
+        context = site.context.copy()
         context.run(JOB.set, job)
-        self.runner.submit(context, graph, call, lambda error: self._job_ended(job, error))
+        site = site._replace(context=context)
+        self.runner.submit(site, graph, call, lambda error: self._job_ended(job, error))
 
     def _job_ended(self, job: Job, error: BaseException | None) -> None:
         call = job.call
@@ -265,13 +277,10 @@ class Host:
         """Run on from the end of a branch."""
         run, tip = self.recording.moment(cursor.moment).run, end_of(cursor.branch)
         for gate in self.gates:
-            if (
-                gate.branch == cursor.branch
-                and gate.calls
-                and (run in gate.calls or not gate.edited)
-            ):
+            is_open = gate.calls and (run in gate.calls or not gate.edited)
+            if gate.branch == cursor.branch and (is_open or self._awaits_request(gate, cursor)):
                 self.restart_edited(gate)
-                gate.release(goal)
+                self.release(gate, goal)
                 return
         graph, call = self.registry.root(self.recording, run)
         fresh = resumption(self.recording, run, tip)
@@ -280,12 +289,48 @@ class Host:
             if root := gate.calls.get(run):
                 gate.branch, gate.edited = cursor.branch, set()
                 root.restart(fresh)
-                gate.release(goal)
+                self.release(gate, goal)
                 return
+        if run == self.script_state.waiting_run:
+            self.script.branch, self.script.edited = cursor.branch, set()
+            self.script_state.waiting_run = None
+            self.script_state.job = Job(self, self.script, fresh)
+            self.release(self.script, goal)
+            return
         given = None if fresh.seed else revive(self.recording.frame(run).input, "the input")
-        self.call(
-            graph, call._replace(input=given, resume=None), goal, cursor.branch, resumption=fresh
-        )
+        call = call._replace(input=given, resume=None)
+        self.call(graph, call, goal, cursor.branch, like=run, resumption=fresh)
+
+    def _awaits_request(self, gate: Gate, cursor: Cursor) -> bool:
+        """Whether all that can follow the cursor is a server's next request."""
+        if gate is not self.script or not self.script_state.is_server:
+            return False
+        run = self.recording.moment(cursor.moment).run
+        return call_state(self.recording, run, cursor).progress.ended is not None
+
+    def release(self, gate: Gate, goal: Goal) -> None:
+        """Let a gate's calls go on. The script needs back any thread that it has lent to a fork."""
+        if gate is self.script:
+            self.script_state.is_awaited = True
+            if self.script_state.job or len(self.gates) > 1:
+                self.abandon_forks()
+        gate.release(goal)
+
+    def abandon_forks(self, *, only_stopped: bool = False) -> None:
+        """Unwind the calls that graphdbg made. Each can start again from the recording."""
+        if not only_stopped:
+            self.script.abandon()
+        for gate in self.gates[1:]:
+            if gate.stopped or not only_stopped:
+                self.gates.remove(gate)
+                gate.close()
+
+    def at_home(self, work: Callable[[], _T]) -> _T:
+        """Run some of the program's code, such as a factory, in the thread that loaded it."""
+        with self.log.lock:
+            self.abandon_forks()
+        with self.script_state.unlocked():
+            return self.runner.at_home(work)
 
     def restart_edited(self, gate: Gate) -> None:
         """Start again the innermost open calls that hold what was edited."""
@@ -329,9 +374,29 @@ class Host:
         return Cursor(moment.id, branch)
 
     def pause(self) -> None:
-        """Takes no lock, so that it works whatever the program is doing."""
-        for gate in self.gates:
+        """Takes no lock while a call is running, so that it works whatever that is doing."""
+        state = self.script_state
+        between_requests = state.progress.is_server and not self.script.calls
+        for gate in self.gates[between_requests:]:
             gate.pausing = not gate.stopped
+        if between_requests and state.is_awaited and self.script.last_run:
+            with self.log.lock:
+                state.report_idle()
+
+
+def _thread_key(graph: Graph, call: Call) -> tuple[int, str]:
+    """A graph shares its threads with its copies."""
+    return origin_of(graph.compiled), call.thread or ""
+
+
+def with_settings(call: Call, settings: RunSettings, thread: str | None = None) -> Call:
+    """The call with the user's config, context and thread laid over its own."""
+    own, given = call.config or {}, settings.config or {}
+    configurable = {**own.get("configurable", {}), **given.get("configurable", {})}
+    if thread is not None:
+        configurable["thread_id"] = thread
+    context = call.context if settings.context is None else settings.context
+    return call._replace(config={**own, **given, "configurable": configurable}, context=context)
 
 
 def memory_of(earlier: CallState) -> Seed:

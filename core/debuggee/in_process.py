@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import sys
 import threading
@@ -10,7 +11,7 @@ from typing import Any, NoReturn
 
 from graphdbg.core.debuggee.event_log import EventLog
 from graphdbg.core.debuggee.host import Host, current_host
-from graphdbg.core.debuggee.runner import UNWATCHED
+from graphdbg.core.debuggee.runner import UNWATCHED, CallSite
 from graphdbg.core.debuggee.server import Server
 from graphdbg.core.engines import Engines, describe_engine
 from graphdbg.core.engines.interface import Graph
@@ -66,6 +67,7 @@ class InProcessLink:
             self.close()
             raise LoadError(f"A {type(graph).__name__} is not a graph or a graph builder.")
         host.registry.loaded = [(adopted, host.with_settings(Call()))]
+        host.runner.home = CallSite(contextvars.copy_context())
         self._server = Server(host, _engines)
         self.debuggee = proxy(self._request)
         notify(self, Loaded(adopted.topology, *describe_engine(adopted.engine)))

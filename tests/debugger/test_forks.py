@@ -319,7 +319,7 @@ def test_a_new_process_keeps_the_scripts_config_context_and_store(project, engin
         graph.invoke({{}}, {{"configurable": {{"user": "u"}}}}, context=Caller("c", {client}))
     """
     debugger = project.debug(source, engine=engine)
-    do(debugger, "next", "reload", "continue", f"save {project.folder}/run")
+    do(debugger, "continue", "rewind 1", "reload", "continue", f"save {project.folder}/run")
     assert debugger.state["log"] == ["u", "c", "stored"]
     assert project.calls == ["main"] * (1 if client == "None" else 2)
     with debug(project.folder / "run.graphdbg", program=str(project.file), engine=engine) as saved:

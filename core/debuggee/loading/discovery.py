@@ -1,29 +1,33 @@
-"""Find a module's graph by type, never by name alone."""
+"""Find the graphs, builders and graph factories in a module, and make a graph of one."""
 
 from __future__ import annotations
 
 import contextlib
 import dis
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from graphdbg.core import wording
+from graphdbg.core.debuggee.loading.outline import GRAPH_CALLS, GRAPH_MAKERS
 from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError
+from graphdbg.core.versions import annotations_of, signature_of
 
-_BUILDS = {"StateGraph", "create_agent", "create_react_agent", "create_deep_agent", "entrypoint"}
-_RUNS = {"invoke", "ainvoke", "stream", "astream", "astream_events", "batch", "input", "parse_args"}
+_RUNS = GRAPH_CALLS | {"input", "parse_args"}
 _OPEN = contextlib.ExitStack(), contextlib.AsyncExitStack()
 """A factory's resources stay open for as long as the process may run its graph."""
 
 
 def candidates(module: ModuleType, engines: Engines, factories: bool = True) -> dict[str, Any]:
-    """The outermost graphs or builders at module level; failing those, the graph factories."""
+    """The outermost graphs or builders at module level; failing those, the graph factories.
+
+    A builder is given as itself, and only if the module has no graph compiled from it.
+    """
     values = dict(vars(module))
     builders = {name: value for name, value in values.items() if engines.is_builder(value)}
     graphs = {
@@ -48,7 +52,7 @@ def candidates(module: ModuleType, engines: Engines, factories: bool = True) -> 
     outer = {
         graph: name for name, graph in reversed(graphs.items()) if _identity(graph) not in nested
     }
-    found = {name: graph.compiled for graph, name in reversed(outer.items())}
+    found = {name: values[name] for name in reversed(outer.values())}
     makers = _factories(module) if factories else {}
     # A factory that uses the graphs at module level builds the graph around them.
     around = {
@@ -61,15 +65,21 @@ def candidates(module: ModuleType, engines: Engines, factories: bool = True) -> 
     return around or makers or _held(module, engines)
 
 
-def named(module: ModuleType, name: str) -> Any:
+def outermost(graphs: Sequence[Graph]) -> list[Graph]:
+    """Those that are no subgraph of another."""
+    nested = {_identity(inner) for graph in graphs for inner in _subgraphs(graph)}
+    return [graph for graph in graphs if _identity(graph) not in nested]
+
+
+def named(module: ModuleType, name: str, address: str = "") -> Any:
+    """A module's attribute, by a dotted name. `address` is how a langgraph.json gave it."""
     found: Any = module
     for part in name.split("."):
         if not hasattr(found, part):
             public = [each for each in dir(found) if not each.startswith("_")]
             near = wording.nearest(part, public)
-            advice = (
-                f"Did you mean `{near}`?" if near else "Leave out `:name` to have the graph found."
-            )
+            advice = f"Correct {address}." if address else "Leave out `:name` to have it found."
+            advice = f"Did you mean `{near}`?" if near else advice
             raise LoadError(f"The program defines no `{name}`. {advice}")
         found = getattr(found, part)
     return found
@@ -82,16 +92,11 @@ def build(
     if graph := engines.adopt(value):
         return graph
     made = value
-    if callable(value) and not isinstance(value, type) and not hasattr(value, "invoke"):
+    # A context manager that a factory has returned is callable too, as a decorator.
+    is_made = any(hasattr(value, name) for name in ("invoke", "__enter__", "__aenter__"))
+    if callable(value) and not isinstance(value, type) and not is_made:
         made = value(**_factory_arguments(name, value, config))
-    if inspect.isawaitable(made):
-        made = runner.wait_for(_awaited(made))
-        runner.keeps_loop = True
-    if hasattr(made, "__aenter__"):
-        made = runner.wait_for(_OPEN[1].enter_async_context(made))
-        runner.keeps_loop = True
-    elif hasattr(made, "__enter__"):
-        made = _OPEN[0].enter_context(made)
+    made = opened(made, runner)
     parts = made if isinstance(made, tuple) else [made]
     if graph := next(filter(None, map(engines.adopt, parts)), None):
         return graph
@@ -99,14 +104,23 @@ def build(
     raise LoadError(f"`{name}` {verb} {type(made).__name__}, not a graph or a graph builder.")
 
 
+def opened(made: Any, runner: Runner) -> Any:
+    """Await and enter what a factory returned."""
+    if inspect.isawaitable(made):
+        made = runner.wait_for(made)
+        runner.keeps_loop = True
+    if hasattr(made, "__aenter__"):
+        made = runner.wait_for(_OPEN[1].enter_async_context(made))
+        runner.keeps_loop = True
+    elif hasattr(made, "__enter__"):
+        made = _OPEN[0].enter_context(made)
+    return made
+
+
 def close_factories(runner: Runner) -> None:
     _OPEN[0].close()
     if runner.keeps_loop:
         runner.wait_for(_OPEN[1].aclose())
-
-
-async def _awaited(awaitable: Any) -> Any:
-    return await awaitable
 
 
 def _held(module: ModuleType, engines: Engines) -> dict[str, Any]:
@@ -159,9 +173,9 @@ def _factories(module: ModuleType) -> dict[str, Any]:
 
 
 def _builds(function: FunctionType) -> bool:
-    names, returns = set(function.__code__.co_names), str(function.__annotations__.get("return"))
+    names, returns = set(function.__code__.co_names), str(annotations_of(function).get("return"))
     compiles = "compile" in names and "re" not in names and "graph" in function.__name__
-    return bool(_BUILDS & names) or compiles or "StateGraph" in returns or "Pregel" in returns
+    return bool(GRAPH_MAKERS & names) or compiles or "StateGraph" in returns or "Pregel" in returns
 
 
 def _names(code: CodeType) -> Iterator[str]:
@@ -189,7 +203,7 @@ def _is_config(parameter: inspect.Parameter) -> bool:
 def _missing(factory: Any) -> list[str]:
     return [
         name
-        for name, parameter in inspect.signature(factory).parameters.items()
+        for name, parameter in signature_of(factory).parameters.items()
         if parameter.default is parameter.empty
         and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         and not _is_config(parameter)
@@ -197,7 +211,7 @@ def _missing(factory: Any) -> list[str]:
 
 
 def _factory_arguments(name: str, factory: Any, config: Mapping[str, Any]) -> dict[str, Any]:
-    parameters = inspect.signature(factory).parameters
+    parameters = signature_of(factory).parameters
     missing = _missing(factory)
     # A server hands a factory its config whatever the one parameter is called.
     lone = (

@@ -1,212 +1,415 @@
-"""The start of the program: its script is run, or loaded only as far as its graph."""
+"""Bring the program up in its process: run its script, or load it only as far as its graph."""
 
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import gc
 import os
 import queue
 import sys
 import threading
-from collections.abc import Iterator, Mapping
-from typing import Any, NoReturn
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import NoReturn
 
-from graphdbg.core.clock import running_loop
+from graphdbg.core.debuggee import quitting
 from graphdbg.core.debuggee.graph_call import debugged_task
+from graphdbg.core.debuggee.graphs import node_names
 from graphdbg.core.debuggee.host import JOB, Host
 from graphdbg.core.debuggee.loading import discovery
-from graphdbg.core.debuggee.loading.loader import Loader, compile_afresh
-from graphdbg.core.debuggee.runner import UNWATCHED
+from graphdbg.core.debuggee.loading.chooser import GraphChooser, ask
+from graphdbg.core.debuggee.loading.loader import Loader
+from graphdbg.core.debuggee.loading.own_files import compile_afresh
+from graphdbg.core.debuggee.loading.project import say
+from graphdbg.core.debuggee.loading.reloaded import LaterDefinitions, RecordedGraphs
+from graphdbg.core.debuggee.loading.sockets import ServerWatch
+from graphdbg.core.debuggee.loading.workers import watch_workers
+from graphdbg.core.debuggee.quitting import Quit
+from graphdbg.core.debuggee.runner import UNWATCHED, CallSite
 from graphdbg.core.engines import Engines, describe_engine, is_installed
 from graphdbg.core.engines.interface import EngineError, Graph
 from graphdbg.core.errors import LoadError
-from graphdbg.core.protocol import Choices, Loaded, LoadFailed
+from graphdbg.core.protocol import (
+    FileLoaded,
+    Loaded,
+    LoadFailed,
+    ScriptFate,
+)
 from graphdbg.core.recording.failures import describe_failure, format_failure
 from graphdbg.core.tap import Call, Restart, Tap
-from graphdbg.core.targets import programs
+from graphdbg.core.targets import NOTEBOOK_SUFFIX, ProgramSpec, programs
+from graphdbg.core.topology import Topology
 
 _POOLS = ("concurrent.", "aiosqlite", "graphdbg.")
 _USUAL_THRESHOLD, _IMPORTING_THRESHOLD = gc.get_threshold()[0], 200_001
 """Imports make many objects and no garbage, so the collector can wait until there is a graph."""
+_FRAMES_OF_A_HALT = 60
 
 
 class Startup:
     """Loads the program, finds its graph, and watches its graph calls.
 
-    When only the graph is wanted, the script is parked at its first graph call or `input()`.
-    Parking, unlike an exception, cannot be caught, and leaves open whatever the script opened.
+    When only the graph is wanted, the script is halted where it would start on its work: at its
+    first graph call, `input()`, port or worker process. A halt, unlike an exception, cannot be
+    caught, and leaves open whatever the script opened.
     """
+
+    _loader: Loader
+    _chooser: GraphChooser
 
     def __init__(self, host: Host) -> None:
         self.choices: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._host, self._launch = host, host.launch
+        self._script = host.script_state
         self.engines = Engines(self._watch)
-        self._loader: Loader | None = None
+        self.engines.on_compile = host.registry.compilations.add
         self._process = os.getpid()
         self._wants_graph = False
         self._settling = threading.Lock()
-        self._script_threads: set[threading.Thread] = set()
+        self._halted_threads: set[threading.Thread] = set()
         """Those that were running when the graph was found, and must not get to call it."""
+        self._later: LaterDefinitions | None = None
+        self._typed_before = deque(self._launch.script.typed if self._launch.script else ())
+        self._had_a_choice = False
+        """The script read its input, started workers or exited, so it does more than define."""
 
     def run(self) -> None:
-        """Load the program, then make graphdbg's calls in this thread until told to stop."""
-        with self._reporting():
-            self._load()
-        self._host.runner.serve()
-        discovery.close_factories(self._host.runner)
+        """Load the program, then make graphdbg's calls in this thread until the user quits."""
+        host = self._host
+        with contextlib.suppress(Quit):
+            with self._reporting():
+                self._load()
+            host.runner.work_until(lambda: self._script.is_quitting)
+        discovery.close_factories(host.runner)
+
+    def quit(self) -> None:
+        """Unwind the program as Ctrl-C would. Returns at once."""
+        quitting.unwind(self._host)
 
     def may_read(self) -> bool:
         """Whether the script gets standard input, rather than its end. May never return."""
-        if self._wants_graph:
-            with self._reporting():
-                if not self._settle(final=False):
-                    return False
-            self._park()
+        self._had_a_choice = True
+        if self._wants_graph and not self._typed_before:
+            self._halt_if_loaded()
+            return False
         return True
+
+    def read_input(self, fetch: Callable[[], bytes]) -> bytes:
+        """The program's next bytes of input. `fetch` blocks for new ones."""
+        host = self._host
+        if os.getpid() != self._process or JOB.get() or debugged_task():
+            return fetch()
+        if self._script.is_quitting or not self.may_read():
+            return b""
+        read = [self._typed_before.popleft()] if self._typed_before else []
+
+        def wait_for_bytes() -> None:
+            try:
+                read.append(fetch())
+            finally:
+                read.append(b"")
+                host.runner.wake()
+
+        if not read:
+            context = contextvars.copy_context()
+            threading.Thread(target=context.run, args=[wait_for_bytes], daemon=True).start()
+            self._script.lend_thread_until(lambda: read)
+        self._script.has_read(read[0])
+        return read[0]
+
+    # Loading
 
     def _load(self) -> None:
         gc.set_threshold(_IMPORTING_THRESHOLD)
-        compile_afresh(self._host.notify)
-        offered = programs(self._launch.target)
-        program = offered[self._choose(offered)]
-        self.engines.install(self._launch.engine)
-        loader = self._loader = Loader(program, self._launch.arguments)
-        named = program.name or program.home or program.module
-        if self._launch.graph_only or named:
-            self._wants_graph = True
-        if self._wants_graph and (named or not self._launch.through_script):
-            with _exit_is_fine():
-                loader.import_it()
-            if self._settle(final=program.file is None):
-                return
-        self._run_script(loader)
+        host, launch = self._host, self._launch
+        quitting.expect_interrupts()
+        compile_afresh(host.notify)
+        offered = programs(launch.target)
+        program = offered[ask(list(offered), host, self.choices)]
+        self.engines.install(launch.engine)
+        loader = self._loader = self._open(program)
+        self._chooser = GraphChooser(host, self.engines, loader, self.choices)
+        self._wants_graph = bool(launch.graph_only or program.name or program.project)
+        servers = ServerWatch(self._before_bind, self._on_serving)
+        servers.install()
+        watch_workers(loader.program.file, self._before_worker)
+        host.registry.prepare = self._chooser.prepare
+        self._script.served_addresses = servers.addresses
+        self._script.statement_number = self._statement_number
+        if not self._wants_graph or self._needs_main():
+            self._run_script(loader.run_as_main)
+            return
+        with self._exit_is_fine():
+            loader.import_it()
+        if not self._settle(final=program.project is not None or not loader.outline.guards):
+            self._run_script(loader.run_main_guard)
 
-    def _run_script(self, loader: Loader) -> None:
+    def _open(self, program: ProgramSpec) -> Loader:
+        host, launch = self._host, self._launch
+        for file in filter(None, [program.project.file if program.project else None, program.file]):
+            with contextlib.suppress(OSError):
+                host.notify(FileLoaded(str(file), file.stat().st_mtime_ns))
+        if program.file and program.file.suffix.lower() == NOTEBOOK_SUFFIX:
+            from graphdbg.core.debuggee.loading.notebook import NotebookLoader
+
+            return NotebookLoader(program, launch.arguments, host.runner)
+        return Loader(program, launch.arguments, launch.env)
+
+    def _needs_main(self) -> bool:
+        """Whether importing the script would miss something that its graph's calls depend on."""
+        launch, loader = self._launch, self._loader
+        if loader.program.name or loader.program.project:
+            return False
+        if launch.through_script:
+            return True
+        outline = loader.outline
+        return not launch.only_looks and (outline.main_compiles or outline.main_prepares)
+
+    def _run_script(self, run: Callable[[], None]) -> None:
         host, error = self._host, None
         try:
-            with _exit_is_fine():
-                loader.run_as_main()
+            with self._exit_is_fine():
+                run()
             _join_threads()
         except BaseException as raised:
-            is_forked = os.getpid() != self._process
-            if is_forked or isinstance(raised, Restart) or host.script.last_run is None:
+            if (
+                os.getpid() != self._process
+                or isinstance(raised, Restart)
+                or self._script.is_quitting
+            ):
                 raise
             error = raised
-        if host.script.last_run is None:
+        with contextlib.suppress(AttributeError, ValueError):  # It may have been replaced.
+            sys.stdout.flush()
+        if self._script.is_quitting:
+            return
+        if host.script.last_run is not None and not self._wants_graph:
+            host.script_ended(error)
+        elif error:
+            # For want of its arguments, perhaps, while the graph was there to be had.
+            is_exit = isinstance(error, SystemExit)
+            if not (self._wants_graph and is_exit and self._settle(final=False)):
+                raise error
+        elif self._wants_graph or self._only_defines():
             self._settle(final=True)
         else:
-            with contextlib.suppress(AttributeError, ValueError):  # It may have been replaced.
-                sys.stdout.flush()
-            host.runner.serving = True
-            host.script_ended(error)
+            self._report_no_call()
+
+    def _only_defines(self) -> bool:
+        """Whether a script that made no graph call is a file of definitions, for us to call."""
+        outline, names = self._loader.outline, vars(self._loader.module)
+        could_call = any(self.engines.compiled(names.get(name)) for name in outline.called_names)
+        is_script = outline.guards or self._launch.arguments or self._had_a_choice or could_call
+        return not (is_script or self._is_test_file())
+
+    def _is_test_file(self) -> bool:
+        name = self._loader.file.stem if self._loader.file else ""
+        is_named_so = name.startswith("test_") or name.endswith("_test")
+        return is_named_so and self._loader.outline.has_tests
+
+    def _report_no_call(self) -> None:
+        file = self._loader.file
+        if self._is_test_file():
+            raise LoadError(
+                f"{file} holds tests, which do not run by themselves. To debug their graph calls,"
+                f" use `graphdbg -m pytest -- {os.path.relpath(str(file))}`."
+            )
+        message = f"{self._launch.target} ended without calling a graph in its own process."
+        if not (self._launch.console and self._settle(final=False)):
+            raise LoadError(f"{message} To call the graph yourself, give --input.")
+        say(message)
+
+    # Halting
 
     def _watch(self, graph: Graph, call: Call) -> Tap | None:
-        if UNWATCHED.get() or os.getpid() != self._process:
+        host = self._host
+        if UNWATCHED.get():
             return None
+        if self._wants_graph and os.getpid() != self._process:
+            raise LoadError("graphdbg is only loading the graph, so a worker may not call it.")
+        if os.getpid() != self._process:
+            return None
+        if self._later and self._later.is_running:
+            raise LoadError("The graph is built from the result of an earlier graph call.")
         if not (JOB.get() or debugged_task()):
             if self._wants_graph:
-                with self._reporting():
-                    self._settle(final=True, called=(graph, call))
-                self._park()
-            if self._script_threads and not self._could_be_a_nodes_thread():
-                _sleep_for_ever()
+                return self._halt_at_call(graph, call)
+            if self._halted_threads and not self._could_be_a_nodes_thread():
+                self._halt(until=lambda: not self._halted_threads)
             _collect_as_usual()
             self._share_names()
-        return self._host.tap(graph, call)
+        return host.tap(graph, call)
+
+    def _halt_at_call(self, graph: Graph, call: Call) -> Tap:
+        """After a reload, the script's first call may yet be the one that goes on."""
+        host, script = self._host, self._launch.script
+        waits = False
+        if script and script.first_run and not (script.is_past or self._loader.program.name):
+            with host.log.lock:
+                recorded = host.recording.graph(host.recording.moment(script.first_run).graph)
+            waits = bool(node_names(recorded) & node_names(graph.topology))
+            if waits and not self._later:
+                self._script.waiting_run = script.first_run
+                host.registry.runs[script.first_run] = graph, host.with_settings(call)
+        with self._reporting():
+            is_first = self._settle(True, (graph, call), "waits" if waits else "ended")
+        if not (is_first and waits):
+            self._halt_for_good()
+        self._script.lend_thread_until(lambda: self._script.job)
+        self._go_on()
+        return host.tap(graph, call, self._script.job)
+
+    def _before_bind(self) -> None:
+        """The process that this one is to replace still has the port."""
+        if not self._wants_graph or os.getpid() != self._process:
+            return
+        script = self._launch.script
+        if script and script.is_server:
+            with self._reporting():
+                self._settle(final=False, fate="serves")
+            self._script.lend_thread_until(lambda: self._script.has_taken_over)
+            self._go_on()
+        else:
+            self._halt_if_loaded()
+
+    def _on_serving(self, addresses: tuple[str, ...]) -> None:
+        if self._wants_graph:
+            with self._reporting():
+                self._settle(final=True)
+        elif os.getpid() == self._process:
+            if addresses:
+                say(f"Listening on {', '.join(addresses)}. Each request's graph call is a run.")
+            self._script.has_listened(addresses)
+
+    def _before_worker(self, is_fork: bool) -> None:
+        self._had_a_choice = True
+        if self._wants_graph and os.getpid() == self._process and not UNWATCHED.get():
+            self._halt_if_loaded(final=not is_fork)
+
+    def _halt_if_loaded(self, final: bool = False) -> None:
+        with self._reporting():
+            is_loaded = self._settle(final)
+        if is_loaded or not self._wants_graph:
+            self._halt_for_good()
+
+    def _halt_for_good(self) -> NoReturn:
+        while True:
+            self._halt(until=lambda: False)
+
+    def _halt(self, until: Callable[[], object]) -> None:
+        # On an event loop, each task that is halted is halted inside the one before.
+        sys.setrecursionlimit(sys.getrecursionlimit() + _FRAMES_OF_A_HALT)
+        self._script.lend_thread_until(until, keeps_turning=self._launch.thread is not None)
+
+    def _go_on(self) -> None:
+        self._halted_threads = set()
+        self._host.runner.wake()
 
     def _could_be_a_nodes_thread(self) -> bool:
-        is_new = threading.current_thread() not in self._script_threads
+        is_new = threading.current_thread() not in self._halted_threads
         return is_new and any(call.running for call in self._host.open_calls)
 
-    def _settle(self, final: bool, called: tuple[Graph, Call] | None = None) -> bool:
-        """Pick the graph from what has been loaded. Unless `final`, finding none is no error."""
-        host = self._host
-        with self._settling:
-            is_late = bool(host.registry.loaded)
-            graphs = [] if is_late else self._find(final, called)
-            if graphs:
-                call = host.with_settings(called[1] if called else Call())
-                host.registry.loaded = [(graph, call) for graph in graphs]
-                self._script_threads, self._wants_graph = set(threading.enumerate()), False
-        if is_late:
-            _sleep_for_ever()
-        if graphs:
-            _collect_as_usual()
-            self._share_names()
-            host.runner.serving = running_loop() is None
-            host.log.flush()
-            host.notify(Loaded(graphs[0].topology, *describe_engine(graphs[0].engine)))
-        return bool(graphs)
+    # Finding the graph
 
-    def _find(self, final: bool, called: tuple[Graph, Call] | None) -> list[Graph]:
-        """The graph to debug, then the program's others, which a recorded run may belong to."""
-        assert self._loader
-        module, name = self._loader.module, self._loader.program.name
-        offered: dict[str, Any] = {}
-        if module and name and (final or hasattr(module, name.partition(".")[0])):
-            offered = {name: discovery.named(module, name)}
-        elif module and not name:
-            offered = discovery.candidates(module, self.engines, factories=not called)
-        if called and not name:
-            chosen = [called[0]]
-        elif offered:
-            names = list(offered) if self._launch.continues else [self._choose(offered)]
-            chosen = [self._build(each, offered[each]) for each in names]
-        elif final:
+    def _settle(
+        self, final: bool, called: tuple[Graph, Call] | None = None, fate: ScriptFate = "ended"
+    ) -> bool:
+        """Announce the graph, if there is one by now. Unless `final`, finding none is no error."""
+        host, launch = self._host, self._launch
+        with self._settling:
+            if self._later:
+                return False
+            later, host.runner.home = LaterDefinitions(self._loader), CallSite.here()
+            offered = self._offered(final, called, later)
+            if not (offered or called or fate == "serves"):
+                return False
+            loaded = host.registry.loaded = self._chooser.choose(offered, called)
+            host.registry.locate = RecordedGraphs(host, self.engines, self._loader, later).locate
+            self._later, self._wants_graph = later, False
+            self._halted_threads = set(threading.enumerate())
+        _collect_as_usual()
+        self._share_names()
+        host.log.flush()
+        had_script = launch.script and launch.script.first_run
+        topology = loaded[0][0].topology if loaded else Topology("")
+        engine = loaded[0][0].engine if loaded else self.engines.attached[-1]
+        host.notify(Loaded(topology, *describe_engine(engine), script=fate if had_script else ""))
+        return True
+
+    def _offered(
+        self, final: bool, called: tuple[Graph, Call] | None, later: LaterDefinitions
+    ) -> dict[str, object]:
+        chooser, loader = self._chooser, self._loader
+        offered = chooser.offered(final=False, factories=not called)
+        if loader.program.name:
+            while called and not offered and self._define(later):
+                offered = chooser.offered(final=False)
+            return chooser.offered(final=final)
+        if called:
+            return offered
+        outline = loader.outline
+        would_compile = outline.main_compiles if loader.is_main else outline.guards
+        is_guess = offered and would_compile and chooser.has_only_builders(offered)
+        if is_guess and not (self._launch.only_looks and loader.is_main):
+            if final:
+                name = next(iter(offered))
+                raise LoadError(
+                    f"{self._launch.target} compiles `{name}` itself, but did not get that far. If"
+                    " it needs arguments, give them after `--`. To compile it with no checkpointer"
+                    f" and no interrupts, name it: {self._launch.target}:{name}"
+                )
+            return {}
+        if final and not offered:
             raise LoadError(
                 f"{self._launch.target} has no graph: no compiled graph, builder or factory at"
                 " module level, and no graph call. Name a factory as FILE:NAME, or call the graph."
             )
-        else:
-            return []
-        others = filter(None, map(self.engines.adopt, offered.values()))
-        return list(dict.fromkeys([*chosen, *others]))
+        return offered
 
-    def _build(self, name: str, value: Any) -> Graph:
-        config = self._host.with_settings(Call()).config or {}
-        token = UNWATCHED.set(True)
+    def _define(self, later: LaterDefinitions) -> bool:
+        """Look further on for a graph that was named."""
+        self._later = later
         try:
-            return discovery.build(name, value, self.engines, self._host.runner, config)
+            return later.run_next()
         finally:
-            UNWATCHED.reset(token)
+            self._later = None
 
-    def _choose(self, offered: Mapping[str, Any]) -> str:
-        if len(offered) == 1:
-            return next(iter(offered))
-        self._host.notify(Choices(tuple(offered)))
-        return self.choices.get()
+    def _statement_number(self) -> int:
+        position = self._loader.position()
+        return self._loader.outline.calls_up_to(*position) if position else 0
 
     def _share_names(self) -> None:
-        if self._loader and (module := self._loader.module):
+        if module := self._loader.module:
             self._host.namespace.maps[:] = [vars(module)]
 
-    def _park(self) -> NoReturn:
-        if self._host.runner.serving:
-            self._host.runner.serve()
-            os._exit(0)
-        _sleep_for_ever()
+    @contextlib.contextmanager
+    def _exit_is_fine(self) -> Iterator[None]:
+        try:
+            yield
+        except SystemExit as exit:
+            self._had_a_choice = True
+            if exit.code not in (None, 0):
+                raise
 
     @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
+        host = self._host
         try:
             yield
         except BaseException as error:
             if os.getpid() != self._process:
                 raise
-            if not isinstance(error, Restart):
-                self._host.log.flush()
-                self._host.notify(LoadFailed(_explain(self._launch.target, error)))
-            _sleep_for_ever()
+            if not (isinstance(error, Restart) or self._script.is_quitting):
+                host.log.flush()
+                host.notify(_explain(self._launch.target, error))
+            host.runner.wait_until(lambda: self._script.is_quitting)
+            raise Quit from None
 
 
 def _collect_as_usual() -> None:
     if gc.get_threshold()[0] == _IMPORTING_THRESHOLD:  # Or the program has chosen its own.
         gc.set_threshold(_USUAL_THRESHOLD)
-
-
-def _sleep_for_ever() -> NoReturn:
-    while True:
-        threading.Event().wait()
 
 
 def _join_threads() -> None:
@@ -217,23 +420,18 @@ def _join_threads() -> None:
             thread.join()
 
 
-@contextlib.contextmanager
-def _exit_is_fine() -> Iterator[None]:
-    try:
-        yield
-    except SystemExit as exit:
-        if exit.code not in (None, 0):
-            raise
-
-
-def _explain(target: str, error: BaseException) -> str:
+def _explain(target: str, error: BaseException) -> LoadFailed:
     if isinstance(error, LoadError | EngineError):
-        return str(error)
+        return LoadFailed(str(error))
     advice = "Fix it and load the program again."
     if isinstance(error, ModuleNotFoundError) and error.name:
-        advice = f"Install `{error.name.partition('.')[0]}` where graphdbg runs: {sys.executable}"
+        advice = (
+            f"Install `{error.name.partition('.')[0]}` for the program's Python: {sys.executable}"
+        )
     elif "install langgraph" in str(error) and is_installed("langgraph.graph"):
         advice = "LangGraph is installed here: leave out --engine native."
     elif isinstance(error, SystemExit):
         advice = "It exited before calling a graph. If it needs arguments, give them after `--`."
-    return f"{target} could not be loaded.\n{format_failure(describe_failure(error))}\n{advice}"
+    failure = describe_failure(error)
+    message = f"{target} could not be loaded.\n{format_failure(failure)}\n{advice}"
+    return LoadFailed(message, failure.lines)

@@ -1,0 +1,149 @@
+"""A name for each compiled graph that stays the same from one process to the next.
+
+Node names will not do: a notebook or a script may build one graph several times, a little
+differently. So a graph is known by where it was compiled, as in `app.py graph build:#0.1`: the
+file, the variables and functions that led to the `compile`, which of the lines that fit those
+it was, and how many times that line had compiled one before. Edits elsewhere change none of it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import functools
+import json
+import os
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Hashable
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from graphdbg.core.debuggee.loading.outline import GRAPH_CALLS
+from graphdbg.core.debuggee.loading.own_files import is_own
+from graphdbg.core.engines.compiling import origin_of
+from graphdbg.core.engines.interface import Graph
+from graphdbg.core.targets import file_on_disk
+
+
+class GraphIdentity(NamedTuple):
+    """As the module describes. The recording holds its text."""
+
+    place: str
+    line: int = 0
+    """Not a line number, but a count of the other lines before it that have the same `place`."""
+    repeat: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.place}#{self.line}.{self.repeat}"
+
+    @classmethod
+    def parse(cls, text: str) -> GraphIdentity | None:
+        place, _, counts = text.rpartition("#")
+        line, _, repeat = counts.partition(".")
+        is_whole = line.isdecimal() and repeat.isdecimal()
+        return cls(place, int(line), int(repeat)) if is_whole else None
+
+
+class FactoryCall(NamedTuple):
+    """A call of one of the program's functions that would build a graph again."""
+
+    module: str
+    function: str
+    values: dict[str, Any]
+    globals: dict[str, str]
+    """The arguments that were globals of the module, by their names."""
+
+
+class Compilation(NamedTuple):
+    """One graph that the program compiled."""
+
+    compiled: Any
+    identity: GraphIdentity
+    variable: str
+    factory: FactoryCall | None
+
+
+class Compilations:
+    """Every graph that the program has compiled, in order."""
+
+    def __init__(self) -> None:
+        self._by_original: dict[int, Compilation] = {}
+        self._lines: dict[str, dict[Hashable, list[Compilation]]] = defaultdict(dict)
+        self._lock = threading.Lock()
+
+    @property
+    def all(self) -> list[Compilation]:
+        return list(self._by_original.values())
+
+    def add(self, compiled: Any) -> None:
+        """Called from inside `compile`."""
+        frames = _own_frames()
+        steps = [(frame.f_code, frame.f_lasti) for frame in reversed(frames)]
+        variables = [_variable(*step) for step in steps]
+        file = os.path.basename(file_on_disk(steps[0][0].co_filename)) if steps else ""
+        names = (f"{code.co_name}:{name}" for (code, _), name in zip(steps, variables, strict=True))
+        place = " ".join([file, *names]).replace("<module>:", "")
+        line = tuple((frame.f_code.co_filename, frame.f_lineno) for frame in frames)
+        with self._lock:
+            earlier = self._lines[place].setdefault(line, [])
+            identity = GraphIdentity(place, list(self._lines[place]).index(line), len(earlier))
+            if earlier and _same_plan(earlier[0].compiled, compiled):
+                identity = earlier[0].identity
+            variable = next(filter(None, variables), "graph")
+            earlier.append(Compilation(compiled, identity, variable, _factory_call(frames)))
+            self._by_original[origin_of(compiled)] = earlier[-1]
+
+    def of(self, graph: Graph) -> Compilation | None:
+        return self._by_original.get(origin_of(graph.compiled))
+
+    def find(self, identity: GraphIdentity) -> Compilation | None:
+        return next((each for each in self.all if each.identity == identity), None)
+
+
+def _same_plan(a: Any, b: Any) -> bool:
+    """Whether one builder was compiled twice in the same way, as for each request."""
+    parts = "builder", "interrupt_before_nodes", "interrupt_after_nodes"
+    return all(getattr(a, part) == getattr(b, part) for part in parts)
+
+
+def _own_frames() -> list[FrameType]:
+    """The program's frames, innermost first, as far as the top level of a module."""
+    frames: list[FrameType] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not (frames and frames[-1].f_code.co_name == "<module>"):
+        if is_own(frame.f_code.co_filename):
+            frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+@functools.lru_cache(256)
+def _variable(code: CodeType, offset: int) -> str:
+    """The name that the statement being run assigns to, if any."""
+    for step in dis.get_instructions(code):
+        if step.offset > offset and step.opname.startswith(("STORE_", "POP_TOP", "RETURN_")):
+            name = step.argval[0] if isinstance(step.argval, tuple) else step.argval
+            return str(name or "") if step.opname.startswith("STORE_") else ""
+    return ""
+
+
+def _factory_call(frames: list[FrameType]) -> FactoryCall | None:
+    """The innermost function, if it is a module's own, calls no graph and got only plain data."""
+    if not frames:
+        return None
+    code, names = frames[0].f_code, frames[0].f_globals
+    if code.co_qualname not in names or GRAPH_CALLS.intersection(code.co_names):
+        return None
+    call = FactoryCall(names.get("__name__", ""), code.co_name, {}, {})
+    for parameter in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+        value = frames[0].f_locals.get(parameter)
+        with contextlib.suppress(TypeError, ValueError):
+            call.values[parameter] = json.loads(json.dumps(value))
+            continue
+        shared = [name for name, each in list(names.items()) if each is value]
+        if not shared:
+            return None
+        call.globals[parameter] = shared[0]
+    return call

@@ -1,0 +1,43 @@
+"""The program's own files, as opposed to those of Python, its libraries and graphdbg."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import os
+import site
+import sysconfig
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from types import CodeType
+
+from graphdbg.core import targets
+from graphdbg.core.protocol import FileLoaded
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    return tuple(os.path.join(each, "") for each in (*folders, os.path.dirname(targets.__file__)))
+
+
+def is_own(file: str) -> bool:
+    return not (file.startswith(("<", *_library_folders())) or "site-packages" in file)
+
+
+def compile_afresh(report: Callable[[FileLoaded], None]) -> None:
+    """Bypass cached bytecode for the program's own files, and report each as it is loaded.
+
+    Bytecode is trusted by size and whole seconds, so a quick edit can go unnoticed.
+    """
+    cached = SourceFileLoader.get_code
+
+    def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+        if not is_own(loader.path):
+            return cached(loader, name)
+        report(FileLoaded(loader.path, os.stat(loader.path).st_mtime_ns))
+        # Read now, so that tracebacks and the recording show the code that ran.
+        linecache.getlines(loader.path)
+        return compile(loader.get_data(loader.path), loader.path, "exec", dont_inherit=True)
+
+    SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]

@@ -1,0 +1,166 @@
+"""Find, in a new process, the graph that a recorded run was made with."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from functools import cached_property
+
+from graphdbg.core.debuggee import handover
+from graphdbg.core.debuggee.graphs import most_like, node_names
+from graphdbg.core.debuggee.host import Host
+from graphdbg.core.debuggee.identity import FactoryCall, GraphIdentity
+from graphdbg.core.debuggee.loading import discovery
+from graphdbg.core.debuggee.loading.loader import Loader
+from graphdbg.core.debuggee.loading.outline import Statement
+from graphdbg.core.debuggee.runner import UNWATCHED
+from graphdbg.core.engines import Engines
+from graphdbg.core.engines.interface import Graph
+from graphdbg.core.errors import LoadError, Refused
+from graphdbg.core.recording.failures import describe_failure, format_failure
+from graphdbg.core.recording.reader import Recording
+from graphdbg.core.tap import Call
+from graphdbg.core.topology import Topology
+
+
+class LaterDefinitions:
+    """Runs what a halted script defines further on, and nothing else of it."""
+
+    def __init__(self, loader: Loader) -> None:
+        self.is_running = False
+        self._loader, self._position = loader, loader.position()
+
+    @cached_property
+    def reached(self) -> int:
+        """The number of the last graph call whose definitions have run."""
+        return self._loader.outline.calls_up_to(*self._position) if self._position else sys.maxsize
+
+    @cached_property
+    def _groups(self) -> Iterator[tuple[int, list[Statement]]]:
+        return (
+            self._loader.outline.definitions_after(*self._position) if self._position else iter(())
+        )
+
+    def run_next(self) -> bool:
+        """Run those for one more call. Returns False if there are no more."""
+        number, statements = next(self._groups, (None, []))
+        if number is None:
+            return False
+        self.reached, self.is_running = number, True
+        token = UNWATCHED.set(False)
+        try:
+            for statement in statements:
+                self._loader.run_statement(statement)
+        finally:
+            UNWATCHED.reset(token)
+            self.is_running = False
+        return True
+
+
+class RecordedGraphs:
+    """Implements `GraphRegistry.locate` for a program that was loaded from its source."""
+
+    def __init__(
+        self, host: Host, engines: Engines, loader: Loader, later: LaterDefinitions
+    ) -> None:
+        self._host, self._engines, self._loader, self._later = host, engines, loader, later
+        self._carried = {settings.run: settings for settings in host.launch.carried}
+
+    def locate(self, recording: Recording, run: int) -> tuple[Graph, Call]:
+        host, started = self._host, recording.frame(run)
+        loaded, settings = host.registry.loaded, self._carried.get(run)
+        call = loaded[0][1] if loaded else host.with_settings(Call())
+        carried = handover.carried_call(call, settings) if settings else None
+        recorded = recording.graph(recording.moment(run).graph)
+        identity = GraphIdentity.parse(started.identity)
+        graph = None
+        if identity and not self._loader.program.name:
+            try:
+                graph = self._by_identity(identity, recorded, carried)
+            except (LoadError, Refused):
+                raise
+            except Exception as error:
+                failure = format_failure(describe_failure(error))
+                raise Refused(f"The run's graph could not be built again.\n{failure}") from None
+        if not (graph and node_names(graph.topology) & node_names(recorded)):
+            graph = most_like(recorded, self._candidates())
+        if carried and self._loader.program.project:
+            graph = host.registry.prepare(graph, carried.call, False)[0]
+        if carried:
+            context = handover.context_with(host.runner.home.context, carried.variables)
+            host.registry.sites[run] = host.runner.home._replace(context=context)
+            return graph, carried.call
+        return graph, _on_thread(call, started.thread)
+
+    def _by_identity(
+        self, identity: GraphIdentity, recorded: Topology, carried: handover.CarriedCall | None
+    ) -> Graph | None:
+        later, wanted = self._later, carried.statement if carried else 0
+        while later.reached < wanted or not (self._find(identity) or (carried and wanted)):
+            if not self._host.at_home(later.run_next):
+                break
+        if graph := self._find(identity):
+            return graph
+        if carried and carried.factory:
+            factory = carried.factory
+            if graph := self._host.at_home(lambda: self._call_factory(factory)):
+                return graph
+        first = self._find(identity._replace(repeat=0))
+        if first and _closes_over_nothing(recorded):
+            return first
+        if first or self._find(identity._replace(line=0, repeat=0)):
+            raise Refused(
+                "The script builds this run's graph only after an earlier graph call, so getting to"
+                " it would repeat the script's work. Start the program again, or build the graph"
+                " at the top level or in a function of its own."
+            )
+        return None
+
+    def _find(self, identity: GraphIdentity) -> Graph | None:
+        """The program's own copy comes first: it has what `with_config` added."""
+        compilations = self._host.registry.compilations
+        if (made := compilations.find(identity)) is None:
+            return None
+        values = list(vars(self._loader.module).values()) if self._loader.module else []
+        graphs = [*filter(None, map(self._engines.compiled, values))]
+        if any(graph.compiled is made.compiled for graph in graphs):
+            graphs = []
+        copies = (graph for graph in graphs if compilations.of(graph) is made)
+        return next(copies, None) or self._engines.adopt(made.compiled)
+
+    def _call_factory(self, call: FactoryCall) -> Graph | None:
+        module = self._loader.module if call.module == "__main__" else sys.modules.get(call.module)
+        names = vars(module) if module else {}
+        if not names.keys() >= {call.function, *call.globals.values()}:
+            return None
+        shared = {parameter: names[name] for parameter, name in call.globals.items()}
+        made = names[call.function](**call.values, **shared)
+        with contextlib.suppress(LoadError):
+            return discovery.build(call.function, made, self._engines, self._host.runner, {})
+        return None
+
+    def _candidates(self) -> list[Graph]:
+        registry = self._host.registry
+        graphs = [graph for graph, _ in registry.loaded]
+        if self._loader.program.name:
+            return graphs[:1]
+        known = [registry.compilations.of(graph) for graph in graphs]
+        others = [each.compiled for each in registry.compilations.all if each not in known]
+        return [*graphs, *filter(None, map(self._engines.adopt, others))]
+
+
+def _closes_over_nothing(topology: Topology) -> bool:
+    """Whether every node is a function of a module's top level, and so the same at each build."""
+    codes = [node.code for node in topology.nodes] + [router.code for router in topology.routers]
+    return all(code.text.startswith(("def ", "async def ", "@")) for code in codes if code)
+
+
+def _on_thread(call: Call, thread: str | None) -> Call:
+    """Go on under the thread id that the run had, where graphdbg or a server made that up."""
+    if thread is None:
+        return call
+    config = dict(call.config or {})
+    if str(config.get("configurable", {}).get("thread_id")) != thread:
+        config["configurable"] = {**config.get("configurable", {}), "thread_id": thread}
+    return call._replace(config=config)

@@ -1,0 +1,43 @@
+"""What the compiled graphs of both engines have in common: how they are made and copied."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import importlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+_BUILDERS = {"native": "graphdbg.core.runtime.building.builder", "langgraph": "langgraph.graph"}
+
+
+def watch_compiles(engine: str, report: Callable[[Any], None]) -> None:
+    """Give `report` each graph that an engine's builder compiles from now on."""
+    builder = importlib.import_module(_BUILDERS[engine]).StateGraph
+    plain = builder.compile
+
+    @functools.wraps(plain)
+    def compile(*arguments: Any, **options: Any) -> Any:
+        compiled = plain(*arguments, **options)
+        report(compiled)
+        return compiled
+
+    builder.compile = compile
+
+
+def origin_of(compiled: Any) -> int:
+    """A key that a graph shares with its copies, such as those of `with_config`, and no other."""
+    if hasattr(compiled, "program"):
+        return id(compiled.program)
+    return id(next(iter(compiled.nodes.values()), compiled))
+
+
+def copy_with(compiled: Any, changes: Mapping[str, Any]) -> Any:
+    """The same graph with another checkpointer, store or name."""
+    if hasattr(compiled, "copy"):
+        return compiled.copy(dict(changes))
+    return dataclasses.replace(compiled, **changes)
+
+
+def context_schema_of(compiled: Any) -> Any:
+    return getattr(compiled, "program", compiled).context_schema
