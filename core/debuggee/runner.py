@@ -81,6 +81,11 @@ class Runner:
             finally:
                 self.blocked.discard(threading.get_ident())
 
+    def promise_to_work(self) -> None:
+        """Keep this thread's calls for its next `work_until`, before the user hears of the wait."""
+        with self._changed:
+            self._waiting.setdefault(threading.get_ident(), _WaitingThread())
+
     def work_until(self, is_over: Callable[[], object], *, keeps_turning: bool = False) -> None:
         """As `wait_until`, but make the calls that belong to this thread meanwhile.
 
@@ -117,7 +122,7 @@ class Runner:
         with self._changed:
             self._changed.notify_all()
             for thread in self._waiting.values():
-                if thread.loops[-1]:
+                if thread.loops and thread.loops[-1]:
                     event_loops.nudge(thread.loops[-1])
 
     def stop(self) -> None:

@@ -126,6 +126,7 @@ class ScriptState:
         shares_loop = self.progress.is_server and running_loop() is not None
         if by_script:
             self.is_awaited = False
+            host.runner.promise_to_work()
         if by_script and shares_loop:
             # This request may be running inside a fork's wait, which cannot end before it.
             host.abandon_forks(only_stopped=True)

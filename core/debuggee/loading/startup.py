@@ -112,6 +112,7 @@ class Startup:
                 host.runner.wake()
 
         if not read:
+            host.runner.promise_to_work()
             context = contextvars.copy_context()
             threading.Thread(target=context.run, args=[wait_for_bytes], daemon=True).start()
             self._script.lend_thread_until(lambda: read)
@@ -185,6 +186,7 @@ class Startup:
         if self._script.is_quitting:
             return
         if host.script.last_run is not None and not self._wants_graph:
+            host.runner.promise_to_work()
             host.script_ended(error)
         elif error:
             # For want of its arguments, perhaps, while the graph was there to be had.
@@ -276,7 +278,7 @@ class Startup:
     def _on_serving(self, addresses: tuple[str, ...]) -> None:
         if self._wants_graph:
             with self._reporting():
-                self._settle(final=True)
+                self._settle(final=True, halts=False)
         elif os.getpid() == self._process:
             if addresses:
                 say(f"Listening on {', '.join(addresses)}. Each request's graph call is a run.")
@@ -313,9 +315,16 @@ class Startup:
     # Finding the graph
 
     def _settle(
-        self, final: bool, called: tuple[Graph, Call] | None = None, fate: ScriptFate = "ended"
+        self,
+        final: bool,
+        called: tuple[Graph, Call] | None = None,
+        fate: ScriptFate = "ended",
+        halts: bool = True,
     ) -> bool:
-        """Announce the graph, if there is one by now. Unless `final`, finding none is no error."""
+        """Announce the graph, if there is one by now. Unless `final`, finding none is no error.
+
+        Unless `halts` is False, the caller must then wait, since its thread gets the graph's calls.
+        """
         host, launch = self._host, self._launch
         with self._settling:
             if self._later:
@@ -331,6 +340,8 @@ class Startup:
         _collect_as_usual()
         self._share_names()
         host.log.flush()
+        if halts:
+            host.runner.promise_to_work()
         had_script = launch.script and launch.script.first_run
         topology = loaded[0][0].topology if loaded else Topology("")
         engine = loaded[0][0].engine if loaded else self.engines.attached[-1]
