@@ -23,6 +23,7 @@ from graphdbg.core.events import (
     Printed,
 )
 from graphdbg.core.recording.failures import format_failure
+from graphdbg.core.recording.folder import is_temporary
 from graphdbg.core.values.text import brief
 from graphdbg.renderers.text import visible
 
@@ -166,7 +167,7 @@ class HeadlessRun:
 
     def _summary(self, found: FindingList) -> None:
         session, at = self._session, self._session.position
-        path = str(session.recording.path)
+        path = None if is_temporary(session.recording) else str(session.recording.path)
         if self._options.json:
             emit(
                 {
@@ -186,4 +187,5 @@ class HeadlessRun:
         lines = [] if self._options.commands else [whereabouts(at, session.stop)]
         lines += [f"state  {brief(at.state, 2000)}"]
         lines += [found.describe()] if found.findings else []
-        self._say("\n".join(["", *lines, f"recording  {path}"]))
+        kept = path or "not kept, as the program encrypts its threads. Use `save` or --record."
+        self._say("\n".join(["", *lines, f"recording  {kept}"]))

@@ -270,8 +270,16 @@ class Controller:
         """The values for the task's `interrupt()` calls, by position, if the debugger has any."""
         return None
 
+    def answer_counts(self, task: int, position: int, question: Any) -> bool:
+        """Asked at each `interrupt()`. If not, drop the answers from there on, and let it raise."""
+        return True
+
     def amend_writes(self, task: int, writes: Writes) -> Writes | None:
         """Writes to use in place of those that the task has just finished with."""
+        return None
+
+    def amend_targets(self, task: int) -> Sequence[Target] | None:
+        """Asked after writes were amended: where the task goes now, as in an `Outcome`."""
         return None
 
     def capture_of(self, field: str, value: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from graphdbg.core import wording
 from graphdbg.core.analysis.result import Result
+from graphdbg.core.events import Routed
 from graphdbg.core.protocol import EditAction
 from graphdbg.core.recording.position import Position
 from graphdbg.core.tap import UNSET
@@ -46,6 +47,8 @@ class EditResult(Result):
     @property
     def routers(self) -> list[str]:
         """Those that were asked again."""
+        if self.action == "write":
+            return [route.router for route in self._routes]
         is_new = self.after.edits and self.after.number != self.before.number
         return list({route.router: None for route in self.after.edits[-1].routes}) if is_new else []
 
@@ -67,6 +70,15 @@ class EditResult(Result):
     def _field(self) -> str:
         return str(self.path[0])
 
+    @property
+    def _routes(self) -> list[Routed]:
+        return self.after.progress.routes.get(self.after.task, [])
+
+    def _new_route(self) -> str:
+        nodes = {choice.node: None for route in self._routes for choice in route.choices or ()}
+        chosen = ", ".join(nodes) or "nothing"
+        return f" {wording.listing(self.routers)} chose again: {chosen}." if self._routes else ""
+
     def _change(self) -> str:
         later, edits = " when this step commits" if self.waits else "", self.after.edits
         if self.action == "goto":
@@ -75,7 +87,9 @@ class EditResult(Result):
         if self.action == "delete":
             return f"{name} is removed{later}."
         if self.action == "write":
-            return f"{self.after.task} now writes {self._field} = {brief(value)}. Its route stays."
+            return (
+                f"{self.after.task} now writes {self._field} = {brief(value)}.{self._new_route()}"
+            )
         if later:
             instead = ", in place of whatever it writes there" if self.action == "set" else ""
             return f"{name} will change{later}{instead}."

@@ -162,6 +162,7 @@ class Session:
         self.dismiss()
         if self._view.opened:
             self._view.opened.close()
+            folder.discard_if_temporary(self._view.opened.path)
 
     # The program
 

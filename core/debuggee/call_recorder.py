@@ -10,7 +10,7 @@ from graphdbg.core.analysis.findings import Inspector, RecentCheckpoints, RuleCo
 from graphdbg.core.clock import REAL_TIME, Clock
 from graphdbg.core.debuggee.event_log import EventLog, OutputSource, TextKind
 from graphdbg.core.debuggee.graphs import GraphRegistry
-from graphdbg.core.debuggee.secrets import conceal, conceal_fields, secret_fields
+from graphdbg.core.debuggee.secrets import conceal_call, conceal_fields, is_encrypted
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import (
     PHASES,
@@ -20,6 +20,7 @@ from graphdbg.core.events import (
     EffectKind,
     Ending,
     Event,
+    Finding,
     Interrupted,
     Moment,
     Phase,
@@ -79,6 +80,8 @@ class CallRecorder:
         self.error: BaseException | None = None
         self.alarms: list[str] = []
         """The messages of new findings that are grave enough to stop for."""
+        self.to_note: list[Finding] = []
+        """Findings that no rule made, to be recorded with the round's own."""
         self.is_muted = False
         """Its tasks have been left behind, so what they still print is not theirs."""
         self._kit, self._log = kit, kit.log
@@ -86,8 +89,9 @@ class CallRecorder:
         self._recent = RecentCheckpoints()
         self._input: Any = None
         self._reset_round()
-        if secret_fields(graph):
-            conceal(call.input, graph.input_schema)
+        conceal_call(graph, call)
+        if is_encrypted(graph):
+            self._log.recorder.describe(encrypted="thread")
         self.place = self._first_place(caller, branch)
 
     def _first_place(self, caller: tuple[CallRecorder, int] | None, branch: int) -> WritePosition:
@@ -305,7 +309,8 @@ class CallRecorder:
         context = RuleContext(
             recording, self.moment, index, before, after, progress, self._recent, self._input
         )
-        for finding in self._kit.inspector.review(context):
+        known, self.to_note = self.to_note, []
+        for finding in (*known, *self._kit.inspector.review(context)):
             if self._log.recorder.note(finding, self.moment) and finding.stops:
                 self.alarms.append(finding.message)
 

@@ -12,6 +12,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Literal, NamedTuple, NoReturn
 
+from graphdbg.core.debuggee.held_text import HeldText
 from graphdbg.core.events import Cause, Event, Moment, Phase, Printed, Streamed
 from graphdbg.core.protocol import EarlyOutput, Notice, Opened, Stop
 from graphdbg.core.recording import file
@@ -58,6 +59,7 @@ class EventLog:
         """Where output goes that no task is known for."""
         self._recorder: Recorder | None = None
         self._text: deque[tuple[OutputSource, str]] = deque()
+        self._held = HeldText()
         self._closed = threading.Event()
 
     def flush_regularly(self) -> None:
@@ -85,8 +87,8 @@ class EventLog:
         causes: tuple[Cause, ...] = (),
     ) -> Moment:
         try:
-            if self._text:
-                self._write_text()
+            if self._text or self._held:
+                self._write_text(event)
             return self.recorder.add(place, event, phase, causes)
         except (sqlite3.Error, file.RecordingError) as error:
             self.fail(error)
@@ -102,18 +104,19 @@ class EventLog:
         for source, text in self._raw_output():
             self.say(source, text)
 
-    def flush(self) -> None:
+    def flush(self, *, everything: bool = False) -> None:
+        """Without `everything`, text that may end in half a secret waits for the rest."""
         with self.lock:
             try:
                 self.poll_output()
-                self._write_text()
+                self._write_text(everything=everything)
                 if self._recorder:
                     self._recorder.flush()
             except sqlite3.Error as error:
                 self.fail(error)
 
     def announce(self, stop: Stop) -> None:
-        self.flush()
+        self.flush(everything=True)
         self._notify(stop)
 
     def fail(self, error: Exception) -> NoReturn:
@@ -126,16 +129,23 @@ class EventLog:
     def close(self) -> None:
         with self.lock:
             with contextlib.suppress(Restart, file.RecordingError):
-                self.flush()
+                self.flush(everything=True)
             self._closed.set()
             if self._recorder:
                 self._recorder.recording.close()
 
-    def _write_text(self) -> None:
+    def _write_text(self, before: Event | None = None, *, everything: bool = False) -> None:
         pieces = [self._text.popleft() for _ in range(len(self._text))]
-        for source, group in groupby(pieces, key=itemgetter(0)):
+        texts = [
+            (who, [piece[1] for piece in group]) for who, group in groupby(pieces, itemgetter(0))
+        ]
+        if self._recorder and self.idle_place:
+            scrubber = self._recorder.scrubber
+            texts = [(who, self._held.feed(scrubber, who, parts)) for who, parts in texts]
+            texts += self._held.due(before, everything=everything)
+        for source, parts in texts:
             place = source.place or self.idle_place
-            for event in _text_events(source, [piece[1] for piece in group]):
+            for event in _text_events(source, parts) if parts else ():
                 if place and self._recorder:
                     self._recorder.add(place, event)
                 elif isinstance(event, Printed):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.debuggee.call_recorder import CallRecorder
 from graphdbg.core.debuggee.gate import Gate, Turns
-from graphdbg.core.debuggee.seed import Resumption, revive
+from graphdbg.core.debuggee.seed import Resumption, outcome_of
 from graphdbg.core.events import Moment
 from graphdbg.core.protocol import Stop
 from graphdbg.core.recording.progress import Progress
@@ -23,6 +23,7 @@ from graphdbg.core.tap import (
     Restart,
     Seed,
     Tap,
+    Target,
     Writes,
 )
 
@@ -59,7 +60,7 @@ class GraphCall(Controller):
         self._log, self._events, self._memory = host.log, recorder.events, memory
         self._restart: Restart | None = None
         self._alarm: str | None = None
-        self._edited_writes: dict[int, Writes] = {}
+        self._edited_writes: dict[int, Outcome] = {}
 
     @property
     def tap(self) -> Tap:
@@ -104,6 +105,7 @@ class GraphCall(Controller):
             self.recorder.go_on_from(self.resumption.call_state, seed.snapshot if seed else None)
             if seed is None:
                 return self._memory
+            self.recorder.to_note = self.resumption.findings
             progress = self.resumption.call_state.progress
             return seed._replace(was_paused=progress.halted and not progress.failed)
 
@@ -113,6 +115,11 @@ class GraphCall(Controller):
     def answers(self, task: int) -> Sequence[Any] | None:
         return self.resumption.answers.get(self._key(task)) if self.resumption else None
 
+    def answer_counts(self, task: int, position: int, question: Any) -> bool:
+        with self._log.lock:
+            start = self.resumption
+            return start is None or start.answer_counts(self._key(task), position, question)
+
     def turn(self, task: int) -> Future[None] | None:
         with self._log.lock:
             self.check()
@@ -120,7 +127,10 @@ class GraphCall(Controller):
             return self.turns.take(task) if self.gate.stepping and is_one_of_many else None
 
     def amend_writes(self, task: int, writes: Writes) -> Writes | None:
-        return self._edited_writes.pop(task, None)
+        return edited.writes if (edited := self._edited_writes.get(task)) else None
+
+    def amend_targets(self, task: int) -> Sequence[Target] | None:
+        return edited.targets if (edited := self._edited_writes.pop(task, None)) else None
 
     def capture_of(self, field: str, value: Any) -> Any:
         return self._events.capture_of(field, value)
@@ -161,8 +171,8 @@ class GraphCall(Controller):
             if self.running:  # A sibling could take the process down.
                 self._log.flush()
             self._stop_if_due(moment)
-            if (edited := self._events.progress.finished.get(key, reported)) is not reported:
-                self._edited_writes[task] = [(f, revive(value, f)) for f, value in edited.writes]
+            if self._events.progress.finished.get(key, reported) is not reported:
+                self._edited_writes[task] = outcome_of(self._events.progress, key)
         self.turns.give_back(task)
 
     def _after_step_report(self, kind: ReportKind, moment: Moment, progress: Progress) -> None:

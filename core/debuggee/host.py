@@ -83,7 +83,7 @@ class Host:
         self.launch, self.notify, self.log = launch, notify, log
         self.namespace = ChainMap[str, Any]()
         """Where expressions find the program's names."""
-        self.evaluator = Evaluator(self.namespace)
+        self.evaluator = Evaluator(self.namespace, copies=True)
         self.registry = GraphRegistry()
         self.runner = Runner()
         self.script = Gate(log, self.evaluator, FIRST_PLAN, self.runner.wake)

@@ -148,7 +148,7 @@ class Server:
         return rule.seek(at.moment, backwards)
 
     def evaluate(self, at: Cursor, source: str) -> PrintedValue:
-        return show(self._value(locate(self._host.recording, at), source), live=True)
+        return show(self._value(locate(self._host.recording, at), source, copies=True), live=True)
 
     def edit(self, at: Cursor, action: EditAction, path: Path, source: str) -> Cursor:
         position = locate(self._host.recording, at)
@@ -251,7 +251,9 @@ class Server:
         """Whether the whole run has ended here, though the cursor may have gone on to a plan."""
         return position.frames[0].progress.ended is not None
 
-    def _value(self, position: Position, expression: str, field: str = "") -> Any:
+    def _value(
+        self, position: Position, expression: str, field: str = "", *, copies: bool = False
+    ) -> Any:
         host, owner = self._host, position.frame_with(field)
         spaces = [_classes_in(owner.values.get(field), {}) if owner else {}, host.namespace]
         with contextlib.suppress(Refused):
@@ -260,7 +262,7 @@ class Server:
             if home := sys.modules.get(getattr(graph.state_schema, "__module__", "")):
                 spaces.append(vars(home))
         spaces.append(_message_classes())
-        return evaluate_at(Evaluator(ChainMap(*spaces)), position, expression)
+        return evaluate_at(Evaluator(ChainMap(*spaces), copies=copies), position, expression)
 
     def _check_resumable(self, position: Position) -> None:
         host, run = self._host, position.moment.run

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from graphdbg.core import wording
 from graphdbg.core.debuggee.host import Host
+from graphdbg.core.debuggee.secrets import conceal_fields, is_encrypted
 from graphdbg.core.engines import describe_engine
 from graphdbg.core.engines.interface import Graph, StoredCheckpoint, StoredTask
 from graphdbg.core.errors import Refused
@@ -180,11 +181,14 @@ def import_thread(host: Host) -> Cursor:
     recorder = host.log.recorder
     name, title = describe_engine(graph.engine)
     recorder.describe(program=launch.target, engine=name, title=title)
+    if is_encrypted(graph):
+        recorder.describe(encrypted="thread")
     graph_id = host.registry.record(recorder, graph, (), graph)
     parents = {stored.parent for stored in checkpoints}
     done: dict[str | None, tuple[StoredCheckpoint, Moment, _ImportedCall]] = {}
     tips: dict[int, str | None] = {}
     for stored in checkpoints:
+        conceal_fields(graph, stored.snapshot.values.items())
         parent, moment, imported = done.get(stored.parent) or (None, None, None)
         if moment and imported and tips[moment.branch] != stored.parent:
             checkpoint = host.recording.checkpoint(moment.checkpoint or 0)

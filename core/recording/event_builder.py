@@ -24,6 +24,7 @@ from graphdbg.core.events import (
     Interrupted,
     Merged,
     Moment,
+    Pairs,
     Planned,
     Routed,
     RunEnded,
@@ -40,10 +41,12 @@ from graphdbg.core.tap import (
     Snapshot,
     Target,
     TaskResult,
+    Writes,
 )
 from graphdbg.core.topology import START
 from graphdbg.core.values.capture import Capture, capture
 from graphdbg.core.values.restore import restore
+from graphdbg.core.values.sharing import mark_shared, may_share
 from graphdbg.core.values.tree import Box, same
 
 _CHECKED_MERGES = 64
@@ -130,12 +133,13 @@ class EventBuilder:
         given, started = self._inputs.pop(task, (None, None))
         seconds = None if started is None or result.reused else self._clock.now() - started
         mutated = self._mutations(task) if given else ()
+        writes, shared = self._writes(task, result.writes)
         beside = [self.tasks[other].node for other in self._inputs] if mutated else []
         self.add(
             TaskFinished(
                 key,
                 node,
-                tuple([(field, self._write(field, value)) for field, value in result.writes]),
+                writes,
                 _choices(result.goto, self._fields),
                 seconds,
                 self.is_spawned(task),
@@ -149,6 +153,7 @@ class EventBuilder:
                 type(result.returned).__name__ == "Command"
                 and result.returned.graph == "__parent__",
                 ignored_return(result, given),
+                shared,
             )
         )
 
@@ -243,6 +248,7 @@ class EventBuilder:
         }
         self._current.clear()
         self._args = _arguments(snapshot.tasks, self._fields)
+        mark_shared(self._fields, self._args)
         self._state = capture(
             {name: taken.value for name, taken in self._fields.items()}, self._state
         )
@@ -293,9 +299,17 @@ class EventBuilder:
     def is_spawned(self, task: int) -> bool:
         return self.checkpoint is None or task >= len(self.checkpoint.tasks)
 
-    def _write(self, field: str, value: Any) -> Any:
-        taken = self._written[field] = capture(value, self._fields.get(field))
-        return taken.value
+    def _writes(self, task: int, writes: Writes) -> tuple[Pairs, Pairs]:
+        """A task's writes, and the fields that turn out to share an object with them."""
+        fields, before = self._fields, dict(self._fields)
+        taken = {at: capture(value, fields.get(name)) for at, (name, value) in enumerate(writes)}
+        # A wide fan-out would look through the state once for each Send.
+        if not self.tasks[task].sent and any(map(may_share, taken.values())):
+            mark_shared(fields, taken)
+        named = [(name, taken[at]) for at, (name, _) in enumerate(writes)]
+        self._written.update(named)
+        shared = [(name, now.value) for name, now in fields.items() if now is not before[name]]
+        return tuple([(name, each.value) for name, each in named]), tuple(shared)
 
     def _mutations(self, task: int) -> tuple[tuple[str, Any, Any], ...]:
         if self.is_spawned(task) or (task in self._args and self._args[task].unchanged()):

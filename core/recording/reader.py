@@ -89,6 +89,8 @@ class Recording:
         self._lock = threading.Lock()
 
     def close(self) -> None:
+        if self.boxes.scrubber:
+            self.boxes.scrubber.close()
         if self.live:
             file.seal(self.connection)
         self.connection.close()

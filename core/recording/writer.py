@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 from collections import Counter, deque
 from collections.abc import Sequence
@@ -36,6 +37,7 @@ from graphdbg.core.recording.filters import (
 from graphdbg.core.recording.reader import Cursor, Recording
 from graphdbg.core.recording.trails import Tally, extend, trail_at
 from graphdbg.core.topology import NodePath, Topology
+from graphdbg.core.values.scrubbing import Scrubber, learn_literals
 from graphdbg.core.values.storage import to_bytes
 from graphdbg.core.values.tree import Box, only_grew
 
@@ -89,7 +91,7 @@ class _Laps:
 
 
 class Recorder:
-    """Appends to a recording.
+    """Appends to a recording, with a mask in place of each secret.
 
     Moments become visible to other processes, and safe from a crash, at each `flush`.
     """
@@ -97,6 +99,10 @@ class Recorder:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         self._db = recording.connection
+        salt = recording.about().get("salt")
+        self.scrubber = recording.boxes.scrubber = Scrubber(salt or os.urandom(8).hex())
+        if not salt:
+            self._db.execute("INSERT INTO about VALUES ('salt', ?)", (self.scrubber.salt,))
         self._encode = json.JSONEncoder(
             ensure_ascii=False,
             separators=(",", ":"),
@@ -123,13 +129,14 @@ class Recorder:
 
     def describe(self, **about: str) -> None:
         for key, value in about.items():
-            text = value.encode("utf-8", "replace").decode()
+            text = self.scrubber.text(value).encode("utf-8", "replace").decode()
             self._write("INSERT OR REPLACE INTO about VALUES (?, ?)", key, text)
 
     def graph(self, topology: Topology) -> int:
         if topology not in self._graphs:
+            learn_literals(topology)
             self._graphs[topology] = self._write(
-                "INSERT INTO graphs (data) VALUES (?)", to_bytes(topology)
+                "INSERT INTO graphs (data) VALUES (?)", to_bytes(topology, self.scrubber)
             )
         return self._graphs[topology]
 
@@ -137,7 +144,9 @@ class Recorder:
         """Start a branch after the cursor, and return its id."""
         parent = self.recording.moment(cursor.moment).branch
         insert = "INSERT INTO branches VALUES (NULL, ?, ?, ?, ?, ?)"
-        return self._write(insert, parent, cursor.moment, label, graph, cursor.branch)
+        return self._write(
+            insert, parent, cursor.moment, self.scrubber.text(label), graph, cursor.branch
+        )
 
     def next_call(self) -> int:
         """The number for a call that is about to be recorded."""
@@ -186,7 +195,7 @@ class Recorder:
         )  # fmt: skip
         if kind is TaskFinished or kind is Committed or kind is RunStarted:
             self._extend_trail(moment, causes)
-        data = self._encode(_trimmed(event)).encode("utf-8", "surrogatepass")
+        data = self.scrubber.json(self._encode(_trimmed(event))).encode("utf-8", "surrogatepass")
         self._db.execute(_INSERT_MOMENT, (*moment[:10], NAMES[kind], tags, data))
         self._next += 1
         return moment
@@ -198,11 +207,12 @@ class Recorder:
             if finding.severity != "hint" and key in self._hints:
                 self._hints.remove(key)  # What was a guess has now happened.
                 update = "UPDATE findings SET data = ? WHERE id = ?"
-                self._write(update, to_bytes(finding), self._findings[key])
+                self._write(update, to_bytes(finding, self.scrubber), self._findings[key])
             self._write("UPDATE findings SET count = count + 1 WHERE id = ?", self._findings[key])
             return False
         insert = "INSERT INTO findings (moment, branch, count, data) VALUES (?, ?, 1, ?)"
-        self._findings[key] = self._write(insert, moment.id, moment.branch, to_bytes(finding))
+        data = to_bytes(finding, self.scrubber)
+        self._findings[key] = self._write(insert, moment.id, moment.branch, data)
         if finding.severity == "hint":
             self._hints.add(key)
         return True
@@ -221,15 +231,22 @@ class Recorder:
         lap = laps.lap(self._number, (place.path, label), notable)
         row = self._number, self._next, place.branch, place.frame, len(place.path)
         insert = "INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-        self._db.execute(insert, (*row, checkpoint.source, to_bytes(label), lap))
+        self._db.execute(insert, (*row, checkpoint.source, to_bytes(label, self.scrubber), lap))
         place.number, place.round = self._number, checkpoint.round
         place.step, place.values = checkpoint.step + 1, checkpoint.values
         self._number += 1
 
     def _index_items(self, place: WritePosition, event: StoreUsed) -> None:
         when = self._next, place.branch, event.action in ("put", "delete")
+        scrub = self.scrubber.text
         rows = [
-            (event.store, json.dumps(namespace), json.dumps(key), *when, value is not None)
+            (
+                event.store,
+                json.dumps(list(map(scrub, namespace))),
+                json.dumps(scrub(key)),
+                *when,
+                value is not None,
+            )
             for namespace, key, value, *_ in event.items
         ]
         self._db.executemany("INSERT OR REPLACE INTO store_items VALUES (?,?,?,?,?,?,?)", rows)
@@ -247,7 +264,7 @@ class Recorder:
         self._untallied[key] += 1
         if self._untallied[key] >= max(_TALLY_EVERY, len(trail.visits)):
             self._untallied[key] = 0
-            row = moment.run, moment.id, moment.branch, to_bytes(Tally.of(trail))
+            row = moment.run, moment.id, moment.branch, to_bytes(Tally.of(trail), self.scrubber)
             self._db.execute("INSERT INTO trails VALUES (?, ?, ?, ?)", row)
 
     def _write(self, sql: str, *parameters: object) -> int:

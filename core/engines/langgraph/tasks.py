@@ -175,6 +175,19 @@ class TappedTask:
             # They include the one that this call was resumed with, which must not be used twice.
             self._scratchpad.get_null_resume(True)
         self._scratchpad.resume[:] = answers
+        scratchpad, count = self._scratchpad, self._scratchpad.interrupt_counter
+
+        def count_and_compare() -> int:
+            assert self._controller
+            assert self.index is not None
+            position: int = count()
+            question = sys._getframe(1).f_locals.get("value")
+            if not self._controller.answer_counts(self.index, position, question):
+                del scratchpad.resume[position:]
+                scratchpad.get_null_resume(True)
+            return position
+
+        object.__setattr__(scratchpad, "interrupt_counter", count_and_compare)
 
     def _watch_interrupts(self) -> None:
         # Programs import `interrupt` by name, so it cannot be replaced. It raises exactly when
@@ -225,7 +238,11 @@ class TappedTask:
         self.tap.task_finished(self.index, result)
         controller = self._controller
         edited = controller.amend_writes(self.index, result.writes) if controller else None
-        if edited is not None:
+        if controller and edited is not None:
+            targets = controller.amend_targets(self.index)
+            if targets is not None and not is_call(self.task):
+                self.task.writes.clear()
+                self.task.writes.extend(self._channel_map.control_writes(self.task.name, targets))
             self._replace(edited)
 
     def _replace(self, writes: Writes) -> None:

@@ -205,6 +205,10 @@ class Task:
         """What `interrupt()` does."""
         position = self.asked
         self.asked += 1
+        controller = self.run.controller if self.tap else None
+        if controller and not controller.answer_counts(self.index, position, question):
+            self.answers = self.answers[:position]
+            self.run.take_answer()
         if position >= len(self.answers) and (answer := self.run.take_answer()) is not None:
             self.answers = [*self.answers, answer]
         if position < len(self.answers):

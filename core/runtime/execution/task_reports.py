@@ -100,7 +100,10 @@ def finished(task: Task, reused: bool = False) -> None:
             result = result._replace(goto=task.targets, reused=True)
         tap.task_finished(task.index, result)
         edited = run.controller.amend_writes(task.index, result.writes) if run.controller else None
-        if edited is not None:
+        if run.controller and edited is not None:
+            if (targets := run.controller.amend_targets(task.index)) is not None:
+                task.targets = []
+                task.choose(targets)
             chats = run.program.state.messages
             task.writes = [(key, with_ids(new) if key in chats else new) for key, new in edited]
             task.cache_key = None
