@@ -19,9 +19,11 @@ from graphdbg.core.recording.position import Position, as_nodes_see
 from graphdbg.core.tap import UNSET
 from graphdbg.core.topology import ROOT
 from graphdbg.core.values.capture import capture
-from graphdbg.core.values.restore import RestoreError, inert, restore
+from graphdbg.core.values.copies import GUARD, Copies, guarded
+from graphdbg.core.values.restore import Builder, RestoreError, inert
+from graphdbg.core.values.revival import Revival
 from graphdbg.core.values.text import brief, to_json
-from graphdbg.core.values.tree import Box, Value
+from graphdbg.core.values.tree import Box, Value, kind_of
 
 _WORDS = {"true": True, "false": False, "null": None, "exit": sys.exit, "quit": sys.exit}
 """JSON's, which people type out of habit; and exits that leave standard input open."""
@@ -40,12 +42,12 @@ class State(dict[str, Any]):
 
 
 @functools.lru_cache(maxsize=256)
-def compile_expression(text: str) -> tuple[CodeType, frozenset[str]]:
+def compile_expression(text: str, guard: bool = False) -> tuple[CodeType, frozenset[str]]:
     """Return the code and the names that it reads."""
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(text.strip(), mode="eval")
-            code = compile(tree, "<expression>", "eval")
+            code = compile(guarded(tree) if guard else tree, "<expression>", "eval")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         cause = error.msg if isinstance(error, SyntaxError) else error
         raise Refused(f"`{text.strip()[:200]}` is not a Python expression: {cause}.") from None
@@ -55,8 +57,13 @@ def compile_expression(text: str) -> tuple[CodeType, frozenset[str]]:
 class Evaluator:
     """Evaluates expressions: on live copies given the `program`'s names, else on stand-ins."""
 
-    def __init__(self, program: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, program: Mapping[str, Any] | None = None, *, copies: bool = False) -> None:
+        """With `copies`, nothing that the expression does to a value reaches the program.
+
+        Without, an ordinary object that is still as it was is itself, as an edit needs.
+        """
         self._program = program
+        self._copies = copies
 
     def evaluate(
         self,
@@ -67,13 +74,19 @@ class Evaluator:
         then: Callable[[Any], Any] = lambda value: value,
     ) -> Any:
         """`scopes` are dicts of fields, innermost first; `state` is the first. `extra` is inert."""
-        code, names = compile_expression(text)
-        known = {}
-        for name in names:
-            if (value := self._find(name, scopes, extra or {}, shared)) is not UNSET:
-                known[name] = value
+        code, names = compile_expression(text, self._copies)
+        builder = self._builder(shared)
+        known = {name: self._value(name, scopes, extra or {}, builder) for name in names}
+        known = {name: value for name, value in known.items() if value is not UNSET}
+        for name in names - known.keys():
+            if (value := self._global(name)) is not UNSET:
+                known[name] = builder.copy_of(value) if isinstance(builder, Copies) else value
+        if isinstance(builder, Copies):
+            known[GUARD] = builder.guard
         try:
             return then(eval(code, known))
+        except Refused:
+            raise
         except (Exception, SystemExit) as error:
             if isinstance(error, NameError) and error.name in names:
                 fields = ", ".join(str(name) for name, _ in scopes[0].members()) or "none"
@@ -82,22 +95,24 @@ class Evaluator:
                 ) from None
             raise Refused(f"`{text.strip()[:200]}` raised {describe_failure(error)}") from None
 
-    def _find(
-        self,
-        name: str,
-        scopes: Sequence[Box],
-        extra: Mapping[str, Any],
-        shared: dict[Box, Any] | None,
+    def _builder(self, shared: dict[Box, Any] | None) -> Builder:
+        if self._program is None:
+            return Builder(live=False, shared=shared)
+        return Copies() if self._copies else Revival(lenient=True, shared=shared)
+
+    def _value(
+        self, name: str, scopes: Sequence[Box], extra: Mapping[str, Any], builder: Builder
     ) -> Any:
         for value in [extra.get(name, UNSET), *(scope.get(name, UNSET) for scope in scopes)]:
             if value is not UNSET:
-                return self._build(value, shared)
-        if name == "state" and (whole := scopes[0].get(ROOT, UNSET)) is not UNSET:
-            return self._build(whole, shared)
-        if name == "state":
-            return State(
-                {self._build(k, None): self._build(v, shared) for k, v in scopes[0].members()}
-            )
+                return _build(value, builder)
+        if name != "state":
+            return UNSET
+        if (whole := scopes[0].get(ROOT, UNSET)) is not UNSET:
+            return _build(whole, builder)
+        return State({_build(k, builder): _build(v, builder) for k, v in scopes[0].members()})
+
+    def _global(self, name: str) -> Any:
         if self._program and name in self._program:
             return self._program[name]
         if name in _MODULES:
@@ -106,14 +121,14 @@ class Evaluator:
             return getattr(importlib.import_module(_CLASSES[name]), name)
         return _WORDS.get(name, UNSET)
 
-    def _build(self, value: Value, shared: dict[Box, Any] | None) -> Any:
-        if self._program is not None:
-            with contextlib.suppress(RestoreError):
-                return restore(value, imports=True, shared=shared)
-        try:
-            return inert(value, shared if self._program is None else None)
-        except RestoreError as error:
-            raise Refused(f"{error}.") from None
+
+def _build(value: Value, builder: Builder) -> Any:
+    with contextlib.suppress(RestoreError):
+        return builder.restore(value)
+    try:
+        return inert(value)
+    except RestoreError as error:
+        raise Refused(f"{error}.") from None
 
 
 def argument_names(arg: Value) -> dict[str, Any]:
@@ -139,7 +154,8 @@ def evaluate_at(evaluator: Evaluator, position: Position, expression: str) -> An
 def show(value: Any, live: bool = False) -> PrintedValue:
     boxed = capture(value).value
     text = brief(boxed, LONGEST_TEXT)
-    if live and type(boxed) is Box and boxed.kind == "opaque":
+    has_repr = kind_of(boxed) == "object" and value.__class__.__repr__ is not object.__repr__
+    if live and (has_repr or kind_of(boxed) in ("opaque", "withheld", "table")):
         # The user asked for this very object, so its own repr may run.
         with contextlib.suppress(Exception):
             text = repr(value)[:LONGEST_TEXT]

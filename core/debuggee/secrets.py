@@ -1,63 +1,121 @@
-"""Keep what is declared secret out of the recording, even where it arrives as plain text.
+"""What a graph declares to be private, found before it is captured so that it is never recorded.
 
-An engine stores a `SecretStr` field as it was written, and converts it only for the node.
+That is a `SecretStr` field, which an engine stores as it was written and converts only for the
+node, and what the program keeps out of its own checkpoints: an `UntrackedValue`, an excluded field.
 """
 
 from __future__ import annotations
 
-import functools
 import typing
-from collections.abc import Iterable, Mapping
-from typing import Any
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Any
 
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.schemas import hints_of
-from graphdbg.core.values.capture import CONCEALED
-from graphdbg.core.values.decompose import is_secret, record_kind
+from graphdbg.core.tap import Call
+from graphdbg.core.values.decompose import SECRET, record_kind
+from graphdbg.core.values.objects import own_modules
+from graphdbg.core.values.scrubbing import is_secret_type, learn, learn_from, learn_named
+from graphdbg.core.values.withheld import NOT_RECORDED, disclose, withhold
+from graphdbg.core.versions import pydantic_fields
+
+_EXCLUDED = Annotated[Any, "excluded"]
+_private_fields = weakref.WeakKeyDictionary[Graph, dict[str, Any]]()
+_globals_seen: dict[str, int] = {}
 
 
-@functools.cache
-def secret_fields(graph: Graph) -> dict[str, Any]:
-    """The annotation of each field that can hold a secret."""
-    return {name: hint for name, hint in graph.field_types.items() if _has_secret(hint, set())}
+def conceal_call(graph: Graph, call: Call) -> None:
+    """Before a call's start is recorded: its input and settings, and the program's clients."""
+    if not call.nested:
+        for name, module in own_modules():
+            if _globals_seen.get(name) != len(space := vars(module)):
+                _globals_seen[name] = len(space)
+                learn_from(space, lasting=True)
+        learn_from(call.config)
+        learn_from(call.context)
+    is_command = type(call.input).__name__ == "Command"
+    conceal_state(graph, call.input.update if is_command else call.input)
+
+
+def conceal_state(graph: Graph, state: Any) -> None:
+    """`conceal_fields`, for a dict or a schema's instance."""
+    conceal_fields(graph, list(_members_of(state).items()))
 
 
 def conceal_fields(graph: Graph, values: Iterable[tuple[str, Any]]) -> None:
-    if fields := secret_fields(graph):
-        for name, value in values:
-            conceal(value, fields.get(name))
+    private = _private_fields.get(graph)
+    if private is None:
+        hints = {**graph.field_types, **_excluded(graph.state_schema)}
+        private = {name: hint for name, hint in hints.items() if _is_private(hint, set())}
+        _private_fields[graph] = private
+    for name, value in values:
+        learn_named(name, value)
+        if name in private:
+            withhold(_private_parts(value, private[name]), name)
+        elif private:
+            disclose(value)
 
 
-def conceal(value: Any, hint: Any) -> None:
-    if not _has_secret(hint, set()):
+def is_encrypted(graph: Graph) -> bool:
+    """Whether the program's checkpointer encrypts what it stores."""
+    serde = getattr(getattr(graph.compiled, "checkpointer", None), "serde", None)
+    return any("encrypt" in cls.__name__.lower() for cls in type(serde).__mro__)
+
+
+def _private_parts(value: Any, hint: Any) -> Iterator[tuple[Any, str]]:
+    """Each with the text to show for it."""
+    if not _is_private(hint, set()):
         return
-    if isinstance(hint, type) and is_secret(hint):
-        if type(value) in (str, bytes) and len(value) > 1:
-            CONCEALED[id(value)] = value
-    elif members := _members(hint):
-        held = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
-        for name, member in held.items():
-            conceal(member, members.get(name))
+    if _is_unstored(hint):
+        yield value, NOT_RECORDED
+    elif isinstance(hint, type) and is_secret_type(hint):
+        if type(value) in (str, bytes):
+            learn(value)
+            yield value, SECRET
+    elif hints := _member_hints(hint):
+        for name, member in _members_of(value).items():
+            # A model's own excluded fields are left out as it is captured.
+            if hints.get(name) is not _EXCLUDED or isinstance(value, Mapping):
+                yield from _private_parts(member, hints.get(name))
     else:
         contained = value.values() if type(value) is dict else value
         parts = [value, *contained] if type(value) in (dict, list, tuple, set) else [value]
         for argument in typing.get_args(hint):
             for part in parts:
-                conceal(part, argument)
+                yield from _private_parts(part, argument)
 
 
-def _has_secret(hint: Any, seen: set[int]) -> bool:
+def _is_private(hint: Any, seen: set[int]) -> bool:
+    """Whether a value of this type can have a private part."""
     if id(hint) in seen:
         return False
     seen.add(id(hint))
-    if isinstance(hint, type) and is_secret(hint):
+    if _is_unstored(hint) or (isinstance(hint, type) and is_secret_type(hint)):
         return True
-    return any(
-        _has_secret(each, seen) for each in (*typing.get_args(hint), *_members(hint).values())
-    )
+    inner = (*typing.get_args(hint), *_member_hints(hint).values())
+    return any(_is_private(each, seen) for each in inner)
 
 
-def _members(hint: Any) -> dict[str, Any]:
+def _is_unstored(hint: Any) -> bool:
+    marks = hint.__metadata__ if typing.get_origin(hint) is Annotated else ()
+    channels = [typing.get_origin(mark) or mark for mark in marks]
+    classes = [mark if isinstance(mark, type) else type(mark) for mark in channels]
+    is_untracked = any(base.__name__ == "UntrackedValue" for c in classes for base in c.__mro__)
+    return is_untracked or hint is _EXCLUDED
+
+
+def _member_hints(hint: Any) -> dict[str, Any]:
     if not isinstance(hint, type) or not (record_kind(hint) or hasattr(hint, "__total__")):
         return {}
-    return hints_of(hint)
+    return hints_of(hint) | _excluded(hint)
+
+
+def _excluded(schema: Any) -> dict[str, Any]:
+    return {name: _EXCLUDED for name, field in pydantic_fields(schema).items() if field.exclude}
+
+
+def _members_of(value: Any) -> Mapping[Any, Any]:
+    if isinstance(value, dict):
+        return value
+    return getattr(value, "__dict__", {}) if record_kind(type(value)) else {}

@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from graphdbg.core.errors import Refused
-from graphdbg.core.events import Checkpoint, Choice, Task, Value
+from graphdbg.core.events import Checkpoint, Choice, Edited, Finding, Interrupted, Task, Value
 from graphdbg.core.recording.position import CallState, call_state
+from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import Cursor, Recording
-from graphdbg.core.tap import Outcome, Seed, Snapshot, Target
+from graphdbg.core.tap import UNSET, Outcome, Seed, Snapshot, Target
 from graphdbg.core.topology import Topology
-from graphdbg.core.values.restore import RestoreError, restore
+from graphdbg.core.values.capture import capture
+from graphdbg.core.values.restore import RestoreError, is_lost
+from graphdbg.core.values.revival import Revival
+from graphdbg.core.values.tree import same
 
 
 @dataclass
@@ -27,6 +31,14 @@ class Resumption:
     outcomes: dict[str, Outcome] = field(default_factory=dict)
     answers: dict[str, list[Any]] = field(default_factory=dict)
     calls: dict[tuple[str, int], Resumption] = field(default_factory=dict)
+    questions: dict[tuple[str, int], Value] = field(default_factory=dict)
+    """By task and position, those that were answered before the latest edit or reload."""
+    findings: list[Finding] = field(default_factory=list)
+
+    def answer_counts(self, task: str, position: int, question: Any) -> bool:
+        """Nobody approves one payment and gets another: a changed question is asked again."""
+        asked = self.questions.get((task, position), UNSET)
+        return asked is UNSET or same(capture(question).value, asked)
 
     def check(self, topology: Topology) -> None:
         """Refuse to go on in a graph that lacks a pending node."""
@@ -45,20 +57,32 @@ class Resumption:
                 call.check(node.subgraph)
 
 
-def revive(value: Value, name: str) -> Any:
+def revive(value: Value, name: str, revival: Revival | None = None) -> Any:
+    """Values that go together take one `revival`, so that what they shared stays shared."""
     try:
-        return restore(value, name=name, imports=True)
+        return (revival or Revival()).restore(value, name)
     except RestoreError as error:
         raise Refused(f"Cannot go on from here: {error}. Give it a new value with `set`.") from None
 
 
-def live_values(values: Any, changed: dict[str, Value] | None = None) -> dict[str, Any]:
+def live_values(
+    values: Any, changed: dict[str, Value] | None = None, revival: Revival | None = None
+) -> dict[str, Any]:
+    """A private field that this process does not have is unset, as after the program's restart."""
+    revival = revival or Revival()
     boxed = {revive(name, "a field's name"): value for name, value in values.members()}
-    return {name: revive(value, name) for name, value in (boxed | (changed or {})).items()}
+    boxed |= changed or {}
+    revival.unset |= {name: None for name, value in boxed.items() if is_lost(value)}
+    return {name: revive(v, name, revival) for name, v in boxed.items() if not is_lost(v)}
 
 
-def snapshot_of(checkpoint: Checkpoint, values: dict[str, Any], last_step: int | None) -> Snapshot:
-    tasks = [_target(task) for task in checkpoint.tasks]
+def snapshot_of(
+    checkpoint: Checkpoint,
+    values: dict[str, Any],
+    last_step: int | None,
+    revival: Revival | None = None,
+) -> Snapshot:
+    tasks = [_target(task, revival) for task in checkpoint.tasks]
     deferred = [task.node for task in checkpoint.deferred]
     return Snapshot(checkpoint.step, values, tasks, dict(checkpoint.joins), deferred, last_step)
 
@@ -75,24 +99,69 @@ def _resumption(
     checkpoint, progress, found = here.checkpoint, here.progress, Resumption(here)
     if checkpoint is None:
         return found
+    revival = Revival()
+    values = live_values(checkpoint.values, _changed_in_round(here), revival)
     # A plain run gets a new recursion allowance whenever it is called again.
     last_step = None if progress.halted else checkpoint.last_step
-    snapshot = snapshot_of(checkpoint, live_values(checkpoint.values, progress.mutated), last_step)
+    snapshot = snapshot_of(checkpoint, values, last_step, revival)
     hold = checkpoint.holds and not (progress.halted or progress.planned)
     found.seed = Seed(snapshot, hold=hold, approved=progress.approved)
     for key, done in progress.finished.items():
         if not done.left:
-            writes = [(name, revive(value, f"{key}'s {name}")) for name, value in done.writes]
-            routed = [c for route in progress.routes.get(key, ()) for c in route.choices or ()]
-            found.outcomes[key] = Outcome(writes, [_target(c) for c in (*done.goto, *routed)])
-    for key in progress.interrupted:
+            found.outcomes[key] = outcome_of(progress, key, revival)
+    for key, (moment, _) in progress.interrupted.items():
         given = progress.given(key, answers)
         found.answers[key] = [revive(answer, f"an answer to {key}") for answer in given]
+        if given and _was_changed_since(recording, moment, cursor):
+            for each in recording.walk(Interrupted, at=cursor, round=checkpoint.round):
+                if each.event.task == key and each.event.questions:
+                    found.questions[key, len(each.event.answers)] = each.event.questions[0][1]
     for (key, ordinal), call in progress.calls.items():
         if key not in found.outcomes:
             found.calls[key, ordinal] = _resumption(recording, call, cursor, answers)
+    found.findings = _differences(revival) if cursor.branch else []
     return found
 
 
-def _target(choice: Choice | Task) -> Target:
-    return Target(choice.node, choice.sent, revive(choice.arg, f"the argument for {choice.node}"))
+def outcome_of(progress: Progress, key: str, revival: Revival | None = None) -> Outcome:
+    """What a finished task wrote and where it went, with the user's edits."""
+    done, revival = progress.finished[key], revival or Revival()
+    kept = [(name, value) for name, value in done.writes if not is_lost(value)]
+    writes = [(name, revive(value, f"{key}'s {name}", revival)) for name, value in kept]
+    routed = [choice for route in progress.routes.get(key, ()) for choice in route.choices or ()]
+    return Outcome(writes, [_target(choice, revival) for choice in (*done.goto, *routed)])
+
+
+def _changed_in_round(here: CallState) -> dict[str, Value]:
+    """Fields that tasks changed in place, or that turned out to share an object with a write."""
+    changed = dict(here.progress.mutated)
+    for done in here.progress.finished.values():
+        for name, value in done.shared:
+            if same(value, changed.get(name, here.values.get(name))):
+                changed[name] = value
+    return changed
+
+
+def _was_changed_since(recording: Recording, moment: int, cursor: Cursor) -> bool:
+    """Whether the user has edited a value or reloaded the code."""
+    branches = [recording.branch(id) for id, _ in recording.lineage(cursor.branch)]
+    is_reloaded = any(each.label == "reload" and each.fork >= moment for each in branches)
+    return is_reloaded or recording.last(Edited, at=cursor, after=moment) is not None
+
+
+def _differences(revival: Revival) -> list[Finding]:
+    """What a fork could not have as it was."""
+    messages = [
+        f"This branch takes {what} as it is now, not as it was here: it cannot be copied."
+        for what in revival.as_they_are
+    ]
+    messages += [
+        f"`{name}` was kept out of the recording, so it is not set on this branch."
+        for name in revival.unset
+    ]
+    return [Finding("not-as-it-was", "warning", message, message) for message in messages]
+
+
+def _target(choice: Choice | Task, revival: Revival | None) -> Target:
+    arg = revive(choice.arg, f"the argument for {choice.node}", revival)
+    return Target(choice.node, choice.sent, arg)

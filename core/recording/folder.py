@@ -12,6 +12,8 @@ import platformdirs
 
 from graphdbg.core.errors import LoadError
 from graphdbg.core.recording import file
+from graphdbg.core.recording.reader import Recording
+from graphdbg.core.values.storage import DamagedError
 
 KEPT = 20
 KEPT_BYTES = 2**30
@@ -52,6 +54,29 @@ def latest() -> Path:
     return max(found, key=_modified)
 
 
+def is_temporary(recording: Recording) -> bool:
+    """Whether it is automatic and holds, in the clear, a thread which its program encrypts."""
+    return _is_automatic(recording.path) and "encrypted" in recording.about()
+
+
+def discard_if_temporary(path: Path) -> bool:
+    """Delete such a recording, unless a debugger still has it open."""
+    if not _is_automatic(path):
+        return False
+    with contextlib.suppress(OSError, file.RecordingError, DamagedError):
+        with contextlib.closing(Recording(path)) as recording:
+            is_due = is_temporary(recording)
+        if is_due:
+            file.check_replaceable(path)
+            path.unlink()
+            return True
+    return False
+
+
+def _is_automatic(path: Path) -> bool:
+    return path.parent == recordings_folder() and bool(_AUTOMATIC.fullmatch(path.name))
+
+
 def _automatic() -> list[Path]:
     found = [path for path in recordings_folder().glob("auto-*") if _AUTOMATIC.fullmatch(path.name)]
     return sorted(found, key=_modified, reverse=True)
@@ -67,6 +92,9 @@ def _prune() -> None:
     """Keep the newest, up to `KEPT` of them and `KEPT_BYTES` in all, and any that is in use."""
     size = 0
     for count, path in enumerate(_automatic(), 1):
+        # A journal is what a debugger leaves when it is killed.
+        if Path(f"{path}-wal").exists() and discard_if_temporary(path):
+            continue
         with contextlib.suppress(OSError, file.RecordingError):
             size += path.stat().st_size
             if count >= KEPT or (count > 1 and size > KEPT_BYTES):

@@ -10,76 +10,38 @@ comparisons that run in C: a few hundred nanoseconds for a chat message.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+from collections import deque
+from collections.abc import Sequence
 from itertools import takewhile
-from operator import is_
 from typing import Any
 
-from graphdbg.core.values.decompose import SECRET, Mutability, describe, shape_of, splitter_of
-from graphdbg.core.values.mutation_check import MutationCheck, same_objects
-from graphdbg.core.values.restore import StandIn
-from graphdbg.core.values.tree import CHUNK, PLAIN, RECORDS, Box, Shape, Value, identical
+from graphdbg.core.values.captured import Capture as Capture
+from graphdbg.core.values.chunks import only_appended, regroup, stack
+from graphdbg.core.values.decompose import Mutability, describe, fingerprint, shape_of, splitter_of
+from graphdbg.core.values.mutation_check import MutationCheck
+from graphdbg.core.values.objects import GlobalNames, identity_of, is_from_library, new_identity
+from graphdbg.core.values.scrubbing import (
+    SCRUBBERS,
+    SHORTEST,
+    learn_from,
+    learn_named,
+)
+from graphdbg.core.values.stand_in import StandIn
+from graphdbg.core.values.tree import CHUNK, PLAIN, RECORDS, Box, Shape, Value, identical, kind_of
+from graphdbg.core.values.withheld import WITHHELD, private_fields, withheld_box
 
 MAX_DEPTH = 200
 MAX_REPEATED_WEIGHT = 200_000_000
-"""A value that holds one object many times is rebuilt as copies, which must stay affordable."""
-
-CONCEALED: dict[int, object] = {}
-"""Strings that are secrets, by id. They are captured as display-only wherever they appear."""
+"""A value that holds one object many times may be rebuilt as copies, which must stay affordable."""
+MAX_OBJECT_BYTES = 32 * 2**20
+"""An ordinary object may lead to half the program's memory. Past this it is display-only."""
+TOO_LARGE = ", too large to record>"
 
 _BOX_WEIGHT = 8
+_PART_BYTES = 64
 _SHORT_TEXT = 64
 _SHORT_INT = 2**63
-
-
-class Capture:
-    """An inert `value`, with the `live` one that it was taken from.
-
-    The rest is what it takes to tell whether `live` still matches it.
-    """
-
-    __slots__ = ("check", "held", "inner", "levels", "live", "mutability", "slot", "value")
-
-    def __init__(
-        self,
-        live: Any,
-        value: Value,
-        held: tuple[Any, ...] = (),
-        inner: Sequence[Capture] = (),
-        mutability: Mutability = Mutability.NONE,
-    ) -> None:
-        self.live = live
-        self.value = value
-        self.held = held
-        self.inner = inner
-        self.mutability = mutability
-        self.levels: Sequence[list[Capture]] = ()
-        """A large container's chunks, leaves first."""
-        self.slot: object = None
-        """Its key in its container, so that the next value there is compared with it."""
-        self.check: MutationCheck | None = None
-
-    def unchanged(self) -> bool:
-        """Whether nothing in the live value has been changed in place."""
-        if self.levels or self.mutability is Mutability.UNKNOWN:
-            return self._same_parts() and all(map(Capture.unchanged, self.inner))
-        if not self.inner and self.mutability is Mutability.NONE:
-            return True
-        if self.check is None:
-            self.check = MutationCheck([self])
-        return self.check.holds()
-
-    def _same_parts(self) -> bool:
-        splitter = splitter_of(type(self.live))
-        assert splitter
-        assert type(self.value) is Box
-        try:
-            shape, held = splitter.split(self.live)
-        except Exception:
-            return False
-        if shape.kind == "atom":
-            return held == self.held
-        return shape.fields == self.value.shape.fields and same_objects(held, self.held)
 
 
 def capture(
@@ -88,86 +50,204 @@ def capture(
     *,
     recheck: bool = True,
     added: Capture | None = None,
+    identities: dict[int, int] | None = None,
 ) -> Capture:
-    """Capture any value. What cannot be rebuilt exactly becomes display-only.
+    """Capture any value. What cannot be rebuilt becomes display-only.
 
     Parts that are inert already stay as they are.
     `previous` may be a capture of anything; the more alike the two are, the less this costs.
     Without `recheck`, members that are still the same objects are trusted not to have changed.
     `added` is a capture of a short list whose items `live` may have gained since `previous`.
+    `identities` are those that objects had, by id, in the boxes that they were rebuilt from.
     """
-    return _Capturer(recheck, added).take(live, previous, 0)
+    capturer = _Capturer(recheck, added, identities)
+    taken = capturer.take(live, previous, 0)
+    if capturer.cyclic:
+        taken.cyclic = True
+    return taken
+
+
+class _Unfit(BaseException):
+    """Unwinds to the ordinary object that turns out to be display-only."""
+
+    def __init__(self, too_large: bool) -> None:
+        self.too_large = too_large
 
 
 class _Capturer:
     """One pass over a live value, which remembers the objects that it has met."""
 
-    __slots__ = ("added", "recheck", "repeated", "seen")
+    # Most passes are short and need none of these, so they start out as the class's.
+    cyclic = False
+    repeated = 0
+    budget: int | None = None
+    """The bytes left for the outermost ordinary object that is being taken apart."""
+    in_library = False
+    """Inside a library's object, which is a client or the like unless it is data throughout."""
+    names: GlobalNames | None = None
 
-    def __init__(self, recheck: bool, added: Capture | None) -> None:
+    def __init__(
+        self, recheck: bool, added: Capture | None, identities: dict[int, int] | None
+    ) -> None:
         self.added = {id(taken.live): taken for taken in added.inner} if added else None
         self.recheck = recheck
+        self.identities = identities
         self.seen: dict[int, Capture | None] = {}
         """By id; None while the object is being taken apart, which reveals a cycle."""
-        self.repeated = 0
 
-    def take(self, live: Any, previous: Capture | None, depth: int) -> Capture:
+    def take(self, live: Any, previous: Capture | None, depth: int, bare: bool = False) -> Capture:
         cls = type(live)
-        if CONCEALED and id(live) in CONCEALED:
-            return _opaque(live, SECRET)
+        if WITHHELD and id(live) in WITHHELD and not bare:
+            return self._withheld(live, WITHHELD[id(live)][1], previous, depth)
         if cls is str and len(live) > _SHORT_TEXT:
             if previous and type(previous.live) is str and previous.live == live:
                 return previous
+            if self.budget is not None:
+                self._spend(len(live))
             return Capture(live, Box(PLAIN["str"], len(live), (live,), len(live)))
         if cls in _SCALARS or (cls is int and -_SHORT_INT <= live < _SHORT_INT):
+            is_withheld = previous and previous.live is live and previous.inner
+            return previous if previous and is_withheld else Capture(live, live)
+        if cls is Box:
             return Capture(live, live)
-        if cls is Box or cls is StandIn:
-            return Capture(live, live if cls is Box else live.__box__)
         if self.added:
             previous = self.added.get(id(live), previous)
-        trusted = depth > 0 and not self.recheck
-        if previous and previous.live is live and (trusted or previous.unchanged()):
-            return previous
+        if previous:
+            if previous.live is live:
+                if (depth > 0 and not self.recheck) or previous.unchanged():
+                    self.cyclic = self.cyclic or previous.cyclic
+                    return previous
+                if type(old := previous.value) is Box and old.shape.kind == "withheld":
+                    return self._withheld(live, str(old.parts[0]), previous, depth)
+            if previous.cyclic:
+                previous = None
         if id(live) in self.seen:
             return self._again(live)
         if depth > MAX_DEPTH:
-            return _opaque(live, f"<nested deeper than {MAX_DEPTH} levels>")
+            return self._opaque(live, f"<nested deeper than {MAX_DEPTH} levels>")
+        if (splitter := splitter_of(cls)) is None:
+            return self._opaque(live, describe(live))
+        split, mutability, plain = splitter
+        if self.budget is not None:
+            self._spend(_bytes_in(live))
         try:
-            split, mutability = splitter_of(cls)  # type: ignore[misc]
             shape, held = split(live)
         except Exception:
-            return _opaque(live, describe(live))
+            return self._opaque(live, describe(live))
         if mutability is Mutability.ATTRIBUTES and len(held) != len(live.__dict__):
             mutability = Mutability.UNKNOWN
         self.seen[id(live)] = None
         try:
-            if len(held) > CHUNK and shape.kind not in RECORDS:
+            if not plain:
+                taken = self._object(live, shape, held, previous, depth + 1)
+            elif len(held) > CHUNK and shape.kind not in RECORDS:
                 taken = self._large(shape, held, previous, depth + 1)
             else:
-                hints = (
-                    _hints(previous.inner[-1:] if previous.levels else [previous])
-                    if previous
-                    else {}
-                )
+                hints = _hints_in(previous) if previous else {}
                 taken = self._small(shape, held, hints, shape.kind == "dict", depth + 1)
         except RecursionError:
-            taken = _opaque(live, "<nested too deeply for the stack>")
-        else:
+            taken = self._opaque(live, "<nested too deeply for the stack>")
+        box: Any = taken.value
+        if box.shape.kind != "opaque":
             taken.live, taken.mutability = live, mutability
-            if previous and _same_box(taken.value, previous.value):
+            if mutability is Mutability.CONTENT:
+                taken.content = fingerprint(live, keep=True)
+            if self.identities:
+                box.identity = self.identities.get(id(live), box.identity)
+            if SCRUBBERS and shape.fields:
+                _guard(box, held)
+            if previous and _same_box(box, previous.value):
                 taken.value = previous.value
         self.seen[id(live)] = taken
         return taken
 
+    def _object(
+        self, live: Any, shape: Shape, held: tuple[Any, ...], previous: Capture | None, depth: int
+    ) -> Capture:
+        """An ordinary object or one of pandas', which only the debugger takes apart."""
+        budget, in_library, seen = self.budget, self.in_library, len(self.seen)
+        if shape.kind == "object":
+            self.budget = MAX_OBJECT_BYTES if budget is None else budget
+            self.in_library = in_library or is_from_library(type(live))
+        else:
+            self.budget = None
+        try:
+            taken = self._small(shape, held, _hints_in(previous) if previous else {}, False, depth)
+        except _Unfit as unfit:
+            if budget is not None if unfit.too_large else in_library:
+                raise
+            while len(self.seen) > seen:
+                self.seen.popitem()
+            self.in_library = in_library
+            name = type(live).__name__
+            return self._opaque(live, f"<{name}{TOO_LARGE}" if unfit.too_large else f"<{name}>")
+        finally:
+            self.in_library = in_library
+            if budget is None or shape.kind != "object":
+                self.budget = budget
+        box: Any = taken.value
+        box.exact = False
+        if shape.kind != "atom":
+            box.identity = identity_of(live)
+            if name := self._name_of(live):
+                box.shape = _named(shape, name)
+        return taken
+
+    def _spend(self, size: int) -> None:
+        assert self.budget is not None
+        self.budget -= size
+        if self.budget < 0:
+            raise _Unfit(too_large=True)
+
+    def _name_of(self, live: object) -> str:
+        if not SCRUBBERS:
+            return ""
+        self.names = self.names or GlobalNames()
+        return self.names.of(live)
+
+    def _opaque(self, live: Any, text: str) -> Capture:
+        if isinstance(live, StandIn):
+            return Capture(live, vars(live)["__box__"])
+        if SCRUBBERS:
+            learn_from(live, 1)
+            learn_named("", live)
+        if self.in_library:
+            raise _Unfit(too_large=False)
+        name = "" if callable(live) else self._name_of(live)
+        box = Box(shape_of("opaque", type(live), (), name), 1, (text,), 100, exact=False)
+        box.live = live
+        return Capture(live, box)
+
+    def _withheld(self, live: Any, text: str, previous: Capture | None, depth: int) -> Capture:
+        if previous and kind_of(previous.value) == "withheld":
+            if previous.live is live and previous.unchanged():
+                return previous
+            previous = previous.inner[0] if previous.inner else None
+        real = self.take(live, previous, depth, bare=True)
+        if kind_of(real.value) == "opaque":
+            return real
+        return Capture(live, withheld_box(real.value, text), (), [real])
+
     def _again(self, live: Any) -> Capture:
         taken = self.seen[id(live)]
         if taken is None:
-            return _opaque(live, f"<cycle to the enclosing {type(live).__name__}>")
+            return self._cycle(live)
         assert type(taken.value) is Box
         self.repeated += taken.value.weight
         if self.repeated > MAX_REPEATED_WEIGHT:
-            return _opaque(live, f"<{type(live).__name__} repeated too often>")
+            return self._opaque(live, f"<{type(live).__name__} repeated too often>")
         return taken
+
+    def _cycle(self, live: Any) -> Capture:
+        text = f"<cycle to the enclosing {type(live).__name__}>"
+        if isinstance(live, tuple | frozenset):
+            return self._opaque(live, text)  # It cannot be made before its parts are.
+        if self.identities is None:
+            self.identities = {}
+        identity = self.identities.setdefault(id(live), identity_of(live) or new_identity())
+        box = Box(PLAIN["cycle"], 1, (text,), 40, exact=False)
+        box.identity, self.cyclic = identity, True
+        return Capture(live, box)
 
     def _small(
         self,
@@ -178,13 +258,20 @@ class _Capturer:
         depth: int,
     ) -> Capture:
         parts, inner, weight, exact = list(held), [], _BOX_WEIGHT, True
+        learns = pairs and SCRUBBERS
         for index, item in enumerate(held):
             cls = type(item)
             if cls is str:
-                if len(item) <= _SHORT_TEXT and not (CONCEALED and id(item) in CONCEALED):
+                if learns and index % 2 and len(item) >= SHORTEST:
+                    learn_named(held[index - 1], item)
+                if len(item) <= _SHORT_TEXT and not (
+                    WITHHELD and id(item) in WITHHELD and (index % 2 or not pairs)
+                ):
                     weight += len(item) + 3
                     continue
-            elif cls in _SCALARS or (cls is int and -_SHORT_INT <= item < _SHORT_INT):
+            elif (cls in _SCALARS or (cls is int and -_SHORT_INT <= item < _SHORT_INT)) and not (
+                WITHHELD and id(item) in WITHHELD
+            ):
                 weight += 6
                 continue
             key = held[index - 1] if pairs and index % 2 else index
@@ -208,7 +295,7 @@ class _Capturer:
         reusable = Capture.unchanged if self.recheck else bool
         leaves: list[Capture] = []
         start = 0
-        if previous and old_leaves and _only_appended(previous, held, pairs):
+        if previous and old_leaves and only_appended(previous, held, pairs):
             # The usual change, found without a visit to each chunk.
             leaves = list(takewhile(reusable, old_leaves[:-1]))
             old_leaves = old_leaves[len(leaves) :]
@@ -219,7 +306,7 @@ class _Capturer:
             else:
                 start = len(previous.held) - sum([len(leaf.held) for leaf in old_leaves])
         if rest := held[start:]:
-            runs = _regroup(rest, old_leaves, reusable, stride=2 if pairs else 1)
+            runs = regroup(rest, old_leaves, reusable, stride=2 if pairs else 1)
             kept = set(runs)
             hints = _hints([leaf for leaf in old_leaves or old[0][-1:] if leaf not in kept])
             leaves += [
@@ -228,20 +315,7 @@ class _Capturer:
                 else self._small(PLAIN["chunk"], rest[run.start : run.stop], hints, pairs, depth)
                 for run in runs
             ]
-        levels = [leaves]
-        while len(boxes := tuple([chunk.value for chunk in levels[-1]])) > CHUNK:
-            runs = _regroup(boxes, old[len(levels)] if len(old) > len(levels) else [], bool)
-            levels.append(
-                [
-                    run
-                    if type(run) is Capture
-                    else _bundle(PLAIN["chunk"], boxes[run.start : run.stop])
-                    for run in runs
-                ]
-            )
-        taken = _bundle(shape, boxes)
-        taken.held, taken.inner, taken.levels = held, leaves, levels
-        return taken
+        return stack(shape, held, leaves, old)
 
     def _grown(self, leaf: Capture, gained: tuple[Any, ...], pairs: bool, depth: int) -> Capture:
         """A chunk that is `leaf`, which has not changed, with more items."""
@@ -260,21 +334,37 @@ class _Capturer:
 _SCALARS = frozenset({str, float, bool, type(None)})
 
 
-def _opaque(live: object, text: str) -> Capture:
-    box = Box(shape_of("opaque", type(live)), 1, (text,), 100, exact=False)
-    box.live = live
-    return Capture(live, box)
+def _guard(record: Box, held: tuple[Any, ...]) -> None:
+    """Learn the secrets that a record's fields name, and withhold the fields that it excludes."""
+    named, excluded = private_fields(record.shape)
+    for at in named:
+        learn_named(record.shape.fields[at], held[at])
+    if excluded:
+        record.parts = tuple(
+            withheld_box(part)
+            if at in excluded and part is not None and kind_of(part) not in ("opaque", "withheld")
+            else part
+            for at, part in enumerate(record.parts)
+        )
 
 
-def _only_appended(previous: Capture, held: tuple[Any, ...], pairs: bool) -> bool:
-    alike = (previous.value.kind == "dict") == pairs  # type: ignore[union-attr]
-    return alike and len(held) >= len(previous.held) and all(map(is_, previous.held, held))
+@functools.lru_cache(maxsize=4096)
+def _named(shape: Shape, name: str) -> Shape:
+    return Shape(shape.kind, shape.name, shape.fields, name, shape.cls)
 
 
-def _bundle(shape: Shape, chunks: tuple[Any, ...]) -> Capture:
-    size = sum([chunk.size for chunk in chunks])
-    weight = sum([chunk.weight for chunk in chunks])
-    return Capture(None, Box(shape, size, chunks, weight, all(c.exact for c in chunks)), chunks)
+def _bytes_in(live: Any) -> int:
+    """Roughly what it adds to an ordinary object, told before it is taken apart."""
+    cls = type(live)
+    if cls in (bytes, bytearray):
+        return len(live)
+    if cls.__name__ == "ndarray":
+        return int(live.nbytes)
+    return _PART_BYTES * (4 + len(live) if cls in (list, tuple, dict, set, deque) else 4)
+
+
+def _hints_in(previous: Capture) -> dict[Any, Capture]:
+    return _hints(previous.inner[-1:] if previous.levels else [previous])
 
 
 def _hints(containers: Sequence[Capture]) -> dict[Any, Capture]:
@@ -292,47 +382,7 @@ def _same_box(a: Value, b: Value) -> bool:
         and type(b) is Box
         and a.shape is b.shape
         and a.weight == b.weight
+        and a.identity == b.identity
         and len(a.parts) == len(b.parts)
         and all(map(identical, a.parts, b.parts))
     )
-
-
-def _regroup(
-    items: tuple[Any, ...], old: list[Capture], reusable: Callable[[Capture], bool], stride: int = 1
-) -> list[Any]:
-    """Cover `items` with old chunks wherever they still fit, and with ranges for new ones.
-
-    Chunks are found by their first item, not their position, so a removal at the front of a list
-    leaves the rest shared. A small chunk is merged with new neighbours, to keep chunks large.
-    """
-    runs: list[Any] = []
-    by_first: dict[int, int] | None = None
-    at = loose = expected = 0
-    total = len(items)
-    while at < total and old:
-        if expected >= len(old) or old[expected].held[0] is not items[at]:
-            by_first = by_first or {id(chunk.held[0]): n for n, chunk in enumerate(old)}
-            expected = by_first.get(id(items[at]), len(old))
-        if expected < len(old):
-            chunk = old[expected]
-            size = len(chunk.held)
-            end = at + size
-            grows = expected == len(old) - 1 and end < total and size < CHUNK
-            merges = loose < at and size < CHUNK // 2
-            expected += 1
-            if (
-                not (grows or merges or end > total or size % stride)
-                and all(map(is_, chunk.held, items[at:end]))
-                and reusable(chunk)
-            ):
-                if loose < at:
-                    runs += _ranges(loose, at)
-                runs.append(chunk)
-                at = loose = end
-                continue
-        at += stride
-    return runs + _ranges(loose, total)
-
-
-def _ranges(start: int, stop: int) -> list[range]:
-    return [range(at, min(at + CHUNK, stop)) for at in range(start, stop, CHUNK)]

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import enum
 import functools
+import re
 import types
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
 from graphdbg.core.values.library_types import LIBRARY_TYPES, library_name
+from graphdbg.core.values.objects import attributes_of, cached, is_ordinary, slots_of
+from graphdbg.core.values.scrubbing import is_secret_type
+from graphdbg.core.values.tables import TABLES, TableCopy, split_table
 from graphdbg.core.values.tree import PLAIN, Shape
 
 CONTAINERS: dict[str, Any] = {
@@ -24,7 +28,14 @@ CONTAINERS: dict[str, Any] = {
 FACTORIES = {cls.__name__: cls for cls in (list, dict, set, tuple, int, float, str, bool)}
 SECRET = "**********"
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+_CONSTANTS = (
+    object,
+    types.FunctionType,
+    types.BuiltinFunctionType,
+    types.ModuleType,
+    types.EllipsisType,
+    re.Pattern,
+)
 
 
 class Mutability(enum.Enum):
@@ -37,6 +48,8 @@ class Mutability(enum.Enum):
     """Iterate over its keys and its values."""
     ATTRIBUTES = enum.auto()
     """Look in its `__dict__`."""
+    CONTENT = enum.auto()
+    """Compare its `fingerprint`."""
     UNKNOWN = enum.auto()
     """Take it apart again."""
 
@@ -50,24 +63,26 @@ class Splitter(NamedTuple):
     split: Callable[[Any], Parts]
     """Raises if this instance cannot be rebuilt from parts."""
     mutability: Mutability
+    plain: bool = True
+    """Savers accept it. The rest is taken apart only for the debugger's sake."""
 
 
-def _cached(function: _Function) -> _Function:
-    return cast(_Function, functools.lru_cache(maxsize=4096)(function))
-
-
-@_cached
+@cached
 def shape_of(kind: str, cls: type, fields: tuple[str, ...] = (), note: str = "") -> Shape:
     return Shape(kind, f"{cls.__module__}:{cls.__qualname__}", fields, note, cls)
 
 
-@_cached
+@cached
 def splitter_of(cls: type) -> Splitter | None:
     """None if instances are display-only."""
     if (name := library_name(cls)) in LIBRARY_TYPES:
         known, shape = LIBRARY_TYPES[name], Shape("atom", name)
-        mutability = Mutability.UNKNOWN if known.mutable else Mutability.NONE
-        return Splitter(lambda value: (shape, known.split(value)), mutability)
+        mutability = Mutability.CONTENT if known.fingerprint else Mutability.NONE
+        return Splitter(
+            lambda value: (shape, known.split(value)), mutability, known.module != "pandas"
+        )
+    if name in TABLES:
+        return Splitter(functools.partial(_split_table, name), Mutability.CONTENT, plain=False)
     if issubclass(cls, enum.Enum):
         return Splitter(lambda m: (shape_of("enum", cls), (m._name_, m._value_)), Mutability.NONE)
     kind = record_kind(cls)
@@ -78,18 +93,20 @@ def splitter_of(cls: type) -> Splitter | None:
         shape = shape_of(kind, cls, cls._fields)  # type: ignore[attr-defined]
         return Splitter(lambda value: (shape, tuple.__getitem__(value, _ALL)), Mutability.NONE)
     if kind:
-        slots = _slots(cls)
-        split = functools.partial(_split_record, kind, slots)
-        # A namespace's names come and go, and ATTRIBUTES looks only at the values.
-        is_fixed = not slots and kind != "namespace"
-        return Splitter(split, Mutability.ATTRIBUTES if is_fixed else Mutability.UNKNOWN)
+        return _record(kind, cls)
     for kind, base in CONTAINERS.items():
         if issubclass(cls, base):
             return _container(kind, base, cls)
     for base, plain in (str, str.__str__), (int, int.__int__), (float, float.__float__):
         if issubclass(cls, base):
             return Splitter(functools.partial(_split_scalar, plain), Mutability.NONE)
-    return None
+    return _record("object", cls) if is_ordinary(cls) else None
+
+
+def fingerprint(live: object, *, keep: bool = False) -> object:
+    """For `Mutability.CONTENT`: it equals the one that was kept unless the object has changed."""
+    known = LIBRARY_TYPES.get(library_name(type(live)))
+    return known.fingerprint(live) if known and known.fingerprint else TableCopy(live, keep=keep)
 
 
 def record_kind(cls: type) -> str | None:
@@ -102,10 +119,15 @@ def record_kind(cls: type) -> str | None:
     return "namespace" if cls is types.SimpleNamespace else None
 
 
+def is_constant(cls: type) -> bool:
+    """Whether a display-only object of this class is the same at any moment."""
+    return cls in _CONSTANTS or issubclass(cls, type | BaseException) or is_secret_type(cls)
+
+
 def describe(value: object) -> str:
     """Text for a display-only object. Its repr could be slow, do harm or hold a key."""
     cls = type(value)
-    if is_secret(cls):
+    if is_secret_type(cls):
         return SECRET
     if cls in (types.FunctionType, types.BuiltinFunctionType, types.GeneratorType, type):
         return f"<{cls.__name__} {value.__name__}>"  # type: ignore[attr-defined]
@@ -115,27 +137,30 @@ def describe(value: object) -> str:
     return f"<{cls.__name__}>"
 
 
-def is_secret(cls: type) -> bool:
-    return hasattr(cls, "get_secret_value")
-
-
 _ALL = slice(None)
 
 
-def _slots(cls: type) -> tuple[str, ...]:
-    members = chain.from_iterable(vars(base).items() for base in reversed(cls.__mro__))
-    return tuple(
-        name
-        for name, member in members
-        if type(member) is types.MemberDescriptorType and not name.startswith("__")
-    )
+def _record(kind: str, cls: Any) -> Splitter:
+    # ATTRIBUTES looks only at the values in `__dict__`, and a namespace's names come and go.
+    is_fixed = bool(cls.__dictoffset__) and not slots_of(cls) and kind != "namespace"
+    is_simple = is_fixed and cls.__getattribute__ is object.__getattribute__
+    mutability = Mutability.ATTRIBUTES if is_simple else Mutability.UNKNOWN
+    return Splitter(functools.partial(_split_record, kind), mutability, plain=kind != "object")
 
 
-def _split_record(kind: str, slots: tuple[str, ...], value: object) -> Parts:
-    members = getattr(value, "__dict__", {})
-    if slots:
-        members = {name: getattr(value, name) for name in slots if hasattr(value, name)} | members
+def _split_record(kind: str, value: object) -> Parts:
+    members = attributes_of(value)
     return shape_of(kind, type(value), tuple(members)), tuple(members.values())
+
+
+def _split_table(name: str, table: object) -> Parts:
+    members = split_table(table)
+    return _table_shape(name, tuple(members)), tuple(members.values())
+
+
+@cached
+def _table_shape(name: str, fields: tuple[str, ...]) -> Shape:
+    return Shape("table", name, fields)
 
 
 def _split_model(model: Any) -> Parts:

@@ -8,8 +8,11 @@ from __future__ import annotations
 
 import binascii
 import importlib
+import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from graphdbg.core.values.tables import build_column, cells_of, dtype_of
 
 SHOWN_BYTES = 60
 
@@ -21,7 +24,8 @@ class LibraryType(NamedTuple):
     split: Callable[[Any], tuple[Any, ...]]
     """Returns the text to show, then the arguments."""
     build: Callable[..., Any] = lambda cls, text, *arguments: cls(*arguments or (text,))
-    mutable: bool = False
+    fingerprint: Callable[[Any], object] | None = None
+    """For a type that can change in place: something cheap that changes when it does."""
 
 
 def _encode(data: bytes | bytearray) -> str:
@@ -70,6 +74,39 @@ def _build_array(cls: Any, text: str, dtype: str, shape: tuple[int, ...], data: 
     return array if cls is numpy.ndarray else array[()]
 
 
+def _array_fingerprint(array: Any) -> object:
+    flat = array.ravel().view("u1") if array.size and array.itemsize else b""
+    return array.dtype, array.shape, zlib.crc32(flat)
+
+
+def _split_index(index: Any) -> tuple[Any, ...]:
+    shown = f"[{', '.join(map(str, index[:10]))}{', …' if len(index) > 10 else ''}]"
+    levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    cells = [(cells_of(level, index.size), dtype_of(level)) for level in levels]
+    return shown, cells, list(index.names), getattr(index, "freqstr", None)
+
+
+def _build_index(cls: Any, text: str, cells: Any, names: Any, freq: str | None) -> Any:
+    levels = [build_column(*level) for level in cells]
+    if cls.__name__ == "MultiIndex":
+        return cls.from_arrays(levels, names=names)
+    options = {"freq": freq} if freq else {"dtype": levels[0].dtype}
+    return cls(levels[0], name=names[0], **options)
+
+
+def _split_range_index(index: Any) -> tuple[Any, ...]:
+    steps = range(index.start, index.stop, index.step)
+    return repr(steps), steps, index.name
+
+
+def _build_timestamp(cls: Any, text: str, moment: Any, zone: Any) -> Any:
+    return cls(moment) if zone is None else cls(moment, tz="UTC").tz_convert(zone)
+
+
+def _pandas(split: Callable[[Any], tuple[Any, ...]], *build: Callable[..., Any]) -> LibraryType:
+    return LibraryType("pandas", split, *build)
+
+
 def _as_text(module: str, names: str) -> dict[str, LibraryType]:
     return dict.fromkeys(names.split(), LibraryType(module, lambda value: (str(value),)))
 
@@ -78,10 +115,15 @@ _NUMPY_SCALARS = (
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 "
     "complex64 complex128 datetime64 timedelta64 str_"
 )
+_INDEXES = (
+    "Index MultiIndex DatetimeIndex TimedeltaIndex PeriodIndex IntervalIndex CategoricalIndex"
+)
 _BY_NAME = {
     "int": LibraryType("builtins", _split_int, lambda cls, text, digits: int(digits, 16)),
     "bytes": LibraryType("builtins", _split_bytes, _build_bytes),
-    "bytearray": LibraryType("builtins", _split_bytes, _build_bytes, mutable=True),
+    "bytearray": LibraryType(
+        "builtins", _split_bytes, _build_bytes, lambda data: (len(data), zlib.crc32(data))
+    ),
     "complex": LibraryType("builtins", lambda z: (repr(z), z.real, z.imag)),
     "range": LibraryType("builtins", lambda r: (repr(r), r.start, r.stop, r.step)),
     "date": LibraryType(
@@ -94,8 +136,17 @@ _BY_NAME = {
     "ZoneInfo": LibraryType("zoneinfo", _split_zone),
     "TzInfo": LibraryType("pydantic_core", lambda z: (str(z), z.utcoffset(None).total_seconds())),
     "Fraction": LibraryType("fractions", lambda f: (str(f), f.numerator, f.denominator)),
-    "ndarray": LibraryType("numpy", _split_array, _build_array, mutable=True),
+    "ndarray": LibraryType("numpy", _split_array, _build_array, _array_fingerprint),
     **dict.fromkeys(_NUMPY_SCALARS.split(), LibraryType("numpy", _split_array, _build_array)),
+    "Timestamp": _pandas(lambda t: (str(t), t.to_datetime64(), t.tzinfo), _build_timestamp),
+    "Timedelta": _pandas(lambda t: (str(t), t.to_timedelta64())),
+    "Period": _pandas(lambda p: (str(p), str(p), p.freqstr)),
+    "Interval": _pandas(lambda i: (str(i), i.left, i.right, i.closed)),
+    "NaTType": _pandas(lambda _: ("NaT",), lambda *_: importlib.import_module("pandas").NaT),
+    "NAType": _pandas(lambda _: ("<NA>",), lambda *_: importlib.import_module("pandas").NA),
+    "CategoricalDtype": _pandas(lambda d: ("category", d.categories, d.ordered)),
+    "RangeIndex": _pandas(_split_range_index, lambda cls, _, *parts: cls.from_range(*parts)),
+    **dict.fromkeys(_INDEXES.split(), _pandas(_split_index, _build_index)),
     **_as_text("decimal", "Decimal"),
     **_as_text("uuid", "UUID"),
     **_as_text("pathlib", "PosixPath WindowsPath PurePosixPath PureWindowsPath"),
@@ -105,8 +156,11 @@ _BY_NAME = {
 LIBRARY_TYPES = {f"{row.module}:{name}": row for name, row in _BY_NAME.items()}
 """By shape name."""
 
-THIRD_PARTY = ("numpy:", "pydantic:", "pydantic_core:")
+THIRD_PARTY = ("numpy:", "pandas:", "pydantic:", "pydantic_core:")
 """Types that a viewer shows as text, since their libraries may not be installed."""
+
+
+BYTES = ("builtins:bytes", "builtins:bytearray")
 
 
 def library_name(cls: type) -> str:
@@ -116,4 +170,4 @@ def library_name(cls: type) -> str:
 
 def build_atom(name: str, parts: list[Any]) -> Any:
     row = LIBRARY_TYPES[name]
-    return row.build(getattr(importlib.import_module(row.module), name.split(":")[1]), *parts)
+    return row.build(getattr(importlib.import_module(row.module), name.split(":")[1], None), *parts)

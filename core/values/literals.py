@@ -9,7 +9,7 @@ from collections.abc import Callable
 from graphdbg.core.values.chat import is_message
 from graphdbg.core.values.library_types import THIRD_PARTY
 from graphdbg.core.values.restore import inert
-from graphdbg.core.values.tree import RECORDS, Box, Shape, Value, text_of
+from graphdbg.core.values.tree import RECORDS, TEXTS, Box, Shape, Value, text_of
 
 WIDTH = 88
 _BRACKETS = {
@@ -23,7 +23,7 @@ _BRACKETS = {
 
 
 class Unspellable(Exception):
-    """A display-only value has no source."""
+    """The value has no source: it is display-only, or its constructor is unknown."""
 
 
 def source(
@@ -41,7 +41,9 @@ def source(
         return source(value.parts[0]) if kind == "scalar" else repr(text_of(value))
     if kind == "enum":
         return f"{name(shape)}({source(value.parts[1], name)})"
-    if kind == "opaque" or (kind == "atom" and shape.name.startswith(THIRD_PARTY)):
+    if kind in ("object", "table"):
+        raise Unspellable(f"<{shape.title}>")
+    if kind in TEXTS and (kind != "atom" or shape.name.startswith(THIRD_PARTY)):
         raise Unspellable(text_of(value.parts[0]))
     if kind == "atom":
         return _atom(value)

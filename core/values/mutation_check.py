@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from graphdbg.core.values.decompose import Mutability
 
 if TYPE_CHECKING:
-    from graphdbg.core.values.capture import Capture
+    from graphdbg.core.values.captured import Capture
     from graphdbg.core.values.references import References
 
 _WORTH_A_PROOF = 64
@@ -65,7 +65,7 @@ class MutationCheck:
 
     def _add(self, taken: Capture) -> bool:
         live, held, mutability = taken.live, taken.held, taken.mutability
-        if taken.levels or mutability is Mutability.UNKNOWN:
+        if taken.levels or mutability is Mutability.UNKNOWN or mutability is Mutability.CONTENT:
             return False
         if mutability is Mutability.ATTRIBUTES:
             self.objects.append(live)

@@ -1,59 +1,23 @@
-"""Live objects rebuilt from inert values.
-
-Nothing is unpickled and no constructor of the program's runs: an object is allocated and its
-members are put back, and only if its class is of the kind that was stored.
-"""
+"""Live objects, or stand-ins for them, rebuilt from inert values."""
 
 from __future__ import annotations
 
-import contextlib
-import enum
-import importlib
-import sys
-from collections import OrderedDict, defaultdict, deque
-from collections.abc import Iterator
 from typing import Any
 
-from graphdbg.core.values.decompose import CONTAINERS, FACTORIES, record_kind
-from graphdbg.core.values.library_types import THIRD_PARTY, build_atom
+from graphdbg.core.values import assemble
+from graphdbg.core.values.assemble import FIXED
+from graphdbg.core.values.assemble import RestoreError as RestoreError
+from graphdbg.core.values.assemble import find_class as find_class
+from graphdbg.core.values.assemble import find_named as find_named
+from graphdbg.core.values.decompose import CONTAINERS
+from graphdbg.core.values.library_types import BYTES, THIRD_PARTY, build_atom
+from graphdbg.core.values.objects import named_object
+from graphdbg.core.values.scrubbing import MARK, SCRUBBERS, reveal
+from graphdbg.core.values.stand_in import StandIn, TableStandIn
+from graphdbg.core.values.tables import TABLES, build_table
 from graphdbg.core.values.tree import RECORDS, Box, Shape, Value, step_text, text_of
-
-_KNOWN_MODULES = ("langchain_core.messages.", "langchain_core.documents.", "graphdbg.core.")
-
-
-class RestoreError(Exception):
-    """A part of a value cannot be rebuilt. `path` leads to it from the value."""
-
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
-        self.path = ""
-
-    def __str__(self) -> str:
-        return f"`{self.path or 'the value'}` {self.reason}"
-
-
-class StandIn:
-    """An object of the program's as a viewer sees it: its members, and none of its methods."""
-
-    def __init__(self, box: Box, members: dict[str, Any]) -> None:
-        vars(self).update(members, __box__=box)
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, StandIn):
-            return vars(self)["__box__"].kind == "enum" and bool(vars(self)["value"] == other)
-        return repr(self) == repr(other)
-
-    def __hash__(self) -> int:
-        return hash(repr(self))
-
-    def __repr__(self) -> str:
-        members = dict(vars(self))
-        box = members.pop("__box__")
-        if box.kind == "enum":
-            return f"{box.shape.title}.{members['name']}"
-        if box.kind not in RECORDS:
-            return text_of(box.parts[0])
-        return f"{box.shape.title}({', '.join(f'{k}={v!r}' for k, v in members.items())})"
+from graphdbg.core.values.withheld import NOT_RECORDED
+from graphdbg.core.versions import pydantic_fields
 
 
 def restore(
@@ -65,212 +29,181 @@ def restore(
     looked for among those loaded; only with `imports` is a module that the data names imported.
     Calls that only read their results can pass the same `shared` to build each part once.
     """
-    if type(value) is not Box:
+    if type(value) is not Box and type(value) is not str:
         return value
-    try:
-        return _Builder(True, imports, shared).build(value)
-    except RestoreError as error:
-        error.path = name + error.path
-        raise
+    return Builder(imports=imports, shared=shared).restore(value, name)
 
 
 def inert(value: Value, shared: dict[Box, Any] | None = None) -> Any:
     """Return built-in values and `StandIn`s, using nothing that the data names."""
-    return _Builder(False, False, shared).build(value) if type(value) is Box else value
+    return Builder(live=False, shared=shared).restore(value)
 
 
-class _Builder:
-    """One pass over an inert value, which makes live objects or else stand-ins."""
+def is_lost(value: Value) -> bool:
+    """Whether it was left out of the recording as private, and this process does not have it."""
+    return type(value) is Box and value.shape.kind == "withheld" and value.parts == (NOT_RECORDED,)
 
-    def __init__(self, live: bool, imports: bool, shared: dict[Box, Any] | None) -> None:
-        self.shared = shared
+
+class Builder:
+    """A maker of live objects, or else of stand-ins, from inert values."""
+
+    keeps_sharing = False
+    """Whether a list or the like that was held twice comes back as one. A saver's does not."""
+
+    def __init__(
+        self, *, live: bool = True, imports: bool = False, shared: dict[Box, Any] | None = None
+    ) -> None:
         self.live = live
         self.imports = imports
-        self.classes: dict[Shape, Any] = {}
+        self.objects: dict[int, Any] = {}
+        """By identity."""
+        self._shared = shared
+        self._classes: dict[Shape, Any] = {}
+
+    def restore(self, value: Value, name: str = "") -> Any:
+        try:
+            if type(value) is Box:
+                return self.build(value)
+            return self.text(value) if type(value) is str and MARK in value else value
+        except RestoreError as error:
+            error.path = name + error.path
+            raise
+
+    def text(self, masked: str) -> str:
+        """A text that has a secret's mask in it."""
+        return reveal(masked) if self.live else masked
 
     def build(self, box: Box) -> Any:
-        shape = box.shape
-        if shape.kind == "str":
-            return text_of(box)
-        if shape.kind == "opaque":
-            if not self.live:
-                return StandIn(box, {})
-            if not hasattr(box, "live"):
-                raise RestoreError(f"is {box.parts[0]}, which was kept for display only")
-            return box.live
-        parts = list(box.flat())
-        for index, part in enumerate(parts):
-            if type(part) is Box:
-                try:
-                    if self.shared is None:
-                        parts[index] = self.build(part)
-                    elif part in self.shared:
-                        parts[index] = self.shared[part]
-                    else:
-                        parts[index] = self.shared[part] = self.build(part)
-                except RestoreError as error:
-                    error.path = _step_to(box, index) + error.path
-                    raise
+        kind = box.shape.kind
+        if kind == "str":
+            return self.text(text) if MARK in (text := text_of(box)) else text
+        if kind in ("opaque", "withheld"):
+            return self.kept(box) if self.live else StandIn(box, {})
+        if identity := box.identity:
+            is_one = self.keeps_sharing or kind in ("cycle", "object", "table")
+            if is_one and identity in self.objects:
+                return self.objects[identity]
+        if kind == "cycle":
+            return self.missing(box, "is part of a value that encloses it")
         try:
-            if shape.kind == "atom":
-                return self._atom(box, parts)
-            if shape.name and self.live:
-                return _assemble(self._class(shape), shape, parts)
-            return _assemble_plain(box, parts)
-        except RestoreError:
-            raise
+            made = self._make(box)
         except Exception as error:
-            raise RestoreError(f"cannot be rebuilt as {shape.title}: {error}") from error
+            self.objects.pop(identity, None)
+            if isinstance(error, RestoreError):
+                raise
+            raise RestoreError(f"cannot be rebuilt as {box.shape.title}: {error}") from error
+        if identity:
+            self.objects[identity] = made
+        return made
 
-    def _atom(self, box: Box, parts: list[Any]) -> Any:
-        foreign = box.shape.name.startswith(THIRD_PARTY) or any(type(p) is StandIn for p in parts)
-        if foreign and not self.live:
+    def kept(self, box: Box) -> Any:
+        """A value that the recording does not hold, from this process."""
+        if box.shape.kind == "withheld":
+            if box.size > 1:
+                return self.restore(box.parts[1])
+            return self.missing(box, f"is {box.parts[0]}, which was kept out of the recording")
+        try:
+            return box.live
+        except AttributeError:
+            shape = box.shape
+        secret = self.text(text_of(box.parts[1])) if box.size > 1 else MARK
+        if MARK not in secret and shape.title in ("SecretStr", "SecretBytes"):
+            import pydantic
+
+            content = secret if shape.title == "SecretStr" else secret.encode("latin-1")
+            return getattr(pydantic, shape.title)(content)
+        found = named_object(shape.note) if shape.note else None
+        if type(found).__name__ == shape.title.rpartition(".")[2] and not callable(found):
+            return found
+        return self.missing(box, f"is {box.parts[0]}, which was kept for display only")
+
+    def missing(self, box: Box, reason: str) -> Any:
+        if not self.live:
             return StandIn(box, {})
-        return build_atom(box.shape.name, parts)
+        raise RestoreError(reason)
+
+    def _make(self, box: Box) -> Any:
+        shape, kind = box.shape, box.shape.kind
+        if kind in FIXED:
+            return self._construct(box, self._parts(box))
+        if not shape.name and not box.identity:
+            parts = self._parts(box)
+            if kind == "dict":
+                return dict(zip(parts[::2], parts[1::2], strict=True))
+            return parts if kind == "list" else CONTAINERS[kind](parts)
+        if shape.name and self.live:
+            made = assemble.allocate(self._class(shape), shape)
+        else:
+            made = StandIn(box, {}) if kind in RECORDS else CONTAINERS[kind]()
+        if box.identity:
+            self.objects[box.identity] = made
+        if kind not in RECORDS:
+            assemble.fill_container(made, shape, self._parts(box))
+        elif self.live:
+            assemble.fill_record(made, shape, self._members(box))
+        else:
+            vars(made).update(zip(shape.fields, self._parts(box), strict=True))
+        return made
+
+    def _members(self, record: Box) -> dict[str, Any]:
+        fields = record.shape.fields
+        if SCRUBBERS and record.kind == "model" and any(map(is_lost, record.parts)):
+            # An excluded field takes its default, as it does in the program's own checkpoints.
+            declared = pydantic_fields(self._class(record.shape))
+            return {
+                name: self.restore(part, f".{name}")
+                for name, part in zip(fields, record.parts, strict=True)
+                if not is_lost(part) or name not in declared or declared[name].is_required()
+            }
+        return dict(zip(fields, self._parts(record), strict=True))
+
+    def _parts(self, box: Box) -> list[Any]:
+        parts, shared = list(box.flat()), self._shared
+        for index, part in enumerate(parts):
+            try:
+                if type(part) is not Box:
+                    if type(part) is str and MARK in part:
+                        parts[index] = self.text(part)
+                elif shared is None:
+                    parts[index] = self.build(part)
+                elif part in shared:
+                    parts[index] = shared[part]
+                else:
+                    parts[index] = shared[part] = self.build(part)
+            except RestoreError as error:
+                error.path = _step_to(box, index) + error.path
+                raise
+        return parts
+
+    def _construct(self, box: Box, parts: list[Any]) -> Any:
+        shape, kind = box.shape, box.shape.kind
+        if kind == "atom":
+            foreign = shape.name.startswith(THIRD_PARTY) or any(type(p) is StandIn for p in parts)
+            if foreign and not self.live:
+                return StandIn(box, {})
+            made = build_atom(shape.name, parts)
+            if shape.name in BYTES and MARK.encode() in made:
+                return type(made)(self.text(made.decode("latin-1")).encode("latin-1"))
+            return made
+        if kind == "table" and self.live and shape.name in TABLES:
+            return build_table(shape.name, parts)
+        if shape.name and self.live:
+            return assemble.construct(self._class(shape), shape, parts)
+        if kind in CONTAINERS:
+            return CONTAINERS[kind](parts)
+        if kind == "scalar":
+            return parts[0]
+        members = dict(
+            zip(("name", "value") if kind == "enum" else shape.fields, parts, strict=True)
+        )
+        return (TableStandIn if kind == "table" else StandIn)(box, members)
 
     def _class(self, shape: Shape) -> Any:
-        if shape not in self.classes:
-            self.classes[shape] = shape.cls or find_class(shape, self.imports)
-        return self.classes[shape]
+        if shape not in self._classes:
+            self._classes[shape] = shape.cls or find_class(shape, self.imports)
+        return self._classes[shape]
 
 
 def _step_to(box: Box, index: int) -> str:
     member = next(box.members(index // 2 if box.kind == "dict" else index), None)
     return step_text(box, member[0]) if member else ""
-
-
-def _assemble_plain(box: Box, parts: list[Any]) -> Any:
-    kind = box.shape.kind
-    if kind == "dict":
-        return dict(zip(parts[::2], parts[1::2], strict=True))
-    if kind in CONTAINERS:
-        return parts if kind == "list" else CONTAINERS[kind](parts)
-    if kind == "scalar":
-        return parts[0]
-    names = ("name", "value") if kind == "enum" else box.shape.fields
-    return StandIn(box, dict(zip(names, parts, strict=True)))
-
-
-def _assemble(cls: Any, shape: Shape, parts: list[Any]) -> Any:
-    kind = shape.kind
-    if kind == "enum":
-        return cls.__members__[parts[0]] if parts[0] in cls.__members__ else cls(parts[1])
-    if kind == "scalar":
-        return type(parts[0]).__new__(cls, parts[0])
-    if kind in ("tuple", "namedtuple", "frozenset"):
-        if shape.fields != getattr(cls, "_fields", ()):
-            raise ValueError(f"its fields were {', '.join(shape.fields)}")
-        return (frozenset if kind == "frozenset" else tuple).__new__(cls, parts)
-    if kind in CONTAINERS:
-        return _assemble_container(cls, shape, parts)
-    members = dict(zip(shape.fields, parts, strict=True))
-    if kind == "model":
-        return _assemble_model(cls, members, shape.note.split())
-    if kind == "namespace":
-        return cls(**members)
-    return _assemble_dataclass(cls, members)
-
-
-def _assemble_container(cls: Any, shape: Shape, parts: list[Any]) -> Any:
-    base: Any = next(
-        known
-        for known in (OrderedDict, defaultdict, *CONTAINERS.values())
-        if issubclass(cls, known)
-    )
-    container = base.__new__(cls)
-    if base is deque:
-        deque.__init__(container, parts, int(shape.note) if shape.note else None)
-    elif shape.kind == "dict":
-        for key, item in zip(parts[::2], parts[1::2], strict=True):
-            base.__setitem__(container, key, item)
-        if shape.note:
-            container.default_factory = FACTORIES[shape.note]
-    else:
-        base.__init__(container, parts)
-    return container
-
-
-def _assemble_dataclass(cls: Any, members: dict[str, Any]) -> Any:
-    import dataclasses
-
-    record = object.__new__(cls)
-    for field in dataclasses.fields(cls):
-        # A field added since the value was stored takes its default.
-        if field.name not in members and field.default_factory is not dataclasses.MISSING:
-            members[field.name] = field.default_factory()
-        elif field.name not in members and field.init and field.default is not dataclasses.MISSING:
-            members[field.name] = field.default
-    for name, member in members.items():
-        object.__setattr__(record, name, member)
-    return record
-
-
-def _assemble_model(cls: Any, members: dict[str, Any], unset: list[str]) -> Any:
-    declared = cls.__pydantic_fields__
-    private = {name: members.pop(name) for name in cls.__private_attributes__ if name in members}
-    extra = None
-    if cls.model_config.get("extra") == "allow":
-        extra = {name: members.pop(name) for name in list(members) if name not in declared}
-    given = {*members, *(extra or ())}.difference(unset)
-    for name in declared.keys() - members.keys():
-        if not declared[name].is_required():
-            members[name] = declared[name].get_default(
-                call_default_factory=True, validated_data=members
-            )
-    model = object.__new__(cls)
-    object.__setattr__(model, "__dict__", members)
-    object.__setattr__(model, "__pydantic_fields_set__", given)
-    if not cls.__pydantic_root_model__:
-        object.__setattr__(model, "__pydantic_extra__", extra)
-        object.__setattr__(
-            model, "__pydantic_private__", private if cls.__private_attributes__ else None
-        )
-    return model
-
-
-def find_named(name: str) -> type:
-    """A class of any kind that can be stored, by "module:qualname"."""
-    for kind in (*RECORDS, "enum", "scalar", *CONTAINERS):
-        with contextlib.suppress(RestoreError):
-            return find_class(Shape(kind, name), imports=True)
-    raise LookupError(f"The program has no class {name}.")
-
-
-def find_class(shape: Shape, imports: bool) -> type:
-    module, _, qualname = shape.name.partition(":")
-    if module not in sys.modules and (imports or f"{module}.".startswith(_KNOWN_MODULES)):
-        with contextlib.suppress(ImportError):
-            importlib.import_module(module)
-    found: Any = sys.modules.get(module)
-    for name in qualname.split("."):
-        found = getattr(found, "__dict__", {}).get(name)
-    if isinstance(found, type) and _fits(found, shape):
-        return found
-    # Defined inside a function, or in a script that was __main__ only one of the two times.
-    alike = [
-        cls
-        for cls in _loaded_classes()
-        if cls.__qualname__ == qualname
-        and (cls.__module__ == module or "__main__" in (module, cls.__module__))
-        and _fits(cls, shape)
-    ]
-    if not alike:
-        raise RestoreError(f"is a {module}.{qualname}, and no such class has been imported")
-    return alike[-1]
-
-
-def _fits(cls: type, shape: Shape) -> bool:
-    if shape.kind in RECORDS:
-        return record_kind(cls) == shape.kind
-    bases = {**CONTAINERS, "enum": enum.Enum, "scalar": (str, int, float)}
-    return issubclass(cls, bases.get(shape.kind, ()))
-
-
-def _loaded_classes() -> Iterator[type]:
-    classes, seen = [object], set()
-    for cls in classes:
-        for subclass in type.__subclasses__(cls):
-            if id(subclass) not in seen:
-                seen.add(id(subclass))
-                classes.append(subclass)
-                yield subclass

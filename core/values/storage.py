@@ -2,7 +2,8 @@
 
 A packed value is JSON: a scalar, or one of
 
-    [shape, size, part...]   a box; `shape` is a built-in kind, or "#" and the row of a shape
+    [shape, size, part...]   a box; `shape` is a built-in kind, or "#" and the row of a shape,
+                             followed by "@" and the box's identity if it has one
     [row]                    a box that has a row of its own
     [row, size]              a chunk, with its size so that paging need not read it
 
@@ -12,14 +13,21 @@ A row refers only to earlier rows, so no stored value can hold itself.
 from __future__ import annotations
 
 import abc
+import binascii
 import contextlib
 import json
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
-from graphdbg.core.values.tree import KINDS, PLAIN, RECORDS, Box, Shape, Value
+from graphdbg.core.values.capture import TOO_LARGE
+from graphdbg.core.values.decompose import SECRET
+from graphdbg.core.values.library_types import BYTES, LIBRARY_TYPES
+from graphdbg.core.values.originals import Originals
+from graphdbg.core.values.scrubbing import SHORTEST, Scrubber, is_secret_type, secret_inside
+from graphdbg.core.values.tree import KINDS, PLAIN, RECORDS, TEXTS, Box, Shape, Value, text_of
 
 if TYPE_CHECKING:
     import sqlite3
@@ -37,9 +45,10 @@ class DamagedError(Exception):
     """Stored data is not as any release wrote it."""
 
 
-def to_bytes(data: Any) -> bytes:
+def to_bytes(data: Any, scrubber: Scrubber | None = None) -> bytes:
     """JSON that `json.loads` reads back exactly, lone surrogates included."""
-    return _encode(data).encode("utf-8", "surrogatepass")
+    text = _encode(data)
+    return (scrubber.json(text) if scrubber else text).encode("utf-8", "surrogatepass")
 
 
 def plain_cursor(connection: sqlite3.Connection) -> sqlite3.Cursor:
@@ -61,8 +70,9 @@ class BoxRows(abc.ABC):
         self._read: dict[int, Box] = {}
         self._shape_tags: dict[Shape, str] = {shape: kind for kind, shape in PLAIN.items()}
         self._shapes: dict[str, Shape] = dict(PLAIN)
-        self._live: dict[int, Box] = {}
-        self._live_rows: dict[int, int] = {}
+        self.originals = Originals()
+        self.scrubber: Scrubber | None = None
+        """Only a recording has one. A saver stores secrets and withheld values like any others."""
 
     @abc.abstractmethod
     def _insert(self, data: bytes) -> int:
@@ -80,6 +90,10 @@ class BoxRows(abc.ABC):
             kind = value.shape.kind
             if kind == "opaque":
                 return [self._write_opaque(value)]
+            if kind == "withheld":
+                return (
+                    [self._write_withheld(value)] if self.scrubber else self.pack(value.parts[-1])
+                )
             if kind != "chunk" and value.weight <= inline:
                 return self._spell(value)
             value.ref, value.home = self._write(self._spell(value)), self
@@ -94,7 +108,7 @@ class BoxRows(abc.ABC):
         box.home, box.ref = self, 0
         match packed:
             case [int(row), *size] if 0 < row < before and all(type(n) is int for n in size):
-                if known := self._live.get(row) or self._read.get(row):
+                if known := self._read.get(row):
                     return known
                 box.ref = row
                 if size:
@@ -107,15 +121,22 @@ class BoxRows(abc.ABC):
 
     def fill(self, box: Box) -> None:
         self._parse(box, self._row(box.ref), box.ref)
+        if box.shape.kind == "withheld":
+            with contextlib.suppress(KeyError):
+                box.size, box.parts = 2, self.originals[box.ref]
 
     def _spell(self, box: Box) -> list[Any]:
         shape, parts = box.shape, box.parts
         if shape.kind == "str" and len(parts) == 1 and box.size > _TEXT_PIECE:
             # In pieces, so that a preview reads one and a growing text shares the rest.
-            text = str(parts[0])
+            text = self.scrubber.text(str(parts[0])) if self.scrubber else str(parts[0])
             pieces = (text[at : at + _TEXT_PIECE] for at in range(0, len(text), _TEXT_PIECE))
-            return ["str", box.size, *([self._write(["str", len(p), p])] for p in pieces)]
+            return ["str", box.size, *([self._store(["str", len(p), p], None)] for p in pieces)]
         tag = self._shape_tags.get(shape) or self._write_shape(shape)
+        if box.identity and (self.scrubber or not box.exact):
+            tag = f"{tag}@{box.identity}"
+        if self.scrubber and shape.name in BYTES:
+            parts = _scrubbed_bytes(box, self.scrubber)
         spelled: list[Any] = [tag, box.size, *parts]
         is_record = shape.kind in RECORDS
         for index, part in enumerate(parts, 2):
@@ -131,7 +152,10 @@ class BoxRows(abc.ABC):
         return spelled
 
     def _write(self, spelled: list[Any]) -> int:
-        data = to_bytes(spelled)
+        return self._store(spelled, self.scrubber)
+
+    def _store(self, spelled: list[Any], scrubber: Scrubber | None) -> int:
+        data = to_bytes(spelled, scrubber)
         digest = _digest(data)
         if (row := self._written.get(digest)) is None:
             row = self._insert(data)
@@ -145,12 +169,33 @@ class BoxRows(abc.ABC):
 
     def _write_opaque(self, box: Box) -> int:
         """One row for each object, by which this process finds the object again."""
-        identity = id(getattr(box, "live", box))
-        if identity not in self._live_rows:
-            row = self._live_rows[identity] = self._insert(to_bytes(self._spell(box)))
-            self._live[row] = box
-        box.ref, box.home = self._live_rows[identity], self
+        live = getattr(box, "live", box)
+        if (row := self.originals.row_of(live)) is None:
+            spelled = self._spell(box)
+            if is_secret_type(type(live)):
+                spelled = self._with_mask(spelled, secret_inside(live))
+            row = self._insert(to_bytes(spelled, self.scrubber))
+            is_large = text_of(box.parts[0]).endswith(TOO_LARGE)
+            self.originals.add(row, live, sys.maxsize if is_large else None)
+        box.ref, box.home = row, self
+        if self.scrubber:
+            with contextlib.suppress(AttributeError):
+                del box.live  # Whoever keeps the box would keep the object. `originals` has it.
+        return row
+
+    def _write_withheld(self, box: Box) -> int:
+        """The row has only the text. This process keeps the parts."""
+        spelled = self._with_mask(["withheld", 1, box.parts[0]], text_of(box.parts[-1]))
+        box.ref, box.home = self._insert(to_bytes(spelled)), self
+        self.originals.add(box.ref, box.parts, box.weight)
         return box.ref
+
+    def _with_mask(self, spelled: list[Any], secret: object) -> list[Any]:
+        """A digest lets a later process restore a secret. That of a short one could be guessed."""
+        text = secret.decode("latin-1") if type(secret) is bytes else secret
+        if self.scrubber and type(text) is str and len(text) >= SHORTEST and spelled[2] == SECRET:
+            return [spelled[0], 2, SECRET, self.scrubber.mask(text)]
+        return spelled
 
     def _row(self, row: int) -> Any:
         try:
@@ -163,7 +208,9 @@ class BoxRows(abc.ABC):
     def _parse(self, box: Box, spelled: Any, before: int) -> None:
         match spelled:
             case [str(tag), int(size), *packed]:
+                tag, _, identity = tag.partition("@")
                 shape = self._shapes.get(tag) or self._read_shape(tag)
+                box.identity = int(identity) if identity.isdecimal() and len(identity) < 19 else 0
                 parts = tuple(
                     [self.unpack(p, before) if type(p) in (list, dict) else p for p in packed]
                 )
@@ -211,9 +258,6 @@ class BoxTable(BoxRows):
         return data
 
 
-Blobs = BoxTable
-
-
 def dump_values(values: Iterable[Value]) -> bytes:
     """Values as bytes, for another process to read with `load_values`."""
     import sqlite3
@@ -236,6 +280,14 @@ def load_values(data: bytes) -> Iterator[Value]:
         yield from map(table.unpack, table._row(0))
 
 
+def _scrubbed_bytes(box: Box, scrubber: Scrubber) -> tuple[Value, ...]:
+    """The parts of a bytes value. A secret cannot be seen in its base64."""
+    text = binascii.a2b_base64(text_of(box.parts[1])).decode("latin-1")
+    if (scrubbed := scrubber.text(text)) == text:
+        return box.parts
+    return LIBRARY_TYPES[box.shape.name].split(scrubbed.encode("latin-1"))
+
+
 def _digest(data: bytes) -> bytes:
     return blake2b(data, digest_size=16).digest()
 
@@ -245,7 +297,7 @@ def _is_sound(shape: Shape, size: int, count: int, chunks: list[int]) -> bool:
         return len(chunks) == count and sum(chunks) == size and min(chunks) > 0
     if shape.kind in RECORDS:
         return size == count == len(shape.fields)
-    if shape.kind in ("atom", "enum", "scalar", "opaque"):
+    if shape.kind in TEXTS or shape.kind in ("enum", "scalar"):
         return size == count > (shape.kind == "enum")
     return size == count or shape.kind == "str"
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from graphdbg.core.values.chat import is_message
-from graphdbg.core.values.tree import RECORDS, SEQUENCES, SETS, Box, Value, text_of
+from graphdbg.core.values.tree import RECORDS, SEQUENCES, SETS, TEXTS, Box, Value, text_of
 
 JSON_DEPTH = 100
 _BRACKETS = {
@@ -44,6 +44,8 @@ def summary(value: Value) -> str:
 
 def shown_members(record: Box) -> Iterator[tuple[Value, Value]]:
     """A record's members, less the private ones. What a message or document says comes first."""
+    if record.kind == "object":
+        return record.members()  # An ordinary class often has nothing but private ones.
     members = [each for each in record.members() if not str(each[0]).startswith("_")]
     if is_message(record) or record.shape.title == "Document":
         members = [each for each in members if not _is_bookkeeping(*each)]
@@ -110,7 +112,7 @@ class _Json:
             return shown if len(shown) == value.size else f"{shown}… ({value.size:,} characters)"
         if kind in ("scalar", "enum"):
             return self.convert(value.parts[-1], depth)
-        if kind in ("atom", "opaque"):
+        if kind in TEXTS:
             text = text_of(value.parts[0])
             big_int = value.shape.name == "builtins:int" and len(text) < 4000 and text[0] != "<"
             return int(text) if big_int else text
@@ -127,7 +129,7 @@ class _Json:
             if self.left <= 0 and box.kind not in RECORDS:
                 members["…"] = f"… {box.length - count:,} more"
                 break
-            if box.kind != "model" or not str(key).startswith("_"):
+            if box.kind not in ("model", "table") or not str(key).startswith("_"):
                 name = key if listed or type(key) is str else text_of(key) or brief(key, 200)
                 members[name] = self.convert(member, depth)
         return list(members.values()) if listed else members

@@ -10,12 +10,14 @@ few reads away, and a comparison skips what is shared.
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from graphdbg.core.events import Inert
+from graphdbg.core.values.scrubbing import reveal
 
 if TYPE_CHECKING:
     from graphdbg.core.values.storage import BoxRows
@@ -25,8 +27,10 @@ Value: TypeAlias = "bool | int | float | str | Box | None"
 CHUNK = 32
 SEQUENCES = frozenset({"list", "tuple", "deque"})
 SETS = frozenset({"set", "frozenset"})
-RECORDS = frozenset({"model", "dataclass", "namedtuple", "namespace"})
-KINDS = SEQUENCES | SETS | RECORDS | {"dict", "str", "atom", "enum", "scalar", "opaque", "chunk"}
+RECORDS = frozenset({"model", "dataclass", "namedtuple", "namespace", "object", "table"})
+TEXTS = frozenset({"atom", "opaque", "withheld", "cycle"})
+"""Kinds that are shown as the text in their first part."""
+KINDS = SEQUENCES | SETS | RECORDS | TEXTS | {"dict", "str", "enum", "scalar", "chunk"}
 
 
 class Shape:
@@ -36,16 +40,19 @@ class Shape:
 
         sequences, sets   the items
         dict              key, value, key, value ...
-        records           the values of `fields`
+        records           the values of `fields`; a table is a DataFrame or Series (see `tables`)
         str               pieces of the text
         atom              text to show, then the arguments that rebuild it (see `library_types`)
         enum              the member's name and value
         scalar            the plain value of a subclass of str, int or float
         opaque            text to show; the value is display-only
+        withheld          text to show, then the value, which a recording leaves out
+        cycle             text to show; it stands for the enclosing box with its `identity`
         chunk             a run of its container's parts
 
     `name` is "module:qualname", or empty for a built-in type. `note` is whatever else rebuilding
-    takes: a model's unset fields, a deque's bound, a defaultdict's factory.
+    takes: a model's unset fields, a deque's bound, a defaultdict's factory, the name of an object
+    that is a module global.
     """
 
     __slots__ = ("cls", "fields", "kind", "name", "note")
@@ -81,7 +88,7 @@ _UNMEASURED = {"weight": 10_000, "exact": True}
 class Box(Inert):
     """An inert value other than a small scalar. One from storage is read when first looked at."""
 
-    __slots__ = ("exact", "home", "live", "parts", "ref", "shape", "size", "weight")
+    __slots__ = ("exact", "home", "identity", "live", "parts", "ref", "shape", "size", "weight")
 
     shape: Shape
     size: int
@@ -90,7 +97,9 @@ class Box(Inert):
     weight: int
     """Roughly the bytes that it would take with nothing shared. Set by `capture`."""
     exact: bool
-    """Nothing in it is display-only. Set by `capture`."""
+    """It is plain data, which a saver accepts: no ordinary object, cycle or display-only part."""
+    identity: int
+    """Boxes that have the same one, other than 0, were one object (see `sharing`)."""
     live: Any
     """The object behind an opaque box, in the process that holds it. Absent elsewhere."""
     home: BoxRows | None
@@ -106,14 +115,17 @@ class Box(Inert):
         self.weight = weight
         self.exact = exact
         self.home = None
-        self.ref = 0
+        self.ref = self.identity = 0
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
             if name in _UNMEASURED:
                 return _UNMEASURED[name]
-            if name not in ("shape", "size", "parts"):
+            if name == "live" and self.home:
+                with contextlib.suppress(KeyError):
+                    return self.home.originals[self.ref]
+            if name not in ("shape", "size", "parts", "identity"):
                 raise AttributeError(name)
             self.home.fill(self)
             return getattr(self, name)
@@ -161,6 +173,8 @@ class Box(Inert):
             if type(key) is not int or not -self.size <= key < self.size:
                 return default
             return next(self.flat(key % self.size))
+        if self.shape.kind == "table" and type(key) is not Box:
+            key = str(key)
         return next((value for name, value in self.members() if same(name, key)), default)
 
 
@@ -201,16 +215,23 @@ def same(a: Value, b: Value) -> bool:
     """Equal in type and content, so 1 is not True and a list is not a tuple."""
     if identical(a, b):
         return True
-    if type(a) is not Box or type(b) is not Box or a.size != b.size:
+    if type(a) is not Box or type(b) is not Box:
+        return type(a) is str and type(b) is str and _same_text(a, b)
+    if a.size != b.size:
         return False
     if not a.shape.matches(b.shape):
         return False
     kind = a.shape.kind
     if kind == "str":
-        return text_of(a) == text_of(b)
+        return _same_text(text_of(a), text_of(b))
     if kind == "opaque":
         return getattr(a, "live", a) is getattr(b, "live", b)
     return shared_run(a, b) == a.size
+
+
+def _same_text(a: str, b: str) -> bool:
+    """A text that was read back from a recording has masks in place of its secrets."""
+    return len(a) == len(b) and (a == b or reveal(a) == reveal(b))
 
 
 def shared_run(a: Box, b: Box, *, backwards: bool = False) -> int:
@@ -255,11 +276,13 @@ def step_text(container: Box, key: Value) -> str:
 
 
 def first_flaw(value: Value) -> tuple[str, str] | None:
-    """The path to the first display-only part of a freshly captured value, and what it is."""
+    """The path to the first part of a fresh capture that is not plain data, and what it is."""
     path = ""
     while type(value) is Box and not value.exact:
-        if value.shape.kind == "opaque":
+        if value.shape.kind in ("opaque", "cycle"):
             return path, text_of(value.parts[0])
+        if value.shape.kind in ("object", "table", "atom"):
+            return path, f"<{value.shape.title}>"
         inside = [
             (step_text(value, key), part) for key, item in value.members() for part in (key, item)
         ] or [("", part) for part in value.parts]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from graphdbg.core.debuggee.editing.replan import carry_over, replan
+from graphdbg.core.debuggee.editing.replan import carry_over, replan, reroute
 from graphdbg.core.debuggee.graphs import GraphRegistry
 from graphdbg.core.debuggee.secrets import conceal_fields
 from graphdbg.core.debuggee.seed import revive
@@ -21,8 +22,11 @@ from graphdbg.core.schemas import default_values
 from graphdbg.core.tap import UNSET
 from graphdbg.core.topology import END
 from graphdbg.core.values.capture import capture
-from graphdbg.core.values.paths import Path, format_path, parse_path
+from graphdbg.core.values.paths import Path, format_path, lookup, parse_path
 from graphdbg.core.values.restore import RestoreError, restore
+from graphdbg.core.values.revival import Revival
+from graphdbg.core.values.scrubbing import recognise
+from graphdbg.core.values.tree import Box, Value, same
 
 
 class Editor:
@@ -52,13 +56,27 @@ class Editor:
         field = self._field(path)
         self._conceal(path, value)
         edit = Edited(action, format_path(path), capture(value).value)
-        before = self._live()
-        after = dict(before)
+        private = _identities_on(self._values.get(field), path)
+        revival = Revival(lenient=True, private=private)
+        live = self._live(revival)
+        if type(value) is str:
+            recognise(value, revival.masks)
+        before = live | self._live(Revival(lenient=True, private=private), only=field)
+        after = dict(live)
         self._apply(after, edit, value)
         check_state(self._graph.state_schema, before, after)
         if at_commit:
             return edit
-        values = {**self._values, field: capture(after.get(field)).value}
+        touched = [field]
+        if private and (len(path) > 1 or action == "update"):
+            # Other fields may hold the objects on the path, and must see the change.
+            touched += [name for name in live if name != field]
+            if len(path) > 1:
+                self._apply(after := live, edit, value, in_place=True)
+        values = dict(self._values)
+        for name in touched:
+            taken = revival.capture(after.get(name))
+            values[name] = taken if name == field or not same(taken, values[name]) else values[name]
         boxed: Any = capture({k: v for k, v in values.items() if k != field or k in after}).value
         checkpoint = self._checkpoint._replace(source="edit", values=boxed)
         edit = edit._replace(
@@ -84,29 +102,29 @@ class Editor:
         return self.change(edit.action, parse_path(edit.target), value)
 
     def rewrite(self, task: str, path: Path, value: Any) -> Edited:
-        """Change what a finished task wrote."""
+        """Change what a finished task wrote, and ask its routers again."""
         field = str(path[0])
         self._conceal(path, value)
         written = dict(self._here.progress.finished[task].writes)
+        revival = Revival(lenient=True)
         if len(path) > 1:
-            from graphdbg.core.debuggee.editing.replace_at import replace
-
             if field not in written:
                 raise Refused(f"`{task}` did not write `{field}`. Write the whole field.")
-            value = replace(revive(written[field], field), path, value)
+            revival, value = _replaced(written[field], path, value)
         if field not in written or self._index.fields.get(field):
             self._field(path)
-            trial = self._live()
+            private = _identities_on(self._values.get(field), path[:1])
+            trial = self._live(Revival(lenient=True, private=private), only=field)
             self._apply(trial, Edited("update", format_path(path[:1])), value)
             value = value if self._index.fields[field].reducer else trial[field]
-        return Edited("write", field, capture(value).value, task=task)
+        edit = Edited("write", field, revival.capture(value), task=task)
+        return reroute(self._here, self._index, self._graph, self._call, edit)
 
     def resend(self, send: Task, path: Path, value: Any) -> Edited:
         """Change the argument of a Send. Like `goto`, this pins the plan."""
-        from graphdbg.core.debuggee.editing.replace_at import replace
-
         path = path if path[0] == "arg" else ("arg", *path)
-        arg = capture(replace(revive(send.arg, "arg"), path, value)).value
+        # The argument alone changes, so it no longer shares anything with the state.
+        arg = capture(_replaced(send.arg, path, value)[1]).value
         tasks = tuple(
             task._replace(arg=arg) if task is send else task for task in self._checkpoint.tasks
         )
@@ -145,17 +163,18 @@ class Editor:
             raise Refused(f"`{field}` is supplied by the runtime, and cannot be edited.")
         return field
 
-    def _live(self) -> dict[str, Any]:
+    def _live(self, revival: Revival, only: str | None = None) -> dict[str, Any]:
         """Fields that cannot be rebuilt are left out, so that `set` can replace them."""
         live = {}
         for name, value in self._values.items():
-            try:
-                live[name] = restore(value, imports=True)
-            except RestoreError:
-                continue
+            if only in (None, name):
+                with contextlib.suppress(RestoreError):
+                    live[name] = revival.restore(value, name)
         return live
 
-    def _apply(self, values: dict[str, Any], edit: Edited, value: Any = UNSET) -> None:
+    def _apply(
+        self, values: dict[str, Any], edit: Edited, value: Any = UNSET, *, in_place: bool = False
+    ) -> None:
         from graphdbg.core.debuggee.editing.replace_at import REMOVE, replace
         from graphdbg.core.debuggee.editing.validation import conform
 
@@ -168,12 +187,15 @@ class Editor:
         if old is UNSET and len(path) > 1:
             old = default_values(self._here.topology).get(field, UNSET)
         if edit.action == "update":
-            copied = old if old is UNSET else restore(capture(old).value)
-            new = _reduced(field, lambda: self._graph.reduce(field, copied, value))
+            # A reducer may change what it is given, and the check below needs it as it was.
+            given, old = old, old if old is UNSET else restore(capture(old).value)
+            new = _reduced(field, lambda: self._graph.reduce(field, given, value))
         elif old is UNSET and len(path) > 1:
             raise Refused(f"`{field}` is not set here. Set the whole field.")
         else:
-            new = replace(old, path, REMOVE if edit.action == "delete" else value)
+            new = replace(
+                old, path, REMOVE if edit.action == "delete" else value, in_place=in_place
+            )
         if new is REMOVE:
             if declared and declared.reducer:
                 raise Refused(f"`{field}` has a reducer, so it always has a value. Use `set`.")
@@ -186,6 +208,20 @@ class Editor:
             values[field] = conform(
                 new, annotation, (field,), ... if whole or old is UNSET else old
             )
+
+
+def _identities_on(value: Value, path: Path) -> set[int]:
+    """Those of the objects that a change at `path` is made in. `value` is that of its field."""
+    holders = [lookup(value, path[1:depth]) for depth in range(1, len(path) + 1)]
+    return {holder.identity for holder in holders if type(holder) is Box} - {0}
+
+
+def _replaced(value: Value, path: Path, part: Any) -> tuple[Revival, Any]:
+    """A live copy of a write or an argument, with one part replaced."""
+    from graphdbg.core.debuggee.editing.replace_at import replace
+
+    revival = Revival(lenient=True, private=_identities_on(value, path))
+    return revival, replace(revive(value, str(path[0]), revival), path, part)
 
 
 def _reduced(field: str, reduce: Callable[[], Any]) -> Any:

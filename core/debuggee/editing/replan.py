@@ -10,7 +10,7 @@ from typing import Any
 from graphdbg.core.debuggee.seed import live_values, revive
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import Refused
-from graphdbg.core.events import Checkpoint, Choice, Edited, Routed, Task
+from graphdbg.core.events import Checkpoint, Choice, Edited, Pairs, Routed, Task
 from graphdbg.core.recording.causes import PlanCauses, TopologyIndex
 from graphdbg.core.recording.event_builder import describe_route
 from graphdbg.core.recording.failures import describe_failure
@@ -19,8 +19,11 @@ from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import Cursor, Recording
 from graphdbg.core.tap import UNSET, Call
 from graphdbg.core.topology import START
+from graphdbg.core.values.paths import parse_path
+from graphdbg.core.values.restore import is_lost
+from graphdbg.core.values.revival import Revival
 from graphdbg.core.values.text import brief
-from graphdbg.core.values.tree import same
+from graphdbg.core.values.tree import Box, Value, same
 
 Apply = Callable[[dict[str, Any], Edited], None]
 """Makes an edit in a dict of live values."""
@@ -51,20 +54,22 @@ def replan(
     routers = {(router.source, router.name) for router in index.topology.routers}
     # After a lone task, its routers saw exactly what was then committed.
     alone = before is None or len(before.tasks) == 1
-    base = live_values(checkpoint.values) if alone and progress.routes else {}
+    revival = Revival()
+    base = live_values(checkpoint.values, None, revival) if alone and progress.routes else {}
     if before and not alone and progress.routes:
-        base = live_values(before.values, progress.mutated)
+        base = live_values(before.values, progress.mutated, revival)
     asked: list[Routed] = []
     for key, routes in progress.routes.items():
         view = dict(base)
         if before and not alone and key in progress.finished:
-            _add_writes(view, before, progress, key or "", graph)
+            edited = [str(parse_path(each.target)[0]) for each in (*earlier, edit)]
+            _add_writes(view, before, progress, progress.finished[key].writes, graph, edited)
             for each in (*earlier, edit):
                 with contextlib.suppress(Refused):
                     apply(view, each)
         for place, route in enumerate(routes):
             if (route.node, route.router) in routers:
-                routes[place] = _ask(graph, route, view, committed.step, call, index)
+                routes[place] = _ask(graph, route, view, committed.step, call, revival)
                 asked.append(routes[place])
     if not asked:
         return edit
@@ -83,29 +88,57 @@ def replan(
     )
 
 
+def reroute(
+    here: CallState, index: TopologyIndex, graph: Graph, call: Call, edit: Edited
+) -> Edited:
+    """Return a `write` with what its task's routers make of the new writes."""
+    assert here.checkpoint
+    progress, revival = here.progress, Revival()
+    routes = progress.routes.get(edit.task, [])
+    routers = {(router.source, router.name) for router in index.topology.routers}
+    if not any((route.node, route.router) in routers for route in routes):
+        return edit
+    others = [pair for pair in progress.finished[edit.task or ""].writes if pair[0] != edit.target]
+    view = live_values(here.values, progress.mutated, revival)
+    _add_writes(view, here.checkpoint, progress, (*others, (edit.target, edit.value)), graph)
+    step = here.checkpoint.step + 1
+    asked = [
+        _ask(graph, route, view, step, call, revival)
+        if (route.node, route.router) in routers
+        else route
+        for route in routes
+    ]
+    return edit._replace(routes=tuple(asked))
+
+
 def _in_order(before: Checkpoint, progress: Progress) -> list[tuple[str, Any]]:
     keys = dict.fromkeys([*(task.key for task in before.tasks), *progress.finished])
     return [(key, progress.finished[key]) for key in keys if key in progress.finished]
 
 
 def _add_writes(
-    view: dict[str, Any], before: Checkpoint, progress: Progress, key: str, graph: Graph
+    view: dict[str, Any],
+    before: Checkpoint,
+    progress: Progress,
+    writes: Pairs,
+    graph: Graph,
+    also: Sequence[str] = (),
 ) -> None:
-    writes = progress.finished[key].writes
-    for field in {field for field, _ in writes} & view.keys():
+    """Make `view` what a task's routers see. `also` are fields that the caller will change."""
+    for field in {*also, *dict(writes)} & view.keys():
         # A copy of its own, since a reducer may change what it is given.
-        view[field] = revive(progress.mutated.get(field, before.values.get(field)), field)
+        view[field] = _copy(progress.mutated.get(field, before.values.get(field)), field)
     for field, value in writes:
-        view[field] = graph.reduce(field, view.get(field, UNSET), revive(value, field))
+        if not is_lost(value):
+            view[field] = graph.reduce(field, view.get(field, UNSET), revive(value, field))
+
+
+def _copy(value: Value, field: str) -> Any:
+    return revive(value, field, Revival(private=[value.identity] if type(value) is Box else ()))
 
 
 def _ask(
-    graph: Graph,
-    old: Routed,
-    view: dict[str, Any],
-    step: int,
-    call: Call,
-    index: TopologyIndex,
+    graph: Graph, old: Routed, view: dict[str, Any], step: int, call: Call, revival: Revival
 ) -> Routed:
     try:
         result, targets = graph.route(old.node, old.router, dict(view), step, call)
@@ -114,7 +147,9 @@ def _ask(
             f"With that change the router `{old.router}` fails ({describe_failure(error)})."
             " To set the plan yourself, use `goto` first."
         ) from None
-    return describe_route(old.task, old.node, old.router, result, targets, {})
+    # Captured here, so that what a Send shared with the state stays shared.
+    inert = [target._replace(arg=revival.capture(target.arg)) for target in targets]
+    return describe_route(old.task, old.node, old.router, result, inert, {})
 
 
 def _plan(

@@ -19,6 +19,7 @@ from graphdbg.core.schemas import UNIONS, bare, hints_of
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.paths import Path, format_path
 from graphdbg.core.values.text import brief
+from graphdbg.core.versions import validator_by_name
 
 _SHOWN_PROBLEMS = 3
 
@@ -32,7 +33,7 @@ def conform(value: Any, annotation: Any, path: Path, old: Any = ...) -> Any:
     adapter = adapter_for(annotation)
     problems = _problems(adapter, value)
     if not problems:
-        converted = adapter.validate_python((value,), by_name=True)[0]
+        converted = validator_by_name(adapter)((value,))[0]
         return value if _is_as_good(adapter, value, converted) else converted
     known = {} if old is ... else _problems(adapter, old)
     if new := [(place, text) for place, text in problems.items() if known.get(place) != text]:
@@ -56,7 +57,8 @@ def adapter_for(annotation: Any) -> TypeAdapter[Any]:
         adapter: TypeAdapter[Any] = TypeAdapter(
             wrapped, config=ConfigDict(arbitrary_types_allowed=True)
         )
-        adapter.rebuild(raise_errors=True)
+        if hasattr(adapter, "rebuild"):  # From pydantic 2.10 on.
+            adapter.rebuild(raise_errors=True)
     except Exception:
         # pydantic cannot express every annotation, and such a field must still be editable.
         return TypeAdapter(tuple[Any])
@@ -113,7 +115,7 @@ def _dataclass(cls: type, done: dict[type, Any]) -> Any:
 def _is_as_good(adapter: TypeAdapter[Any], value: Any, converted: Any) -> bool:
     """Whether conversion would gain nothing, as from 5 to 5.0. From a dict to a model, it does."""
     try:
-        adapter.validate_python((value,), strict=True, by_name=True)
+        validator_by_name(adapter)((value,), strict=True)
         return converted is value or bool(converted == value)
     except Exception:
         return False
@@ -121,7 +123,7 @@ def _is_as_good(adapter: TypeAdapter[Any], value: Any, converted: Any) -> bool:
 
 def _problems(adapter: TypeAdapter[Any], value: Any) -> dict[tuple[Any, ...], str]:
     try:
-        adapter.validate_python((value,), by_name=True)
+        validator_by_name(adapter)((value,))
     except ValidationError as error:
         return {problem["loc"][1:]: _problem_text(problem) for problem in error.errors()}
     except Exception as error:

@@ -1,0 +1,157 @@
+"""Which parts of some captured values are one object, so that a fork can keep them one.
+
+Boxes are shared by content, so a box does not say which object it was. Giving every box an
+identity would end that sharing. So `mark_shared` gives one only to an object that is held twice.
+
+Messages are taken whole, and two lists that hold one message do not count: many programs copy a
+chat from list to list, and it would be stored anew on every turn.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from copy import copy
+from typing import Any
+
+from graphdbg.core.values.captured import Capture
+from graphdbg.core.values.chat import is_message
+from graphdbg.core.values.chunks import stack
+from graphdbg.core.values.decompose import Mutability
+from graphdbg.core.values.objects import new_identity
+from graphdbg.core.values.tree import Box
+
+_SMALL = 4096
+"""A capture of up to this weight remembers what it reaches, as does any chunk of a flat list."""
+
+
+class _Reach:
+    """The mutable objects under some captures, by id."""
+
+    __slots__ = ("large", "marked", "messages", "plain")
+
+    def __init__(self) -> None:
+        self.plain: list[int] = []
+        """Those without an identity, as often as they occur."""
+        self.marked: list[tuple[int, int]] = []
+        self.messages: list[int] = []
+        """The messages that something other than a list holds."""
+        self.large: set[Capture] = set()
+
+    def add(self, taken: Capture) -> None:
+        box = taken.value
+        if type(box) is not Box or not (taken.inner or _is_mutable(taken)):
+            return
+        if (known := taken.reach) is None:
+            if box.weight > _SMALL and (taken.live is not None or not _is_flat(taken)):
+                self._open(taken, box, again=taken in self.large)
+                self.large.add(taken)
+                return
+            known = taken.reach = _Reach()
+            known._open(taken, box, again=False)
+        self.plain += known.plain
+        self.marked += known.marked
+        self.messages += known.messages
+
+    def _open(self, taken: Capture, box: Box, again: bool) -> None:
+        if box.identity:
+            self.marked.append((id(taken.live), box.identity))
+        elif _is_mutable(taken):
+            self.plain.append(id(taken.live))
+        if is_message(box):
+            self.messages.append(id(taken.live))
+        elif _is_open(box) and not (again and _is_mutable(taken)):
+            is_list = box.shape.kind in ("list", "chunk")
+            for inner in taken.inner:
+                if not (is_list and is_message(inner.value)):
+                    self.add(inner)
+
+
+def may_share(taken: Capture) -> bool:
+    """False for what cannot change, and for a list of messages."""
+    box = taken.value
+    if type(box) is not Box or not (taken.inner or _is_mutable(taken)):
+        return False
+    is_chat = (
+        box.shape.kind == "list"
+        and taken.inner
+        and all(is_message(each.value) for each in taken.inner)
+    )
+    return not is_chat
+
+
+def mark_shared(*groups: dict[Any, Capture]) -> None:
+    """Give one identity to all the boxes of each object that the groups hold twice between them.
+
+    A capture that this changes is replaced, in its group, by a copy.
+    """
+    reach = _Reach()
+    for group in groups:
+        for taken in group.values():
+            if taken.inner or taken.mutability is not Mutability.NONE:
+                reach.add(taken)
+    if len(reach.plain) < 2 and not reach.marked and not reach.messages:
+        return
+    plain, known = set(reach.plain), dict(reach.marked)
+    wanted = plain.intersection(known).union(reach.messages)
+    if len(plain) < len(reach.plain):
+        wanted.update(id for id, count in Counter(reach.plain).items() if count > 1)
+    wanted.update(id for id, identity in reach.marked if known[id] != identity)
+    if wanted:
+        identities = {id: known.get(id) or new_identity() for id in wanted}
+        marker = _Marker(identities, bool(reach.messages))
+        for group in groups:
+            group.update({key: marker.mark(taken) for key, taken in group.items()})
+
+
+class _Marker:
+    """One pass that copies the captures on the way to each shared object."""
+
+    def __init__(self, identities: dict[int, int], in_chats: bool) -> None:
+        self.identities = identities
+        self.in_chats = in_chats
+        self.done: dict[Capture, Capture] = {}
+
+    def mark(self, taken: Capture) -> Capture:
+        box, reach = taken.value, taken.reach
+        if type(box) is not Box or not (taken.inner or _is_mutable(taken)):
+            return taken
+        is_known = reach and not (self.in_chats or reach.marked)
+        if is_known and self.identities.keys().isdisjoint(reach.plain):
+            return taken
+        if taken not in self.done:
+            self.done[taken] = self._marked(taken, box)
+        return self.done[taken]
+
+    def _marked(self, taken: Capture, box: Box) -> Capture:
+        is_open = _is_open(box) and not is_message(box)
+        inner = [self.mark(each) for each in taken.inner] if is_open else list(taken.inner)
+        identity = self.identities.get(id(taken.live), box.identity)
+        if identity == box.identity and inner == list(taken.inner):
+            return taken
+        marked = copy(taken)
+        marked.inner, marked.reach = inner, None
+        if taken.levels:
+            stacked = stack(box.shape, taken.held, inner, taken.levels)
+            marked.levels, parts = stacked.levels, stacked.value.parts  # type: ignore[union-attr]
+        else:
+            pairs = zip(taken.inner, inner, strict=True)
+            new = {(id(old.live), id(old.value)): now.value for old, now in pairs}
+            places = zip(taken.held, box.parts, strict=False)
+            parts = (
+                tuple([new.get((id(live), id(part)), part) for live, part in places]) or box.parts
+            )
+        marked.value = Box(box.shape, box.size, parts, box.weight, box.exact)
+        marked.value.identity = identity
+        return marked
+
+
+def _is_mutable(taken: Any) -> bool:
+    return taken.mutability is not Mutability.NONE or taken.value.shape.kind == "cycle"
+
+
+def _is_open(box: Box) -> bool:
+    return box.shape.kind not in ("atom", "table", "withheld", "enum")
+
+
+def _is_flat(chunk: Capture) -> bool:
+    return all(is_message(each.value) or not each.inner for each in chunk.inner)
