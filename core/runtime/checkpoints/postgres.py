@@ -7,6 +7,7 @@ is a single statement: one round trip, and no lock that a stalled machine could 
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 from collections.abc import AsyncIterator, Hashable, Iterator
 from typing import Any, Self
@@ -71,6 +72,7 @@ _ADD_THREAD = """INSERT INTO graphdbg_threads (key, name) VALUES (%s, %s)
 _RESERVE = """UPDATE graphdbg_threads SET last_value = last_value + %s WHERE key = %s
     RETURNING last_value"""
 # The inserts take the thread's key from the update, so they happen only if that does.
+# Rows are sent as JSON, since psycopg converts arrays in Python, which is slow.
 _STEP = """WITH thread AS (
         UPDATE graphdbg_threads SET head = coalesce(%b::bigint, head)
         WHERE key = %b AND (%b OR head IS NOT DISTINCT FROM %b::bigint)
@@ -80,11 +82,11 @@ _STEP = """WITH thread AS (
         FROM thread, (VALUES (%b::bigint, %b::bytea)) AS new (id, data) WHERE id IS NOT NULL
     ), tasks AS (
         INSERT INTO graphdbg_tasks SELECT thread.key, checkpoint, namespace, new.key, data
-        FROM thread, unnest(%b::bigint[], %b::text[], %b::bytea[]) AS new (checkpoint, key, data)
+        FROM thread, json_to_recordset(%s::json) AS new (checkpoint bigint, key text, data bytea)
         ON CONFLICT (thread, namespace, checkpoint, key) DO UPDATE SET data = excluded.data
     ), parts AS (
         INSERT INTO graphdbg_values SELECT key, id, data
-        FROM thread, unnest(%b::bigint[], %b::bytea[]) AS new (id, data)
+        FROM thread, json_to_recordset(%s::json) AS new (id bigint, data bytea)
     ) SELECT key FROM thread"""
 # The first statement waits for a step that is being written, so that the others see its rows.
 _DELETE = """DELETE FROM graphdbg_threads WHERE key = {key:d};
@@ -94,6 +96,7 @@ _DELETE = """DELETE FROM graphdbg_threads WHERE key = {key:d};
 
 _ROWS_AT_A_TIME = 512
 _SERIALIZATION_FAILURE = "40001"
+_to_json = json.JSONEncoder(ensure_ascii=False, default=lambda data: f"\\x{data.hex()}").encode
 
 
 @lacking("lock pipe supports_pipeline")
@@ -168,6 +171,8 @@ class PostgresSaver(DatabaseSaver):
         return range(last - _ROWS_AT_A_TIME + 1, last + 1)
 
     def insert(self, stored: StoredThread, step: Step) -> None:
+        tasks = [{"checkpoint": id, "key": key, "data": d} for (id, key), d in step.tasks.items()]
+        values = [{"id": id, "data": data} for id, data in stored.unsaved.items()]
         self._change(
             _STEP,
             step.id if step.moves_head else None,
@@ -177,11 +182,8 @@ class PostgresSaver(DatabaseSaver):
             step.namespace,
             step.id,
             step.data,
-            [checkpoint for checkpoint, _ in step.tasks],
-            [key for _, key in step.tasks],
-            list(step.tasks.values()),
-            list(stored.unsaved),
-            list(stored.unsaved.values()),
+            _to_json(tasks),
+            _to_json(values),
         )
 
     def delete_rows(self, key: int) -> None:
