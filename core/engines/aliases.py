@@ -54,6 +54,7 @@ _NAMES = {
 # LangChain's agents are built on LangGraph's internals. The rest of LangChain stays as it is.
 _AGENT_NAMES = {
     "": "AgentState create_agent",
+    ".factory": "create_agent",
     ".middleware": f"{_MIDDLEWARE} {_APPROVAL}",
     ".middleware.human_in_the_loop": _APPROVAL,
     ".middleware.types": f"{_MIDDLEWARE} OmitFromInput OmitFromOutput OmitFromSchema "

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import importlib
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.runtime.messages import has_langchain, library, new_id
@@ -36,6 +36,9 @@ class _ConfigOf(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._task.config)
+
+    def items(self) -> ItemsView[str, Any]:
+        return self._task.config.items()
 
 
 def load() -> None:

@@ -315,3 +315,17 @@ def test_a_strict_agent_names_the_mistakes_of_middleware():
         core.create_agent(model("x"), middleware=[undeclared]).invoke(HELLO)
     with pytest.raises(TypeError, match=r"`forgetful.wrap_model_call` returned None"):
         core.create_agent(model("x"), middleware=[forgetful]).invoke(HELLO)
+
+
+def test_a_message_appended_to_the_request_stays_in_the_conversation():
+    def scenario(api):
+        @api.wrap_model_call
+        def remind(request, handler):
+            request.messages.append(SystemMessage("Be kind."))
+            return handler(request)
+
+        chat = model(calls(("double", {"n": 1})), "done")
+        result = api.create_agent(chat, [double], middleware=[remind]).invoke(HELLO)
+        return [whole(result), chat.requests]
+
+    assert_same_on_both(scenario)

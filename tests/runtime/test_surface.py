@@ -30,6 +30,7 @@ def objects_of(api):
         *(store, *store.search(()), api.InMemoryCache(), api.RetryPolicy(), api.CachePolicy()),
         *(api.Send("a", 1), api.Command(), api.Overwrite(1), api.ToolNode([])),
         *(api.AgentMiddleware(), api.ToolRuntime({}, None, {}, print, "id", None)),
+        *(api.ToolStrategy({"title": "A"}), api.ProviderStrategy({"title": "A"})),
     ]
 
 

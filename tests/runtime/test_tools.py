@@ -229,3 +229,57 @@ def test_a_tool_node_with_a_wrapper_of_its_own(is_async):
 def test_a_tool_node_can_be_tried_outside_a_graph():
     [answer] = core.ToolNode([halve]).invoke([calls(("halve", {"n": 3}))])
     assert answer.content == '{"half": 1.5}'
+
+
+@pytest.mark.parametrize(
+    "result",
+    [["lundi", "水曜日"], [], [{"type": "text", "text": "a"}], [{"type": "text"}, "b"], [1], None],
+)
+def test_a_tools_list_is_json_unless_it_is_all_content_blocks(result):
+    @tool
+    def give():
+        """Return the result."""
+        return result
+
+    assert_same_on_both(lambda api: observe(loop(api, [give], [("give", {})]), {"messages": "hi"}))
+
+
+def test_a_state_that_a_wrapper_overrides_reaches_the_runtime_that_it_also_overrides():
+    def scenario(api):
+        @tool
+        def read(runtime: api.ToolRuntime):
+            """Read the note."""
+            return runtime.state["note"]
+
+        def wrap(request, handler):
+            return handler(request.override(state={"note": "new"}, runtime=request.runtime))
+
+        return observe(loop(api, [read], [("read", {})], wrap_tool_call=wrap), {"messages": "hi"})
+
+    assert_same_on_both(scenario)
+
+
+def test_an_error_handler_sees_the_mistakes_without_the_injected_arguments():
+    def scenario(api):
+        @tool
+        def count(n: int, state: Annotated[dict, api.InjectedState]):
+            """Count."""
+
+        def handle(error):
+            return str([(each["loc"], each["input"]) for each in error.filtered_errors])
+
+        graph = loop(api, [count], [("count", {})], handle_tool_errors=handle)
+        return graph.invoke({"messages": "hi"}, thread())
+
+    assert_same_on_both(scenario)
+
+
+def test_a_refusal_inside_a_tool_is_raised_and_not_told_to_the_model():
+    @tool
+    def confirm():
+        """Ask the user."""
+        return core.interrupt("sure?", response_schema=bool)
+
+    graph = loop(core.dropin, [confirm], [("confirm", {})], handle_tool_errors=True)
+    with pytest.raises(core.UnsupportedError, match="response_schema"):
+        graph.invoke({"messages": "hi"}, thread())

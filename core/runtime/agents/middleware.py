@@ -125,6 +125,7 @@ def dynamic_prompt(function: Hook | None = None) -> Any:
 
     return _middleware(
         name_of(function),
+        tools=[],
         wrap_model_call=None if is_async(function) else staticmethod(wrap),
         awrap_model_call=staticmethod(awrap),
     )

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import sys
 from collections.abc import Collection, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from graphdbg.core import wording
@@ -139,7 +142,7 @@ class ModelNode(RunnableNode):
             model = model.bind_tools(tools, **settings)
         elif settings and hasattr(model, "bind"):
             model = model.bind(**settings)
-        return _action(model), strategy
+        return _action(_unbound(model)), strategy
 
     def _check_tools(self, tools: Sequence[Any]) -> None:
         known = self.runnable_tools
@@ -155,16 +158,30 @@ def _action(model: Any) -> Action:
     return Action(model if is_runnable(model) else getattr(model, "invoke", model))
 
 
+def _unbound(model: Any) -> Any:
+    """A quicker stand-in for a LangChain binding that adds only arguments, and so no config."""
+    binding = getattr(sys.modules.get("langchain_core.runnables.base"), "RunnableBinding", None)
+    if not (binding and isinstance(model, binding)) or model.config or model.config_factories:
+        return model
+    if (type(model).invoke, type(model).ainvoke) != (binding.invoke, binding.ainvoke):
+        return model
+    return SimpleNamespace(
+        invoke=functools.partial(model.bound.invoke, **model.kwargs),
+        ainvoke=functools.partial(model.bound.ainvoke, **model.kwargs),
+    )
+
+
 def _provider_settings(model: Any) -> dict[str, Any]:
     """OpenAI's Chat Completions take a response format only beside strict tools."""
     is_openai = any(cls.__name__ == "BaseChatOpenAI" for cls in type(model).__mro__)
     return {"strict": True} if is_openai and not getattr(model, "use_responses_api", None) else {}
 
 
-def _with_malformed_calls_answered(messages: Sequence[Any]) -> list[Any]:
+def _with_malformed_calls_answered(messages: list[Any]) -> list[Any]:
     """Providers refuse a conversation in which a call that could not be parsed has no answer."""
     if not any(message.type == "ai" and _malformed(message) for message in messages):
-        return list(messages)
+        # Not a copy: in LangChain, what middleware appends to a request's stays in the state.
+        return messages
     answered = {None, *(message.tool_call_id for message in messages if message.type == "tool")}
     repaired = []
     for message in messages:

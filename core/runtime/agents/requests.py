@@ -94,8 +94,9 @@ class ToolCallRequest:
 
     def override(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        if "state" in changes and dataclasses.is_dataclass(runtime := self.runtime):
-            changes.setdefault("runtime", dataclasses.replace(runtime, state=changes["state"]))  # type: ignore[type-var]
+        runtime = changes.get("runtime", self.runtime)
+        if "state" in changes and dataclasses.is_dataclass(runtime):
+            changes["runtime"] = dataclasses.replace(runtime, state=changes["state"])  # type: ignore[type-var]
         return dataclasses.replace(self, **changes)
 
 

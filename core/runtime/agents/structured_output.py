@@ -13,6 +13,7 @@ from typing import Any, Self, Union, get_args, get_origin
 from graphdbg.core.runtime.agents import texts
 from graphdbg.core.runtime.agents.requests import ModelResponse
 from graphdbg.core.runtime.agents.tool_calls import reply
+from graphdbg.core.runtime.errors import lacking
 from graphdbg.core.runtime.messages import has_langchain, new_id
 
 # The models that LangChain takes to have structured output when their profile does not say so.
@@ -115,6 +116,7 @@ class AutoStrategy:
         return self.by_tool
 
 
+@lacking("schema_specs")
 class ToolStrategy:
     """The model answers by calling a tool, of which there is one for each schema of a union.
 
@@ -162,6 +164,7 @@ class ToolStrategy:
         return handling if isinstance(handling, str) else handling(error)
 
 
+@lacking("schema_spec")
 class ProviderStrategy:
     """The model's provider makes the text of its answer JSON in the schema."""
 

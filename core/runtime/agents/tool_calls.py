@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Union, get_args, get_origin, get_type_hin
 from graphdbg.core.runtime.agents import foreign, texts
 from graphdbg.core.runtime.agents.tool_arguments import injections_of
 from graphdbg.core.runtime.building.actions import is_async, is_runnable, name_of
+from graphdbg.core.runtime.errors import UnsupportedError
 from graphdbg.core.runtime.messages import REMOVE_ALL_MESSAGES, has_langchain, library
 from graphdbg.core.runtime.types import Command, Config, Send
 
@@ -77,27 +78,40 @@ class PreparedTool:
             else:
                 result = self.tool.invoke(whole, config)
         except _MisfitError as error:
-            raise _invocation_error()(call, error, str(error)) from error
+            raise _invocation_error()(call["name"], error, call["args"]) from error
         except ValueError as error:
             if not isinstance(error, getattr(sys.modules.get("pydantic"), "ValidationError", ())):
                 raise
-            raise _invocation_error()(call, error, self._mistakes(error)) from error
+            mistakes = self._mistakes(error)
+            raise _invocation_error()(call["name"], error, call["args"], mistakes) from error
         if isinstance(result, library().ToolMessage):
+            result.content = _as_content(result.content)
             return result
         parts = foreign.own(result if type(result) is list else [result])
         if parts and all(isinstance(part, Command | library().ToolMessage) for part in parts):
             return parts if type(result) is list else parts[0]
-        if not isinstance(result, str):
-            result = json.dumps(result, ensure_ascii=False, default=str)
-        return reply(call, result, "success")
+        return reply(call, _as_content(result), "success")
 
-    def _mistakes(self, error: Any) -> str:
+    def _mistakes(self, error: Any) -> list[Any]:
         """Only in the arguments that the model chose: it must not be shown the others."""
-        return "\n".join(
-            f"{'.'.join(map(str, each['loc']))}: {each['msg']}"
-            for each in error.errors()
-            if each["loc"] and each["loc"][0] not in self.injections
+        found = [e for e in error.errors() if e["loc"] and e["loc"][0] not in self.injections]
+        for each in found:
+            if isinstance(given := each.get("input"), dict):
+                each["input"] = {k: v for k, v in given.items() if k not in self.injections}
+        return found
+
+
+def _as_content(result: Any) -> Any:
+    """Text and lists of content blocks stay as they are, and the rest becomes JSON."""
+    if isinstance(result, str):
+        return result
+    if isinstance(result, list):
+        kinds = getattr(
+            sys.modules.get("langchain_core.tools.base"), "TOOL_MESSAGE_BLOCK_TYPES", ()
         )
+        if kinds and all(isinstance(part, dict) and part.get("type") in kinds for part in result):
+            return result
+    return json.dumps(result, ensure_ascii=False, default=str)
 
 
 def reply(call: ToolCall, content: Any, status: str) -> Any:
@@ -167,6 +181,9 @@ class ErrorPolicy:
 
     def text(self, error: Exception) -> Any:
         """None if it is to be raised, whatever its class."""
+        if isinstance(error, UnsupportedError):
+            # The advice is for the programmer, and the model cannot act on it.
+            return None
         if self.handling is None:
             return error.message if isinstance(error, _invocation_error()) else None
         if not self.handling or isinstance(self.handling, str):

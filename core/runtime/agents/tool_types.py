@@ -63,9 +63,21 @@ class ToolRuntime(_DirectlyInjectedToolArg):
 class ToolInvocationError(ToolException):
     """The model's arguments do not fit the tool. `message` is what it is told."""
 
-    def __init__(self, call: dict[str, Any], source: Exception, mistakes: str) -> None:
-        self.tool_name, self.tool_kwargs, self.source = call["name"], call["args"], source
+    def __init__(
+        self,
+        tool_name: str,
+        source: Exception,
+        tool_kwargs: dict[str, Any],
+        filtered_errors: list[Any] | None = None,
+    ) -> None:
+        self.tool_name, self.source, self.tool_kwargs = tool_name, source, tool_kwargs
+        self.filtered_errors = filtered_errors
+        mistakes = str(source)
+        if filtered_errors is not None:
+            mistakes = "\n".join(
+                f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in filtered_errors
+            )
         self.message = texts.BAD_ARGUMENTS.format(
-            name=self.tool_name, arguments=self.tool_kwargs, mistakes=mistakes
+            name=tool_name, arguments=tool_kwargs, mistakes=mistakes
         )
         super().__init__(self.message)

@@ -80,6 +80,9 @@ class BaseCheckpointSaver(abc.ABC):
         self.recent: dict[tuple[str, str], tuple[int, Mapping[str, Capture]]] = {}
         """The state that the latest runs ended with, for the next turn to build on."""
 
+    def __class_getitem__(cls, version_type: object) -> type[Self]:
+        return cls
+
     def __enter__(self) -> Self:
         return self
 
