@@ -12,10 +12,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from graphdbg.core.analysis import conversation, search
+from graphdbg.core.analysis import approvals, conversation, search
 from graphdbg.core.analysis.blame import Blame, blame
 from graphdbg.core.analysis.compare import Comparison, compare
-from graphdbg.core.analysis.conversation import Chat, Decision
+from graphdbg.core.analysis.conversation import Chat
 from graphdbg.core.analysis.evaluation import (
     LONGEST_TEXT,
     Evaluator,
@@ -456,6 +456,17 @@ class Session:
         self.move(self._process.debuggee.edit(before.cursor, action, path, source))
         return EditResult(action, path, before, self.position)
 
+    def edit_message(self, chat: Chat, index: int, text: str) -> EditResult:
+        """Go back to where a message of a conversation at the cursor arrived, and reword it."""
+        at = self._still_position()
+        checkpoint, path = conversation.text_to_edit(self.recording, at, chat, index)
+        self.rewind(checkpoint)
+        try:
+            return self.edit("set", path, repr(text))
+        except Refused:
+            self.move(at.cursor)
+            raise
+
     def goto(self, nodes: Sequence[str]) -> EditResult:
         """Replace the plan with nodes of the graph in view. END empties it."""
         before = self._still_position()
@@ -470,15 +481,16 @@ class Session:
         if not (at.status == "interrupted" and at.ended and not at.ended.questions):
             if not source:
                 raise Refused("Give the answer, as in `resume 'yes'`.")
-            cursor, _ = conversation.question_meant(self.recording, at)
+            cursor, question = conversation.question_meant(self.recording, at)
+            approvals.check_answer(question.value, source)
             self.move(self._process.debuggee.answer(cursor, source))
         resumed = Resumed(self.position.cursor.branch, len(self.position.questions))
         return resumed if resumed.waiting else self.forward("continue") or resumed
 
-    def decide(self, decision: Decision, reason: str = "") -> Resumed | Blocked:
+    def decide(self, decision: approvals.Decision, reason: str = "") -> Resumed | Blocked:
         """Approve or reject all the tool calls that an agent asks about."""
         _, question = conversation.question_meant(self.recording, self._still_position())
-        return self.resume(repr(conversation.decisions(question, decision, reason)))
+        return self.resume(repr(approvals.decide_all(question.value, decision, reason)))
 
     def rerun(self) -> NewBranch:
         """Start a branch here, on which what follows runs afresh."""
