@@ -63,6 +63,9 @@ def _piece(vertex: Vertex, options: Options) -> _Piece:
 def _frame(vertex: Vertex, inner: Diagram, options: Options) -> _Piece:
     start, end = inner.vertices[0], (*vertex.path, END)
     name = options.name_of(vertex._replace(open_ended=vertex.open_ended or start.open_ended))
+    if not inner.links:
+        # With no edges, as between an agent's tools, it is a list.
+        options = options._replace(density="compact", stacked=True)
     pieces = {child.path: _piece(child, options) for child in inner.vertices}
     title_width = (cell_len(name) + ROW_MARGIN) | 1
     title = NodeBox(start.path, "terminal", name, title_width, 1, title_width)

@@ -45,6 +45,9 @@ def in_one_column(diagram: Diagram, ranking: Ranking) -> list[NodePath]:
     for upper, lower in sorted(dict.fromkeys(steps), key=lambda step: declared[step[1]]):
         if ranking.rank[upper] < ranking.rank[lower]:
             below[upper].append(lower)
+    # A node that only leads back, as a model's tools do, stays next to the one that it serves.
+    for paths in below.values():
+        paths.sort(key=lambda path: path in below)
     awaited = Counter(path for paths in below.values() for path in paths)
     order, ready = [], [diagram.vertices[0].path]
     while ready:

@@ -60,6 +60,7 @@ def shorten(text: str, cells: int) -> str:
     owner, _, member = text.rpartition(".")
     if owner and member and cells >= _ROOM_FOR_TWO_PARTS:
         # Middleware is named `Class.hook`, and it takes the start of both to tell them apart.
+        owner = owner.replace("Middleware", "") or owner
         member = _cut_end(member, max(cells - 1 - min(cell_len(owner), 9), cells // 2 - 1))
         return f"{_cut_end(owner, cells - 1 - cell_len(member))}.{member}"
     tail = text[len(text) - cells // 3 :]
