@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from textual.binding import Binding
 
 from graphdbg.core.protocol import Breakpoint
+from graphdbg.tui.rows.conversation import MessageRef
 from graphdbg.tui.rows.state_tree import Entry
 from graphdbg.tui.rows.step import Write
 from graphdbg.tui.screen_state import ScreenState
@@ -62,11 +63,21 @@ def _still(c: Context) -> object:
 
 
 def _valued(c: Context) -> bool:
-    return hasattr(c.subject, "value")
+    return hasattr(type(c.subject), "value")
 
 
 def _selected(kind: type) -> Test:
     return lambda c: isinstance(c.subject, kind)
+
+
+def _sub_agent(is_open: bool) -> Test:
+    return lambda c: (
+        isinstance(c.subject, MessageRef) and c.subject.sub_agent and c.subject.is_open == is_open
+    )
+
+
+def _is_agent(c: Context) -> object:
+    return c.state.hidden_hooks or c.state.sub_agents or not c.state.folds_agents
 
 
 def _container(c: Context) -> object:
@@ -74,7 +85,7 @@ def _container(c: Context) -> object:
 
 
 def is_chatting(c: Context) -> object:
-    return _still(c) and c.state.mode == "finished" and c.state.messages
+    return _still(c) and c.state.mode == "finished" and c.state.chat
 
 
 def _asked(c: Context) -> object:
@@ -112,6 +123,8 @@ class Action(NamedTuple):
     """Whether the footer shows it, given that it applies."""
     rank: int = 5
     """Where the footer is short of room, the highest go first."""
+    reveals: bool = False
+    """Its pane is brought forward first."""
 
     @property
     def key_names(self) -> list[str]:
@@ -123,9 +136,9 @@ GROUPS: dict[str, list[Action]] = {
     "Answer": [
         Action("i", "choose", "Choose which graph to debug", "startup.choose_graph", _mode("choosing"), _always, 0),
         Action("i", "input", "Fill in the graph's input", "startup.give_input", _mode("ready"), _always, 0),
-        Action("i", "type", "Type the line that the program waits for", "console.type_line", _mode("reading"), _always, 0),
+        Action("i", "type", "Type the line that the program waits for", "console.type_line", _mode("reading"), _always, 0, reveals=True),
         Action("i", "answer", "Answer the interrupt()", "step.answer", _asked, _always, 0),
-        Action("i", "say", "Type the next turn of a chat", "messages.say", is_chatting, _always, 0),
+        Action("i", "say", "Type the next turn of a chat", "messages.say", is_chatting, _always, 0, reveals=True),
     ],
     "Move": [
         Action("ctrl+c", "pause", "Pause; a second time, offer to kill the program", "timeline.pause", _always, lambda c: c.state.is_running, 0),
@@ -144,6 +157,7 @@ GROUPS: dict[str, list[Action]] = {
         Action("]", "forward", "Forward to the next checkpoint", "timeline.hop(1)", _begun, _mode("past"), 3),
         Action("{", "branch", "To the end of the previous branch", "timeline.switch_branch(-1)", _begun, lambda c: c.state.at and c.state.at.cursor.branch, 7),
         Action("}", "next branch", "To the end of the next branch", "timeline.switch_branch(1)", _begun),
+        Action("J", "jump there", "Jump to the step that made the selected message", "messages.jump", _selected(MessageRef), _always, 3),
         Action("J", "jump there", "Jump to the moment that blame or why named", "jump", lambda c: c.has_jump, _always, 0),
     ],
     "Stop": [
@@ -154,6 +168,7 @@ GROUPS: dict[str, list[Action]] = {
     "Change": [
         Action("e", "edit", "Edit the selected breakpoint", "breakpoints.edit", _selected(Breakpoint), _always, 2),
         Action("e", "edit", "Edit the selected write, before it is merged", "step.edit", lambda c: isinstance(c.subject, Write) and _still(c), _always, 2),
+        Action("e", "edit", "Reword the selected message or result, and go on from it", "messages.edit", lambda c: isinstance(c.subject, MessageRef) and _still(c), _always, 1),
         Action("e", "edit", "Edit a value of the state", "state.edit", _still, _always, 2),
         Action("+", "add", "Add an item to the selected list or dict", "state.add", _container, _always, 4),
         Action("- delete", "remove", "Remove the selected breakpoint", "breakpoints.remove", _selected(Breakpoint), _always, 4),
@@ -166,6 +181,9 @@ GROUPS: dict[str, list[Action]] = {
         Action("P", "pdb", "Enter the starting task's function with pdb", "step.pdb", _at_start, _always, 6),
     ],
     "Look": [
+        Action("up", "select", "Select a message", "messages.select", lambda c: c.pane == "messages" and c.subject is None and c.state.chat, _always, 1),
+        Action("right", "open", "Open a sub-agent's conversation in place", "messages.open(True)", _sub_agent(is_open=False), _always, 2),
+        Action("left", "close", "Close a sub-agent's conversation", "messages.open(False)", _sub_agent(is_open=True), _always, 2),
         Action("p", "print", "Print an expression", "prompt('print ')", _begun, _pane("console"), 4),
         Action("v", "view", "View the selected value in full", "view_value", _valued, _always, 4),
         Action("y", "copy", "Copy the selected value", "copy_value", _valued, _always, 7),
@@ -178,10 +196,15 @@ GROUPS: dict[str, list[Action]] = {
         Action("ctrl+s", "save", "Save the recording", "graph.export(True)", _begun),
     ],
     "Screen": [
-        Action("z", "zoom", "Maximise the focused pane, or restore it", "zoom", _always, _drawn, 7),
+        Action("z", "zoom", "Maximise the focused pane, or restore it", "zoom", _always, _drawn, 3),
         Action("f", "fold", "Fold or unfold the selected subgraph", "graph.fold", _drawn, _inside, 7),
         Action("D", "density", "Change how tightly the graph is drawn", "graph.density", _drawn),
-        Action("H", "heat", "Shade the nodes by time spent", "graph.heat", _drawn),
+        Action("H", "heat", "Shade the nodes by time spent", "graph.heat", _drawn, lambda c: c.pane == "graph" and c.state.has_ended, 5),
+        Action("m", "middleware", "Show or fold an agent's middleware and sub-agents", "graph.fold_agents", _drawn, _is_agent, 6),
+        Action("<", "narrower", "Move the divider between the panes left", "resize(-4, 0)"),
+        Action(">", "wider", "Move the divider between the panes right", "resize(4, 0)"),
+        Action("(", "shorter", "Move the divider between the panes up", "resize(0, -2)"),
+        Action(")", "taller", "Move the divider between the panes down", "resize(0, 2)"),
         Action("T", "theme", "Switch between dark and light", "switch_theme"),
         Action("ctrl+t", "themes", "Choose among all themes", "app.change_theme"),
         Action(":", "command", "Type a command", "prompt('')", _always, _always, 5),
@@ -192,20 +215,21 @@ GROUPS: dict[str, list[Action]] = {
 }
 # fmt: on
 
-PANES = (
-    "graph",
-    "state",
-    "messages",
-    "source",
-    "step",
-    "findings",
-    "console",
-    "breakpoints",
-    "timeline",
-)
+PANES = {
+    "graph": "1",
+    "state": "2",
+    "messages": "3",
+    "source": "4",
+    "step": "5",
+    "findings": "6",
+    "console": "7",
+    "breakpoints": "8",
+    "timeline": "9",
+}
+"""The key of each."""
 GROUPS["Panes"] = [
-    Action(str(number), pane, f"Show the {pane.title()} pane", f"show_pane('{pane}')")
-    for number, pane in enumerate(PANES, 1)
+    Action(key, pane, f"Show the {pane.title()} pane", f"show_pane('{pane}')")
+    for pane, key in PANES.items()
 ]
 ACTIONS = [action for group in GROUPS.values() for action in group]
 BY_EFFECT = {action.does: action for action in ACTIONS}

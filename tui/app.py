@@ -8,13 +8,14 @@ import signal
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 from textual import events
 from textual.app import App
 from textual.screen import Screen
 from textual.theme import Theme
 
+from graphdbg.core import system
 from graphdbg.core.debug.session import Session
 from graphdbg.tui import themes
 from graphdbg.tui.client import Client
@@ -30,7 +31,6 @@ class DebuggerApp(App[None], inherit_bindings=False):
     """The debugger as a Textual application."""
 
     TITLE = "graphdbg"
-    BINDINGS: ClassVar = [("ctrl+q", "quit")]
     ENABLE_COMMAND_PALETTE = False
     ESCAPE_TO_MINIMIZE = False
     CSS = """
@@ -44,6 +44,10 @@ class DebuggerApp(App[None], inherit_bindings=False):
         scrollbar-color-hover: $primary;
     }
     Input { scrollbar-size: 0 0; }
+    Input > .input--placeholder, Input > .input--suggestion, TextArea > .text-area--placeholder {
+        color: $text-quiet;
+    }
+    SelectCurrent Static#label { color: $text-quiet; }
     """
 
     def __init__(self, session: Session, commands: Sequence[str] = ()) -> None:
@@ -62,6 +66,10 @@ class DebuggerApp(App[None], inherit_bindings=False):
         self.main = MainScreen(self.client, commands)
         self.type_ahead = TypeAhead(self)
 
+    def get_css_variables(self) -> dict[str, str]:
+        variables = super().get_css_variables()
+        return variables | {"text-quiet": themes.quiet_text(variables).hex}
+
     def get_default_screen(self) -> Screen[Any]:
         return self.main
 
@@ -70,6 +78,8 @@ class DebuggerApp(App[None], inherit_bindings=False):
         self.run_worker(self.type_ahead.deliver())
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key) and event.key == "ctrl+q":
+            self.exit()  # Ahead of the keys that wait, and from any dialog.
         if self.type_ahead.holds(event):
             return
         if isinstance(event, events.Key | events.MouseDown) and not event.is_forwarded:
@@ -87,12 +97,15 @@ class DebuggerApp(App[None], inherit_bindings=False):
 def show(session: Session, commands: list[str]) -> int:
     """Run the screen until the user leaves, and return the exit status."""
     app = DebuggerApp(session, commands)
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
+    handlers = {number: signal.getsignal(number) for number in system.ENDING_SIGNALS}
 
     async def run() -> None:
-        for number in handlers:
-            asyncio.get_running_loop().add_signal_handler(number, app.exit, None, 128 + number)
-        threading.Thread(target=_end_with_terminal, name="graphdbg-terminal", daemon=True).start()
+        if not system.WINDOWS:
+            for number in handlers:
+                asyncio.get_running_loop().add_signal_handler(number, app.exit, None, 128 + number)
+            watcher = threading.Thread(target=_end_with_terminal, name="graphdbg-terminal")
+            watcher.daemon = True
+            watcher.start()
         await app.run_async()
 
     try:

@@ -93,6 +93,12 @@ class Client:
     def is_idle(self) -> bool:
         return self.jobs.is_idle
 
+    def is_current(self, state: ScreenState) -> bool:
+        """Whether no command has moved on from a state, and none is about to."""
+        session = self.session
+        is_there = state.at is not None and state.at.cursor == session.cursor
+        return self.is_idle and is_there and not session.is_running
+
     def refresh(self) -> None:
         """Have the state read again. Any thread may call this."""
         self.jobs.wake()
@@ -101,6 +107,15 @@ class Client:
     def note_shown(self, state: ScreenState) -> None:
         if state.at and state.at.status in ("failed", "interrupted"):
             self._first_shown.setdefault(state.at.cursor.moment, time.monotonic())
+
+    def could_see(self, state: ScreenState) -> bool:
+        """Whether a failure or an interrupt was on the screen when the present key was pressed."""
+        moment = state.at.cursor.moment if state.at else 0
+        return self.input_time >= self._first_shown.get(moment, math.inf)
+
+    def fold_agents(self, folds: bool) -> None:
+        self._reader.folds_agents = folds
+        self.refresh()
 
     def warm_up(self) -> None:
         self.ask(lambda _: prepare_to_read())

@@ -10,9 +10,9 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.command import SimpleCommand
-from textual.containers import Horizontal, Vertical
+from textual.containers import Vertical
+from textual.geometry import Offset
 from textual.screen import Screen
-from textual.widgets import Input
 
 from graphdbg.core.errors import Refused
 from graphdbg.core.recording.reader import Cursor
@@ -21,7 +21,8 @@ from graphdbg.core.values.tree import kind_of, text_of
 from graphdbg.tui import actions, themes
 from graphdbg.tui.actions import Context
 from graphdbg.tui.client import Client, CommandFinished
-from graphdbg.tui.panes.base import Pane, PaneGroup
+from graphdbg.tui.layout import Needs
+from graphdbg.tui.panes.base import Pane
 from graphdbg.tui.panes.breakpoints import BreakpointsPane
 from graphdbg.tui.panes.console import ConsolePane
 from graphdbg.tui.panes.findings import FindingsPane
@@ -40,8 +41,8 @@ from graphdbg.tui.screen_state import ScreenState, error_text
 from graphdbg.tui.widgets.bars import Footer, Header, Notice
 from graphdbg.tui.widgets.prompt import Complete, Prompt
 from graphdbg.tui.widgets.row_view import RowView
+from graphdbg.tui.workspace import Workspace
 
-_ROOM_FOR_TWO = 170
 _PAUSING = "Pausing when the running node returns. `ctrl+c` again offers to kill it."
 _READ_IN_THE_CONSOLE = frozenset({"print", "help", "where", "findings", "breakpoints", "diff"})
 _LONGEST_NOTICE = 3
@@ -55,18 +56,9 @@ class MainScreen(Screen[None]):
         Binding("e,g,R", "explain_recording", show=False),
         Binding("escape", "back", show=False),
     ]
-    AUTO_FOCUS = "GraphView"
+    AUTO_FOCUS = ""
     ALLOW_SELECT = False
-    ALLOW_IN_MAXIMIZED_VIEW = "Header, #bottom"
-    DEFAULT_CSS = """
-    MainScreen {
-        #bottom { dock: bottom; height: auto; }
-        #groups { width: 1fr; }
-        #groups > PaneGroup:first-of-type { height: 4fr; }
-        #groups > PaneGroup:last-of-type { height: 5fr; }
-        Pane.-maximized { width: 1fr; height: 1fr; }
-    }
-    """
+    DEFAULT_CSS = "MainScreen #bottom { dock: bottom; height: auto; }"
 
     def __init__(self, client: Client, commands: Sequence[str]) -> None:
         super().__init__()
@@ -75,17 +67,12 @@ class MainScreen(Screen[None]):
         self._values, self._messages = StatePane(client), MessagesPane(client)
         self._source, self._step = SourcePane(client), StepPane(client)
         self._output, self._startup = ConsolePane(client), StartupPane(client, commands)
-        self._groups = (
-            PaneGroup(self._values, self._messages, self._source),
-            PaneGroup(self._step, FindingsPane(client), self._output, BreakpointsPane(client)),
-        )
-        self._groups[0].prefer(self._source)
-        self._groups[1].prefer(self._output)
-        grouped = [pane for group in self._groups for pane in group.panes]
-        self.panes = {p.kind: p for p in [self.graph, *grouped, self.timeline, self._startup]}
+        panes = [self.graph, self._values, self._messages, self._source, self._step]
+        panes += [FindingsPane(client), self._output, BreakpointsPane(client), self.timeline]
+        self.panes = {pane.kind: pane for pane in [*panes, self._startup]}
+        self._workspace = Workspace(self.panes, client.settings)
         self._line = Prompt(id="line")
         self._header, self._notice, self._footer = Header(), Notice(), Footer()
-        self._middle = Horizontal(self.graph, Vertical(*self._groups, id="groups"))
         self._said: tuple[str, str] | None = None
         self._last_pane: Pane = self.graph
         self._jump: Cursor | None = None
@@ -95,12 +82,14 @@ class MainScreen(Screen[None]):
         """The failures and interrupts that have been brought forward, by moment."""
 
     def compose(self) -> ComposeResult:
-        yield from (self._header, self._middle, self._startup, self.timeline)
+        yield from (self._header, self._workspace)
         yield Vertical(self._notice, self._line, self._footer, id="bottom")
 
     def on_mount(self) -> None:
         self.client.open(self.post_message)
+        self._draw_panes()
         self._show(self.client.state)
+        self.set_focus(self.graph.body)
         # After the first frame, and while the program is still importing.
         self.call_after_refresh(self.client.warm_up)
 
@@ -120,17 +109,14 @@ class MainScreen(Screen[None]):
     def _show(self, state: ScreenState) -> None:
         before, self.state = self.state, state
         if (failed := state.mode == "unloaded") != self._startup.display:
-            self._startup.display = failed
-            self._middle.display = self.timeline.display = not failed
-            self.set_focus((self._startup if failed else self.graph).body)
+            self._workspace.alone = self._startup if failed else None
+            self._bring_forward(self._startup if failed else self.graph, focus=True)
         if state.mode == "loading" or (before.mode == "running" and state.has_ended):
             self.say("")
         if state.mode == "damaged" and before.at:
             # No command can start from a moment that cannot be read.
             self.client.go(before.at.cursor)
             self.say(state.problem, "bad")
-        if state.at and not before.at and state.messages is not None:
-            self._groups[0].prefer(self._messages)
         for pane in self.panes.values():
             pane.react(before, state)
         if state.drawn_from != before.drawn_from:
@@ -142,9 +128,14 @@ class MainScreen(Screen[None]):
 
     def _announce(self, before: ScreenState, state: ScreenState) -> None:
         """Bring forward what needs the user, unless they are typing something else."""
-        if state.mode == "reading" and before.mode not in ("reading", "past"):
-            self._output.start_typing()
-        if not (state.at and self.client.is_idle):
+        if state.mode == "reading" and state.input_kind == "keys":
+            # Between runs, a chat loop asks again at once, and would keep the user from looking.
+            if state.is_running or state.at is None:
+                self._output.action_type_line()
+        elif state.mode == "reading" and before.mode not in ("reading", "past"):
+            self._bring_forward(self._output)
+            self._output.action_type_line()
+        if not (state.at and self.client.is_current(state)):
             return
         moment = state.at.cursor.moment
         if state.mode in ("failed", "interrupted") and moment not in self._announced:
@@ -156,15 +147,21 @@ class MainScreen(Screen[None]):
     def _draw_panes(self) -> None:
         for pane in self.panes.values():
             pane.show(self.state)
-        for group in self._groups:
-            group.arrange_panes()
-        self._source.select(self.graph.selected)
+        workspace, was_chat = self._workspace, self._workspace.needs.is_chat
+        is_chat = was_chat or self.state.is_chat
+        workspace.needs = Needs(
+            is_chat, False, self.graph.wanted_width, self.timeline.wanted_height
+        )
+        workspace.place_panes()
+        if is_chat and not was_chat:
+            self._bring_forward(self._messages, focus=True)
+        self._source.select(self.graph.selected, self.graph.selected_tool)
 
     def _show_bars(self) -> None:
         self._header.show(self.state, self.timeline.is_playing)
         words = _PAUSING if self.timeline.is_pausing else advice(self.state)
         self._notice.show(*(self._said or (words, "muted")))
-        self._footer.show(self._action_context, typing=isinstance(self.focused, Input))
+        self._footer.show(self._action_context, typing=self._is_typing)
 
     def say(self, words: str, role: str = "") -> None:
         """Put a reply where the advice was, until the user's next action."""
@@ -189,18 +186,13 @@ class MainScreen(Screen[None]):
             self.say(done.text + " `J` jumps there." * bool(done.jump), "" if done.ok else "bad")
 
     def _bring_forward(self, pane: Pane, *, focus: bool = False) -> None:
-        if isinstance(pane.parent, PaneGroup):
-            pane.parent.bring_forward(pane)
-        if self.maximized:
-            self.maximize(pane, container=False)
-        if focus or self.maximized or not self._last_pane.display:
+        self._workspace.bring_forward(pane)
+        if focus or not self._last_pane.display:
             self._last_pane = pane
             if not self._line.display:
                 self.set_focus(pane.body)
 
-    def on_resize(self, event: events.Resize) -> None:
-        for group in self._groups:
-            group.split(event.size.width >= _ROOM_FOR_TWO)
+    def on_resize(self) -> None:
         self._draw_panes()
 
     # Routing
@@ -215,6 +207,10 @@ class MainScreen(Screen[None]):
     def _action_context(self) -> Context:
         return Context(self.state, self.pane.kind, self.pane.subject, self._jump is not None)
 
+    @property
+    def _is_typing(self) -> bool:
+        return self.focused is not None and self.focused.check_consume_key("a", "a")
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "perform":
             return bool(actions.BY_EFFECT[str(parameters[0])].applies(self._action_context))
@@ -227,6 +223,8 @@ class MainScreen(Screen[None]):
         if does not in ("timeline.play", "timeline.pause"):
             self.timeline.stop_playing()
         self.say("")
+        if actions.BY_EFFECT[does].reveals:
+            self._bring_forward(self.panes[does.partition(".")[0]])
         with self.client.reporting_errors():
             await self.app.run_action(does, self, self.panes)
         self._show_bars()
@@ -237,14 +235,15 @@ class MainScreen(Screen[None]):
     async def on_row_view_chosen(self, event: RowView.Chosen) -> None:
         if isinstance(event.subject, FileLocation):
             await self.action_perform("open_source")
-        elif hasattr(event.subject, "value"):
+        elif hasattr(type(event.subject), "value"):
             await self.action_perform("view_value")
 
     def on_row_view_highlighted(self) -> None:
         self._show_bars()
 
     def on_graph_view_node_selected(self) -> None:
-        self._source.select(self.graph.selected)
+        self._source.select(self.graph.selected, self.graph.selected_tool)
+        self._step.select(self.graph.selected)
 
     def on_descendant_focus(self) -> None:
         self._last_pane = self.pane
@@ -344,15 +343,16 @@ class MainScreen(Screen[None]):
         self._bring_forward(self.panes[kind], focus=True)
 
     def action_zoom(self) -> None:
-        if self.maximized:
-            self.minimize()
-        else:
-            self.maximize(self.pane, container=False)
-        self._draw_panes()
+        self._workspace.alone = None if self._workspace.alone else self.pane
+        self._workspace.place_panes()
+
+    def action_resize(self, x: int, y: int) -> None:
+        self._workspace.move_dividers(Offset(x, y))
 
     def action_back(self) -> None:
         self.say("")
-        if self.maximized:
+        self._step.select(None)
+        if self._workspace.alone not in (None, self._startup):
             self.action_zoom()
 
     def action_switch_theme(self) -> None:

@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from graphdbg.core.analysis.conversation import chat_at
+from graphdbg.core.analysis.conversation import Chat, main_chat
+from graphdbg.core.analysis.middleware import idle_hooks, is_idle_step
+from graphdbg.core.analysis.sub_agents import caller_name, sub_agents, tool_nodes, tool_visits
 from graphdbg.core.debug.results import BreakpointList
 from graphdbg.core.debug.session import Session
 from graphdbg.core.diagram import Trail
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import Committed, Edited, Line, Moment, RunEnded, Task
-from graphdbg.core.protocol import EarlyOutput
+from graphdbg.core.protocol import EarlyOutput, InputKind
 from graphdbg.core.recording.position import Position, edits_before, locate
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import Branch, Cursor, RecordedFinding, Recording
 from graphdbg.core.recording.trails import trail_at
 from graphdbg.core.topology import NodePath, Topology
 from graphdbg.core.values.storage import DamagedError
-from graphdbg.core.values.tree import Box
 
 Mode = Literal[
     "loading", "choosing", "ready", "unloaded", "damaged",
@@ -30,6 +31,7 @@ Mode = Literal[
 ]  # fmt: skip
 
 _RECENT_STEPS = 4
+_MOST_STEPS_READ = 60
 _WIDE_STEP = 200
 """A step with more tasks than this is read only when the cursor is in it."""
 
@@ -42,6 +44,8 @@ class CommittedStep(NamedTuple):
     edits: tuple[Edited, ...]
     plan: tuple[Task, ...] = ()
     progress: Progress | None = None
+    is_folded: bool = False
+    """It is middleware that changed nothing."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +55,23 @@ class ScreenState:
     mode: Mode = "loading"
     program: str = ""
     engine: str = ""
+    interpreter: str = ""
+    input_kind: InputKind = "line"
+    """What the program waits for, while the mode is `reading`."""
     topology: Topology | None = None
     recording: Recording | None = None
     at: Position | None = None
     steps: tuple[CommittedStep, ...] = ()
     """The last few of the frame in view, up to the one that made its checkpoint."""
-    messages: Box | None = None
-    """The conversation of the innermost graph that has one."""
+    chat: Chat | None = None
+    sub_agents: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """The frames of the graphs that tools called, by the ids of the message and its call."""
+    tool_visits: Mapping[NodePath, int] = field(default_factory=dict)
+    folds_agents: bool = True
+    """Middleware that has done nothing is left out, and a sub-agent is drawn as its tool."""
+    hidden_hooks: frozenset[NodePath] = frozenset()
+    inside: str = ""
+    """The subgraph calls that the cursor is in, each by its tool or task."""
     trail: Trail = field(default_factory=Trail)
     branches: tuple[Branch, ...] = ()
     findings: tuple[RecordedFinding, ...] = ()
@@ -100,6 +114,12 @@ class ScreenState:
         return waiting and isinstance(event, RunEnded) and event.returned
 
     @property
+    def is_chat(self) -> bool:
+        """Whether the root graph holds a conversation."""
+        declared = self.topology and any(each.messages for each in self.topology.fields)
+        return bool(declared or (self.chat and not self.chat.frame.path))
+
+    @property
     def has_ended(self) -> bool:
         return self.mode in ("failed", "interrupted", "finished")
 
@@ -107,7 +127,7 @@ class ScreenState:
     def drawn_from(self) -> tuple[object, ...]:
         """What the panes depend on. While it stays the same they need no redrawing."""
         place = self.at and self.at.cursor, self.newest, len(self.branches), len(self.early_output)
-        marks = self.breakpoints, self.changed_files
+        marks = self.folds_agents, self.input_kind, self.breakpoints, self.changed_files
         return (
             self.mode,
             self.mode == "running" and self.now,
@@ -139,10 +159,11 @@ def error_text(error: Exception) -> str:
     return f"graphdbg failed to read this part of the recording: {error!r}"
 
 
-def read_screen_state(session: Session, running_since: float) -> ScreenState:
-    state = _without_position(session, running_since)
+def read_screen_state(session: Session, running_since: float, folds: bool = True) -> ScreenState:
+    state = replace(_without_position(session, running_since), folds_agents=folds)
     try:
-        return replace(_with_position(state, session), breakpoints=session.breakpoints())
+        state = replace(_with_position(state, session), breakpoints=session.breakpoints())
+        return replace(state, hidden_hooks=_hidden_hooks(state))
     except Exception as error:
         return replace(state, mode="damaged", problem=error_text(error))
 
@@ -150,10 +171,13 @@ def read_screen_state(session: Session, running_since: float) -> ScreenState:
 def _without_position(session: Session, running_since: float) -> ScreenState:
     # The activity is read first: a stop sets it and then the cursor, and announces both.
     activity, is_running, problem = session.activity, session.is_running, session.problem
+    interpreter = session.interpreter
     return ScreenState(
         "paused" if activity == "idle" else activity,
         Path(session.launch.target).name,
         session.loaded.title if session.loaded else "",
+        interpreter.label if interpreter else "",
+        session.input_kind,
         session.loaded.topology if session.loaded else None,
         problem=problem.message if problem else "",
         problem_lines=problem.lines if problem else (),
@@ -179,6 +203,7 @@ def _with_position(state: ScreenState, session: Session) -> ScreenState:
     if not live and (mode != "reading" or past):
         behind = (past and at.status != "failed") or mode == "running"
         mode = "past" if behind else at.status
+    has_tools = any(tool_nodes(at.graph))
     about = {} if session.loaded else recording.about()
     return replace(
         state,
@@ -188,8 +213,11 @@ def _with_position(state: ScreenState, session: Session) -> ScreenState:
         topology=at.graph,
         recording=recording,
         at=at,
-        steps=tuple(islice(_committed_steps(recording, at), _RECENT_STEPS))[::-1],
-        messages=chat.messages if (chat := chat_at(at)) else None,
+        steps=_recent_steps(recording, at, state.folds_agents),
+        chat=main_chat(recording, at),
+        sub_agents=sub_agents(recording, at.cursor) if has_tools else {},
+        tool_visits=tool_visits(recording, at),
+        inside="/".join(caller_name(recording, frame.frame) for frame in at.frames[1:]),
         trail=trail_at(recording, at.moment.run, at.cursor),
         branches=tuple(recording.branches()),
         findings=tuple(recording.findings(at.cursor.branch)),
@@ -200,12 +228,31 @@ def _with_position(state: ScreenState, session: Session) -> ScreenState:
     )
 
 
-def _committed_steps(recording: Recording, at: Position) -> Iterator[CommittedStep]:
+def _hidden_hooks(state: ScreenState) -> frozenset[NodePath]:
+    if not (state.folds_agents and state.topology):
+        return frozenset()
+    idle = idle_hooks(state.topology, state.recording, state.at)
+    return idle - {point.node for point in state.breakpoints.points}
+
+
+def _recent_steps(recording: Recording, at: Position, folds: bool) -> tuple[CommittedStep, ...]:
+    steps, shown = [], 0
+    for step in islice(_committed_steps(recording, at, folds), _MOST_STEPS_READ):
+        steps.append(step)
+        if (shown := shown + (not step.is_folded)) == _RECENT_STEPS:
+            break
+    return tuple(steps[::-1])
+
+
+def _committed_steps(recording: Recording, at: Position, folds: bool) -> Iterator[CommittedStep]:
     moment, edits = edits_before(recording, at.here.checkpoint_moment)
     while isinstance(event := moment.event, Committed):
         step = CommittedStep(moment, event, tuple(edits))
-        if at.progress.committed == event:
+        is_idle = folds and not edits and is_idle_step(event)
+        if at.progress.committed == event and not (is_idle and at.ended):
             step = step._replace(plan=at.plan, progress=at.progress)
+        elif is_idle:
+            step = step._replace(is_folded=True)
         elif event.tasks <= _WIDE_STEP:
             then = locate(recording, Cursor(moment.id, at.cursor.branch))
             step = step._replace(plan=then.plan, progress=then.progress)

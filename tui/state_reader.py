@@ -29,6 +29,7 @@ class StateReader:
         self._session, self._jobs, self._deliver = session, jobs, deliver
         self._stale = threading.Event()
         self._closed = False
+        self.folds_agents = True
         self._thread = threading.Thread(target=self._watch, name="graphdbg-state", daemon=True)
 
     def start(self) -> None:
@@ -52,7 +53,7 @@ class StateReader:
                 session.wait(_QUICK_STEP)
             if self._stale.is_set() or shown.mode == "running" or self._has_news(shown):
                 self._stale.clear()
-                shown = read_screen_state(session, self._jobs.running_since)
+                shown = read_screen_state(session, self._jobs.running_since, self.folds_agents)
                 self._deliver(shown)
             if not self._stale.wait(_FRAME if shown.mode == "running" else _AT_REST):
                 busy = time.process_time() - spent

@@ -40,6 +40,10 @@ LIGHT = Theme(
     dark=False,
 )
 
+LEAST_CONTRAST = 4.5
+_SELECTION = 0.2
+"""How much of the primary colour a selected row has."""
+
 _COLOURS = {
     "name": "primary",
     "string": "success",
@@ -53,18 +57,46 @@ _COLOURS = {
 }
 
 
+def readable(colour: Color, variables: Mapping[str, str]) -> Color:
+    """The colour, made lighter or darker as far as it takes to be read on every background."""
+    page, surface, panel, primary = (
+        Color.parse(variables[name]) for name in ("background", "surface", "panel", "primary")
+    )
+    backgrounds = page, panel, page.blend(primary, _SELECTION), surface.blend(primary, _SELECTION)
+    extreme = Color(0, 0, 0) if _luminance(page) > 0.2 else Color(255, 255, 255)
+    shades = (colour.blend(extreme, step / 50) for step in range(50))
+    enough = (s for s in shades if all(contrast(s, b) >= LEAST_CONTRAST + 0.1 for b in backgrounds))
+    return next(enough, extreme)
+
+
+def contrast(one: Color, other: Color) -> float:
+    """The ratio that WCAG defines, from 1 to 21."""
+    darker, lighter = sorted(map(_luminance, (one, other)))
+    return (lighter + 0.05) / (darker + 0.05)
+
+
+def _luminance(colour: Color) -> float:
+    red, green, blue = (
+        c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in colour.normalized
+    )
+    return 0.2126 * red + 0.7152 * green + 0.0722 * blue
+
+
+def quiet_text(variables: Mapping[str, str], strength: float = 0.5) -> Color:
+    page, text = (Color.parse(variables[name]) for name in ("background", "foreground"))
+    return readable(page.blend(text, strength), variables)
+
+
 def roles(variables: Mapping[str, str]) -> Roles:
     """`variables` are those that a theme gives to stylesheets."""
-    paper, ink = (Color.parse(variables[name]) for name in ("background", "foreground"))
-    colours = {role: Color.parse(variables[name]) for role, name in _COLOURS.items()}
-    colours |= {"muted": paper.blend(ink, 0.62), "faint": paper.blend(ink, 0.36)}
-    styles = {"strong": Style(bold=True)}
+    page, text = (Color.parse(variables[name]) for name in ("background", "foreground"))
+    colours = {role: readable(Color.parse(variables[n]), variables) for role, n in _COLOURS.items()}
+    colours |= {"muted": quiet_text(variables, 0.72), "faint": quiet_text(variables)}
+    styles = {"strong": Style(bold=True), "rule": Style(color=page.blend(text, 0.36).rich_color)}
     for role, colour in colours.items():
         styles[role] = Style(color=colour.rich_color)
         styles[f"{role}.strong"] = Style(color=colour.rich_color, bold=True)
-        styles[f"{role}.badge"] = Style(
-            color=paper.rich_color, bgcolor=colour.rich_color, bold=True
-        )
+        styles[f"{role}.badge"] = Style(color=page.rich_color, bgcolor=colour.rich_color, bold=True)
     return Roles(styles)
 
 
@@ -86,7 +118,7 @@ def graph_palette(variables: Mapping[str, str], background: Color) -> Palette:
     shades = [(level + 1) / len(HEAT) / 3 for level in range(len(HEAT))]
     return Palette(
         text=ink("foreground"),
-        muted=ink("foreground", 0.7),
+        muted=Style(color=quiet_text(variables, 0.72).rich_color),
         line=ink("foreground", 0.5),
         frame=ink("text-primary", 0.7),
         chip=paper("foreground", 0.1) if blends else Style(),
@@ -94,7 +126,7 @@ def graph_palette(variables: Mapping[str, str], background: Color) -> Palette:
         active=ink("text-accent"),
         warning=ink("text-warning"),
         error=ink("text-error"),
-        selected=paper("primary", 0.3) if blends else Palette().selected,
+        selected=paper("primary", _SELECTION) if blends else Palette().selected,
         just_taken=paper("accent", 0.25) if blends else Palette().just_taken,
         heat=tuple(paper("error", shade) if blends else Style() for shade in shades),
     )

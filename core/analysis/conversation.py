@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from itertools import chain
-from typing import Any, Literal, NamedTuple
+from dataclasses import replace
+from itertools import chain, takewhile
+from typing import NamedTuple
 
+from graphdbg.core.analysis.blame import Blame, blame
+from graphdbg.core.analysis.sub_agents import sub_agent
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import Question, RunEnded
 from graphdbg.core.recording.position import CallState, Position
 from graphdbg.core.recording.reader import Cursor, Recording, end_of
+from graphdbg.core.tap import UNSET
 from graphdbg.core.values.chat import conversation_field, is_message
-from graphdbg.core.values.paths import lookup
-from graphdbg.core.values.tree import SEQUENCES, Box, has_members, kind_of
-
-Decision = Literal["approve", "reject"]
+from graphdbg.core.values.paths import Path, lookup
+from graphdbg.core.values.tree import SEQUENCES, Box, has_members, kind_of, same
 
 
 class Chat(NamedTuple):
@@ -26,10 +28,19 @@ class Chat(NamedTuple):
 
 def chat_at(at: Position) -> Chat | None:
     """That of the innermost graph that has one."""
-    for frame in reversed(at.frames):
-        field = conversation_field(frame.topology, frame.values)
-        if field is not None and kind_of(messages := frame.values.get(field)) in SEQUENCES:
-            return Chat(frame, field, messages)
+    return next(filter(None, map(chat_of, reversed(at.frames))), None)
+
+
+def main_chat(recording: Recording, at: Position) -> Chat | None:
+    """As `chat_at`, but a sub-agent's conversation counts as part of its caller's."""
+    outer = takewhile(lambda each: not sub_agent(recording, each.frame), at.frames)
+    return chat_at(replace(at, frames=tuple(outer))) or chat_at(at)
+
+
+def chat_of(frame: CallState) -> Chat | None:
+    field = conversation_field(frame.topology, frame.values)
+    if field is not None and kind_of(messages := frame.values.get(field)) in SEQUENCES:
+        return Chat(frame, field, messages)
     return None
 
 
@@ -48,17 +59,19 @@ def next_turn_source(at: Position, text: str) -> str:
     return f"{{{name!r}: [{kept}{message}]}}"
 
 
-def tool_calls_to_decide(question: Question) -> int:
-    """How many it asks about, if it comes from LangChain's `HumanInTheLoopMiddleware`."""
-    requests = lookup(question.value, ("action_requests",))
-    return int(requests.length) if has_members(requests) else 0
+def message_origin(recording: Recording, at: Position, chat: Chat, index: int) -> Blame:
+    """Who put a message into a conversation as it now reads, and when."""
+    return blame(recording, replace(at, frames=(chat.frame,)), (chat.field, index))
 
 
-def decisions(question: Question, decision: Decision, reason: str = "") -> dict[str, Any]:
-    """The answer that decides all of a question's tool calls alike."""
-    if not (count := tool_calls_to_decide(question)):
-        raise Refused("This question is not about tool calls. Answer it with `resume EXPR`.")
-    return {"decisions": [{"type": decision} | ({"message": reason} if reason else {})] * count}
+def text_to_edit(recording: Recording, at: Position, chat: Chat, index: int) -> tuple[int, Path]:
+    """The checkpoint in which a message first read as it does, and the path of its text there."""
+    number = message_origin(recording, at, chat, index).moment.checkpoint or 0
+    message, then = chat.messages.get(index), recording.checkpoint(number).values.get(chat.field)
+    places = [n for n, each in enumerate(then.flat()) if same(each, message)]
+    index = index if index in places or not places else places[-1]
+    key = next((key for key in ("content", 1) if lookup(message, [key]) is not UNSET), None)
+    return number, (chat.field, index) if key is None else (chat.field, index, key)
 
 
 def question_meant(recording: Recording, at: Position) -> tuple[Cursor, Question]:

@@ -1,6 +1,8 @@
 import contextlib
 import shlex
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from pytest_textual_snapshot import SVGImageExtension
@@ -8,6 +10,7 @@ from textual.app import App
 from textual.widgets import Input, TextArea
 
 from graphdbg.core import wording
+from graphdbg.core.debug.interpreter import Interpreter
 from graphdbg.tui import typeahead
 from graphdbg.tui.rows import headline, step
 from screen.using import User
@@ -22,6 +25,7 @@ def steady(monkeypatch, tmp_path):
     monkeypatch.setattr(wording, "duration_text", lambda seconds: "12 ms")
     for module in headline, step:
         monkeypatch.setattr(module, "spinner", lambda seconds: "◐")
+    monkeypatch.setattr(Interpreter, "label", "Python 3 (.venv)")
     monkeypatch.setattr(typeahead, "_REPEAT_SECONDS", 0)
     for widget in Input, TextArea:
         monkeypatch.setattr(widget.cursor_blink, "_default", False)
@@ -75,3 +79,16 @@ def editor(monkeypatch):
 
     monkeypatch.setattr(App, "suspend", lambda app: contextlib.nullcontext())
     return editor
+
+
+@pytest.fixture
+def support(launch, tmp_path):
+    """Open a copy of the support agent, run the commands, and by default go through to its end."""
+
+    def support(commands=("continue", "approve"), **options):
+        program = shutil.copy(Path(__file__).with_name("support_agent.py"), tmp_path / "support.py")
+        given = '{"messages": "My kettle (order A-1042) arrived cracked. Can I get a refund?"}'
+        scripted = [word for command in commands for word in ("-c", command)]
+        return launch(f"{program}:graph", "--input", given, *scripted, **options)
+
+    return support

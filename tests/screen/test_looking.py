@@ -143,7 +143,7 @@ def test_the_command_line_completes_and_recalls(debug):
 def test_the_palette_and_the_help_offer_the_actions(debug):
     user = debug(CHAIN)
     user.press("?")
-    user.sees("Break before the selected node")
+    user.sees("Step out of the subgraph")
     user.press("escape", "ctrl+p")
     user.type("next super-step")
     user.sees("over subgraphs (n f10)")

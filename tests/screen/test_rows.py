@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from textual.color import Color
 
 from driving import do
 from graphdbg.renderers.values import line, wrap
+from graphdbg.tui import themes
 from graphdbg.tui.actions import ACTIONS, GROUPS, PANES
 from graphdbg.tui.rows.console import ConsoleFeed
 from graphdbg.tui.rows.conversation import Conversation
@@ -157,7 +159,18 @@ def test_messages_written_as_pairs_and_dicts_read_as_a_conversation(project):
         "Hi",
         "assistant  #1",
         "Hello",
-        '{"type": "image", "url": "x"}',
+        "▣ image x",
         "message  #2",
         "bare",
     ]
+
+
+@pytest.mark.parametrize("theme", [themes.DARK, themes.LIGHT])
+def test_every_role_of_text_can_be_read_on_every_background(theme):
+    variables = theme.to_color_system().generate()
+    for role, style in themes.roles(variables).styles.items():
+        if role.partition(".")[0] in ("name", "muted", "faint", "warn", "bad", "good", "edit"):
+            papers = [variables[name] for name in ("background", "surface", "panel")]
+            for paper in [style.bgcolor.triplet.hex] if style.bgcolor else papers:
+                ink = Color.from_rich_color(style.color)
+                assert themes.contrast(ink, Color.parse(paper)) >= 4.5, role

@@ -220,16 +220,42 @@ def test_stepping_into_a_subgraph_and_out(debug):
     user.sees("› x", "› y", pane="timeline")
 
 
-def test_one_word_decides_every_tool_call_that_an_agent_asks_about(debug):
+def test_each_tool_call_of_a_batch_gets_its_own_decision(debug):
     source = """
     def review(state):
         answer = interrupt({"action_requests": [{"name": "refund"}, {"name": "email"}]})
-        return {"log": [f"{d['type']}: {d['message']}" for d in answer["decisions"]]}
+        return {"log": [f"{d['type']}: {d.get('message')}" for d in answer["decisions"]]}
 
     graph = StateGraph(State).add_node(review).add_edge(START, "review").add_edge("review", END)
     """
     user = debug(source)
     user.press("c")
-    user.sees("approve; reject")
-    user.enter("reject too dear")
-    assert to_json(user.session.position.state)["log"] == ["reject: too dear"] * 2
+    user.sees("refund call 1 of 2")
+    user.press("r")
+    user.enter("too dear")
+    user.sees("email call 2 of 2")
+    user.press("a")
+    assert to_json(user.session.position.state)["log"] == ["reject: too dear", "approve: None"]
+
+
+def test_a_secret_is_typed_unseen_and_not_remembered(debug):
+    source = """
+    import getpass
+
+    def ask(state):
+        return {"n": len(getpass.getpass("Key: ")) + len(input("Name: "))}
+
+    graph = StateGraph(State).add_node(ask).add_edge(START, "ask").compile()
+    """
+    user = debug(source)
+    assert "Python 3 (.venv)" in user.header
+    user.press("c")
+    user.sees("a secret")
+    user.type("hunter2")
+    assert "hunter2" not in user.text()
+    user.press("enter")
+    user.sees("a line for the program")
+    user.press("up")
+    assert "hunter2" not in user.text()
+    user.enter("Jo")
+    assert user.session.position.state.get("n") == 9

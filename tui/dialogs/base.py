@@ -40,7 +40,7 @@ class Dialog(ModalScreen[T | None]):
             background: $surface;
             border: round $primary;
             border-title-style: bold;
-            border-subtitle-color: $foreground 65%;
+            border-subtitle-color: $text-quiet;
         }
         &.-large #frame { width: 92%; max-width: 130; height: 88%; padding: 0 1; }
         RowView { scrollbar-background: $surface; }

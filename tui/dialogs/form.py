@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, Vertical, VerticalScroll
-from textual.widgets import Button, Input, Select, Static
+from textual.widgets import Button, Select, Static
 
 from graphdbg.core.debug.commands import Refusal
 from graphdbg.core.tap import UNSET
@@ -17,9 +17,10 @@ from graphdbg.renderers.text import visible
 from graphdbg.renderers.values import line
 from graphdbg.tui.client import Submit
 from graphdbg.tui.dialogs.base import Dialog, sentences
-from graphdbg.tui.dialogs.editor import Lines
 from graphdbg.tui.rows import form
 from graphdbg.tui.settings import SavedSettings, holds_secret, is_secret_name
+from graphdbg.tui.widgets.inputs import LineInput
+from graphdbg.tui.widgets.text_box import TextBox
 
 if TYPE_CHECKING:
     from graphdbg.core.protocol import InputField
@@ -45,14 +46,15 @@ class _Field(Vertical):
         self._name_width = name_width
         self.field, self._choices = field, form.choices_of(field)
         self._problem = Static(classes="problem")
-        self.control: Input | Select[int]
+        self.control: LineInput | Select[int]
         if self._choices:
             options = [(line(str(choice)), n) for n, choice in enumerate(self._choices)]
             prompt = form.example(field) if "default" in field.schema else "not set"
             self.control = Select(options, prompt=visible(prompt).replace("[", "("), compact=True)
         else:
             hint, secret = visible(form.example(field)), is_secret_name(field.name)
-            self.control = Input(placeholder=hint, password=secret, compact=True)
+            self.control = LineInput(hint, password=secret)
+            self.control.select_on_focus = True
 
     def compose(self) -> ComposeResult:
         name = line((self.field.name, "strong"), ("*" * self.field.required, "bad"))
@@ -67,7 +69,7 @@ class _Field(Vertical):
         self._problem.display = bool(words)
 
     def put(self, value: Any) -> None:
-        if isinstance(self.control, Input):
+        if isinstance(self.control, LineInput):
             self.control.value = "" if value is UNSET else visible(form.to_text(self.field, value))
         else:
             self.control.value = (
@@ -76,8 +78,8 @@ class _Field(Vertical):
 
     def get(self) -> Any:
         """`UNSET` if it was left empty."""
-        if isinstance(self.control, Input):
-            return form.from_text(self.field, self.control.value) if self.control.value else UNSET
+        if isinstance(self.control, LineInput):
+            return form.from_text(self.field, self.control.text) if self.control.value else UNSET
         return UNSET if self.control.selection is None else self._choices[self.control.selection]
 
 
@@ -96,7 +98,7 @@ class InputForm(Dialog[None]):
         #frame { margin-right: 2; }
         #about { margin-bottom: 1; }
         VerticalScroll { height: auto; max-height: 50vh; }
-        Lines { display: none; margin-bottom: 1; }
+        TextBox { display: none; margin-bottom: 1; }
         Button { width: 9; min-width: 9; }
     }
     """
@@ -116,7 +118,7 @@ class InputForm(Dialog[None]):
         width = min(max(len(field.name) for field in fields) + 2, 16)
         self._fields = {field.name: _Field(field, width) for field in fields}
         self._form = VerticalScroll(*self._fields.values(), can_focus=False)
-        self._raw = Lines()
+        self._raw = TextBox()
 
     def body(self) -> ComposeResult:
         yield Static(line(("Leave empty whatever the nodes fill in.", "muted")), id="about")
@@ -148,7 +150,7 @@ class InputForm(Dialog[None]):
     def on_input_submitted(self) -> None:
         self._start()
 
-    def on_lines_submitted(self) -> None:
+    def on_text_box_submitted(self) -> None:
         self._start()
 
     def on_button_pressed(self) -> None:

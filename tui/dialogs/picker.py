@@ -24,7 +24,7 @@ class ChoiceList(OptionList, can_focus=False):
         margin-top: 1;
         text-wrap: nowrap;
         text-overflow: ellipsis;
-        & > .option-list--option-highlighted { background: $primary 28%; color: $foreground; }
+        & > .option-list--option-highlighted { background: $primary 20%; color: $foreground; }
     }
     """
     KEYS: ClassVar = [Binding("up", "move(-1)"), Binding("down", "move(1)")]

@@ -1,4 +1,4 @@
-"""The base classes of the panes, and the group in which several panes share one place."""
+"""The base classes of the panes."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical
+from textual.containers import Vertical
 from textual.content import Content
+from textual.geometry import Region
 from textual.message import Message
 from textual.style import Style
 from textual.widget import Widget
@@ -21,12 +21,9 @@ from graphdbg.tui.client import Client, Settle, Submit
 from graphdbg.tui.rows.base import Rows
 from graphdbg.tui.rows.value_text import editable
 from graphdbg.tui.screen_state import ScreenState, error_text
-from graphdbg.tui.widgets.feed_view import FeedView
-from graphdbg.tui.widgets.prompt import Prompt
 from graphdbg.tui.widgets.row_view import RowView
 
-_KEYS = "¹²³⁴⁵⁶⁷⁸⁹"
-_ROOMY = 110
+_RAISED = str.maketrans("1234567890=", "¹²³⁴⁵⁶⁷⁸⁹⁰⁼")
 
 
 class Pane(Vertical):
@@ -39,12 +36,11 @@ class Pane(Vertical):
         words: str
         role: str = ""
 
-    ALLOW_MAXIMIZE = True
     DEFAULT_CSS = """
     Pane {
         border: round $foreground 22%;
         border-title-color: $foreground;
-        border-subtitle-color: $foreground 60%;
+        border-subtitle-color: $text-quiet;
         &:focus-within { border: round $primary; }
     }
     """
@@ -54,10 +50,13 @@ class Pane(Vertical):
         self.client, self.kind, self.body = client, name, body
         self.state = ScreenState()
         self._tabs: object = None
+        self._place: Region | None = None
+        self.display = False
 
-    def on_mount(self) -> None:
-        if self._tabs is None:
-            self.set_tabs([self])
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has nothing to show, and so needs no tab."""
+        return False
 
     @property
     def subject(self) -> Any:
@@ -119,22 +118,32 @@ class Pane(Vertical):
         about = " · ".join(filter(None, [about, branching]))
         self.app.push_screen(ExpressionEditor(title, about, text, submit))
 
-    def set_tabs(self, panes: Sequence[Pane]) -> None:
-        tabs = [(pane.kind, pane.badge()) for pane in panes]
-        gap = "  " if self.app.size.width >= _ROOMY else " "
-        if (tabs, gap) != self._tabs:
-            self._tabs = tabs, gap
-            self.border_title = Content(gap).join(self._tab(*tab) for tab in tabs)
+    def place(self, region: Region, tabs: Sequence[Pane]) -> None:
+        """Take a part of the workspace, with a tab for each pane that shares it."""
+        if region != self._place:
+            self._place, styles = region, self.styles
+            styles.offset, styles.width, styles.height = region.offset, *region.size
+        self.set_tabs([(pane.kind, pane.badge()) for pane in tabs], region.width - 6)
+
+    def set_tabs(self, tabs: Sequence[tuple[str, str]], room: int) -> None:
+        if (tabs, room) == self._tabs:
+            return
+        self._tabs = tabs, room
+        for gap, letters in ("  ", None), (" ", None), (" ", 4), (" ", 0):
+            title = Content(gap).join(self._tab(kind, badge, letters) for kind, badge in tabs)
+            if title.cell_length <= room:
+                break
+        self.border_title = title
 
     def set_note(self, note: str) -> None:
         if note != (self._border_subtitle.plain if self._border_subtitle else ""):
             self.border_subtitle = Content(note) if note else None
 
-    def _tab(self, kind: str, badge: str) -> Content:
-        look = "bold $primary" if kind == self.kind else "$foreground 60%"
-        tab = Content.assemble(
-            (_KEYS[PANES.index(kind)], "$foreground 50%"), (kind.title(), look), (badge, "$warning")
-        )
+    def _tab(self, kind: str, badge: str, letters: int | None) -> Content:
+        own = kind == self.kind
+        name = (kind.title(), "bold $primary") if own else (kind.title()[:letters], "$text-quiet")
+        key = PANES[kind].translate(_RAISED)
+        tab = Content.assemble((key, "$text-quiet"), name, (badge, "$warning"))
         return tab.stylize(Style.from_meta({"pane": kind}))
 
 
@@ -164,69 +173,3 @@ class ListPane(Pane):
             rows = Rows.saying(error_text(error), self.list.room, "bad")
         before, self._about = self._about, self.about()
         self.list.set_rows(rows, follow=before != self._about)
-
-
-class FeedPane(Pane):
-    """A pane that grows at its end, with a prompt below it."""
-
-    def __init__(self, client: Client, name: str, when_empty: str) -> None:
-        self.feed, self.prompt = FeedView(when_empty), Prompt()
-        super().__init__(client, name, self.feed)
-
-    def compose(self) -> ComposeResult:
-        yield self.prompt
-
-    def on_prompt_left(self, event: Prompt.Left) -> None:
-        event.stop()
-        self.feed.focus()
-
-    def start_typing(self) -> None:
-        if isinstance(self.parent, PaneGroup):
-            self.parent.bring_forward(self)
-        if self.screen.maximized:
-            self.screen.maximize(self, container=False)
-        self.prompt.start_typing()
-
-    def close_prompt(self) -> None:
-        if self.prompt.input.has_focus:
-            self.screen.set_focus(self.feed)
-        self.prompt.display = False
-
-
-class PaneGroup(Horizontal):
-    """Panes that take turns in one place. With room for two, the first stays beside the others."""
-
-    def __init__(self, *panes: Pane) -> None:
-        super().__init__(*panes)
-        self.panes = panes
-        self._front, self._beside = panes[:2]
-        self._split = False
-        for pane in panes[1:]:
-            pane.display = False
-
-    def on_mount(self) -> None:
-        self.arrange_panes()
-
-    def bring_forward(self, pane: Pane) -> None:
-        self._front = pane
-        if pane is not self.panes[0]:
-            self._beside = pane
-        self.arrange_panes()
-
-    def prefer(self, pane: Pane) -> None:
-        """Choose the pane that goes beside the first."""
-        self._beside = pane
-        if self.is_mounted:
-            self.arrange_panes()
-
-    def split(self, split: bool) -> None:
-        self._split = split
-        self.arrange_panes()
-
-    def arrange_panes(self) -> None:
-        first, *others = self.panes
-        shown = {first: [first], self._beside: others} if self._split else {self._front: self.panes}
-        for pane in self.panes:
-            pane.display = pane in shown
-        for pane, tabs in shown.items():
-            pane.set_tabs(tabs)

@@ -26,6 +26,10 @@ class BreakpointsPane(ListPane):
         self._saved: list[list[object]] | None = None
         """As they were last saved. None until those of the last launch are restored."""
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.state.breakpoints.points or self.state.breakpoints.compiled)
+
     def rows(self, width: int) -> Rows:
         self.set_note("enter switches on or off" if self.state.breakpoints.points else "")
         return breakpoint_rows(self.state.breakpoints, width)

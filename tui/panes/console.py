@@ -6,6 +6,7 @@ import contextlib
 from functools import partial
 from typing import ClassVar
 
+from textual.app import ComposeResult
 from textual.binding import Binding
 
 from graphdbg.core.analysis.result import Result
@@ -13,21 +14,31 @@ from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import Printed
 from graphdbg.tui.client import Client
-from graphdbg.tui.panes.base import FeedPane
+from graphdbg.tui.panes.base import Pane
 from graphdbg.tui.rows.console import ConsoleFeed, Exchange, next_key
 from graphdbg.tui.screen_state import ScreenState
+from graphdbg.tui.widgets.feed_view import FeedView
+from graphdbg.tui.widgets.prompt import Prompt
 
 
-class ConsolePane(FeedPane):
+class ConsolePane(Pane):
     """The program's output and the debugger's replies, and a prompt for `input()` and pdb."""
 
     BINDINGS: ClassVar = [Binding("ctrl+d", "end_of_file", show=False, priority=True)]
 
     def __init__(self, client: Client) -> None:
-        when_empty = "What the program prints appears here. `p` prints a value."
-        super().__init__(client, "console", when_empty)
+        self.feed = FeedView("What the program prints appears here. `p` prints a value.")
+        self.prompt = Prompt()
+        super().__init__(client, "console", self.feed)
         self._exchanges: list[Exchange] = []
         self._seen = self._latest = (0, 0)
+
+    def compose(self) -> ComposeResult:
+        yield self.prompt
+
+    def on_prompt_left(self, event: Prompt.Left) -> None:
+        event.stop()
+        self.feed.focus()
 
     def add(
         self, prompt: str, reply: str = "", result: Result | None = None, after: int = 0
@@ -49,24 +60,34 @@ class ConsolePane(FeedPane):
         self._latest = printed.id if printed else 0, len(state.early_output)
         if self.display:
             self._seen = max(self._seen, self._latest)
-        if state.mode == "reading":
-            self.prompt.offer("›", self._send, "a line for the program; ctrl+d ends")
+        if state.mode == "reading" and state.input_kind != "keys":
+            is_secret = self.prompt.input.password = state.input_kind == "secret"
+            what = "a secret, which is not shown" if is_secret else "a line for the program"
+            self.prompt.offer("›", self._send, f"{what}; ctrl+d ends")
         elif state.mode != "running":
-            self.close_prompt()
+            if self.prompt.input.has_focus:
+                self.screen.set_focus(self.feed)
+            self.prompt.display = False
         super().show(state)
 
     def draw(self) -> None:
         self.feed.set_feed(ConsoleFeed(self.state, self._exchanges))
 
     def action_type_line(self) -> None:
-        self.start_typing()
+        session = self.client.session
+        if session.input_kind != "keys":
+            self.prompt.start_typing()
+        elif session.activity == "reading":
+            with self.app.suspend(), self.client.reporting_errors():
+                session.lend_terminal()
 
     def action_end_of_file(self) -> None:
         if self.state.mode == "reading":
             self.client.ask(partial(_send_line, None))
 
     def _send(self, text: str) -> None:
-        self.add(text)
+        if not self.prompt.input.password:
+            self.add(text)
         self.client.ask(partial(_send_line, text))
 
 

@@ -18,6 +18,10 @@ class FindingsPane(ListPane):
         super().__init__(client, "findings")
         self._announced = 0
 
+    @property
+    def is_empty(self) -> bool:
+        return not self.state.findings
+
     def badge(self) -> str:
         return f" {len(self.state.findings)}" if self.state.findings else ""
 

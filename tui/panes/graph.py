@@ -13,6 +13,7 @@ from graphdbg.core.recording.file import SUFFIX
 from graphdbg.core.topology import END, START, NodePath
 from graphdbg.tui.client import Client, Settle
 from graphdbg.tui.panes.base import Pane
+from graphdbg.tui.rows.agent_graph import AgentGraph
 from graphdbg.tui.rows.marks import marks_of
 from graphdbg.tui.screen_state import ScreenState
 from graphdbg.tui.widgets.graph_view import GraphView
@@ -25,18 +26,18 @@ _COMFORTABLE = 40
 class GraphPane(Pane):
     """The picture of the graph with the run marked on it, and the actions on its nodes."""
 
-    DEFAULT_CSS = "GraphPane { width: 34%; }"
-
     def __init__(self, client: Client) -> None:
         self.picture = GraphView()
         super().__init__(client, "graph", self.picture)
         self._heat = False
         self._followed: object = None
         self._fitted: object = None
+        self._width = 0
+        self._agent: AgentGraph | None = None
 
     @property
     def is_drawn(self) -> bool:
-        return self.state.topology is None or self.picture.drawing is not None
+        return self.state.topology is None or not self.display or self.picture.drawing is not None
 
     def action_heat(self) -> None:
         self._heat = not self._heat
@@ -52,29 +53,37 @@ class GraphPane(Pane):
         state = self.state
         if state.topology is None:
             return
-        self.picture.show(state.topology, marks_of(state, self._heat))
-        self._fit()
+        agent = self._agent = AgentGraph(state)
+        self.picture.show(agent.topology, agent.marks(marks_of(state, self._heat)))
         place = state.at and (state.at.cursor if state.mode != "running" else state.active_node)
         if place != self._followed and state.active_node:
-            self.picture.select(state.active_node)
+            self.picture.select(agent.shown(state.active_node))
         self._followed = place
 
-    def _fit(self) -> None:
-        """Take the width that the graph needs, up to half of the screen."""
-        fitted = self.state.topology, self.app.size, self.is_maximized, self.is_drawn
-        if fitted == self._fitted:
-            return
-        self._fitted, screen = fitted, self.app.size.width
-        wanted = self.picture.natural_size("full")
-        if wanted.height > self.app.size.height - _ROWS_OF_OTHERS:
-            wanted = self.picture.natural_size("compact")
-        narrowest = min(screen // 3, _COMFORTABLE)
-        width = max(min(wanted.width + 6, screen // 2, screen - _LEFT_FOR_OTHERS), narrowest)
-        self.styles.width = "1fr" if self.is_maximized else width
+    @property
+    def wanted_width(self) -> int:
+        """What the graph needs, up to half of the screen."""
+        fitted = self._agent and self._agent.topology, self.app.size, self.picture.drawing is None
+        if fitted != self._fitted:
+            self._fitted, (screen, height) = fitted, self.app.size
+            wanted = self.picture.natural_size("full")
+            if wanted.height > height // (2 if self.state.is_chat else 1) - _ROWS_OF_OTHERS:
+                wanted = self.picture.natural_size("compact")
+            narrowest = min(screen // (5 if self.state.is_chat else 3), _COMFORTABLE)
+            widest = min(screen // 2, screen - _LEFT_FOR_OTHERS)
+            self._width = max(min(wanted.width + 6, widest), narrowest)
+        return self._width
 
     @property
     def selected(self) -> NodePath | None:
-        return self.picture.selected
+        """The program's node that the selected box stands for."""
+        path = self.picture.selected
+        return self._agent.real(path)[0] if self._agent and path else None
+
+    @property
+    def selected_tool(self) -> str | None:
+        path = self.picture.selected
+        return self._agent.real(path)[1] if self._agent and path else None
 
     @property
     def _node(self) -> NodePath:
@@ -84,6 +93,9 @@ class GraphPane(Pane):
 
     def action_fold(self) -> None:
         self.picture.toggle_fold()
+
+    def action_fold_agents(self) -> None:
+        self.client.fold_agents(not self.state.folds_agents)
 
     def action_density(self) -> None:
         self.say(f"The graph's density is {self.picture.cycle_density()}.")

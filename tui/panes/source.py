@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 
+from graphdbg.core.analysis.result import Result
 from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import Refused
+from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.targets import split_target
 from graphdbg.core.topology import NodePath
 from graphdbg.tui import external
 from graphdbg.tui.client import Client
 from graphdbg.tui.panes.base import ListPane
 from graphdbg.tui.rows.base import Rows
-from graphdbg.tui.rows.source import FileLocation, codes_of, source_rows
+from graphdbg.tui.rows.source import FileLocation, codes_of, library_of, source_rows
 
 
 class SourcePane(ListPane):
@@ -21,22 +23,38 @@ class SourcePane(ListPane):
     def __init__(self, client: Client) -> None:
         super().__init__(client, "source")
         self._node: NodePath | None = None
+        self._tool: str | None = None
 
-    def select(self, node: NodePath | None) -> None:
-        if node != self._node:
-            self._node = node
+    def select(self, node: NodePath | None, tool: str | None) -> None:
+        if (node, tool) != (self._node, self._tool):
+            self._node, self._tool = node, tool
             self.show(self.state)
 
     def about(self) -> object:
-        return self._node, self.state.at and self.state.at.failure, self.size
+        return self._node, self._tool, self.state.at and self.state.at.failure, self.size
 
     def rows(self, width: int) -> Rows:
-        rows = source_rows(self.state, self._node, width)
+        rows = source_rows(self.state, self._node, width, self._tool)
         rows.focus = rows.focus or 0
         return rows
 
     def action_reload(self) -> None:
-        self.client.do("reload", Session.reload)
+        def reload(session: Session) -> Result:
+            # After the end nothing is left to run, so the new code gets the whole run again.
+            if session.cursor is None or session.position.status != "finished":
+                return session.reload()
+            end, recording = session.position, session.recording
+            first = recording.first(
+                after=Cursor(end.moment.run, end.cursor.branch), phases=["plan"]
+            )
+            session.move(end.cursor._replace(moment=first.id) if first else end.cursor)
+            try:
+                return session.reload()
+            except Refused:
+                session.move(end.cursor)
+                raise
+
+        self.client.do("reload", reload)
 
     def open_in_editor(self, location: FileLocation | None) -> None:
         file, line = location or self._likely_location()
@@ -53,8 +71,10 @@ class SourcePane(ListPane):
         if state.at and state.at.failure and node == state.active_node:
             traceback = state.at.failure.lines
         own = [FileLocation(each.file, each.number) for each in reversed(traceback)]
-        own = [each for each in own if "site-packages" not in each.file]
-        codes = codes_of(state.topology, node) if state.topology and node else []
+        codes = codes_of(state.topology, node, self._tool) if state.topology and node else []
         own += [FileLocation(code.file, code.line) for _, code in codes if code.file]
         program = FileLocation(split_target(self.client.session.launch.target)[0], 0)
-        return next((each for each in own if os.path.isfile(each.file)), program)
+        return next(
+            (each for each in own if os.path.isfile(each.file) and not library_of(each.file)),
+            program,
+        )

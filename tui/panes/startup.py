@@ -30,11 +30,11 @@ class StartupPane(ListPane):
 
     def __init__(self, client: Client, commands: Sequence[str]) -> None:
         super().__init__(client, "startup", RowView(has_cursor=False))
-        self.border_title, self.display = "The program did not load", False
+        self.border_title = "The program did not load"
         self._commands = list(commands)
         self._begun: object = None
 
-    def set_tabs(self, panes: object) -> None:
+    def set_tabs(self, tabs: object, room: int) -> None:
         """It has a title instead."""
 
     def rows(self, width: int) -> Rows:

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+from functools import partial
+
+from graphdbg.core.analysis.approvals import read_approval
+from graphdbg.core.analysis.middleware import is_hook
+from graphdbg.core.analysis.result import Result
 from graphdbg.core.debug.results import Location
 from graphdbg.core.debug.session import Session
 from graphdbg.core.recording.reader import Cursor
+from graphdbg.core.topology import NodePath
 from graphdbg.tui.client import Client, Settle
 from graphdbg.tui.panes.base import ListPane
 from graphdbg.tui.rows.base import Rows
-from graphdbg.tui.rows.step import Locals, Write, step_rows
+from graphdbg.tui.rows.step import Locals, Write, node_rows, step_rows
 from graphdbg.tui.screen_state import ScreenState
 
 
@@ -17,27 +23,38 @@ class StepPane(ListPane):
 
     def __init__(self, client: Client) -> None:
         super().__init__(client, "step")
+        self._node: NodePath | None = None
         self._failure: Cursor | None = None
         self._locals: tuple[Cursor | None, Locals] = None, ()
 
     def react(self, before: ScreenState, state: ScreenState) -> None:
+        if (before.at and before.at.cursor) != (state.at and state.at.cursor):
+            self._node = None
         # A failure's locals are not recorded, so they come from the live program.
         failed = state.mode == "failed" and not state.is_running and self.client.is_idle
         if failed and state.at and state.at.cursor != self._failure:
             self._failure = state.at.cursor
             self.client.ask(Session.where, self._show_locals, lambda _: None)
 
+    def select(self, node: NodePath | None) -> None:
+        """Show what a node last did, until the cursor moves, unless the cursor is at that node."""
+        is_current = node == self.state.active_node and self.state.mode != "finished"
+        self._node = None if is_current else node
+        self.show(self.state)
+
     def _show_locals(self, location: Location) -> None:
         self._locals = location.at.cursor, location.locals
         self.show(self.state)
 
     def about(self) -> object:
-        return super().about(), self._locals
+        return super().about(), self._locals, self._node
 
     def rows(self, width: int) -> Rows:
         at = self.state.at
         if at is None:
             return Rows.saying("Each step's plan, tasks and commit appear here.", width)
+        if self._node:
+            return node_rows(self.state, self._node, width, self.size.height)
         locals_ = self._locals[1] if self._locals[0] == at.cursor else ()
         return step_rows(self.state, width, self.size.height, locals_)
 
@@ -55,19 +72,39 @@ class StepPane(ListPane):
         self.pick("Run which node next?", options | {"END": "plan nothing"}, goto)
 
     def action_retry(self) -> None:
-        self.client.do("retry", Session.retry)
+        def retry(session: Session) -> Result | None:
+            if not session.changed_files():
+                return session.retry()
+            reloaded = session.reload()
+            return session.forward("continue") or reloaded
+
+        self.client.do("retry", retry)
 
     def action_rerun(self) -> None:
-        self.client.do("rerun", Session.rerun)
+        if self.client.session.changed_files():
+            self.client.do("reload", Session.reload)
+        else:
+            self.client.do("rerun", Session.rerun)
 
     def action_pdb(self) -> None:
         self.client.do("pdb", Session.enter_pdb)
 
     def action_answer(self) -> None:
+        from graphdbg.tui.dialogs.approval import ApprovalCard
         from graphdbg.tui.dialogs.question import QuestionDialog
 
         def resume(answer: object, settle: Settle) -> None:
             self.client.do("resume", lambda s: s.resume(repr(answer)), repr(answer), settle)
 
-        assert self.state.recording and self.state.at
-        self.app.push_screen(QuestionDialog(self.state.recording, self.state.at, resume))
+        state = self.state
+        assert state.recording and state.at
+        asked, *others = state.at.questions
+        moment = state.recording.moment(asked.moment)
+        task = getattr(moment.event, "task", "a node")
+        asker = "/".join((*moment.path, "The agent" if is_hook(task) else task))
+        title = f"{asker} asks" + (f" (and {len(others)} more after this)" if others else "")
+        if approval := read_approval(asked.value):
+            could_see = partial(self.client.could_see, state)
+            self.app.push_screen(ApprovalCard(title, approval, resume, could_see))
+        else:
+            self.app.push_screen(QuestionDialog(title, asked.value, resume))

@@ -9,13 +9,13 @@ from textual import events
 from textual.binding import Binding
 from textual.timer import Timer
 
+from graphdbg.core.analysis.middleware import is_idle_step
 from graphdbg.core.debug.session import Move, Session
 from graphdbg.core.errors import Refused
 from graphdbg.tui.client import Client
 from graphdbg.tui.panes.base import ListPane
 from graphdbg.tui.rows.base import Rows
 from graphdbg.tui.rows.timeline import Timeline
-from graphdbg.tui.screen_state import ScreenState
 from graphdbg.tui.widgets.row_view import RowView
 
 _PLAY_SECONDS = 0.4
@@ -36,7 +36,6 @@ class TimelinePane(ListPane):
     """The tree of checkpoints, and the actions that move through it or run on from its end."""
 
     BINDINGS: ClassVar = [Binding("home", "start", show=False), Binding("end", "end", show=False)]
-    DEFAULT_CSS = "TimelinePane { height: 3; }"
 
     def __init__(self, client: Client) -> None:
         super().__init__(client, "timeline", _BranchRows(has_cursor=False))
@@ -44,16 +43,15 @@ class TimelinePane(ListPane):
         self._player: Timer | None = None
         self._paused_run: float | None = None
 
-    def show(self, state: ScreenState) -> None:
-        rows = min(max(len(state.branches), 1), max(self.app.size.height // 9, 2))
-        self.styles.height = "1fr" if self.is_maximized else rows + 2
-        super().show(state)
+    @property
+    def wanted_height(self) -> int:
+        return min(max(len(self.state.branches), 1), max(self.app.size.height // 9, 2)) + 2
 
     def rows(self, width: int) -> Rows:
         if self.state.at is None:
             return Rows.saying("Checkpoints appear here as the run goes on.", width)
         branches = len(self.state.branches)
-        self.set_note(f"{branches} branches" if branches > self.list.size.height else "")
+        self.set_note(f"{branches} branches" if branches > self.list.size.height else "checkpoints")
         self._timeline = Timeline(self.state, width)
         return self._timeline.rows()
 
@@ -95,9 +93,12 @@ class TimelinePane(ListPane):
             self.client.refresh()
 
     def _play_on(self) -> None:
-        if self.state.mode == "running" or not self.client.is_idle:
+        # The session is asked, since the screen's copy may be from before the last stop.
+        session = self.client.session
+        if not self.client.is_idle or session.is_running:
             return
-        if self.state.mode in ("paused", "past") and not self.state.reason:
+        goes_on = session.in_the_past or session.position.status == "paused"
+        if goes_on and not (session.stop and session.stop.reason):
             self.action_forward("step")
         else:
             self.stop_playing()
@@ -135,12 +136,16 @@ class TimelinePane(ListPane):
         self.client.do(f"reverse-{move}", lambda session: session.backward(move))
 
     def action_hop(self, direction: int) -> None:
+        folds = self.state.folds_agents
+
         def hop(session: Session) -> str:
-            if (number := session.neighbour(backwards=direction < 0)) is not None:
+            while (number := session.neighbour(backwards=direction < 0)) is not None:
                 session.rewind(number)
-            elif direction < 0:
+                if not (folds and is_idle_step(session.recording.checkpoint_moment(number).event)):
+                    return ""
+            if direction < 0:
                 return "This is the first checkpoint."
-            elif session.in_the_past:
+            if session.in_the_past:
                 session.switch_branch(session.position.cursor.branch)
             else:
                 return "Nothing is recorded after this. `n` runs on."

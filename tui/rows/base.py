@@ -68,7 +68,7 @@ class Rows:
             self._count += count
 
 
-Key = tuple[int, int]
+Key = tuple[int, ...]
 FIRST: Key = -(2**62), 0
 Block = tuple[Key, list[Text]]
 

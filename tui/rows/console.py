@@ -104,7 +104,7 @@ def _joined(run: Sequence[Moment]) -> Printed:
 
 
 def _output_rows(printed: Printed, width: int) -> list[Text]:
-    source = line((printed.task or "", "muted"), (" │ " if printed.task else "│ ", "faint"))
+    source = line((printed.task or "", "muted"), (" │ " if printed.task else "│ ", "rule"))
     role = "warn" if printed.stream == "stderr" else ""
     return paragraphs(printed.text.removesuffix("\n"), width, role, source)
 

@@ -1,94 +1,138 @@
-"""A list of messages as a conversation, each tool call with its result."""
+"""The rows of the Messages pane: a conversation, with each tool call beside its result."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import islice, takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.text import Text
 
-from graphdbg.core.events import (
-    Streamed,
-)
-from graphdbg.core.tap import UNSET
-from graphdbg.core.values.paths import lookup
-from graphdbg.core.values.text import brief
-from graphdbg.core.values.tree import kind_of, text_of
-from graphdbg.renderers.values import line, literal, paragraphs, wrap
+from graphdbg.core.analysis.conversation import Chat, chat_of
+from graphdbg.core.analysis.messages import MessageParts, ToolUse, read_message, role_of
+from graphdbg.core.events import Streamed
+from graphdbg.core.recording.position import call_state
+from graphdbg.core.values.paths import format_path
+from graphdbg.renderers.values import line, paragraphs
 from graphdbg.tui.rows.base import Block, Key
+from graphdbg.tui.rows.message import (
+    LONGEST_TEXT,
+    bar_of,
+    message_rows,
+    result_rows,
+    tool_use_rows,
+)
 from graphdbg.tui.screen_state import ScreenState
 
-_LONGEST = 4000
-_LONGEST_RESULT = 400
-_MOST_CALLS = 64
+_MOST_RESULTS = 64
 _MOST_TOKENS = 400
-_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
-_COLOURS = {"user": "name", "assistant": "edit", "tool": "type"}
+_NESTED = line(bar_of("assistant"), "  ")
+
+
+class MessageRef(NamedTuple):
+    """The subject of a message's rows. That of a tool call's rows is its result, if it has one."""
+
+    chat: Chat
+    position: int
+    use: ToolUse | None = None
+    sub_agent: int | None = None
+    """The frame of the graph that the tool called."""
+    is_open: bool = False
+
+    @property
+    def message(self) -> Any:
+        return self.chat.messages.get(self.position)
+
+    @property
+    def title(self) -> str:
+        return format_path((self.chat.field, self.position))
+
+    @property
+    def value(self) -> Any:
+        return read_message(self.message).text or self.message
+
+    @property
+    def awaits_result(self) -> bool:
+        return self.use is not None and role_of(self.message) != "tool"
+
+
+class _Part(NamedTuple):
+    key: Key
+    subject: MessageRef | None
+    rows: Callable[[int], list[Text]]
 
 
 class Conversation:
-    """The feed of messages. A block's key is its message's index; streaming text comes last."""
+    """The feed of messages.
 
-    def __init__(self, state: ScreenState) -> None:
-        self._state = state
-        self._messages = state.messages
-        self.count = self._messages.size if self._messages else 0
+    A block's key is its message's index, and then 0 or the number of a tool call. The keys of a
+    sub-agent's blocks go on from that of its call. Text that is still streaming comes last.
+    """
+
+    def __init__(self, state: ScreenState, opened: Mapping[int, bool] | None = None) -> None:
+        """`opened` holds the sub-agents, by frame, that the user has opened or closed."""
+        self._state, self._opened = state, opened or {}
+        self.count = state.chat.messages.size if state.chat else 0
 
     def onwards(self, start: Key, width: int) -> Iterator[Block]:
-        return (((n, 0), self._rows(n, width)) for n in range(max(start[0], 0), self.count + 1))
+        parts = self._all_parts(start, backwards=False)
+        return ((part.key, part.rows(width)) for part in parts if part.key >= start)
 
     def backwards(self, end: Key | None, width: int) -> Iterator[Block]:
-        last = min(end[0] - 1, self.count) if end else self.count
-        return (((n, 0), self._rows(n, width)) for n in range(last, -1, -1))
+        parts = self._all_parts(end, backwards=True)
+        return ((part.key, part.rows(width)) for part in parts if end is None or part.key < end)
 
-    def _rows(self, index: int, width: int) -> list[Text]:
-        if index == self.count:
-            return self._streaming(width)
-        message = self._message(index)
-        role = _role(message)
-        if role == "tool" and self._answers_a_call(index):
+    def subject(self, key: Key) -> MessageRef | None:
+        near = takewhile(lambda part: part.key <= key, self._all_parts(key, backwards=False))
+        return next((part.subject for part in near if part.key == key), None)
+
+    def _all_parts(self, near: Key | None, backwards: bool) -> Iterator[_Part]:
+        streaming = [_Part((self.count, 0), None, self._streaming)]
+        yield from streaming if backwards else ()
+        if self._state.chat:
+            yield from self._parts(self._state.chat, (), near, backwards)
+        yield from () if backwards else streaming
+
+    def _parts(self, chat: Chat, prefix: Key, near: Key | None, backwards: bool) -> Iterator[_Part]:
+        """In order, from the message that holds the key `near`."""
+        depth, last = len(prefix), chat.messages.size - 1
+        start = last if backwards else 0
+        if near and len(near) > depth and near[:depth] == prefix:
+            start = min(near[depth], last) if backwards else max(near[depth], 0)
+        for index in range(start, -1, -1) if backwards else range(start, last + 1):
+            for part in self._message_parts(chat, prefix, index)[:: -1 if backwards else 1]:
+                inner = self._open_chat(part.subject)
+                nested = self._parts(inner, part.key, near, backwards) if inner else ()
+                yield from () if backwards else [part]
+                yield from (each._replace(rows=partial(_nest, each.rows)) for each in nested)
+                yield from [part] if backwards else ()
+
+    def _message_parts(self, chat: Chat, prefix: Key, index: int) -> list[_Part]:
+        message = _read(chat, index)
+        if message.role == "tool" and _answers_a_call(chat, index, message.answers):
             return []
-        colour = _COLOURS.get(role, "muted")
-        bar = line(("▎ ", colour))
-        facts = [text_of(lookup(message, ["name"])), _usage(message)]
-        note = "  " + " · ".join([f"#{index}", *filter(None, facts)])
-        rows = [line(bar, (role, f"{colour}.strong"), (note, "faint"))]
-        if content := _content(message, _LONGEST):
-            rows += paragraphs(content, width, indent=bar)
-        for call in _calls(message):
-            rows += self._call_rows(call, index, width, bar)
-        return rows
-
-    def _message(self, index: int) -> Any:
-        assert self._messages
-        return self._messages.get(index)
-
-    def _call_rows(self, call: Any, index: int, width: int, bar: Text) -> list[Text]:
-        given = lookup(call, ["args"])
-        pairs = islice(given.members(), 20) if kind_of(given) == "dict" else ()
-        arguments = ", ".join(f"{text_of(key)}={brief(value, 200)}" for key, value in pairs)
-        name = text_of(lookup(call, ["name"]))
-        rows = wrap(
-            line(("⚙ ", "type"), (name, "type.strong"), literal(f"({arguments})")), width, bar
+        starts_turn = message.role == "user" and index > 0 and not prefix
+        own = partial(_own_rows, message, index, starts_turn)
+        parts = [_Part((*prefix, index, 0), MessageRef(chat, index), own)]
+        following = (
+            _results(chat, range(index + 1, chat.messages.size)) if message.tool_uses else ()
         )
-        wanted = text_of(lookup(call, ["id"]))
-        results = self._tool_messages(range(index + 1, self.count))
-        result = next((each for each in results if _call_id(each) == wanted), None)
-        if result is None:
-            return [*rows, line(bar, ("  ↳ no result yet", "faint"))]
-        failed = text_of(lookup(result, ["status"])) == "error"
-        words = f"{'✗' if failed else '↳'} {_content(result, _LONGEST_RESULT)}"
-        return rows + paragraphs(words, width, "bad" if failed else "muted", line(bar, "  "))
+        results = {each.answers: (n, each) for n in following if (each := _read(chat, n))}
+        for number, use in enumerate(message.tool_uses, 1):
+            position, result = results.get(use.id, (index, None))
+            frame = self._state.sub_agents.get((message.id, use.id))
+            is_open = frame is not None and self._opened.get(frame, result is None)
+            subject = MessageRef(chat, position, use, frame, is_open)
+            rows = partial(_call_rows, subject, use, result)
+            parts.append(_Part((*prefix, index, number), subject, rows))
+        return parts
 
-    def _tool_messages(self, indexes: range) -> Iterator[Any]:
-        messages = map(self._message, indexes[:_MOST_CALLS])
-        return takewhile(lambda message: _role(message) == "tool", messages)
-
-    def _answers_a_call(self, index: int) -> bool:
-        caller = index - len(list(self._tool_messages(range(index, -1, -1))))
-        calls = _calls(self._message(caller)) if caller >= 0 else []
-        return _call_id(self._message(index)) in [text_of(lookup(call, ["id"])) for call in calls]
+    def _open_chat(self, subject: MessageRef | None) -> Chat | None:
+        recording, at = self._state.recording, self._state.at
+        if not (subject and subject.is_open and subject.sub_agent and recording and at):
+            return None
+        return chat_of(call_state(recording, subject.sub_agent, at.cursor))
 
     def _streaming(self, width: int) -> list[Text]:
         """The tokens since the checkpoint in view, which no message holds yet."""
@@ -101,51 +145,56 @@ class Conversation:
         texts: dict[tuple[str | None, str], str] = {}
         for moment in reversed(list(islice(moments, _MOST_TOKENS))):
             key = moment.event.task, moment.event.message
-            texts[key] = (texts.get(key, "") + moment.event.text)[-_LONGEST:]
+            texts[key] = (texts.get(key, "") + moment.event.text)[-LONGEST_TEXT:]
         bar, rows = line(("▎ ", "warn")), []
+        # Structured output, such as a grader's, is for the program and not for the chat.
+        for task in {task: None for (task, _), text in texts.items() if _is_data(text)}:
+            rows.append(line(bar, (f"{task or 'a model'} is writing JSON", "muted")))
         for (task, _), text in texts.items():
-            note = f"  streaming from {task}" if task else "  streaming"
-            rows.append(line(bar, ("assistant", "warn.strong"), (note, "faint")))
-            rows += paragraphs(f"{text}▍", width, indent=bar)
+            if not _is_data(text):
+                note = f"  streaming from {task}" if task else "  streaming"
+                rows.append(line(bar, ("assistant", "warn.strong"), (note, "faint")))
+                rows += paragraphs(f"{text}▍", width, indent=bar)
         return rows
 
 
-def _member(message: Any, *keys: str | int) -> Any:
-    """Messages are also written as dicts and as (role, content) pairs."""
-    found = (lookup(message, [key]) for key in keys)
-    return next((each for each in found if each is not UNSET), UNSET)
+def _is_data(text: str) -> bool:
+    return text.lstrip().startswith(("{", "[{", "```json"))
 
 
-def _role(message: Any) -> str:
-    role = text_of(_member(message, "role", "type", 0)) or "message"
-    return _ROLES.get(role, role)
+def _read(chat: Chat, index: int) -> MessageParts:
+    return read_message(chat.messages.get(index), LONGEST_TEXT + 1)
 
 
-def _content(message: Any, limit: int) -> str:
-    content = _member(message, "content", 1)
-    content = message if content is UNSET else content
-    parts = islice(content.flat(), 50) if kind_of(content) == "list" else [content]
-    text = "\n".join(filter(None, (_part_text(part, limit + 1) for part in parts)))
-    return text if len(text) <= limit else f"{text[:limit]}… (the State pane has all of it)"
+def _results(chat: Chat, indexes: range) -> list[int]:
+    """As many of the indexes as hold tools' results, from the first."""
+    return list(
+        takewhile(lambda n: role_of(chat.messages.get(n)) == "tool", indexes[:_MOST_RESULTS])
+    )
 
 
-def _part_text(part: Any, limit: int) -> str:
-    if part is None or kind_of(part) == "str":
-        return text_of(part, limit)
-    if text_of(lookup(part, ["type"])) in ("tool_use", "tool_call", "function_call"):
-        return ""
-    return text_of(lookup(part, ["text"]), limit) or brief(part, 120)
+def _answers_a_call(chat: Chat, index: int, id: str) -> bool:
+    caller = index - len(_results(chat, range(index, -1, -1)))
+    return caller >= 0 and any(use.id == id for use in _read(chat, caller).tool_uses)
 
 
-def _calls(message: Any) -> list[Any]:
-    calls = lookup(message, ["tool_calls"])
-    return list(islice(calls.flat(), _MOST_CALLS)) if kind_of(calls) == "list" else []
+def _own_rows(message: MessageParts, index: int, starts_turn: bool, width: int) -> list[Text]:
+    rule = line(("── ", "rule"), ("next turn", "faint"), (" " + "─" * (width - 13), "rule"))
+    return [rule] * starts_turn + message_rows(message, width, [f"#{index}"])
 
 
-def _call_id(message: Any) -> str:
-    return text_of(lookup(message, ["tool_call_id"]))
+def _call_rows(
+    subject: MessageRef, use: ToolUse, result: MessageParts | None, width: int
+) -> list[Text]:
+    rows = tool_use_rows(use, width - 2)
+    if result:
+        rows += result_rows(result, width - 2)
+    elif not use.error:
+        rows.append(line(("  ↳ no result yet", "faint")))
+    if subject.sub_agent is not None:
+        rows.append(line((f"  {'▾' if subject.is_open else '▸'} its conversation", "muted")))
+    return [line(bar_of("assistant"), row) for row in rows]
 
 
-def _usage(message: Any) -> str:
-    used = [lookup(message, ["usage_metadata", f"{side}_tokens"]) for side in ("input", "output")]
-    return "{:,} in, {:,} out".format(*used) if all(type(n) is int for n in used) else ""
+def _nest(rows: Callable[[int], list[Text]], width: int) -> list[Text]:
+    return [line(_NESTED, row) for row in rows(width - _NESTED.cell_len)]

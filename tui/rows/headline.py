@@ -8,6 +8,7 @@ from pathlib import Path
 from rich.text import Text
 
 from graphdbg.core import wording
+from graphdbg.core.analysis.approvals import read_approval
 from graphdbg.core.recording.position import Position
 from graphdbg.core.recording.reader import Branch
 from graphdbg.renderers.values import line
@@ -28,7 +29,6 @@ _BADGES: dict[Mode, tuple[str, str]] = {
     "failed": ("✗ FAILED", "bad"),
     "finished": ("✓ FINISHED", "good"),
 }
-_PHASES = {"plan": "plan", "task_start": "execute", "task_end": "execute", "commit": "commit"}
 
 
 def spinner(seconds: float) -> str:
@@ -52,7 +52,7 @@ def header(state: ScreenState, width: int, playing: bool = False) -> Text:
     left = [
         (0, line((f" {words} ", f"{role}.badge"))),
         (0, line((f"step {at.step if at else 0}", "strong"))),
-        (3, line((f"in {'/'.join(at.path)}" if at and at.path else "", "name"))),
+        (3, line((f"in {state.inside}" if state.inside else "", "name"))),
         (5, _phases(at) if at and at.phase != "end" else line()),
         (2, line((f"{spinner(state.now)} still running" if aside else "", "warn"))),
         (
@@ -65,6 +65,7 @@ def header(state: ScreenState, width: int, playing: bool = False) -> Text:
         (4, line((f"branch {branch_name(branch)}" if branch else "", "edit"))),
         (3, line((state.program, "strong"))),
         (6, line((state.engine, "muted"))),
+        (6, line((state.interpreter, "muted"))),
         (4, line(("" if state.has_program else "recording", "type"))),
     ]
     for rank in range(7, -1, -1):
@@ -81,16 +82,19 @@ def _joined(parts: Sequence[tuple[int, Text]], rank: int) -> Text:
 
 
 def _phases(at: Position) -> Text:
+    current = at.phase if at.phase in ("plan", "commit") else "execute"
     names = [
-        line((name.upper(), "name.strong") if name == _PHASES[at.phase] else (name, "faint"))
+        line((name.upper(), "name.strong") if name == current else (name, "faint"))
         for name in ("plan", "execute", "commit")
     ]
-    return line((" › ", "faint")).join(names)
+    return line((" › ", "rule")).join(names)
 
 
 def advice(state: ScreenState) -> str:
     """Where the user is and what they might do, with keys and names in backticks."""
     at = state.at
+    if state.mode == "reading" and state.input_kind == "keys":
+        return "The program has a prompt of its own. `i` gives it the terminal."
     if state.mode == "reading":
         return "The program is waiting for a line, which is typed in the Console."
     if at is None or state.mode == "damaged":
@@ -113,6 +117,8 @@ def advice(state: ScreenState) -> str:
         return f"{_reason(state)}This is recorded: moving runs nothing{fork}."
     if state.mode == "interrupted":
         waits = f"`c` runs {wording.plan_text(at.here.unfinished)}."
+        if at.questions and (approval := read_approval(at.questions[0].value)):
+            return f"`{approval.requests[0].name}` waits for your decision. `i` opens the card."
         return f"`{at.task}` asks a question. `i` answers it." if at.questions else waits
     if state.mode == "finished":
         return f"{_reason(state)}The run has finished. `[` rewinds."

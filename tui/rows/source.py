@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
+from graphdbg.core import wording
 from graphdbg.core.recording.reader import descend
-from graphdbg.core.topology import Code, NodePath, Topology
+from graphdbg.core.topology import Code, Node, NodePath, Topology
 from graphdbg.core.wording import node_text
-from graphdbg.renderers.values import line, wrap
-from graphdbg.tui.rows.base import Rows
+from graphdbg.renderers.values import line, paragraphs, wrap
+from graphdbg.tui.rows.base import NamedValue, Rows
 from graphdbg.tui.screen_state import ScreenState
 
 
@@ -20,24 +22,40 @@ class FileLocation(NamedTuple):
     line: int
 
 
-def codes_of(graph: Topology, path: NodePath) -> list[tuple[str, Code]]:
+def library_of(file: str) -> str:
+    """The installed package that a file belongs to. Empty for the user's own code."""
+    own = Path(wording.__file__).parent
+    installed = re.search(r"[\\/](?:site|dist)-packages[\\/]([^\\/.]+)", file)
+    return installed[1] if installed else "graphdbg" * Path(file).is_relative_to(own)
+
+
+def codes_of(graph: Topology, path: NodePath, tool: str | None = None) -> list[tuple[str, Code]]:
+    """A node's function or tools, and its routers. A library's are left out if there is more."""
     holder = descend(graph, path[:-1])
-    node = holder.node(path[-1])
-    codes = [("node", node.code)] if node and node.code else []
-    return codes + [("router", r.code) for r in holder.routers if r.source == path[-1] and r.code]
+    node = holder.node(path[-1]) or Node(path[-1])
+    tools = [("tool", code) for code in node.tools if tool in (None, code.name)]
+    codes = [("node", node.code)] if node.code else []
+    codes += [("router", r.code) for r in holder.routers if r.source == node.name and r.code]
+    own = [(kind, code) for kind, code in codes if not library_of(code.file)]
+    return tools + own if tools or own or node.prompt else codes
 
 
-def source_rows(state: ScreenState, path: NodePath | None, width: int) -> Rows:
+def source_rows(
+    state: ScreenState, path: NodePath | None, width: int, tool: str | None = None
+) -> Rows:
     if state.topology is None or path is None:
         return Rows.saying("Select a node in the graph to see its code.", width)
-    codes = [(kind, code) for kind, code in codes_of(state.topology, path) if code.text]
-    if not codes:
+    codes = [(kind, code) for kind, code in codes_of(state.topology, path, tool) if code.text]
+    node, rows = descend(state.topology, path[:-1]).node(path[-1]), Rows()
+    if node and node.prompt:
+        rows.add(line((node.name, "strong"), ("  system prompt", "muted")))
+        rows.add_all(paragraphs(node.prompt, width, "string"), NamedValue("prompt", node.prompt))
+    if not (codes or len(rows)):
         inner = descend(state.topology, path).nodes
         why = "is a subgraph. Select a node inside it" if inner else "has no source on disk"
         return Rows.saying(f"`{node_text(path[-1])}` {why}.", width)
     failure = state.at.failure if state.at else None
     failing = {FileLocation(each.file, each.number) for each in failure.lines} if failure else set()
-    rows = Rows()
     for kind, code in codes:
         if len(rows):
             rows.add(line())
@@ -63,4 +81,4 @@ def _add_code(
         first, *rest = wrap(text[margin:], width - digits - 5)
         rows.focus = len(rows) if spot in failing else rows.focus
         rows.add(line((f"{number:{digits}} {mark} ", role), first), spot)
-        rows.add_all((line(" " * digits, (" ↳   ", "faint"), each) for each in rest), spot)
+        rows.add_all((line(" " * digits, (" ↳   ", "rule"), each) for each in rest), spot)

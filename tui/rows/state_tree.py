@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 from rich.cells import cell_len
 from rich.text import Text
 
+from graphdbg.core.analysis import middleware
+from graphdbg.core.analysis.messages import passage_of
 from graphdbg.core.recording.position import CallState
 from graphdbg.core.tap import UNSET
 from graphdbg.core.values.diff import key_of
@@ -24,7 +26,7 @@ from graphdbg.core.values.tree import (
     same,
     text_of,
 )
-from graphdbg.renderers.values import line, literal, paragraphs, value_text
+from graphdbg.renderers.values import line, literal, paragraphs, prose, value_text
 from graphdbg.tui.rows.base import Row, Rows
 from graphdbg.tui.screen_state import ScreenState
 
@@ -33,6 +35,7 @@ _SEARCHED_BY_KEY = 2000
 _WIDEST_NAME = 24
 _SHORT_TEXT = 24
 _MOST_PASSAGES = 30
+_MOST_UNSET_ROWS = 2
 
 
 class Entry(NamedTuple):
@@ -52,6 +55,8 @@ class Entry(NamedTuple):
     """One of the rows over which an open text is wrapped, and which."""
     default: str | None = None
     """For a field, what nodes read while nothing has set it."""
+    listing: str = ""
+    """For a row that stands for several fields which are left out, what it says of them."""
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -109,7 +114,7 @@ class StateTree:
         frames, fields = state.at.frames if state.at else (), []
         for frame in reversed(frames):
             fields += [Entry(frame.path, (), UNSET, UNSET)] if len(frames) > 1 else []
-            fields += fields_of(state, frame)
+            fields += _shown_fields(state, frame)
         self._roomy, spare = set(), height - len(fields)
         for field in fields:
             room = width - field.name_width - cell_len(field.note) - 8
@@ -132,11 +137,11 @@ class StateTree:
                 pending.extend(reversed(inside))
 
     def _row(self, entry: Entry, width: int) -> Row:
+        if entry.listing:
+            return Row(line("   ", prose(entry.listing, "faint")))
         if not entry.path:
             title = f"in {'/'.join(entry.frame)}" if entry.frame else "in the root graph"
-            return Row(
-                line(("── ", "faint"), (title, "muted"), (" " + "─" * width, "faint"))[:width]
-            )
+            return Row(line(("── ", "rule"), (title, "muted"), (" " + "─" * width, "rule"))[:width])
         if entry.passage:
             return Row(line(" " * (2 * entry.depth + 3), entry.passage[1]), entry)
         arrow = "▾ " if self.is_open(entry) else "▸ " if entry.can_open else "  "
@@ -149,7 +154,7 @@ class StateTree:
         role = "name.strong" if not entry.depth else "name" if type(key) is str else "muted"
         name = line((str(key)[:80], role))
         name.truncate(
-            max(entry.name_width, min(name.cell_len, width // 2)), overflow="ellipsis", pad=True
+            min(max(entry.name_width, name.cell_len), width * 2 // 5), overflow="ellipsis", pad=True
         )
         room = width - start.cell_len - name.cell_len - 2
         note = line(("  " + entry.note, "muted") if entry.note else "")
@@ -168,6 +173,10 @@ class StateTree:
         if self.is_open(entry):
             kind = f"str[{len(value):,}]" if type(value) is str else summary(value)
             return line((kind, "type"), _growth(entry))
+        if passage := passage_of(value, room):
+            return line(
+                (f"▤ {passage.source}  ", "name"), (" ".join(passage.text.split()), "string")
+            )
         text = value_text(value, room)
         if has_members(value):
             counted = text.plain.endswith("…") and value.kind not in RECORDS and value.length > 2
@@ -197,6 +206,22 @@ def fields_of(state: ScreenState, frame: CallState) -> list[Entry]:
         defaulted = name in declared and frame.topology.schema_kind != "dict"
         entries.append(entry._replace(default=declared[name].default) if defaulted else entry)
     return entries
+
+
+def _shown_fields(state: ScreenState, frame: CallState) -> list[Entry]:
+    """With one row for the fields that have no value, and one for the middleware's own."""
+    folded = middleware.own_fields(frame.topology) if state.folds_agents else []
+    fields = [each for each in fields_of(state, frame) if each.path[0] not in folded]
+    unset = [each.title for each in fields if each.value is each.old is UNSET and not each.default]
+    listings = []
+    if len(unset) > _MOST_UNSET_ROWS:
+        fields = [each for each in fields if each.title not in unset]
+        listings.append("not set: " + ", ".join(unset))
+    if folded:
+        listings.append("`m` shows the middleware's")
+    width = min(max((cell_len(str(each.path[0])) for each in fields), default=0), _WIDEST_NAME)
+    rest = [Entry(frame.path, (), UNSET, UNSET, listing=each) for each in listings]
+    return [each._replace(name_width=width) for each in fields] + rest
 
 
 def find(values: Box, text: str, after: Path | None) -> Path | None:

@@ -3,16 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rich.text import Text
 
 from graphdbg.core import wording
+from graphdbg.core.analysis.approvals import read_approval
+from graphdbg.core.analysis.messages import ToolUse
+from graphdbg.core.analysis.sub_agents import sent_tool_use
 from graphdbg.core.debug import describe
-from graphdbg.core.events import Choice, Edited, Failure, Merged, Routed, Task, TaskStarted
-from graphdbg.core.recording.position import Position
+from graphdbg.core.events import (
+    Choice,
+    Committed,
+    Edited,
+    Failure,
+    Line,
+    Merged,
+    Routed,
+    Task,
+    TaskStarted,
+)
+from graphdbg.core.recording.position import Position, locate
 from graphdbg.core.recording.progress import Progress
+from graphdbg.core.tap import UNSET
+from graphdbg.core.topology import NodePath
+from graphdbg.core.values.capture import capture
+from graphdbg.core.values.diff import changes
+from graphdbg.core.values.paths import format_path
 from graphdbg.renderers.values import (
     line,
     literal,
@@ -24,11 +43,13 @@ from graphdbg.renderers.values import (
 )
 from graphdbg.tui.rows.base import NamedValue, Row, Rows
 from graphdbg.tui.rows.headline import spinner
-from graphdbg.tui.rows.source import FileLocation
+from graphdbg.tui.rows.source import FileLocation, library_of
 from graphdbg.tui.screen_state import CommittedStep, ScreenState
 
 _DETAILED = 40
 """With more tasks than this, only the one at the cursor gets more than a row."""
+_MOST_CHANGES = 4
+_MESSAGE_ROWS = 3
 _MARGIN = " " * 8
 
 Locals = Sequence[Mapping[str, str]]
@@ -46,6 +67,20 @@ def step_rows(state: ScreenState, width: int, height: int = 0, locals_: Locals =
     return _StepRowsBuilder(state, state.at, width, height).build(locals_)
 
 
+def node_rows(state: ScreenState, node: NodePath, width: int, height: int = 0) -> Rows:
+    """The last step, up to the cursor, in which a node ran."""
+    assert state.recording and state.at
+    cursor = state.at.cursor
+    commits = state.recording.walk(Committed, at=cursor, backwards=True, node=node[-1])
+    last = next((moment for moment in islice(commits, 1000) if moment.path == node[:-1]), None)
+    if last is None:
+        name = wording.node_text(node[-1])
+        return Rows.saying(f"`{name}` has not run up to here. `W` says why.", width)
+    then = locate(state.recording, cursor._replace(moment=last.id))
+    step = CommittedStep(last, last.event, (), then.plan, then.progress)
+    return _StepRowsBuilder(state, then, width, height).build_one(step, node[-1])
+
+
 class _StepRowsBuilder:
     """Adds rows in order, with each section's label in the margin of its first row."""
 
@@ -59,10 +94,14 @@ class _StepRowsBuilder:
     def build(self, locals_: Locals) -> Rows:
         at, rows = self._at, self._rows
         committed = at.progress.committed is not None
-        for step in self._state.steps:
-            rows.top = len(rows)
-            self._committed(step)
-            self._edits(step.edits)
+        for is_folded, group in groupby(self._state.steps, key=lambda step: step.is_folded):
+            steps = list(group)
+            if is_folded:
+                self._middleware(steps)
+            for step in () if is_folded else steps:
+                rows.top = len(rows)
+                self._committed(step)
+                self._edits(step.edits)
         # `n` goes from plan to plan, so a plan keeps in sight the step that led to it.
         if not committed and at.phase != "plan":
             rows.top = len(rows)
@@ -80,11 +119,25 @@ class _StepRowsBuilder:
             rows.focus = len(rows) - 1
         return rows
 
+    def build_one(self, step: CommittedStep, node: str) -> Rows:
+        self._rows.add(prose(f"What `{node}` last did. `esc` returns to the cursor.", "muted"))
+        self._committed(step)
+        self._rows.focus = 0
+        return self._rows
+
+    def _middleware(self, steps: Sequence[CommittedStep]) -> None:
+        first, last = (step.event.checkpoint.step for step in (steps[0], steps[-1]))
+        span = f"Step {first}" if first == last else f"Steps {first}–{last}"
+        self._rows.add(prose(f"{span}: middleware changed nothing. `m` shows it.", "muted"))
+
     def _heading(self, title: str) -> None:
-        inside = f" in {'/'.join(self._at.path)}" if self._at.path else ""
-        text = line((title, "strong"), (inside, "muted"), (" " + "─" * self._width, "faint"))
+        inside = f" in {where}" if (where := self._where()) else ""
+        text = line((title, "strong"), (inside, "muted"), (" " + "─" * self._width, "rule"))
         text.truncate(self._width, overflow="crop")
         self._rows.add(text)
+
+    def _where(self) -> str:
+        return self._state.inside if self._at is self._state.at else "/".join(self._at.path)
 
     def _section(self, label: str, role: str = "muted.strong") -> None:
         self._label = line((f"{label:{len(_MARGIN)}}", role))
@@ -191,12 +244,7 @@ class _StepRowsBuilder:
     def _task_details(self, task: Task, progress: Progress, in_view: bool) -> None:
         started, done = progress.started.get(task.key), progress.finished.get(task.key)
         if task.sent or (started and started.checkpoint is not None):
-            assert self._state.recording
-            number = started.checkpoint if started else None
-            given = task.arg if task.sent else self._state.recording.checkpoint(number or 0).values
-            self._add_value(
-                line(("  in  ", "muted")), given, NamedValue(f"input of {task.key}", given)
-            )
+            self._input(task, started.checkpoint or 0 if started else 0)
         for number, (field, value) in enumerate(done.writes if done else ()):
             editable = in_view and self._at.phase == "task_end"
             subject = Write(field, value) if editable else NamedValue(field, value)
@@ -213,6 +261,32 @@ class _StepRowsBuilder:
             self._add(("  →   ", "muted"), _targets(done.goto), ("  by Command", "muted"))
         for route in progress.routes.get(task.key, ()):
             self._route(route, "  ")
+
+    def _input(self, task: Task, number: int) -> None:
+        """The state is much the same at every step, so its latest change stands for it."""
+        recording, lead = self._state.recording, line(("  in  ", "muted"))
+        assert recording
+        given = task.arg if task.sent else recording.checkpoint(number).values
+        subject = NamedValue(f"input of {task.key}", given)
+        if task.sent and (use := sent_tool_use(given)):
+            self._add(
+                lead, (use.name, "type.strong"), literal(f"({use.arguments()})"), subject=subject
+            )
+        elif task.sent or (parent := recording.checkpoint(number).parent) is None:
+            self._add_value(lead, given, subject)
+        else:
+            found = islice(changes(recording.checkpoint(parent).values, given), _MOST_CHANGES)
+            news = [
+                line((format_path(c.path), "name"), " ", _new_value(c.new, self._room))
+                for c in found
+            ]
+            since = line((", ", "muted")).join(news)
+            self._add(
+                lead,
+                ("state, with " if news else "the same state", "muted"),
+                since,
+                subject=subject,
+            )
 
     def _route(self, route: Routed, indent: str) -> None:
         targets = ("rejected", "bad") if route.choices is None else _targets(route.choices)
@@ -278,6 +352,15 @@ class _StepRowsBuilder:
         for question in at.questions:
             self._section("ASKS", "edit.strong")
             text = value_text(question.value, 4 * self._room)
+            if approval := read_approval(question.value):
+                calls = [
+                    ToolUse("", each.name, capture(each.args).value) for each in approval.requests
+                ]
+                text = line(
+                    "may it call ",
+                    literal(", ".join(f"{c.name}({c.arguments()})" for c in calls)),
+                    "?",
+                )
             self._add_wrapped(wrap(text, self._room), NamedValue("question", question.value))
         if at.status == "interrupted":
             self._rows.focus = None
@@ -289,10 +372,30 @@ class _StepRowsBuilder:
         """The message first and then innermost first, so that a short pane shows what matters."""
         self._section("FAILED", "bad.strong")
         start = len(self._rows)
-        self._add_wrapped(paragraphs(str(failure), self._room, "bad"))
+        message = paragraphs(str(failure), self._room, "bad")
+        self._add_wrapped(message[:_MESSAGE_ROWS], NamedValue("error", str(failure)))
+        frames = list(enumerate(failure.lines))[::-1]
+        has_own = any(not library_of(frame.file) for _, frame in frames)
+        for in_library, group in groupby(frames, lambda f: has_own and bool(library_of(f[1].file))):
+            if in_library:
+                self._library_frames([frame for _, frame in group])
+            else:
+                self._own_frames(group, locals_)
+        if len(message) > _MESSAGE_ROWS:
+            self._section("IN FULL", "bad.strong")
+            self._add_wrapped(message, NamedValue("error", str(failure)))
         if failure.cause:
             self._add_wrapped(paragraphs(f"Caused by {failure.cause}", self._room, "muted"))
-        for depth, frame in reversed(list(enumerate(failure.lines))):
+        self._rows.focus, self._rows.top = start, max(start - 1, self._rows.top or 0)
+
+    def _library_frames(self, frames: Sequence[Line]) -> None:
+        names = ", ".join({library_of(frame.file): None for frame in frames})
+        traceback = "\n".join(f"{f.file}:{f.number} in {f.function}\n    {f.text}" for f in frames)
+        count = f"{len(frames)} frame{'s' * (len(frames) > 1)}"
+        self._add((f"… {count} in {names}", "muted"), subject=NamedValue(count, traceback))
+
+    def _own_frames(self, frames: Iterable[tuple[int, Line]], locals_: Locals) -> None:
+        for depth, frame in frames:
             spot, place = (
                 FileLocation(frame.file, frame.number),
                 f"{Path(frame.file).name}:{frame.number}",
@@ -303,7 +406,10 @@ class _StepRowsBuilder:
                 self._add(
                     (f"    {name} = ", "muted"), literal(value), subject=NamedValue(name, value)
                 )
-        self._rows.focus, self._rows.top = start, max(start - 1, self._rows.top or 0)
+
+
+def _new_value(value: Any, room: int) -> Text:
+    return line(("removed", "muted")) if value is UNSET else value_text(value, room)
 
 
 def _targets(choices: Sequence[Choice]) -> Text:

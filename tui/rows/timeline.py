@@ -7,11 +7,13 @@ recorded it. Every other stretch then hangs from the checkpoint where it forks.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from rich.text import Text
 
+from graphdbg.core.analysis.middleware import is_hook, is_idle_step
+from graphdbg.core.analysis.sub_agents import caller_name
 from graphdbg.core.events import (
     RunEnded,
 )
@@ -19,6 +21,8 @@ from graphdbg.core.recording import checkpoints
 from graphdbg.core.recording.checkpoints import TimelineEntry
 from graphdbg.core.recording.reader import LATEST, Cursor
 from graphdbg.renderers.graph.glyphs import FINDING
+from graphdbg.renderers.graph.shapes import shorten
+from graphdbg.renderers.text import visible
 from graphdbg.renderers.values import line
 from graphdbg.tui.rows.base import Row, Rows
 from graphdbg.tui.rows.headline import branch_name
@@ -54,6 +58,7 @@ class Timeline:
         self._margin = min(max(len(branch_name(each)) for each in state.branches), 12) + 4
         self._room = width - self._margin
         self._flagged = {self._recording.moment(each.moment).checkpoint for each in state.findings}
+        self._folds = state.folds_agents and any(is_hook(p[-1]) for p in state.at.graph.paths())
         self._earlier = False
         """There are checkpoints to the left of those in sight."""
         self._current_path = self._lay_out_current_path()
@@ -83,21 +88,33 @@ class Timeline:
         here = self._cell(checkpoints.timeline_entry(recording, number))
         room = self._room - here.text.cell_len - 4
         sides = [checkpoints.along(recording, cursor.branch, here.entry, b) for b in (True, False)]
-        before, after = (self._fill(side, room) for side in sides)
+        before, after = map(self._fill, sides, (room, room), (-1, 1))
         spare = room - min(_length(after), room * 2 // 5)
         while before and _length(before) > spare:
             before.pop()
             self._earlier = True
         return _in_line([*reversed(before), here, *after], 2 * self._earlier)
 
-    def _fill(self, entries: Iterable[TimelineEntry], room: int) -> list[Cell]:
+    def _fill(self, entries: Iterable[TimelineEntry], room: int, step: int = 1) -> list[Cell]:
         """As many as fit, and one more."""
         cells: list[Cell] = []
-        for entry in entries:
+        for entry in self._without_middleware(entries, step) if self._folds else entries:
             cells.append(self._cell(entry))
             if _length(cells) > room:
                 break
         return cells
+
+    def _without_middleware(
+        self, entries: Iterable[TimelineEntry], step: int = 1
+    ) -> Iterator[TimelineEntry]:
+        """Loops are unfolded, as the ends that are kept of one would be nothing but middleware."""
+        recording = self._recording
+        for entry in entries:
+            for number in range(entry.number, (entry.last or entry.number) + 1)[::step]:
+                each = checkpoints.timeline_entry(recording, number) if entry.last else entry
+                is_idle = is_hook(each.name) and is_idle_step(recording.moment(each.moment).event)
+                if each.branch == entry.branch and not is_idle:
+                    yield each
 
     def _cell(self, entry: TimelineEntry) -> Cell:
         last = entry.last or entry.number
@@ -111,13 +128,24 @@ class Timeline:
         glyph, role = ("●", "name") if behind else ("○", "muted")
         if entry.source == "edit":
             glyph, role = "✎", "edit"
-        name = line("›" * entry.depth + " " * bool(entry.depth), entry.name or entry.source)
-        name.truncate(_LONGEST_LABEL, overflow="ellipsis")
+        name = line(
+            self._caller(entry), shorten(visible(entry.name) or entry.source, _LONGEST_LABEL)
+        )
         if entry.number == self._at.number:
+            if self._folds and is_idle_step(self._recording.moment(entry.moment).event):
+                name = line(self._caller(entry), "middleware")
             text = line((f" {glyph.replace('●', '◉')} {entry.number} {name.plain} ", "name.badge"))
         else:
             text = line((f"{glyph} {entry.number} ", role), (name.plain, "" if behind else "muted"))
         return Cell(entry, line(text, flag, self._ending(entry.branch, entry.moment, entry.number)))
+
+    def _caller(self, entry: TimelineEntry) -> str:
+        """For a subgraph's checkpoint, its depth, and which of a node's calls it belongs to."""
+        if not entry.depth:
+            return ""
+        made = self._recording.moment(entry.moment)
+        caller = caller_name(self._recording, made.frame)
+        return "›" * entry.depth + (" " if caller == made.path[-1] else f"{caller}: ")
 
     def _ending(self, branch: int, after: int, number: int | None) -> Text:
         """How the run ended, if it did so before another checkpoint."""
@@ -125,7 +153,7 @@ class Timeline:
         if end and number in (None, end.checkpoint):
             ending = _ENDINGS.get(end.event.status)
             if ending and not (end.path and end.event.status == "finished"):
-                return line((_LINK, "faint"), ending)
+                return line((_LINK, "rule"), ending)
         return line()
 
     def _fork(self, branch: int) -> int:
@@ -178,16 +206,16 @@ class Timeline:
             origin = f"from {self._fork(branch)} " * (fork.entry.branch != branch - 1)
             origin = origin if len(origin) <= fork.x else ""
             lead = line(
-                (origin.rjust(fork.x), "faint"), ("╰" + "─" * (start - fork.x - 2) + " ", "faint")
+                (origin.rjust(fork.x), "faint"), ("╰" + "─" * (start - fork.x - 2) + " ", "rule")
             )
         elif self._earlier and cells[:1] == self._current_path[:1]:
             lead = line(("‹ ", "muted"))
         else:
             lead = self._origin(branch)
             lead.truncate(start, overflow="crop", pad=True)
-        body = line((_LINK, "faint")).join(
-            cell.text for cell in cells
-        ) or self._without_checkpoints(branch)
+        body = line((_LINK, "rule")).join(cell.text for cell in cells) or self._without_checkpoints(
+            branch
+        )
         return Row(line(("▸ " if current else "  ", "name"), name, "  ", lead, body), branch)
 
     def _without_checkpoints(self, branch: int) -> Text:

@@ -67,3 +67,15 @@ def split_pair(typed: str) -> tuple[Any, str]:
     key, source = pair.groups() if pair else (typed, "")
     number_or_text = literal_or_text(key)
     return number_or_text if isinstance(number_or_text, str | int) else key, source.strip()
+
+
+def read_like(old: Any, text: str) -> Any:
+    """A value of the same JSON type as `old`. Raises `ValueError` with what to tell the user."""
+    if isinstance(old, str):
+        return text
+    new = literal_or_text(text)
+    kinds = {bool: "true or false", int: "a number", float: "a number"}
+    kinds |= {list: "a list, as […]", dict: "an object, as {…}"}
+    if old is not None and new is not None and kinds.get(type(new)) != kinds.get(type(old)):
+        raise ValueError(f"Give {kinds[type(old)]}.")
+    return new

@@ -17,6 +17,7 @@ from graphdbg.tui.screen_state import ScreenState
 from graphdbg.tui.widgets.row_view import strip_of
 
 _MOST_NOTICE_ROWS = 4
+_ARROWS = {"up": "↑", "left": "←", "right": "→"}
 
 
 class _Bar(Widget):
@@ -106,9 +107,13 @@ class Footer(_Bar):
     def rows(self, width: int) -> list[Text]:
         if self._typing:
             self._places = []
-            return [prose(" `enter` send  `↑` recall  `esc` back to the debugger's keys")]
+            return [prose(" `enter` send  `ctrl+j` new line  `esc` back to the debugger's keys")]
         labels = {
-            each: line(" ", (each.key_names[0], "name.strong"), f" {each.label} ")
+            each: line(
+                " ",
+                (_ARROWS.get(each.key_names[0], each.key_names[0]), "name.strong"),
+                f" {each.label} ",
+            )
             for each in self._offered
         }
         while (spare := width - sum(label.cell_len for label in labels.values())) < 0 and labels:

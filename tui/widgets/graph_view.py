@@ -34,6 +34,7 @@ from graphdbg.tui.themes import graph_palette
 # With more links than this, a layout could be felt as a pause.
 MOST_LINKS_INLINE = 80
 GUTTER = 2
+_ROWS_OF_SLACK = 4
 _ROW_HEIGHT = 2
 """A cell is about twice as tall as it is wide."""
 _BOUNDLESS = (sys.maxsize, sys.maxsize)
@@ -226,7 +227,7 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
         request = LayoutRequest(
             self._diagram, self._folded, self.density, (width, height) if may_fit else None
         )
-        if request == self._request:
+        if self._request and _is_much_the_same(request, self._request):
             return
         self._request = request
         self.workers.cancel_group(self, "layout")
@@ -290,6 +291,13 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
             window = self.scrollable_content_region.size.region.translate(self.scroll_offset)
             if not window.contains_region(face.grow(Spacing(2, 0, 2, 0))):
                 self.scroll_to_region(face, center=True, animate=False, immediate=True)
+
+
+def _is_much_the_same(new: LayoutRequest, old: LayoutRequest) -> bool:
+    """A pane that loses a row or two, to a notice or a branch, keeps its drawing."""
+    if not (new.pane and old.pane) or new._replace(pane=old.pane) != old:
+        return new == old
+    return new.pane[0] == old.pane[0] and 0 <= old.pane[1] - new.pane[1] <= _ROWS_OF_SLACK
 
 
 def _is_quick(request: LayoutRequest) -> bool:

@@ -16,6 +16,7 @@ from textual.suggester import Suggester
 from textual.widgets import Input, Label
 
 from graphdbg.renderers.values import line
+from graphdbg.tui.widgets.inputs import LineInput
 
 Complete = Callable[[str], list[str]]
 
@@ -58,7 +59,7 @@ class Prompt(Horizontal):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self._label = Label()
-        self.input = Input(compact=True, select_on_focus=False)
+        self.input = LineInput()
         self._sign = ""
         self._submit: Callable[[str], None] = lambda _: None
         self._complete: Complete = lambda _: []
@@ -94,10 +95,10 @@ class Prompt(Horizontal):
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
         history = self._histories[self._sign]
-        if event.value.strip() and history[-1:] != [event.value]:
-            history.append(event.value)
+        if (text := self.input.text).strip() and history[-1:] != [text] and not self.input.password:
+            history.append(text)
         self._back, self.input.value = 0, ""
-        self._submit(event.value)
+        self._submit(text)
 
     def on_click(self, _: events.Click) -> None:
         self.start_typing()
@@ -120,5 +121,4 @@ class Prompt(Horizontal):
             self.post_message(self.Offered([each[typed.rfind(" ") + 1 :] for each in options]))
 
     def _type(self, text: str) -> None:
-        self.input.value = text
-        self.input.cursor_position = len(text)
+        self.input.text = text

@@ -46,7 +46,7 @@ class RowView(ScrollView, can_focus=True, inherit_bindings=False):
     RowView {
         overflow-x: hidden;
         scrollbar-gutter: stable;
-        & > .row-view--cursor { background: $primary 28%; }
+        & > .row-view--cursor { background: $primary 20%; }
     }
     """
 

@@ -1,0 +1,102 @@
+"""An agent's tools: how often each has run, and the graphs that they call."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from graphdbg.core.analysis.messages import ToolUse, read_tool_use, role_of, tool_uses_of
+from graphdbg.core.events import RunStarted, TaskFinished, Value
+from graphdbg.core.recording.position import Position
+from graphdbg.core.recording.reader import Cursor, Recording
+from graphdbg.core.tap import UNSET
+from graphdbg.core.topology import NodePath, Topology
+from graphdbg.core.values.chat import conversation_field
+from graphdbg.core.values.paths import lookup
+from graphdbg.core.values.text import brief
+from graphdbg.core.values.tree import SEQUENCES, kind_of, text_of
+
+_MOST_RECENT = 500
+
+
+class SubAgent(NamedTuple):
+    """A graph call that a tool made."""
+
+    frame: int
+    use: ToolUse
+    message: str
+    """The id of the message that asked for the tool."""
+
+
+def sub_agents(recording: Recording, cursor: Cursor) -> dict[tuple[str, str], int]:
+    """The frames of the latest ones, by the ids of the message and of its tool call."""
+    starts = islice(recording.walk(RunStarted, at=cursor, backwards=True), _MOST_RECENT)
+    found = [sub_agent(recording, moment.frame) for moment in starts if moment.path]
+    return {(each.message, each.use.id): each.frame for each in reversed(found) if each}
+
+
+@functools.lru_cache(maxsize=4 * _MOST_RECENT)
+def sub_agent(recording: Recording, frame: int) -> SubAgent | None:
+    """None if no tool made this graph call, or if several could have."""
+    start = recording.frame(frame)
+    if start.parent is None or not start.path:
+        return None
+    made = recording.latest_in(start.parent, Cursor(frame, recording.moment(frame).branch))
+    topology = recording.topology(made)
+    node = topology.node(start.path[-1])
+    if not (node and node.tools) or made.checkpoint is None:
+        return None
+    checkpoint = recording.checkpoint(made.checkpoint)
+    last = lookup(checkpoint.values, [conversation_field(topology, checkpoint.values), -1])
+    task = next((each for each in checkpoint.tasks if each.key == start.task), None)
+    uses = [use] if task and (use := sent_tool_use(task.arg)) else list(tool_uses_of(last))
+    if len(uses) > 1:
+        given = brief(start.input, 10_000)
+        uses = [use for use in uses if any(word in given for word in _words(use.args))]
+    return SubAgent(frame, uses[0], text_of(lookup(last, ["id"]))) if len(uses) == 1 else None
+
+
+def tool_visits(recording: Recording, at: Position) -> Counter[NodePath]:
+    """How often each tool has returned in this run, by its `ToolNode`'s path and its own name."""
+    visits, run = Counter[NodePath](), at.moment.run
+    for name in set(tool_nodes(at.graph)):
+        ends = recording.walk(
+            TaskFinished, at=at.cursor, after=run, backwards=True, run=run, node=name
+        )
+        for end in islice(ends, _MOST_RECENT):
+            for _, written in end.event.writes:
+                messages = written.flat() if kind_of(written) in SEQUENCES else [written]
+                names = [text_of(lookup(m, ["name"])) for m in messages if role_of(m) == "tool"]
+                visits.update((*end.path, name, tool) for tool in names)
+    return visits
+
+
+def tool_nodes(graph: Topology) -> Iterator[str]:
+    """The names of the `ToolNode`s, at any depth."""
+    for node in graph.nodes:
+        if node.tools:
+            yield node.name
+        if node.subgraph:
+            yield from tool_nodes(node.subgraph)
+
+
+def sent_tool_use(arg: Value) -> ToolUse | None:
+    """The call in the argument of a Send to a `ToolNode`, in any of its three forms."""
+    for call in lookup(arg, [0]), lookup(arg, ["tool_call"]), arg:
+        if lookup(call, ["name"]) is not UNSET and lookup(call, ["args"]) is not UNSET:
+            return read_tool_use(call)
+    return None
+
+
+def caller_name(recording: Recording, frame: int) -> str:
+    """What tells a subgraph call from its siblings: its tool, or its task. Empty for a root."""
+    found = sub_agent(recording, frame)
+    return found.use.name if found else recording.frame(frame).task or ""
+
+
+def _words(args: Value) -> list[str]:
+    values = [value for _, value in args.members()] if kind_of(args) == "dict" else []
+    return [brief(value, 200).strip('"…') for value in values if text_of(value)]

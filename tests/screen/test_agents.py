@@ -1,0 +1,107 @@
+"""The conversation, approvals and the picture of an agent."""
+
+import time
+
+import pytest
+
+from graphdbg.core.values.text import to_json
+from screen.programs import AGENT
+
+INBOX = """
+def review(state):
+    flags = {"allow_accept": True, "allow_edit": True, "allow_ignore": True, "allow_respond": False}
+    request = {"action": "send_email", "args": {"to": "a@b.c", "copies": 1}}
+    answer = interrupt([{"action_request": request, "config": flags, "description": "Send it?"}])
+    return {"log": [answer[0]]}
+
+builder = StateGraph(State).add_node(review).add_edge(START, "review")
+graph = builder.compile(checkpointer=InMemorySaver())
+"""
+
+
+def texts(user):
+    return [each["content"] for each in to_json(user.session.position.state)["messages"]]
+
+
+def test_an_approval_is_edited_on_its_card_and_the_agent_reads_as_a_conversation(support, picture):
+    user = support(["continue"])
+    user.sees("The agent asks", "amount 59.9", "a approve e edit r reject")
+    picture(user, "approval")
+    user.press("escape")
+    user.command("resume 'yes'")
+    user.sees("Use approve or reject", "INTERRUPTED")
+    user.press("i", "e", "down")
+    user.enter("a lot")
+    user.sees("amount: Give a number.")
+    user.press("ctrl+u")
+    user.enter("12.99")
+    user.sees("FINISHED")
+    user.sees("• Checked order A-1042", "Refunded $12.99", pane="messages")
+
+    user.sees("ask_orders", "issue_refund", pane="graph")
+    assert "Limit" not in user.text("graph") + user.text("timeline")
+    assert "call_count" not in user.text("state")
+    user.press("m")
+    user.sees("ModelCa", pane="graph")
+    user.press("m")
+    user.click("ask_policy", pane="graph")
+    user.press("4")
+    user.sees("Ask the policy specialist", pane="source")
+    user.click("model", pane="graph")
+    user.sees("system prompt", "You lead support", pane="source")
+
+
+def test_a_sub_agent_opens_in_place_and_its_tool_result_can_be_reworded(support):
+    user = support(size=(120, 50))
+    user.click("ask_orders(", pane="messages")
+    user.sees("→ open")
+    user.press("right")
+    user.sees("lookup_order(order=", '"item": "steel kettle",', pane="messages")
+    user.click("lookup_order(", pane="messages")
+    user.press("e")
+    user.sees("What if lookup_order had returned")
+    user.enter("delivered 45 days ago")
+    user.sees("FINISHED", "It is too late")
+    assert len(user.session.recording.branches()) == 2
+
+
+def test_an_inbox_request_offers_only_what_it_allows(debug):
+    user = debug(INBOX, "-c", "continue")
+    user.sees("send_email", "Send it?")
+    assert "reply for the tool" not in user.text()
+    user.press("t", "e", "down")
+    user.enter("2")
+    edited = {"action": "send_email", "args": {"to": "a@b.c", "copies": 2}}
+    assert to_json(user.session.position.state)["log"] == [{"type": "edit", "args": edited}]
+
+
+def test_a_key_pressed_before_the_card_appeared_approves_nothing(debug):
+    user = debug(INBOX)
+    early = time.monotonic()
+    user.press("c")
+    user.deliver("a", early)
+    assert "INTERRUPTED" in user.header
+
+
+def test_the_composer_keeps_every_line_and_a_message_leads_to_its_step(debug):
+    user = debug(AGENT, "-c", "continue", input='{"messages": "Weather?"}')
+    user.press("i")
+    user.type("one\rtwo")
+    user.press("ctrl+j")
+    user.enter("three")
+    assert texts(user)[4] == "one\ntwo\nthree"
+    user.sees("next turn", pane="messages")
+    user.press("escape")
+    user.click("24 degrees", pane="messages")
+    user.press("J")
+    user.sees("IN THE PAST step 2")
+
+
+@pytest.mark.parametrize("size", [(80, 24), (120, 36), (200, 50)])
+def test_a_chat_has_the_full_height_and_the_divider_moves(debug, size):
+    user = debug(AGENT, input='{"messages": "Weather?"}', size=size)
+    chat = user.main.panes["messages"]
+    assert chat.region.height == size[1] - 6
+    width = chat.region.width
+    user.press(">", ">", "<")
+    assert chat.region.width == width + 4
