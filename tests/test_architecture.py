@@ -77,7 +77,8 @@ def test_only_its_engine_imports_langgraph():
     users = {
         path.parent for path in SOURCES if any(n.startswith("langgraph.") for n in imports(path))
     }
-    assert users == {ROOT / "core/engines/langgraph", ROOT / "sample_graphs"}
+    homes = (ROOT / "core/engines/langgraph", ROOT / "sample_graphs")
+    assert [user for user in users if not any(map(user.is_relative_to, homes))] == []
 
 
 def test_only_stores_of_data_hold_sql():

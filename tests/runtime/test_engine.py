@@ -198,20 +198,19 @@ def test_running_siblings_are_reported_before_the_end(engine):
     ]
 
 
-def test_what_findings_need_is_reported_and_the_run_goes_on(engine):
-    lock = threading.Lock()
-
+def test_what_findings_need_is_reported(engine):
     def careless(state):
         try:
             api.interrupt("swallowed?")
         except Exception:
-            return {"log": [lock]}
+            return {"log": [threading.Lock()] if state.get("n") else []}
 
     tap = watch(engine)
     graph = saved(api, wire(api, "START>a>b", a=careless))
-    assert graph.invoke({}, thread()) == graph.get_state(thread()).values == {"log": [lock, "b"]}
-    result = tap.all("task_finished")[0][1]
-    assert (result.swallowed, result.unsaveable[0][0]) == (["swallowed?"], "log[0]")
+    assert graph.invoke({}, thread()) == {"log": ["b"]}
+    assert tap.all("task_finished")[0][1].swallowed == ["swallowed?"]
+    with pytest.raises(TypeError, match=r"`a` wrote <lock> at `log\[0\]`"):
+        graph.invoke({"n": 1}, thread())
 
 
 def test_writes_can_be_replaced_and_a_closed_stream_is_abandoned(engine):

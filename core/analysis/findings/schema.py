@@ -6,7 +6,7 @@ import ast
 import functools
 import linecache
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from graphdbg.core.analysis.findings.context import (
@@ -333,14 +333,25 @@ def _last_writers(context: RuleContext, failed: Failed, field: str) -> list[str]
 
 
 def unsaveable_value(context: RuleContext) -> Iterator[RuleMatch]:
+    for node, refused in _refused_writes(context):
+        paths = [path for path, _ in refused[:4]]
+        field = re.split(r"[.\[]", paths[0])[0]
+        message = (
+            f"{code(node)} wrote a value that the checkpointer cannot save, at "
+            f"{listing(paths)}: {refused[0][1].rstrip('.')}. Keep plain data in the "
+            "state, and pass live objects in `context`."
+        )
+        where = context.source(node).write(field)
+        yield RuleMatch(field, message, (node,), where, same_in_parent=True)
+
+
+def _refused_writes(context: RuleContext) -> Iterator[tuple[str, Sequence[tuple[str, str]]]]:
+    """LangGraph fails after the task has finished. The native runtime fails the task."""
     for done in context.progress.finished.values():
         if done.unsaveable:
-            paths = [path for path, _ in done.unsaveable[:4]]
-            field = re.split(r"[.\[]", paths[0])[0]
-            message = (
-                f"{code(done.node)} wrote a value that the checkpointer cannot save, at "
-                f"{listing(paths)}: {done.unsaveable[0][1].rstrip('.')}. Keep plain data in the "
-                "state, and pass live objects in `context`."
-            )
-            where = context.source(done.node).write(field)
-            yield RuleMatch(field, message, (done.node,), where, same_in_parent=True)
+            yield done.node, done.unsaveable
+    for failed in context.progress.failed.values():
+        refusal = r"`.*?` wrote (.*) at `(.*)`, which a checkpoint cannot hold"
+        found = re.match(refusal, failed.failure.message)
+        if found and failed.node and failed.node_returned:
+            yield failed.node, [(found[2], f"{found[1]} cannot be saved in a checkpoint")]

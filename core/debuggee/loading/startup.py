@@ -62,7 +62,7 @@ class Startup:
         self.choices: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._host, self._launch = host, host.launch
         self._script = host.script_state
-        self.engines = Engines(self._watch)
+        self.engines = Engines(self._watch, owns_process=True)
         self.engines.on_compile = host.registry.compilations.add
         self._process = os.getpid()
         self._wants_graph = False
