@@ -162,9 +162,9 @@ def import_thread(host: Host) -> Cursor:
     """Returns the end of the branch that was written last."""
     (graph, call), launch = host.registry.loaded[0], host.launch
     thread = launch.thread
-    checkpoints = (
-        list(graph.stored_history(launch.checkpoints, thread)) if thread is not None else []
-    )
+    checkpoints = []
+    if thread is not None:
+        checkpoints = list(graph.stored_history(launch.checkpoints, thread, call.config))
     if not checkpoints:
         threads = graph.stored_threads(launch.checkpoints)
         problem = (

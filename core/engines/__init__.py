@@ -10,8 +10,10 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from graphdbg.core.clock import use_asyncio_for_uvloop
 from graphdbg.core.engines.compiling import watch_compiles
 from graphdbg.core.engines.interface import Engine, EngineError, Graph
+from graphdbg.core.engines.isolation import Isolation
 from graphdbg.core.tap import Call, Tap
 
 GraphWatcher = Callable[[Graph, Call], Tap | None]
@@ -21,11 +23,15 @@ class Engines:
     """The engines of a process. Each attaches only once the program imports its library."""
 
     def __init__(
-        self, watcher: GraphWatcher, is_debugging: Callable[[], bool] = lambda: True
+        self,
+        watcher: GraphWatcher,
+        is_debugging: Callable[[], bool] = lambda: True,
+        *,
+        owns_process: bool = False,
     ) -> None:
-        """The arguments are those of `Engine.attach`."""
+        """The last two are described in `Isolation`."""
         self.attached: list[Engine] = []
-        self._watcher, self._is_debugging = watcher, is_debugging
+        self._watcher, self._isolation = watcher, Isolation(is_debugging, owns_process)
         self.on_compile: Callable[[Any], None] | None = None
         """Gets each graph that is compiled, if it is set before `install`."""
 
@@ -37,6 +43,8 @@ class Engines:
                 "LangGraph is not installed. Install graphdbg's `langgraph` extra, or use"
                 " --engine native."
             )
+        if self._isolation.owns_process:
+            self._prepare_process()
         self.attach_native()
         if choice == "native" or not installed:
             from graphdbg.core.engines.aliases import install_aliases
@@ -46,6 +54,13 @@ class Engines:
             self.attach_langgraph()
         else:
             sys.meta_path.insert(0, _AfterImport("langgraph", self.attach_langgraph))
+
+    def _prepare_process(self) -> None:
+        """The program may make these before it imports a graph library."""
+        from graphdbg.core.engines.langgraph.savers import sqlite_connections
+
+        sqlite_connections.remember_options()
+        sys.meta_path.insert(0, _AfterImport("uvloop", use_asyncio_for_uvloop))
 
     def uninstall(self) -> None:
         sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, _AfterImport)]
@@ -80,7 +95,7 @@ class Engines:
                 tap.controller.clock.drive_running_loop()
             return tap
 
-        engine.attach(watch, self._is_debugging)
+        engine.attach(watch, self._isolation)
         self.attached.append(engine)
         if self.on_compile:
             watch_compiles(engine.name, self.on_compile)

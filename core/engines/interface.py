@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
+from graphdbg.core.engines.isolation import Isolation
 from graphdbg.core.tap import Call, Outcome, Snapshot, Target, Watcher
 from graphdbg.core.topology import Topology
 
@@ -64,7 +65,7 @@ class Graph(Protocol):
 
     @property
     def is_async(self) -> bool:
-        """Whether a node or router, here or in a subgraph, can only be awaited."""
+        """Whether its saver, or a node or router here or in a subgraph, can only be awaited."""
 
     def subgraph(self, node: str) -> Graph | None: ...
 
@@ -90,8 +91,13 @@ class Graph(Protocol):
     def stored_threads(self, location: str | None) -> list[str]:
         """The thread ids in a SQLite file or at a URL; with None, in the graph's checkpointer."""
 
-    def stored_history(self, location: str | None, thread: str) -> Iterator[StoredCheckpoint]:
-        """A thread's checkpoints on every branch, oldest first. Nothing is written there."""
+    def stored_history(
+        self, location: str | None, thread: str, config: Mapping[str, Any] | None = None
+    ) -> Iterator[StoredCheckpoint]:
+        """A thread's checkpoints on every branch, oldest first. Nothing is written there.
+
+        A saver may need entries of `config` to tell whose thread it is.
+        """
 
 
 class Engine(Protocol):
@@ -104,13 +110,8 @@ class Engine(Protocol):
     def title(self) -> str:
         """For the header, as in "LangGraph 1.3.6"."""
 
-    def attach(self, watcher: Watcher, is_debugging: Callable[[], bool] = ...) -> None:
-        """Report every graph call in this process to `watcher` from now on.
-
-        `is_debugging` says whether the code that is running belongs to a debugged program, as by
-        default all does. There `get_state` and `update_state` work on what the debugged calls
-        saved, and never write to the program's checkpointer. Elsewhere they are left alone.
-        """
+    def attach(self, watcher: Watcher, isolation: Isolation = ...) -> None:
+        """Report every graph call in this process to `watcher` from now on."""
 
     def detach(self) -> None:
         """Leave the library as it was found."""

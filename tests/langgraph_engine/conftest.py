@@ -3,6 +3,7 @@ import logging
 
 import pytest
 
+from graphdbg.core.engines.isolation import Isolation
 from graphdbg.core.engines.langgraph import LangGraphEngine
 from langgraph_engine import taps
 from langgraph_engine.postgres import postgres  # noqa: F401
@@ -18,7 +19,7 @@ def engine():
 @pytest.fixture
 def watcher(engine):
     watcher = taps.Watcher()
-    engine.attach(watcher, lambda: watcher.controls)
+    engine.attach(watcher, Isolation(lambda: watcher.controls and watcher.watching, True))
     return watcher
 
 

@@ -223,16 +223,16 @@ def test_caught_interrupts_are_noticed(watcher, invoke):
     assert results(watcher.root)[0].swallowed == ["own", "inner"]
 
 
-def test_unsaveable_values_are_named_and_the_run_goes_on(watcher, invoke):
+def test_unsaveable_values_are_named_before_the_checkpointer_raises(watcher, invoke):
     lock, cycle = threading.Lock(), []
     cycle.append(cycle)
     update = {"log": [1, {"lock": lock, "a b": 2**80, "fine": 1}], "n": cycle}
     builder = line(a=lambda state: update, b=says("b"))
     graph = builder.compile(InMemorySaver())
-    assert invoke(graph, {}, thread())["log"][-1] == "b"
+    with pytest.raises(TypeError):
+        invoke(graph, {}, thread())
     paths = [path for path, _ in results(watcher.root)[0].unsaveable]
     assert paths == ["log[1].lock", "log[1]['a b']", "n[0]"]
-    assert graph.get_state(thread()).values["log"][1]["lock"] is lock
     invoke(builder.compile(), {})
     assert results(watcher.root)[0].unsaveable == []
 
@@ -303,7 +303,7 @@ def test_an_error_handler_is_a_spawned_task(engine, invoke):
         invoke(builder.compile(), {})
     except ValueError:
         pytest.skip("this LangGraph raises a handled error when another task runs beside it")
-    engine.attach(watcher := taps.Watcher(), lambda: True)
+    engine.attach(watcher := taps.Watcher())
     assert invoke(builder.compile(), {}) == {"log": ["handled", "b"]}
     assert [args[0] for args in watcher.root.all("task_failed")] == [0]
     assert [merge[0] for merge in watcher.root.all("merged")] == [[2], [1]]

@@ -136,7 +136,8 @@ def test_a_restart_frees_a_task_that_waits_for_its_turn(watcher, invoke):
 
 def test_a_restart_without_a_seed_starts_from_what_the_thread_held(watcher, invoke):
     graph = line(a=says("a")).compile(InMemorySaver())
-    invoke(graph, {"log": [1]}, thread())
+    watcher.once("ended", lambda tap, *_: tap.restart())
+    assert invoke(graph, {"log": [1]}, thread()) == {"log": [1, "a"]}
     watcher.once("ended", lambda tap, *_: tap.restart())
     assert invoke(graph, {"log": [2]}, thread()) == {"log": [1, "a", 2, "a"]}
 
@@ -245,7 +246,7 @@ def test_a_restarted_subgraph_keeps_its_namespace_for_the_scripts_resume(watcher
     assert invoke(graph, Command(resume="yes"), thread()) == {"log": ["edited", "yes"]}
 
 
-def test_a_remembering_subgraph_forgets_the_abandoned_line(watcher, invoke):
+def test_a_remembering_subgraph_starts_from_the_memory_in_its_seed(watcher, invoke):
     inner = line(a=says("a")).compile(checkpointer=True)
 
     def call(state):
@@ -253,7 +254,6 @@ def test_a_remembering_subgraph_forgets_the_abandoned_line(watcher, invoke):
 
     graph = line(call=call).compile(InMemorySaver())
     assert invoke(graph, {"n": 0}, thread())["n"] == 1
-    watcher.once("ended", back_to(0), is_root)
     assert invoke(graph, {"n": 0}, thread())["n"] == 2
     memory = Seed(Snapshot(1, {"log": [*"xyz"]}, [], {}, [], None), resumes=False)
     watcher.prepare = lambda tap: setattr(tap, "next_seed", memory if tap.call.remembers else None)

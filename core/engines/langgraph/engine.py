@@ -6,12 +6,12 @@ an `EngineError` from the call that needs it.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Literal
 
+from graphdbg.core.engines.isolation import Isolation
 from graphdbg.core.tap import Watcher
 
 if TYPE_CHECKING:
@@ -40,15 +40,15 @@ class LangGraphEngine:
     def title(self) -> str:
         return f"LangGraph {version('langgraph')}"
 
-    def attach(self, watcher: Watcher, is_debugging: Callable[[], bool] = lambda: True) -> None:
+    def attach(self, watcher: Watcher, isolation: Isolation = Isolation()) -> None:  # noqa: B008
         _private_api().check()
         from graphdbg.core.engines.langgraph import patches
 
         self.detach()
-        patches.install(self, watcher, is_debugging, _attachment)
+        patches.install(self, watcher, isolation, _attachment)
 
     def detach(self) -> None:
-        """Put LangGraph back as it was, and forget what the shadows and overlays hold."""
+        """Put LangGraph back as it was, and forget what the overlays hold."""
         _attachment.close()
         self.overlays.clear()
 

@@ -19,12 +19,12 @@ from graphdbg.core.engines.interface import EngineError, StoredCheckpoint
 from graphdbg.core.engines.langgraph import (
     node_wrappers,
     private_api,
-    saver_access,
     stored_threads,
     topology,
 )
 from graphdbg.core.engines.langgraph.async_only import must_be_awaited
 from graphdbg.core.engines.langgraph.channels import ChannelMap, holding, value_of
+from graphdbg.core.engines.langgraph.savers import reading
 from graphdbg.core.engines.langgraph.store_overlay import OverlayStore
 from graphdbg.core.tap import Call, Target
 from graphdbg.core.topology import ROOT, START, Topology
@@ -40,10 +40,7 @@ class CompiledGraph:
         self.engine = engine
         self.compiled = compiled
         self.channel_map = ChannelMap(compiled)
-
-    @cached_property
-    def wrapped_nodes(self) -> dict[str, Any]:
-        return node_wrappers.wrapped_nodes(self.compiled)
+        self.wrapped_nodes = node_wrappers.WrappedNodes(compiled)
 
     @cached_property
     def topology(self) -> Topology:
@@ -80,6 +77,8 @@ class CompiledGraph:
 
     @cached_property
     def is_async(self) -> bool:
+        if hasattr(self.compiled.checkpointer, "loop"):  # Its sync methods wait for that loop.
+            return True
         graphs = [self]
         for graph in graphs:
             for name, node in graph.compiled.nodes.items():
@@ -173,17 +172,20 @@ class CompiledGraph:
         with self._open(location) as reader:
             return stored_threads.threads(reader)
 
-    def stored_history(self, location: str | None, thread: str) -> Iterator[StoredCheckpoint]:
+    def stored_history(
+        self, location: str | None, thread: str, config: Mapping[str, Any] | None = None
+    ) -> Iterator[StoredCheckpoint]:
+        settings = private_api.ensure_config(self.compiled.config, config)[private_api.CONF]
         with self._open(location) as reader:
-            yield from stored_threads.Thread(reader, thread).checkpoints(self, "")
+            yield from stored_threads.Thread(reader, thread, settings).checkpoints(self, "")
 
     def _open(self, location: str | None) -> AbstractContextManager[Any]:
         saver = self.compiled.checkpointer
         has_saver = isinstance(saver, BaseCheckpointSaver)
         if location is not None:
-            return saver_access.open_location(location, saver.serde if has_saver else None)
+            return reading.open_location(location, saver.serde if has_saver else None)
         if not has_saver:
             raise EngineError(
                 "The graph has no checkpointer. Name a SQLite file or a postgres:// URL to read."
             )
-        return saver_access.SaverReader(saver).open()
+        return reading.open_saver(saver)

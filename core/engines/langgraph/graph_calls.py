@@ -8,12 +8,14 @@ import functools
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextvars import ContextVar
+from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
 from graphdbg.core.clock import REAL_TIME
+from graphdbg.core.engines.isolation import note_fork
 from graphdbg.core.engines.langgraph import private_api, timeouts
 from graphdbg.core.engines.langgraph.running import RUNNING
 from graphdbg.core.engines.langgraph.stream_buffer import StreamBuffer
@@ -22,9 +24,10 @@ from graphdbg.core.tap import Call, Restart, Seed, Tap, Watcher
 if TYPE_CHECKING:
     from graphdbg.core.engines.langgraph.engine import LangGraphEngine
     from graphdbg.core.engines.langgraph.graph import CompiledGraph
-    from graphdbg.core.engines.langgraph.shadow_saver import ShadowSavers
+    from graphdbg.core.engines.langgraph.savers.caches import OverlayCaches
 
 _OPTIONS = ("interrupt_before", "interrupt_after", "durability")
+_INVOKES = (private_api.Pregel.invoke.__code__, private_api.Pregel.ainvoke.__code__)
 _NO_MORE = object()
 _STARTING: ContextVar[TappedCall | None] = ContextVar("graphdbg_starting", default=None)
 
@@ -34,32 +37,29 @@ class Attachment(NamedTuple):
 
     engine: LangGraphEngine
     watcher: Watcher
-    shadows: ShadowSavers
-
-
-class Passed(NamedTuple):
-    """A step that a call has committed, for a restart that goes back to it."""
-
-    mark: int
-    ran: tuple[str, ...]
+    caches: OverlayCaches
 
 
 class TappedCall:
     """A graph call that has a tap. It outlives the loop that LangGraph makes for each start."""
 
-    def __init__(self, attachment: Attachment, graph: CompiledGraph, tap: Tap) -> None:
+    def __init__(
+        self, attachment: Attachment, graph: CompiledGraph, tap: Tap, is_invoked: bool
+    ) -> None:
         self.attachment = attachment
         self.graph = graph
         self.tap, self.controller = tap, tap.controller
         self.clock = tap.controller.clock if tap.controller else REAL_TIME
         self.caller = RUNNING.get()
-        self.buffer = StreamBuffer()
+        self.buffer = StreamBuffer(holds_interrupts=is_invoked)
         """Only a call that has a controller sends its chunks through it."""
         self.starts = 0
         self.position: int | None = None
         """Which of its caller's subgraph calls it is. That is part of its namespace."""
-        self.first_mark = 0
-        self.passed: dict[int, Passed] = {}
+        self.ran: dict[int, tuple[str, ...]] = {}
+        """The nodes of each step that it has committed, for a restart that goes back there."""
+        self.first_loaded: str | None = None
+        """The checkpoint that its first start found, for a later one that has no seed."""
         self.seed: Seed | None = None
         self.has_ended = False
 
@@ -140,7 +140,16 @@ def _open(
         options={name: options[name] for name in _OPTIONS if options.get(name)},
     )
     tap = attachment.watcher(compiled, call)
-    return None if tap is None else TappedCall(attachment, graph, tap)
+    note_fork(tap, call)
+    return None if tap is None else TappedCall(attachment, graph, tap, _is_read_by_invoke())
+
+
+def _is_read_by_invoke() -> bool:
+    """Whether the stream that is being opened is the one that `invoke` makes its result from."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_globals is globals():
+        frame = frame.f_back
+    return frame is not None and frame.f_code in _INVOKES
 
 
 def _amend(call: TappedCall | None, config: Any, options: dict[str, Any]) -> Any:

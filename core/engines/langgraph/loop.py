@@ -6,24 +6,25 @@ import asyncio
 import concurrent.futures
 import dataclasses
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from langgraph.errors import GraphInterrupt
 
 from graphdbg.core.engines.langgraph import private_api, seeding
-from graphdbg.core.engines.langgraph.channels import ChannelPlan, holding
-from graphdbg.core.engines.langgraph.graph_calls import Passed, TappedCall
+from graphdbg.core.engines.langgraph.channels import ChannelPlan
+from graphdbg.core.engines.langgraph.graph_calls import TappedCall
 from graphdbg.core.engines.langgraph.merges import reporting_merges
 from graphdbg.core.engines.langgraph.store_overlay import OverlayStore
 from graphdbg.core.engines.langgraph.tasks import TappedTask, is_call
-from graphdbg.core.tap import Restart
+from graphdbg.core.tap import Restart, Seed, Snapshot
 from graphdbg.core.topology import START
 
 _Loop: Any = private_api.SyncPregelLoop.__base__
 _SyncLoop: Any = private_api.SyncPregelLoop
 _AsyncLoop: Any = private_api.AsyncPregelLoop
+_NEW_THREAD = Seed(Snapshot(-2, {}, (), {}, (), None), resumes=False)
 
 
 class _Unwinding:
@@ -44,15 +45,13 @@ class _Unwinding:
 class TappedLoop(_Loop):  # type: ignore[misc]
     """Reports each step to the call's tap.
 
-    Only under a controller does it change anything: it then starts from a seed, saves to a
-    shadow of the checkpointer, lays overlays on the store and buffers the stream.
+    Only under a controller does it change anything: it then starts from a seed, lays
+    overlays on the store and the cache, and buffers the stream.
     """
 
     def __init__(self, call: TappedCall, input: Any, **settings: Any) -> None:
         self.call, self.tap, self.channel_map = call, call.tap, call.graph.channel_map
         self.controller = call.controller
-        self.shadow: Any = None
-        """What stands in for the checkpointer, if the call has both one and a controller."""
         self.unwinding = _Unwinding(self)
         self.aborted: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.runners: set[asyncio.Task[Any]] = set()
@@ -65,25 +64,29 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         self._unannounced = True
         self._resumed = self._holds = False
 
-        settings["nodes"] = call.graph.wrapped_nodes
+        settings["nodes"] = call.graph.wrapped_nodes.current()
         if self.controller is None:
             super().__init__(input, **settings)
             return
         attachment = call.attachment
         settings["config"] = self._in_same_namespace(settings["config"])
-        settings["checkpointer"] = attachment.shadows.of(settings["checkpointer"], lends=True)
+        settings["cache"] = attachment.caches.of(settings["cache"])
         if layers := self.controller.layers:
             settings["cache"] = None
             settings["store"] = OverlayStore.of(
                 settings["store"], layers, attachment.engine.overlays
             )
         super().__init__(input, **settings)
-        self.stream: Any = call.buffer.connect(settings["stream"], self.stream, self.checkpoint_ns)
-        if self.checkpointer:
-            self.shadow = self.checkpointer
-            self._forget_abandoned_steps()
-            self.checkpointer_put_writes = self.shadow.put_writes
-            self._checkpointer_put_after_previous = self._put
+        parent = settings["config"][private_api.CONF].get(private_api.STREAM)
+        self.stream: Any = call.buffer.connect(
+            settings["stream"], self.stream, parent, self.checkpoint_ns
+        )
+        if call.seed or call.first_loaded:
+            # Neither the checkpoint that the config names nor the latest is where it starts.
+            start = None if call.seed else call.first_loaded
+            self.checkpoint_config: Any = private_api.patch_configurable(
+                self.checkpoint_config, {"checkpoint_id": start}
+            )
 
     def _in_same_namespace(self, config: Any) -> Any:
         scratchpad = config[private_api.CONF].get(private_api.SCRATCHPAD)
@@ -94,16 +97,6 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         position = self.call.position
         fixed = dataclasses.replace(scratchpad, subgraph_counter=lambda: position)
         return private_api.patch_configurable(config, {private_api.SCRATCHPAD: fixed})
-
-    def _forget_abandoned_steps(self) -> None:
-        call, seed = self.call, self.call.seed
-        if not call.first_mark:
-            call.first_mark = self.shadow.mark()
-            return
-        passed = call.passed.get(seed.snapshot.step) if seed and seed.resumes else None
-        mark = passed.mark if passed else call.first_mark
-        call.passed = {step: kept for step, kept in call.passed.items() if kept.mark <= mark}
-        self.shadow.rewind(self.checkpoint_config, mark)
 
     # Restarts
 
@@ -127,8 +120,6 @@ class TappedLoop(_Loop):  # type: ignore[misc]
 
     def _close(self, error: BaseException | None) -> None:
         """No task is running any more, and the last chunks have yet to be yielded."""
-        if self.shadow and ":" in "".join(self.checkpoint_ns):
-            self.shadow.set_aside(self.checkpoint_config)
         self.check()
         if isinstance(error, Restart):
             return
@@ -141,17 +132,6 @@ class TappedLoop(_Loop):  # type: ignore[misc]
 
     # Saving
 
-    def _put(self, *arguments: Any) -> None:
-        assert self.controller
-        self.shadow.put(*arguments[-4:], capture_of=self.controller.capture_of)
-
-    def _submit(self, action: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if action not in (self._put, self.checkpointer_put_writes):
-            return self._in_background(action, *args, **kwargs)
-        # In the background, a save would race with the next node's changes in place.
-        action(*args)
-        return self._saved
-
     def put_writes(self, task_id: str, writes: Any, **options: Any) -> None:
         if not self.aborted.done():
             super().put_writes(task_id, writes, **options)
@@ -163,12 +143,12 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     # Steps
 
     def _first(self, *, input_keys: Any, updated_channels: set[str] | None) -> Any:
-        if self.shadow:
-            self._in_background: Callable[..., Any] = self.submit
-            self.submit: Callable[..., Any] = self._submit
-            self._saved = self._make_future()
-            self._saved.set_result(None)
-        if seed := self.call.seed:
+        seed = self.call.seed
+        if self.call.starts == 1:
+            self.call.first_loaded = self.checkpoint["id"] if self.step > -1 else None
+        elif self.checkpointer and not (seed or self.call.first_loaded):
+            seed = _NEW_THREAD  # The checkpointer now holds what an earlier start saved.
+        if seed:
             position = seeding.plant(self, seed)
             updated_channels = None
             self._start_subgraphs_afresh()
@@ -176,8 +156,6 @@ class TappedLoop(_Loop):  # type: ignore[misc]
                 self._resume(position, input_keys, seed.approved)
                 self._holds = seed.hold
                 return None
-        elif self.shadow:
-            self._keep_transcripts_as_lists()
         loaded = self.checkpoint["id"]
         updated = super()._first(input_keys=input_keys, updated_channels=updated_channels)
         applied = self.checkpoint["id"] != loaded and self.checkpoint_metadata["source"] == "input"
@@ -203,13 +181,6 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         self.config: Any = private_api.patch_configurable(self.config, {})
         self.config[private_api.CONF].pop(private_api.RESUMING, None)
 
-    def _keep_transcripts_as_lists(self) -> None:
-        # The shadow shares a list's unchanged items anyway.
-        for name in self.channel_map.fields:
-            channel = self.channels[name]
-            if isinstance(channel, private_api.TranscriptChannel):
-                self.channels[name] = holding(channel, channel.get())
-
     def _read(self, updated: set[str] | None) -> ChannelPlan:
         return self.channel_map.read(
             self.channels, self.checkpoint, updated, self.step - 1, self.stop
@@ -228,9 +199,8 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         self._reused: set[str] = set()
 
     def _pass(self, ran: Iterable[str]) -> None:
-        if self.shadow:
-            passed = Passed(self.shadow.mark(), tuple(ran))
-            self.call.passed[self._position.snapshot.step] = passed
+        if self.controller and self.checkpointer:
+            self.call.ran[self._position.snapshot.step] = tuple(ran)
 
     def tick(self) -> bool:
         self.check()
@@ -333,8 +303,6 @@ class TappedLoop(_Loop):  # type: ignore[misc]
 
 
 class TappedSyncLoop(TappedLoop, _SyncLoop):  # type: ignore[misc]
-    _make_future = concurrent.futures.Future
-
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
         suppressed = super().__exit__(kind, error, traceback)
         self._close(error)
@@ -352,8 +320,6 @@ class TappedSyncLoop(TappedLoop, _SyncLoop):  # type: ignore[misc]
 
 
 class TappedAsyncLoop(TappedLoop, _AsyncLoop):  # type: ignore[misc]
-    _make_future = asyncio.Future
-
     async def __aexit__(self, kind: Any, error: BaseException | None, traceback: Any) -> Any:
         suppressed = await super().__aexit__(kind, error, traceback)
         self._close(error)

@@ -13,28 +13,37 @@ from graphdbg.core.engines.langgraph.channels import target_of
 from graphdbg.core.engines.langgraph.running import RUNNING
 from graphdbg.core.tap import Target
 
+_FROM_WRITERS = ("writers", "flat_writers", "node")
 
-def wrapped_nodes(compiled: Any) -> dict[str, Any]:
-    branches = compiled.builder.branches if hasattr(compiled, "builder") else {}
-    nodes = {}
-    for name, node in compiled.nodes.items():
-        names = {id(branch): router for router, branch in branches.get(name, {}).items()}
+
+class WrappedNodes:
+    """The copies of one graph's nodes. A program may patch or replace a node between two calls."""
+
+    def __init__(self, compiled: Any) -> None:
+        self._compiled = compiled
+        self._known: dict[str, tuple[Any, Any]] = {}
+
+    def current(self) -> dict[str, Any]:
+        return {name: self._copy_of(name, node) for name, node in self._compiled.nodes.items()}
+
+    def _copy_of(self, name: str, node: Any) -> Any:
+        original, copy = self._known.get(name, (None, None))
+        if original is not node:
+            # `node.copy` would search the node's source for subgraphs again.
+            copy = object.__new__(type(node))
+            copy.writers = self._writers(name, node)
+        attributes = vars(node).items()
+        vars(copy).update({key: value for key, value in attributes if key not in _FROM_WRITERS})
+        self._known[name] = node, copy
+        return copy
+
+    def _writers(self, name: str, node: Any) -> list[Any]:
+        builder = getattr(self._compiled, "builder", None)
+        branches = builder.branches.get(name, {}) if builder else {}
+        names = {id(branch): router for router, branch in branches.items()}
         first, *others = node.writers
         entries = (private_api.ChannelWriteTupleEntry(_note_return), *first.writes)
-        writers = [
-            private_api.ChannelWrite(entries),
-            *(_wrapped(writer, names) for writer in others),
-        ]
-        nodes[name] = _with_writers(node, writers)
-    return nodes
-
-
-def _with_writers(node: Any, writers: list[Any]) -> Any:
-    # `node.copy` would search the node's source for subgraphs again.
-    copy = object.__new__(type(node))
-    cached = ("flat_writers", "node")
-    vars(copy).update({k: v for k, v in vars(node).items() if k not in cached}, writers=writers)
-    return copy
+        return [private_api.ChannelWrite(entries), *(_wrapped(each, names) for each in others)]
 
 
 def _note_return(returned: Any) -> None:

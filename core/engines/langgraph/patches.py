@@ -10,41 +10,47 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
+from langgraph.checkpoint.memory import PersistentDict
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+from graphdbg.core.engines.isolation import Isolation
 from graphdbg.core.engines.langgraph import graph_calls, loop, private_api, tasks, timeouts
-from graphdbg.core.engines.langgraph.shadow_saver import ShadowSavers
+from graphdbg.core.engines.langgraph.savers import long_chats, sqlite_connections
+from graphdbg.core.engines.langgraph.savers.caches import OverlayCaches
+from graphdbg.core.engines.langgraph.savers.interception import Interception
+from graphdbg.core.engines.langgraph.savers.persistent_dicts import on_a_copy
 from graphdbg.core.tap import Watcher
 
 if TYPE_CHECKING:
     from graphdbg.core.engines.langgraph.engine import LangGraphEngine
 
-_STATE_READERS = ("get_state", "aget_state", "get_state_history", "aget_state_history")
-_STATE_WRITERS = ("bulk_update_state", "abulk_update_state")
-
 
 def install(
-    engine: LangGraphEngine, watcher: Watcher, is_debugging: Callable[[], bool], undo: ExitStack
+    engine: LangGraphEngine, watcher: Watcher, isolation: Isolation, undo: ExitStack
 ) -> None:
     def wrap(owner: Any, name: str, wrapper: Callable[..., Any], *arguments: Any) -> None:
         original = getattr(owner, name)
         setattr(owner, name, wrapper(original, *arguments))
         undo.callback(setattr, owner, name, original)
 
-    attachment = graph_calls.Attachment(engine, watcher, ShadowSavers())
+    attachment = graph_calls.Attachment(engine, watcher, OverlayCaches())
     wrap(private_api.Pregel, "stream", graph_calls.tapped_stream, attachment)
     wrap(private_api.Pregel, "astream", graph_calls.tapped_astream, attachment)
     wrap(private_api.main, "SyncPregelLoop", _tapped_if_asked, loop.TappedSyncLoop)
     wrap(private_api.main, "AsyncPregelLoop", _tapped_if_asked, loop.TappedAsyncLoop)
     wrap(private_api.runner, "run_with_retry", tasks.tapped_run, loop.TappedLoop)
     wrap(private_api.runner, "arun_with_retry", tasks.tapped_arun, loop.TappedLoop)
-    for name in (*_STATE_READERS, *_STATE_WRITERS):
-        wrap(
-            private_api.Pregel,
-            name,
-            _on_shadow,
-            attachment.shadows,
-            is_debugging,
-            name in _STATE_WRITERS,
-        )
+
+    Interception(isolation, undo).install()
+    copies: dict[str, str] = {}
+    for name in ("sync", "load"):
+        wrap(PersistentDict, name, on_a_copy, copies, isolation.protects_databases)
+    for name in ("clear_cache", "aclear_cache"):
+        wrap(private_api.Pregel, name, _on_overlay_cache, attachment.caches, isolation)
+    wrap(JsonPlusSerializer, "dumps_typed", long_chats.remembering, isolation.is_debugging)
+    if isolation.owns_process and not sqlite_connections.remembers_options():
+        sqlite_connections.remember_options()
+        undo.callback(sqlite_connections.remember_options, False)
 
     for module in (private_api.runner, private_api.retry):
         wrap(module, "time", lambda _: _Altered(time, monotonic=timeouts.monotonic))
@@ -60,19 +66,15 @@ def _tapped_if_asked(plain: type, tapped: type) -> Callable[..., Any]:
     return make_loop
 
 
-def _on_shadow(
-    method: Callable[..., Any], shadows: ShadowSavers, is_debugging: Callable[[], bool], lends: bool
+def _on_overlay_cache(
+    method: Callable[..., Any], caches: OverlayCaches, isolation: Isolation
 ) -> Callable[..., Any]:
     @functools.wraps(method)
-    def redirected(graph: Any, config: Any, *args: Any, **kwargs: Any) -> Any:
-        if not is_debugging():
-            return method(graph, config, *args, **kwargs)
-        graph = copy.copy(graph)
-        graph.checkpointer = shadows.of(graph.checkpointer, lends)
-        if config and (saver := config.get(private_api.CONF, {}).get(private_api.CHECKPOINTER)):
-            shadow = shadows.of(saver, lends)
-            config = private_api.patch_configurable(config, {private_api.CHECKPOINTER: shadow})
-        return method(graph, config, *args, **kwargs)
+    def redirected(graph: Any, *args: Any, **kwargs: Any) -> Any:
+        if isolation.is_debugging():
+            graph = copy.copy(graph)
+            graph.cache = caches.of(graph.cache)
+        return method(graph, *args, **kwargs)
 
     return redirected
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from graphdbg.core.engines.interface import Graph, StoredCheckpoint, StoredTask
 from graphdbg.core.engines.langgraph import private_api
 from graphdbg.core.engines.langgraph.channels import ChannelMap, ChannelPlan
-from graphdbg.core.engines.langgraph.saver_access import address, read_transcript, select
+from graphdbg.core.engines.langgraph.savers.overlay import address
+from graphdbg.core.engines.langgraph.savers.reading import select
 
 if TYPE_CHECKING:
     from graphdbg.core.engines.langgraph.graph import CompiledGraph
@@ -44,8 +45,9 @@ class _Parent(NamedTuple):
 class Thread:
     """One stored thread. Its checkpoints are loaded one at a time, and each only once."""
 
-    def __init__(self, reader: Any, thread: str) -> None:
+    def __init__(self, reader: Any, thread: str, settings: Mapping[str, Any]) -> None:
         self._reader, self._thread = reader, thread
+        self._settings = {k: v for k, v in settings.items() if not k.startswith("checkpoint_")}
         self._parents: dict[str, dict[str, str | None]] = defaultdict(dict)
         for namespace, checkpoint_id, parent in sorted(self._index(), key=lambda row: row[1]):
             self._parents[namespace][checkpoint_id] = parent
@@ -63,8 +65,13 @@ class Thread:
                 stored.checkpoint["id"],
                 stored.parent_config and stored.parent_config[private_api.CONF]["checkpoint_id"],
             )
-            for stored in self._reader.list({private_api.CONF: {"thread_id": self._thread}})
+            for stored in self._reader.list(
+                {private_api.CONF: self._settings | {"thread_id": self._thread}}
+            )
         ]
+
+    def _address(self, namespace: str, checkpoint_id: str | None) -> Any:
+        return address(self._thread, namespace, checkpoint_id, self._settings)
 
     def checkpoints(self, graph: CompiledGraph, namespace: str) -> Iterator[StoredCheckpoint]:
         return (checkpoint for checkpoint, _ in self._with_metadata(graph, namespace))
@@ -72,7 +79,7 @@ class Thread:
     def _load(self, namespace: str) -> Iterator[Any]:
         for checkpoint_id in self._parents[namespace]:
             # A running program may prune its thread meanwhile.
-            if stored := self._reader.get_tuple(address(self._thread, namespace, checkpoint_id)):
+            if stored := self._reader.get_tuple(self._address(namespace, checkpoint_id)):
                 yield stored
 
     def _with_metadata(
@@ -125,8 +132,9 @@ class Thread:
             if isinstance(value, private_api.TranscriptRef)
         ]
         longest = {ref.transcript_id: ref for ref in sorted(refs)}
-        config = address(self._thread, namespace, None)
-        return {name: read_transcript(self._reader, config, ref) for name, ref in longest.items()}
+        config = self._address(namespace, None)
+        read = {n: self._reader.get_transcript(config=config, ref=r) for n, r in longest.items()}
+        return {name: [entry.value for entry in each.entries] for name, each in read.items()}
 
     def _tasks(
         self,
@@ -138,7 +146,7 @@ class Thread:
     ) -> list[StoredTask]:
         compiled, step = graph.compiled, stored.metadata["step"] + 1
         managed = {name: spec for name, spec in compiled.channels.items() if name not in channels}
-        config = address(self._thread, namespace, None)
+        config = self._address(namespace, None)
         prepared = private_api.prepare_next_tasks(
             *(stored.checkpoint, [], compiled.nodes, channels, managed, config, step, step + 1),
             for_execution=False,
@@ -183,7 +191,7 @@ class Thread:
     def _is_of(self, graph: CompiledGraph, namespace: str) -> bool:
         """A node may call other graphs than the one that it is known to call."""
         newest = next(reversed(self._parents[namespace]))
-        stored = self._reader.get_tuple(address(self._thread, namespace, newest))
+        stored = self._reader.get_tuple(self._address(namespace, newest))
         names = stored.checkpoint["channel_versions"] if stored else ()
         planned = [name for name in names if name.startswith(private_api.BRANCH)]
         # Some nodes may have been renamed since.

@@ -2,7 +2,7 @@
 
 LangGraph queues a chunk and yields it later, so a restart would lose the last ones and repeat
 the values. And `invoke` collects every interrupt that it sees, so one must not reach it before
-the debugger has had its chance to answer.
+the debugger has had its chance to answer. Any other reader gets a question as soon as it is asked.
 """
 
 from __future__ import annotations
@@ -19,7 +19,9 @@ Chunk = tuple[tuple[str, ...], str, Any]
 class StreamBuffer:
     """Lies between the loops of one call and its reader, who gets each chunk once."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, holds_interrupts: bool) -> None:
+        self._holds_interrupts = holds_interrupts
+        self._parent: Any = None
         self._queue: Any = None
         self._send: Any = None
         self._namespace: tuple[str, ...] = ()
@@ -31,9 +33,9 @@ class StreamBuffer:
         self._relayed: Chunk | None = None
         """The last values sent. A parent's stream has them even if the caller does not."""
 
-    def connect(self, queue: Any, stream: Any, namespace: tuple[str, ...]) -> Any:
-        """Return a loop's new stream. `stream` feeds `queue`, and a parent's if that listens."""
-        self._queue, self._send, self._namespace = queue, stream, namespace
+    def connect(self, queue: Any, stream: Any, parent: Any, namespace: tuple[str, ...]) -> Any:
+        """Return a loop's new stream. `stream` feeds `queue`, and `parent` if that listens."""
+        self._queue, self._send, self._parent, self._namespace = queue, stream, parent, namespace
         for chunk in self._carried:
             if chunk[1] in queue.modes:
                 queue(chunk)
@@ -52,13 +54,16 @@ class StreamBuffer:
     def release(self) -> None:
         held, self._held = self._held, []
         for chunk in held:
-            self._send(chunk)
+            self._queue(chunk)
 
     def _put(self, chunk: Chunk) -> None:
-        if self._held or _is_interrupt(chunk):
-            self._held.append(chunk)
+        if self._held or (self._holds_interrupts and _is_interrupt(chunk)):
+            if chunk[1] in self._queue.modes:
+                self._held.append(chunk)
+            if self._parent and chunk[1] in self._parent.modes:
+                self._parent(chunk)
             return
-        if self._is_values(chunk):
+        if self._is_values(chunk) and not _is_interrupt(chunk):
             may_repeat, self._may_repeat = self._may_repeat, False
             if may_repeat and self._values and _same(self._values[-1][2], chunk[2]):
                 return

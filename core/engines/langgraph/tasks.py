@@ -16,7 +16,7 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt, InvalidUpdateError, 
 from langgraph.types import Command, interrupt
 
 from graphdbg.core.engines import model_calls
-from graphdbg.core.engines.langgraph import private_api, return_values
+from graphdbg.core.engines.langgraph import private_api, return_values, seeding
 from graphdbg.core.engines.langgraph.running import RUNNING
 from graphdbg.core.tap import RETURN, UNSET, Restart, TaskResult, Writes
 from graphdbg.core.topology import ROOT
@@ -114,7 +114,9 @@ class TappedTask:
             self.task.writes.extend(
                 self._channel_map.control_writes(self.task.name, outcome.targets)
             )
-        self._replace(outcome.writes)
+        seed = self.loop.call.seed
+        was_saved = seed is not None and seed.was_paused
+        self._replace(seeding.saved(self.loop, outcome.writes) if was_saved else outcome.writes)
         self.loop.recalled.add(self.task.id)
         return True
 
@@ -223,14 +225,14 @@ class TappedTask:
         )
 
     def _unsaveable(self, writes: Writes) -> list[tuple[str, str]]:
-        """What a real checkpointer would raise for, and the shadow takes."""
-        if self.loop.shadow is None:
+        """What the checkpointer is about to raise for. Its error names no field."""
+        if not (self._controller and self.loop.checkpointer):
             return []
         return [
             found
             for field, value in writes
             if not isinstance(self._channel_map.specs.get(field), UntrackedValue)
-            for found in return_values.refused(self.loop.shadow.serde, field, value)
+            for found in return_values.refused(self.loop.checkpointer.serde, field, value)
         ]
 
     def _finish(self, result: TaskResult) -> None:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import asyncio
 import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from contextvars import Context
 from functools import cached_property
 from typing import Any, Literal
 
 from graphdbg.core.engines.interface import EngineError, Graph, StoredCheckpoint
+from graphdbg.core.engines.isolation import Isolation, note_fork
 from graphdbg.core.engines.native import stored_threads
-from graphdbg.core.engines.native.isolation import NativeOverlayStore, NativeShadowSaver
+from graphdbg.core.engines.native.isolation import NativeOverlayStore
+from graphdbg.core.engines.native.savers import SaverProtection
 from graphdbg.core.runtime import debug_hook
 from graphdbg.core.runtime.building.builder import StateGraph
 from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver
@@ -28,6 +31,9 @@ from graphdbg.core.schemas import hints_of
 from graphdbg.core.tap import UNSET, Call, Tap, Target, Watcher
 from graphdbg.core.topology import Topology
 
+# The runtime has one observer, whichever engine object asked.
+_attachment = ExitStack()
+
 
 class NativeEngine:
     """The `Engine` for graphdbg's own runtime."""
@@ -39,12 +45,14 @@ class NativeEngine:
         # The library's own objects are the keys, and each wrapper keeps its key alive.
         self._graphs: dict[object, NativeGraph] = {}
 
-    def attach(self, watcher: Watcher, is_debugging: Callable[[], bool] = lambda: True) -> None:
-        debug_hook.observer = _Observer(watcher, is_debugging)
+    def attach(self, watcher: Watcher, isolation: Isolation = Isolation()) -> None:  # noqa: B008
+        self.detach()
+        debug_hook.observer = _Observer(watcher, isolation)
 
     def detach(self) -> None:
         """Leave later calls alone. What the debugged ones saved is forgotten."""
         debug_hook.observer = None
+        _attachment.close()
 
     def is_builder(self, candidate: object) -> bool:
         return issubclass(type(candidate), StateGraph)
@@ -65,13 +73,15 @@ class NativeEngine:
 class _Observer:
     """The runtime's `debug_hook.Observer` while the engine is attached."""
 
-    def __init__(self, watcher: Watcher, is_debugging: Callable[[], bool]) -> None:
-        self._watcher, self._is_debugging = watcher, is_debugging
-        self._shadows: dict[BaseCheckpointSaver, NativeShadowSaver] = {}
+    def __init__(self, watcher: Watcher, isolation: Isolation) -> None:
+        self._watcher, self._is_debugging = watcher, isolation.is_debugging
+        self._savers = SaverProtection(isolation, _attachment)
         self._overlays: dict[tuple[BaseStore, Hashable], NativeOverlayStore] = {}
 
     def tap(self, graph: CompiledStateGraph, call: Call) -> Tap | None:
-        return self._watcher(graph, call)
+        tap = self._watcher(graph, call)
+        note_fork(tap, call)
+        return tap
 
     def is_debugging(self) -> bool:
         return self._is_debugging()
@@ -83,14 +93,7 @@ class _Observer:
             model_calls.report_to(tap)
 
     def saver(self, saver: BaseCheckpointSaver, thread: str, writes: bool) -> BaseCheckpointSaver:
-        if isinstance(saver, NativeShadowSaver):
-            return saver
-        shadow = self._shadows.get(saver) or self._shadows.setdefault(
-            saver, NativeShadowSaver(saver)
-        )
-        if writes:
-            shadow.take_over(thread)
-        return shadow if shadow.holds(thread) else saver
+        return self._savers.saver_for(saver, thread, writes)
 
     def overlay(self, store: BaseStore, layers: Sequence[Hashable]) -> BaseStore:
         for layer in () if isinstance(store, NativeOverlayStore) else layers:
@@ -179,7 +182,9 @@ class NativeGraph:
         with stored_threads.opened(self.compiled, location) as saver:
             return saver.threads()
 
-    def stored_history(self, location: str | None, thread: str) -> Iterator[StoredCheckpoint]:
+    def stored_history(
+        self, location: str | None, thread: str, config: Mapping[str, Any] | None = None
+    ) -> Iterator[StoredCheckpoint]:
         with stored_threads.opened(self.compiled, location) as saver:
             yield from stored_threads.read_thread(self, saver, thread)
 

@@ -1,40 +1,12 @@
-"""Stand-ins that read the program's saver and store, and write to neither."""
+"""A stand-in that reads the program's store, and does not write to it."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
-import threading
 from collections.abc import Iterable
 
-from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver, InMemorySaver
 from graphdbg.core.runtime.store import BaseStore, Item, Namespace
-
-
-class NativeShadowSaver(InMemorySaver):
-    """Takes over a thread of the program's saver when the debugger first writes to it."""
-
-    takes_any_value = True
-
-    def __init__(self, original: BaseCheckpointSaver) -> None:
-        super().__init__()
-        self._original = original
-        self._held: set[str] = set()
-        self._taking = threading.Lock()
-
-    def holds(self, thread: str) -> bool:
-        return thread in self._held
-
-    def take_over(self, thread: str) -> None:
-        with self._taking:
-            if thread not in self._held:
-                for namespace in self._original.namespaces(thread):
-                    head = None
-                    for saved in reversed(list(self._original.history(thread, namespace))):
-                        own = saved._replace(progress=dict(saved.progress))
-                        self.write(thread, namespace, head, (), own)
-                        head = saved.id
-                self._held.add(thread)
 
 
 class NativeOverlayStore(BaseStore):

@@ -1,0 +1,1 @@
+"""Let a debugged program's own checkpointer run, and keep what it writes from its database."""
