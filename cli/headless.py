@@ -45,6 +45,7 @@ def failed_summary(message: str) -> dict[str, Any]:
         "python": None,
         "state": None,
         "nodes": [],
+        "calls": None,
         "findings": [],
         "error": message,
         "recording": None,
@@ -177,6 +178,7 @@ class HeadlessRun:
                     "python": str(session.interpreter.path) if session.interpreter else None,
                     "state": self._debugger.state,
                     "nodes": self._debugger.nodes,
+                    "calls": session.call_totals().to_json(),
                     "findings": found.to_json(),
                     "error": str(at.failure) if at.failure else None,
                     "traceback": format_failure(at.failure) if at.failure else None,
@@ -186,6 +188,7 @@ class HeadlessRun:
             return
         lines = [] if self._options.commands else [whereabouts(at, session.stop)]
         lines += [f"state  {brief(at.state, 2000)}"]
+        lines += [f"calls  {totals.text()}"] if any(totals := session.call_totals()) else []
         lines += [found.describe()] if found.findings else []
         kept = path or "not kept, as the program encrypts its threads. Use `save` or --record."
         self._say("\n".join(["", *lines, f"recording  {kept}"]))

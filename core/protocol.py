@@ -156,21 +156,25 @@ class ProcessLost(NamedTuple):
 
 
 class Breakpoint(NamedTuple):
-    """A place to stop: before or after a node, or where a value changes."""
+    """A place to stop: before or after a node or a call, or where a value changes."""
 
     number: int
-    kind: Literal["before", "after", "watch"]
+    kind: Literal["before", "after", "watch", "call", "after call"]
     node: NodePath = ()
     path: StatePath = ()
     condition: str | None = None
     hit: int = 1
     """It stops from this hit on, counted along the branch."""
     enabled: bool = True
+    call: str = ""
+    """The name of a tool or model, or a kind of call. Empty for any."""
 
     @property
     def place(self) -> str:
         if self.kind == "watch":
             return f"watch {format_path(self.path)}"
+        if self.kind in ("call", "after call"):
+            return f"break {self.kind} {self.call}".rstrip()
         return f"break {'after ' if self.kind == 'after' else ''}{'/'.join(self.node)}"
 
     def __str__(self) -> str:
@@ -179,7 +183,7 @@ class Breakpoint(NamedTuple):
         return self.place + hit + (f" if {self.condition}" if self.condition else "")
 
 
-GoalKind = Literal["step", "next", "out", "until", "continue", "finish"]
+GoalKind = Literal["step", "into", "next", "out", "until", "continue", "finish"]
 StopKind = Literal["goal", "breakpoint", "finding", "pause", "start", "problem"]
 
 
@@ -194,6 +198,8 @@ class Goal(NamedTuple):
     task: str | None = None
     """For `out`, the task that encloses that frame."""
     node: NodePath = ()
+    call: int | None = None
+    """For `into`, the one call whose end will do."""
 
     @property
     def run(self) -> int | None:

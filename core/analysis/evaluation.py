@@ -147,6 +147,7 @@ def evaluate_at(evaluator: Evaluator, position: Position, expression: str) -> An
     extra = argument_names(task.arg) if task and task.sent else {}
     if done := position.progress.finished.get(position.task or ""):
         extra["writes"] = dict(done.writes)
+    extra |= position.call.names if position.call else {}
     # The state's own fields come first.
     return evaluator.evaluate(expression, [*scopes, capture(extra).value])  # type: ignore[list-item]
 

@@ -37,6 +37,10 @@ def whereabouts(at: Position, stop: Stop | None = None) -> str:
         return f"Finished after step {at.step}{reason}."
     if at.status == "interrupted":
         return f"Interrupted at step {at.step}{inside}: {_waiting_for(at)}"
+    if at.call:
+        call, verb = at.call.start.event, "has ended" if at.call.end else "is starting"
+        doing = f"call {call.number}, {call.kind} {call.name} in {call.task}, {verb}"
+        return f"Step {at.step}{inside}, {doing}{reason}."
     doing = {
         "plan": f"plan: {plan_text(at.here.unfinished)}",
         "task_start": f"{at.task} is starting",

@@ -145,6 +145,7 @@ def _breakpoint_json(point: Breakpoint) -> dict[str, Any]:
         "kind": point.kind,
         "node": "/".join(point.node) or None,
         "path": format_path(point.path) if point.path else None,
+        "call": point.call or None,
         "condition": point.condition,
         "hit": point.hit,
         "enabled": point.enabled,

@@ -14,6 +14,8 @@ from typing import Any, Literal, TypeVar
 
 from graphdbg.core.analysis import approvals, conversation, search
 from graphdbg.core.analysis.blame import Blame, blame
+from graphdbg.core.analysis.call_detail import CallDetail
+from graphdbg.core.analysis.calls import CallLedger, CallList, CallTotals, CostReport
 from graphdbg.core.analysis.compare import Comparison, compare
 from graphdbg.core.analysis.conversation import Chat
 from graphdbg.core.analysis.evaluation import (
@@ -75,7 +77,7 @@ from graphdbg.core.values.paths import Path as StatePath
 from graphdbg.core.values.paths import from_field, require
 from graphdbg.core.values.text import brief, to_json
 
-Move = Literal["step", "next", "out", "continue"]
+Move = Literal["step", "into", "next", "out", "continue"]
 _T = TypeVar("_T")
 
 
@@ -94,6 +96,7 @@ class Session:
         self._view, self._breakpoints = Viewpoint(), breakpoints.Breakpoints()
         self._process = ProgramProcess(launch, connect, self._view, self._breakpoints)
         self._mover = Mover(self._view, self._process, self._breakpoints)
+        self._ledger: CallLedger | None = None
 
     # Opening and closing
 
@@ -337,8 +340,8 @@ class Session:
         if not text:
             raise Refused("Give a node's name, or text to look for in values.")
         if (found := search.find(self.recording, cursor, text)) is None:
-            raise Refused(f"No node or written value on this branch has `{text[:60]}`.")
-        self.rewind(found.checkpoint)
+            raise Refused(f"No node, written value or call on this branch has `{text[:60]}`.")
+        self.move(found.jump) if found.jump else self.rewind(found.checkpoint)
         return found
 
     # Stopping
@@ -442,6 +445,34 @@ class Session:
 
     def chat(self) -> Chat | None:
         return conversation.chat_at(self.position)
+
+    # Calls to models and tools
+
+    @property
+    def ledger(self) -> CallLedger:
+        """The calls at any cursor."""
+        if self._ledger is None or self._ledger.recording is not self.recording:
+            self._ledger = CallLedger(self.recording)
+        return self._ledger
+
+    def calls(self) -> CallList:
+        return CallList(self.ledger.rows(self.position.cursor), self.call_totals())
+
+    def call_totals(self) -> CallTotals:
+        return self.ledger.totals(self.position.cursor)
+
+    def call(self, number: int | None = None) -> CallDetail:
+        """By default the one at the cursor, or else the last to start before it."""
+        at = self.position
+        if number is None:
+            if not (latest := [at.call] if at.call else self.ledger.rows(at.cursor)):
+                raise Refused("No call has been made up to here.")
+            number = latest[-1].number
+        self.ledger.row(number, at.cursor.branch)
+        return CallDetail(self.ledger, number, at.cursor.branch)
+
+    def cost(self) -> CostReport:
+        return CostReport.of(self.ledger.rows(self.position.cursor))
 
     # Changing. In the past, each of these starts a branch.
 

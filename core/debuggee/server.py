@@ -49,7 +49,7 @@ from graphdbg.core.values.tree import RECORDS, Box
 if TYPE_CHECKING:
     from graphdbg.core.protocol import InputField
 
-_MIDSTEP = ("task_start", "task_end")
+_MIDSTEP = ("task_start", "call_start", "call_end", "task_end")
 
 
 class Server:

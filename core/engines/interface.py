@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from graphdbg.core.engines.isolation import Isolation
+from graphdbg.core.events import EffectKind
 from graphdbg.core.tap import Call, Outcome, Snapshot, Target, Watcher
 from graphdbg.core.topology import Topology
 
@@ -82,6 +83,9 @@ class Graph(Protocol):
 
     def store(self, layers: Sequence[Hashable]) -> Any:
         """The graph's store, or the one supplied for it, under `Controller.layers`."""
+
+    def repeat_effect(self, kind: EffectKind, value: Any) -> None:
+        """In one of its running tasks, call `interrupt()` or write to the custom stream."""
 
     def invoke(self, call: Call) -> Any:
         """Call the graph as a server would, supplying a thread id or a store if one is missing."""

@@ -42,6 +42,12 @@ class Tap(core.Controller):
     def task_finished(self, task, result):
         self.edits[task] = self.report("task_finished", task, result)
 
+    def effect(self, kind, value):
+        pass
+
+    def attempt_failed(self, task, error):
+        pass
+
     def amend_writes(self, task, writes):
         return self.edits.pop(task)
 

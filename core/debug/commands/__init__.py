@@ -10,7 +10,14 @@ from graphdbg.core import wording
 from graphdbg.core.analysis.result import Result
 
 # Importing these fills the table.
-from graphdbg.core.debug.commands import editing, files, inspecting, moving, stopping  # noqa: F401
+from graphdbg.core.debug.commands import (  # noqa: F401
+    calls,
+    editing,
+    files,
+    inspecting,
+    moving,
+    stopping,
+)
 from graphdbg.core.debug.commands.table import COMMANDS, Command, Group, command
 from graphdbg.core.debug.describe import whereabouts
 from graphdbg.core.debug.session import Session

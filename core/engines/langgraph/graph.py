@@ -26,6 +26,8 @@ from graphdbg.core.engines.langgraph.async_only import must_be_awaited
 from graphdbg.core.engines.langgraph.channels import ChannelMap, holding, value_of
 from graphdbg.core.engines.langgraph.savers import reading
 from graphdbg.core.engines.langgraph.store_overlay import OverlayStore
+from graphdbg.core.engines.langgraph.task_effects import repeat_effect
+from graphdbg.core.events import EffectKind
 from graphdbg.core.tap import Call, Target
 from graphdbg.core.topology import ROOT, START, Topology
 
@@ -140,6 +142,9 @@ class CompiledGraph:
 
     def store(self, layers: Sequence[Hashable]) -> Any:
         return OverlayStore.of(self._store, layers, self.engine.overlays)
+
+    def repeat_effect(self, kind: EffectKind, value: Any) -> None:
+        repeat_effect(kind, value)
 
     def invoke(self, call: Call) -> Any:
         return self.compiled.invoke(call.input, **self._arguments(call))

@@ -173,7 +173,7 @@ MEMBERS = (
     Members("_internal._runnable:RunnableCallable", "func afunc kwargs"),
     Members("pregel._read:PregelNode", "bound flat_writers node subgraphs triggers writers"),
     Members("pregel._write:ChannelWrite", "writes"),
-    Members("types:PregelExecutableTask", "cache_key config input path retry_policy writes"),
+    Members("types:PregelExecutableTask", "cache_key config input path proc retry_policy writes"),
     # In packages that have releases of their own
     Members("prebuilt.tool_node:ToolNode", "_wrap_tool_call", "1.0.2", "langgraph-prebuilt"),
     Members("checkpoint.sqlite:SqliteSaver", "conn is_setup", "2.0.0", _SQLITE),

@@ -18,6 +18,7 @@ from langgraph.types import Command, interrupt
 from graphdbg.core.engines import model_calls
 from graphdbg.core.engines.langgraph import private_api, return_values, seeding
 from graphdbg.core.engines.langgraph.running import RUNNING
+from graphdbg.core.engines.langgraph.task_effects import watch_task
 from graphdbg.core.tap import RETURN, UNSET, Restart, TaskResult, Writes
 from graphdbg.core.topology import ROOT
 
@@ -145,6 +146,7 @@ class TappedTask:
             if self._controller:
                 self._give_answers(self._controller.answers(self.index))
             self._watch_interrupts()
+            watch_task(self.task, self.tap, self.index)
             self.tap.task_started(self.index, self.task.input)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:

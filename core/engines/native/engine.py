@@ -15,11 +15,12 @@ from graphdbg.core.engines.isolation import Isolation, note_fork
 from graphdbg.core.engines.native import stored_threads
 from graphdbg.core.engines.native.isolation import NativeOverlayStore
 from graphdbg.core.engines.native.savers import SaverProtection
+from graphdbg.core.events import EffectKind
 from graphdbg.core.runtime import debug_hook
 from graphdbg.core.runtime.building.builder import StateGraph
 from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver
 from graphdbg.core.runtime.config import merge_configs
-from graphdbg.core.runtime.context import CURRENT
+from graphdbg.core.runtime.context import CURRENT, get_stream_writer, interrupt
 from graphdbg.core.runtime.execution.call_setup import configure
 from graphdbg.core.runtime.execution.loop import Run
 from graphdbg.core.runtime.execution.return_values import read_route
@@ -169,6 +170,9 @@ class NativeGraph:
     def store(self, layers: Sequence[Hashable]) -> Any:
         store = self.compiled.store = self.compiled.store or InMemoryStore()
         return debug_hook.observer.overlay(store, layers) if debug_hook.observer else store
+
+    def repeat_effect(self, kind: EffectKind, value: Any) -> None:
+        interrupt(value) if kind == "interrupt" else get_stream_writer()(value)
 
     def invoke(self, call: Call) -> Any:
         config = self._provide_for(call)

@@ -203,6 +203,8 @@ class Task:
 
     def ask(self, question: Any) -> Any:
         """What `interrupt()` does."""
+        if self.tap:
+            self.tap.effect("interrupt", question)
         position = self.asked
         self.asked += 1
         controller = self.run.controller if self.tap else None
@@ -300,6 +302,8 @@ class Task:
         )
 
     def writer(self, chunk: Any) -> None:
+        if self.tap:
+            self.tap.effect("stream", chunk)
         self.run.emit("custom", chunk)
 
     async def _take_turn(self, controller: Controller) -> bool:
@@ -346,6 +350,8 @@ class Task:
             time.sleep(delay)
         if run.deadline and run.deadline.left <= 0:
             raise run.deadline.error(f"`{self.node.name}` was waiting to retry") from error
+        if self.tap:
+            self.tap.attempt_failed(self.index, error)
         self.attempt += 1
         self.asked, self.has_returned, self.chats = 0, False, None
         self.writes = self.goto = self.dropped = self.targets = self.raised = ()
