@@ -6,7 +6,9 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from graphdbg.core import events
+from graphdbg.core.analysis.calls import row_of
 from graphdbg.core.events import Moment, Pairs
+from graphdbg.core.recording.calls import ended_at
 from graphdbg.core.recording.reader import Recording
 from graphdbg.core.values.text import to_json
 
@@ -32,6 +34,10 @@ def event_json(recording: Recording, moment: Moment) -> list[dict[str, Any]]:
     if isinstance(event, events.Streamed):
         cuts = pairwise(accumulate(event.sizes, initial=0))
         return [head | {"text": event.text[start:end]} for start, end in cuts]
+    if isinstance(event, events.CallEnded):
+        row = row_of(ended_at(recording, moment.id)).to_json()
+        del row["seconds"]
+        return [head | row | {"reply": _value(event.reply)}]
     return [head | _details(moment)]
 
 
@@ -46,6 +52,9 @@ def _details(moment: Moment) -> dict[str, Any]:
             return {"router": event.router, "result": _value(event.result), "targets": targets}
         case events.TaskFinished():
             return {"writes": _pairs(event.writes), "goto": [choice.node for choice in event.goto]}
+        case events.CallStarted():
+            names = {name: getattr(event, name) for name in ("number", "kind", "name", "parent")}
+            return names | {"request": _value(event.request)}
         case events.Merged():
             old, update, new = map(_value, (event.old, event.update, event.new))
             return {"field": event.field, "old": old, "update": update, "new": new}

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from graphdbg.core import events
+from graphdbg.core.analysis.calls import row_of
 from graphdbg.core.debug.describe import writes_text
 from graphdbg.core.events import Moment
+from graphdbg.core.recording.calls import ended_at
 from graphdbg.core.recording.reader import Recording
 from graphdbg.core.values.text import brief
 from graphdbg.core.wording import duration_text, node_text, plan_text
@@ -14,6 +16,7 @@ TRACED = (
     events.Planned,
     events.Routed,
     events.TaskFinished,
+    events.CallEnded,
     events.AttemptFailed,
     events.Interrupted,
     events.Failed,
@@ -32,6 +35,13 @@ def trace_line(recording: Recording, moment: Moment) -> str | None:
             return f"{indent}step {moment.step}  {plan_text(wide or ())}"
         case events.TaskStarted():
             return f"{indent}  ▶ {event.task}"
+        case events.CallStarted():
+            return f"{indent}  ▷ call {event.number}  {event.kind} {event.name}"
+        case events.CallEnded():
+            row = row_of(ended_at(recording, moment.id))
+            return (
+                f"{indent}  ◇ call {row.number}  {row.kind} {row.title}  {'  '.join(row.facts())}"
+            )
         case events.Routed():
             targets = ", ".join(dict.fromkeys(node_text(c.node) for c in event.choices or ()))
             result = brief(event.result, 50)

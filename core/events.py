@@ -250,6 +250,8 @@ class CallStarted(NamedTuple):
     """The program's offset from UTC in minutes, by which a prompt's own time is known."""
     repeats: int | None = None
     """The same call, as its task made it before it failed and was run again."""
+    position: int = 0
+    """For a tool, how many tool calls its task had started before it."""
 
 
 class CallEnded(NamedTuple):
@@ -284,6 +286,11 @@ class CallEnded(NamedTuple):
     """Why its reply cannot stand in for running it."""
     request: Value = None
     """Set if the user had it made with another request."""
+    repeated: bool = False
+    """A tool ran although the recording has a call of it with the same arguments."""
+    missing: tuple[str, ...] = ()
+    """The tools before it that ran only in an earlier process, whose memory has gone."""
+    ran_graph: bool = False
 
 
 class Merged(NamedTuple):

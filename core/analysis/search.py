@@ -1,24 +1,27 @@
-"""Search a branch for a node, or for text in a value that was written."""
+"""Search a branch for a node, or for text in a written value, a request or a reply."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from graphdbg.core.analysis.result import Result
 from graphdbg.core.events import (
+    CallStarted,
     Committed,
     Moment,
     TaskFinished,
 )
+from graphdbg.core.recording.calls import call_moments
 from graphdbg.core.recording.filters import (
     may_have_written,
 )
 from graphdbg.core.recording.reader import LATEST, Cursor, Recording, end_of
 from graphdbg.core.tap import UNSET
-from graphdbg.core.values.diff import changes
-from graphdbg.core.values.paths import format_path
+from graphdbg.core.values.diff import changes, key_of
+from graphdbg.core.values.paths import Path, format_path
 from graphdbg.core.values.text import brief
 from graphdbg.core.values.tree import Box, Value, has_members, text_of
 
@@ -29,9 +32,20 @@ class Found(Result):
 
     checkpoint: int
     match: str
+    call: int | None = None
+    """The number of the call in which it was, if it was not in the state."""
+    cursor: Cursor | None = None
 
     def describe(self) -> str:
-        return f"Checkpoint {self.checkpoint}: {self.match}"
+        place = f"Call {self.call}" if self.call else f"Checkpoint {self.checkpoint}"
+        return f"{place}: {self.match}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {"checkpoint": self.checkpoint, "match": self.match, "call": self.call}
+
+    @property
+    def jump(self) -> Cursor | None:
+        return self.cursor
 
 
 def find(recording: Recording, cursor: Cursor, text: str) -> Found | None:
@@ -46,11 +60,51 @@ def find(recording: Recording, cursor: Cursor, text: str) -> Found | None:
             )
         else:
             moments = _suspects(recording, cursor.branch, text, after, until)
+        found, limit = None, None
         for moment in moments:
             story = f"{text} ran" if is_node else next(_appearances(recording, moment, text), None)
             if story and moment.checkpoint is not None:
-                return Found(moment.checkpoint, story)
+                found, limit = Found(moment.checkpoint, story), moment
+                break
+        if not is_node:
+            # A reply that goes into the state is found there, where more can be done with it.
+            at = Cursor(max(limit.round, 1) if limit else until, cursor.branch)
+            found = _find_in_calls(recording, at, after, text.casefold()) or found
+        if found:
+            return found
     return None
+
+
+def _find_in_calls(recording: Recording, at: Cursor, after: int, folded: str) -> Found | None:
+    """A chat sends its history each time, so a request counts only where it gains the text."""
+    seen: dict[Box, bool] = {}
+    last: dict[tuple[object, ...], list[str]] = {}
+    for moment in call_moments(recording, at):
+        if type(event := moment.event) is CallStarted:
+            places = list(_places(event.request, folded, ("request",), seen))
+            asker = moment.path, event.node, event.name
+            earlier, last[asker] = last.get(asker, []) if event.kind == "model" else [], places
+            places = [place for place in places if place not in earlier]
+        else:
+            places = list(_places(event.reply, folded, ("reply",), seen))
+            places += [str(event.failure)] if folded in str(event.failure or "").casefold() else []
+        if places and moment.id > after and moment.checkpoint is not None:
+            number = recording.moment(getattr(event, "start", moment.id)).event.number  # type: ignore[union-attr]
+            return Found(moment.checkpoint, places[0], number, Cursor(moment.id, at.branch))
+    return None
+
+
+def _places(value: Value, folded: str, path: Path, seen: dict[Box, bool]) -> Iterator[str]:
+    """Each part that holds the text, with what is around it."""
+    if not contains(value, folded, seen):
+        return
+    if type(value) is Box and has_members(value):
+        for key, member in value.members():
+            yield from _places(member, folded, (*path, key_of(key)), seen)
+    else:
+        text = text_of(value)
+        start = max(text.casefold().find(folded) - 30, 0)
+        yield f"{format_path(path)} = {brief(f'…{text[start : start + 100]}' if start else value)}"
 
 
 def _suspects(

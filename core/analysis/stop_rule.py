@@ -8,6 +8,8 @@ from typing import Any
 from graphdbg.core.analysis.evaluation import Evaluator, argument_names
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import (
+    CallEnded,
+    CallStarted,
     Committed,
     Exited,
     Moment,
@@ -17,8 +19,10 @@ from graphdbg.core.events import (
     TaskStarted,
 )
 from graphdbg.core.protocol import Breakpoint, Goal, Stop, StopKind
+from graphdbg.core.recording.calls import RecordedCall, ended_at
 from graphdbg.core.recording.filters import (
-    ANY_STOP,
+    CALL_STOPS,
+    STEP_STOPS,
     Filter,
     matching,
 )
@@ -26,6 +30,8 @@ from graphdbg.core.recording.position import as_nodes_see, call_state
 from graphdbg.core.recording.reader import Cursor, Recording, end_of
 from graphdbg.core.values.paths import lookup
 from graphdbg.core.values.tree import Box, same
+
+_CALL_EVENTS: dict[str, type] = {"call": CallStarted, "after call": CallEnded}
 
 
 class StopRule:
@@ -72,19 +78,25 @@ class StopRule:
         """The moments that may be stops, so that no others are read."""
         wanted = matching(phases=["end"])
         if self.goal.kind == "step":
-            wanted = matching(phases=ANY_STOP)
+            wanted = matching(phases=STEP_STOPS)
+        elif self.goal.kind == "into":
+            wanted = matching(phases=[*CALL_STOPS, "end"])
         elif self.goal.kind == "next":
             wanted = matching(phases=["plan", "end"])
         elif self.goal.kind == "out":
-            wanted |= matching(phases=ANY_STOP, outside=(*self.goal.frames, 0)[0])
+            wanted |= matching(phases=STEP_STOPS, outside=(*self.goal.frames, 0)[0])
         for point in self._breakpoints:
             wanted |= _possible_hits(point)
         return wanted
 
     def _reached(self, moment: Moment) -> bool:
         kind, event, frames = self.goal.kind, moment.event, self.goal.frames
-        if kind in ("step", "next", "out") and self._is_in_other_run(moment):
+        if kind in ("step", "into", "next", "out") and self._is_in_other_run(moment):
             return False
+        if moment.phase in CALL_STOPS:
+            if (wanted := self.goal.call) is not None:
+                return type(event) is CallEnded and self._call_of(moment).number == wanted
+            return kind == "into"
         if kind == "step":
             return not self._is_beside(moment)
         if isinstance(event, RunEnded | Exited):
@@ -153,6 +165,11 @@ class StopRule:
                 return False
             before = self._recording.checkpoint(event.checkpoint.parent or 0).values
             return not same(lookup(before, point.path), lookup(event.checkpoint.values, point.path))
+        if point.kind in _CALL_EVENTS:
+            if type(event) is not _CALL_EVENTS[point.kind]:
+                return False
+            call = self._call_of(moment).start.event
+            return point.call in ("", call.kind, call.name)
         if moment.path != point.node[:-1]:
             return False
         match point.kind, event:
@@ -166,6 +183,11 @@ class StopRule:
                 return point.node[-1] == node
         return False
 
+    def _call_of(self, moment: Moment[Any]) -> RecordedCall:
+        if type(moment.event) is CallStarted:
+            return RecordedCall(moment)
+        return RecordedCall(ended_at(self._recording, moment.id).start, moment)
+
     def _conditions(self, point: Breakpoint, moment: Moment) -> Iterator[bool]:
         """The condition's value for each task of the node: a Send adds its argument."""
         assert point.condition
@@ -173,11 +195,16 @@ class StopRule:
         planned = checkpoint.tasks if point.kind == "before" else ()
         sends = [task.arg for task in planned if task.sent and task.node == point.node[-1]]
         scopes = [as_nodes_see(checkpoint.values, self._recording.topology(moment))]
-        for extra in [argument_names(arg) for arg in sends] or [{}]:
+        extras = [argument_names(arg) for arg in sends] or [{}]
+        if point.kind in _CALL_EVENTS:
+            extras = [self._call_of(moment).names]
+        for extra in extras:
             yield self._evaluator.evaluate(point.condition, scopes, extra, self._shared, then=bool)
 
 
 def _possible_hits(point: Breakpoint) -> Filter:
+    if point.kind in _CALL_EVENTS:
+        return matching(_CALL_EVENTS[point.kind], phases=CALL_STOPS)
     if point.kind == "watch":
         return matching(phases=["commit"], field=str(point.path[0]))
     if point.kind == "before":

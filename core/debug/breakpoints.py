@@ -19,6 +19,8 @@ _OPTIONS = re.compile(
     r"(?:(?:^|\s+)hit\s+(?P<hit>[0-9]{1,9}))?(?:(?:^|\s+)if\b\s*(?P<condition>.*))?$", re.DOTALL
 )
 
+_CALL = re.compile(r"(?:(?P<when>before|after)\s+)?(?P<place>call(?:\s+(?P<name>.+))?)")
+
 
 class Breakpoints:
     """The user's breakpoints, by number."""
@@ -67,6 +69,8 @@ def checked(point: Breakpoint, topology: Topology) -> Breakpoint:
     """The breakpoint with its node or path in full. Refuses one that names nothing there is."""
     if point.condition is not None:
         compile_expression(point.condition)
+    if point.kind in ("call", "after call"):
+        return point
     if point.kind != "watch":
         return point._replace(node=find_node("/".join(point.node), topology))
     graphs = [descend(topology, inner) for inner in [(), *topology.paths()]]
@@ -82,6 +86,13 @@ def parse_break(text: str, topology: Topology, within: NodePath = ()) -> Breakpo
     options = _OPTIONS.search(text)
     assert options
     place = text[: options.start()].strip()
+    call = _CALL.fullmatch(place)
+    # A node that is called `call` keeps its name.
+    nodes = {name for path in topology.paths() for name in (path[-1], "/".join(path))}
+    if call and call["place"] not in nodes:
+        name = (call["name"] or "").strip("'\"`")
+        point = Breakpoint(0, "after call" if call["when"] == "after" else "call", call=name)
+        return _with_options(point, options)
     word, _, rest = place.partition(" ")
     qualified = word in ("after", "before") and bool(rest) and not topology.node(place)
     node = find_node(rest if qualified else place, topology, within)

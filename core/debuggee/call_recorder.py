@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from graphdbg.core.analysis.findings import Inspector, RecentCheckpoints, RuleContext
+from graphdbg.core.calls.hooks import install_hooks
+from graphdbg.core.calls.scope import CALLER, Caller, current_caller, note_effect
 from graphdbg.core.clock import REAL_TIME, Clock
 from graphdbg.core.debuggee.event_log import EventLog, OutputSource, TextKind
 from graphdbg.core.debuggee.graphs import GraphRegistry
 from graphdbg.core.debuggee.secrets import conceal_call, conceal_fields, is_encrypted
+from graphdbg.core.debuggee.task_calls import CallUnderWay, TaskCalls
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import (
     PHASES,
     Answered,
+    CallEnded,
+    CallStarted,
     Checkpoint,
     Committed,
     EffectKind,
@@ -38,6 +43,7 @@ from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import end_of
 from graphdbg.core.recording.writer import WritePosition
 from graphdbg.core.tap import RUNNING_TASK, Call, Snapshot, Target, TaskResult
+from graphdbg.core.topology import START
 from graphdbg.core.values.capture import capture
 
 
@@ -84,6 +90,14 @@ class CallRecorder:
         """Findings that no rule made, to be recorded with the round's own."""
         self.is_muted = False
         """Its tasks have been left behind, so what they still print is not theirs."""
+        self.clock, self.log = clock, kit.log
+        self.follow_calls: Callable[[CallRecorder, str, str], TaskCalls] = TaskCalls
+        """Makes what follows a task's model and tool calls, given its key and node."""
+        self.within: CallUnderWay | None = _enclosing_call(self.parent)
+        """The tool call that it is a part of."""
+        self._scopes: dict[int | None, TaskCalls] = {}
+        self._outer_caller: Caller | None = None
+        install_hooks()
         self._kit, self._log = kit, kit.log
         self._earlier: CallState | None = None
         self._recent = RecentCheckpoints()
@@ -148,6 +162,7 @@ class CallRecorder:
     def go_on_from(self, state: CallState, snapshot: Snapshot | None) -> None:
         """Continue a recorded frame. `snapshot` has its live values, if it has a checkpoint."""
         self._reset_round()
+        self._close_scopes()
         self._move_to(state)
         self._earlier, self._is_restarted = None, True
         self.events.checkpoint, self.events.progress = None, state.progress
@@ -180,25 +195,33 @@ class CallRecorder:
     def task_started(self, task: int, input: Any) -> None:
         with self._log.lock:
             self.events.task_started(task, input)
+            self._open_scope(task, *self.events.tasks[task][:2])
 
     def attempt_failed(self, task: int, error: BaseException) -> None:
         with self._log.lock:
             self._log.poll_output()
             self.events.attempt_failed(task, error)
+            self._scopes[task].next_attempt()
 
     def routing(self, task: int | None, state: Any) -> None:
         with self._log.lock:
             self.events.routing(task, state)
+            if task is None:
+                self._outer_caller = CALLER.get()
+                self._open_scope(None, START, START)
 
     def routed(
         self, task: int | None, router: str, result: Any, targets: Sequence[Target] | None
     ) -> None:
         with self._log.lock:
             self.events.routed(task, router, result, targets)
+            if task is None:
+                self._close_scope(None)
 
     def task_finished(self, task: int, result: TaskResult) -> None:
         with self._log.lock:
             self._log.poll_output()
+            self._close_scope(task)
             if not (result.reused and self.events.tasks[task].key in self.events.progress.finished):
                 conceal_fields(self.graph, result.writes)
                 self.events.task_finished(task, result)
@@ -208,6 +231,7 @@ class CallRecorder:
     ) -> None:
         with self._log.lock:
             self._log.poll_output()
+            self._close_scope(task)
             asked = self.root._asked
             self.events.task_interrupted(task, [q for q in questions if q[0] not in asked], answers)
             assert self.moment
@@ -221,6 +245,7 @@ class CallRecorder:
     ) -> None:
         with self._log.lock:
             self._log.poll_output()
+            self._close_scope(task)
             conceal_fields(self.graph, result.writes if result else ())
             self.events.task_failed(task, error, result)
 
@@ -228,7 +253,7 @@ class CallRecorder:
         self._log.say(source_of("token", message), text)
 
     def effect(self, kind: EffectKind, value: Any) -> None:
-        self.events.effect(kind, value)
+        note_effect(kind, value)
 
     def merged(self, tasks: Sequence[int], field: str, old: Any, update: Any, new: Any) -> None:
         with self._log.lock:
@@ -243,6 +268,7 @@ class CallRecorder:
     def ended(self, status: Ending, error: BaseException | None = None) -> None:
         with self._log.lock:
             self.error = error
+            self._close_scopes()
             failure = self.events.failure_of(error) if status == "failed" else None
             focus = self._focus(status, error)
             pending = self._pending() if status == "interrupted" and self.parent is None else ()
@@ -251,10 +277,31 @@ class CallRecorder:
             if self.parent:
                 self.parent._culprits.append((error if failure else None, focus or 0))
 
+    def _open_scope(self, task: int | None, key: str, node: str) -> None:
+        self._scopes[task] = self.follow_calls(self, key, node)
+        CALLER.set(Caller(self._scopes[task]))
+
+    def _close_scope(self, task: int | None) -> None:
+        if scope := self._scopes.pop(task, None):
+            scope.close()
+            # A router of START has no context of its own.
+            if task is None and (caller := CALLER.get()) and caller.scope is scope:
+                CALLER.set(self._outer_caller)
+
+    def _close_scopes(self) -> None:
+        for task in list(self._scopes):
+            self._close_scope(task)
+
     def _record(self, event: Event) -> Moment:
         causes = self.events.causes_of(event)
         self.moment = self._log.record(self.place, event, self._phase_of(event), causes)
         return self.moment
+
+    def record_call(self, event: CallStarted | CallEnded, *, is_stop: bool) -> Moment[Any]:
+        """Record the start or end of a call that one of its tasks makes."""
+        moment = self._log.record(self.place, event, PHASES[type(event)] if is_stop else None)
+        self.events.progress.add(moment)
+        return moment
 
     def _phase_of(self, event: Event) -> Phase | None:
         """The kind of stop that an event is, if it is one."""
@@ -328,6 +375,14 @@ class CallRecorder:
         """The questions that reached this call's tasks, in the order of the plan."""
         ids = [id for _, ids in sorted(self._relayed.items()) for id in ids]
         return tuple(self.root._asked[id] for id in dict.fromkeys(ids))
+
+
+def _enclosing_call(parent: CallRecorder | None) -> CallUnderWay | None:
+    caller = current_caller()
+    if parent and caller and isinstance(caller.call, CallUnderWay):
+        caller.call.runs_graph()
+        return caller.call
+    return parent.within if parent else None
 
 
 def recorded_task() -> tuple[CallRecorder, int] | None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from graphdbg.core.debuggee.call_recorder import CallRecorder
 from graphdbg.core.debuggee.gate import Gate, Turns
 from graphdbg.core.debuggee.seed import Resumption, outcome_of
+from graphdbg.core.debuggee.steered_calls import SteeredCalls
 from graphdbg.core.events import Moment
 from graphdbg.core.protocol import Stop
 from graphdbg.core.recording.progress import Progress
@@ -61,6 +62,7 @@ class GraphCall(Controller):
         self._restart: Restart | None = None
         self._alarm: str | None = None
         self._edited_writes: dict[int, Outcome] = {}
+        recorder.follow_calls = lambda _, key, node: SteeredCalls(self, key, node)
 
     @property
     def tap(self) -> Tap:
@@ -159,7 +161,7 @@ class GraphCall(Controller):
     def _after_task_report(self, kind: ReportKind, moment: Moment, task: int) -> None:
         key = self._key(task)
         if kind == "task_start":
-            self._stop_if_due(moment)
+            self.stop_if_due(moment)
             # The last commit is safe from whatever the task does to the process.
             self._log.flush()
             self._events.restart_timer(task)
@@ -170,7 +172,7 @@ class GraphCall(Controller):
             reported = self._events.progress.finished[key]
             if self.running:  # A sibling could take the process down.
                 self._log.flush()
-            self._stop_if_due(moment)
+            self.stop_if_due(moment)
             if self._events.progress.finished.get(key, reported) is not reported:
                 self._edited_writes[task] = outcome_of(self._events.progress, key)
         self.turns.give_back(task)
@@ -180,7 +182,7 @@ class GraphCall(Controller):
             self._alarm = self._alarm if self.gate.goal.kind == "finish" else alarms[-1]
             alarms.clear()
         if kind == "plan":
-            self._stop_if_due(moment)
+            self.stop_if_due(moment)
         elif kind == "commit":
             self._after_commit(moment, progress)
         else:
@@ -204,14 +206,14 @@ class GraphCall(Controller):
         if self.parent is None:
             self.host.run_ended(self.recorder, moment)
         if self.recorder.returns:
-            self._stop_if_due(moment)
+            self.stop_if_due(moment)
         else:
             self.gate.stop(Stop(Cursor(moment.id, self.gate.branch)))
         self.gate.calls.pop(self.frame, None)
         if self.parent is None and self.recorder.by_script:
             self.host.script_state.call_returned()
 
-    def _stop_if_due(self, moment: Moment) -> None:
+    def stop_if_due(self, moment: Moment) -> None:
         self._stop(moment, self.gate.stop_at(moment))
 
     def _stop(self, moment: Moment, stop: Stop | None) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from graphdbg.core.events import (
+    CallEnded,
     Checkpoint,
     Committed,
     Edited,
@@ -17,6 +18,8 @@ from graphdbg.core.events import (
     RunEnded,
     Task,
 )
+from graphdbg.core.recording.calls import RecordedCall, call_moments, ended_at
+from graphdbg.core.recording.filters import CALL_STOPS
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import Cursor, Recording
 from graphdbg.core.schemas import default_values
@@ -101,6 +104,8 @@ class Position:
     edits: tuple[Edited, ...]
     """Those made since the last commit."""
     ended: RunEnded | None
+    call: RecordedCall | None = None
+    """The model or tool call that is starting or ending."""
 
     @property
     def here(self) -> CallState:
@@ -202,7 +207,19 @@ def locate(recording: Recording, cursor: Cursor) -> Position:
     branch = recording.branch(cursor.branch)
     reloaded = branch.graph if branch.fork == cursor.moment else None
     graph = recording.graph(reloaded or moment.graph)
-    return Position(cursor, moment, frames, graph, phase, plan, progress, tuple(edits), ended)
+    call = _call_at(recording, moment, cursor) if phase in CALL_STOPS else None
+    return Position(cursor, moment, frames, graph, phase, plan, progress, tuple(edits), ended, call)
+
+
+def _call_at(recording: Recording, moment: Moment, cursor: Cursor) -> RecordedCall | None:
+    found: Moment[Any] | None = moment
+    if isinstance(moment.event, Edited):  # It was made at the call's stop.
+        earlier = call_moments(recording, cursor, backwards=True)
+        place = moment.frame, moment.phase, moment.event.task
+        found = next((m for m in earlier if (m.frame, m.phase, m.event.task) == place), None)
+    if found and type(found.event) is CallEnded:
+        return ended_at(recording, found.id)
+    return RecordedCall(found) if found else None
 
 
 def _phase(moment: Moment) -> Phase:

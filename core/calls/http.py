@@ -1,0 +1,325 @@
+"""The hooks on HTTP clients.
+
+A request to a model's API is a model call, unless a LangChain model is making it. Any other is
+only listed, without its headers, query or body, and is always made.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import sys
+from collections import deque
+from collections.abc import AsyncIterator, Iterator
+from types import ModuleType
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+
+from graphdbg.core.calls import model_apis, wrappers
+from graphdbg.core.calls.scope import (
+    LEFT_EARLY,
+    CallAnswer,
+    Caller,
+    CallOutcome,
+    CallRequest,
+    current_caller,
+)
+from graphdbg.core.calls.settings import is_secret_name, shown_option
+from graphdbg.core.events import CallKind
+from graphdbg.core.values.scrubbing import learn_from
+from graphdbg.core.values.tree import same
+
+_TRACERS = ("langsmith", "otel-", "langfuse")
+"""How the user agents of those begin that report on the program, and are no part of it."""
+_CONVERSATIONS = ("messages", "input")
+
+_earlier: deque[list[Any]] = deque(maxlen=8)
+"""The conversations of the last few requests."""
+
+
+class HTTPError(Exception):
+    """A response with an error status. It is recorded, and never raised."""
+
+
+def hook_httpx(module: ModuleType) -> None:
+    """For `httpx` and `httpx2`. Wrapping the transport that is chosen covers custom ones too."""
+
+    def hook(client: Any) -> None:
+        choose = client._transport_for_url
+
+        @functools.wraps(choose)
+        def _transport_for_url(self: Any, url: Any) -> Any:
+            transport, caller = choose(self, url), current_caller()
+            return _Transport(transport, caller) if caller else transport
+
+        client._transport_for_url = _transport_for_url
+
+    hook(module.Client)
+    hook(module.AsyncClient)
+
+
+class _Transport:
+    """Stands before the client's own transport for one request."""
+
+    def __init__(self, inner: Any, caller: Caller) -> None:
+        self._inner, self._caller = inner, caller
+
+    def handle_request(self, request: Any) -> Any:
+        if (call := self._intercepted(request)) is None:
+            with self._attempt() as responses:
+                responses.append(self._inner.handle_request(request))
+            return responses[0]
+        answer = call.start()
+        with call:
+            response = call.result(answer) if answer else self._inner.handle_request(call.request)
+        return call.follow(response)
+
+    async def handle_async_request(self, request: Any) -> Any:
+        send = self._inner.handle_async_request
+        if (call := self._intercepted(request)) is None:
+            with self._attempt() as responses:
+                responses.append(await send(request))
+            return responses[0]
+        answer = await call.astart()
+        with call:
+            response = call.result(answer) if answer else await send(call.request)
+        return call.follow(response)
+
+    def _intercepted(self, request: Any) -> _HttpxRequest | None:
+        if not _is_listed(self._caller, request.headers):
+            return None
+        api = model_apis.api_at(request.url.path) if request.method == "POST" else None
+        with contextlib.suppress(ValueError, RuntimeError):  # Not JSON, or not yet read.
+            body = json.loads(request.content) if api else None
+            if api and type(body) is dict and "model" in body:
+                return _ModelRequest(self._caller, request, api, body)
+        return _HttpxRequest(self._caller, request)
+
+    @contextlib.contextmanager
+    def _attempt(self) -> Iterator[list[Any]]:
+        """A LangChain model's own request, which its client may try several times."""
+        call, responses = self._caller.call, list[Any]()
+        try:
+            yield responses
+        except Exception as error:
+            if call:
+                call.retried(type(error).__name__)
+            raise
+        if call and responses[0].status_code >= 400:
+            call.retried(f"HTTP {responses[0].status_code}")
+
+
+def _is_listed(caller: Caller, headers: Any) -> bool:
+    if caller.call and caller.call.kind in ("model", "http"):
+        return False
+    agent = headers.get("User-Agent") or headers.get("user-agent") or ""
+    return not str(agent).lower().startswith(_TRACERS)
+
+
+def _listed(method: str, host: str, port: int | None, path: str) -> CallRequest:
+    place = host if port in (None, 80, 443) else f"{host}:{port}"
+    return CallRequest("http", host, {"method": method, "host": place, "path": path})
+
+
+def _status_outcome(status: int) -> CallOutcome:
+    return CallOutcome({"status": status}, HTTPError(status) if status >= 400 else None)
+
+
+class _HttpxRequest(wrappers.Intercepted):
+    kind: ClassVar[CallKind] = "http"
+
+    def __init__(self, caller: Caller, request: Any) -> None:
+        super().__init__(caller, request, (), {})
+        self.request = request
+
+    def describe(self) -> CallRequest:
+        url = self.request.url
+        return _listed(self.request.method, url.host, url.port, url.path)
+
+    def follow(self, response: Any) -> Any:
+        self.call.end(_status_outcome(response.status_code))
+        return response
+
+
+class _ModelRequest(_HttpxRequest):
+    """A raw client's call of a model. It ends when the program has read the response."""
+
+    kind = "model"
+
+    def __init__(self, caller: Caller, request: Any, api: model_apis.ModelApi, body: Any) -> None:
+        super().__init__(caller, request)
+        self._api, self._body = api, body
+        self._httpx = sys.modules[type(request).__module__.partition(".")[0]]
+
+    def describe(self) -> CallRequest:
+        learn_from(dict(self.request.headers), depth=0)
+        shown = {
+            key: _shared(part) if key in _CONVERSATIONS else shown_option(part)
+            for key, part in self._body.items()
+            if not is_secret_name(key)
+        }
+        api = self._api
+        return CallRequest("model", str(shown["model"]), shown, {}, api.name, api.provider)
+
+    def amend(self, request: Any) -> None:
+        old = self.request
+        # What was not edited is sent as it was, with any credentials that are not shown.
+        body = self._body | {
+            key: part
+            for key, part in request.items()
+            if not same(shown_option(part), shown_option(self._body.get(key)))
+        }
+        headers = [pair for pair in old.headers.multi_items() if pair[0] != "content-length"]
+        self.request = self._httpx.Request(
+            old.method, old.url, headers=headers, json=body, extensions=old.extensions
+        )
+
+    def result(self, answer: CallAnswer) -> Any:
+        reply, status, kind = answer.reply, 200, "application/json"
+        if "http_status" in reply:
+            status, pieces = reply["http_status"], [reply["body"].encode()]
+        elif self._body.get("stream"):
+            kind = "text/event-stream"
+            pieces = list(model_apis.spell_events(self._api, reply, answer.sizes))
+        else:
+            pieces = [json.dumps(reply).encode()]
+        headers = {"content-type": kind, "retry-after-ms": "1"}
+        stream = self._httpx.ByteStream(b"".join(pieces))
+        return self._httpx.Response(status, headers=headers, stream=stream)
+
+    def follow(self, response: Any) -> Any:
+        def finish(raw: bytes, error: BaseException | None = None) -> None:
+            if error:
+                self.call.end(CallOutcome(error=error))
+            else:
+                self.end(lambda: self._outcome_of(response, raw))
+
+        if response.is_closed:  # A transport that makes its responses in memory.
+            finish(response.content)
+        else:
+            response.stream = _tee_class(self._httpx)(response.stream, self.call, finish)
+        return response
+
+    def _outcome_of(self, response: Any, raw: bytes) -> CallOutcome:
+        api, status, texts = self._api, response.status_code, list[str]()
+        body = self._httpx.Response(status, headers=response.headers, content=raw).content
+        if status >= 300:
+            text = body.decode(errors="replace")
+            return CallOutcome({"http_status": status, "body": text}, HTTPError(f"{status} {text}"))
+        if "event-stream" in response.headers.get("content-type", ""):
+            reply, texts = api.join(model_apis.parse_events(body))
+        else:
+            reply = json.loads(body)
+        return CallOutcome(
+            reply,
+            usage=api.usage(reply["usage"]) if reply.get("usage") else None,
+            model=str(reply.get("model") or ""),
+            finish=api.finish(reply) or (LEFT_EARLY if self._body.get("stream") else ""),
+            sizes=tuple(filter(None, map(len, texts))),
+        )
+
+
+def _shared(conversation: Any) -> Any:
+    """With the objects of an earlier request in place of equal ones, which capturing can skip."""
+    if type(conversation) is not list:
+        return conversation
+    for earlier in tuple(_earlier):
+        if len(earlier) > 1 and conversation[: len(earlier)] == earlier:
+            conversation = earlier + conversation[len(earlier) :]
+            break
+    _earlier.appendleft(conversation)
+    return conversation
+
+
+@functools.cache
+def _tee_class(httpx: Any) -> Any:
+    class Tee(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
+        """A response's body, which is reported once it has been read or left."""
+
+        def __init__(self, stream: Any, call: Any, finish: Any) -> None:
+            self._stream, self._call, self._finish = stream, call, finish
+            self._pieces: list[bytes] = []
+
+        def __iter__(self) -> Iterator[bytes]:
+            with self._reading():
+                yield from map(self._keep, self._stream)
+
+        async def __aiter__(self) -> AsyncIterator[bytes]:
+            with self._reading():
+                async for piece in self._stream:
+                    yield self._keep(piece)
+
+        def close(self) -> None:
+            self._stream.close()
+            self._report()
+
+        async def aclose(self) -> None:
+            await self._stream.aclose()
+            self._report()
+
+        def _keep(self, piece: bytes) -> bytes:
+            if not self._pieces:
+                self._call.first_token()
+            self._pieces.append(piece)
+            return piece
+
+        @contextlib.contextmanager
+        def _reading(self) -> Iterator[None]:
+            try:
+                yield
+            except Exception as error:
+                self._report(error)
+                raise
+
+        def _report(self, error: BaseException | None = None) -> None:
+            finish, self._finish = self._finish, None
+            if finish:
+                finish(b"".join(self._pieces), error)
+
+    return Tee
+
+
+def hook_urllib3(module: ModuleType) -> None:
+    """For `requests` and boto3."""
+    pool = module.HTTPConnectionPool
+    urlopen, hooked = pool.urlopen, wrappers.whole(pool.urlopen, _Urllib3Request)
+
+    @functools.wraps(urlopen)
+    def listing_urlopen(*arguments: Any, **named: Any) -> Any:
+        caller = current_caller()
+        is_listed = caller and _is_listed(caller, named.get("headers") or {})
+        return (hooked if is_listed else urlopen)(*arguments, **named)
+
+    pool.urlopen = listing_urlopen
+
+
+class _Urllib3Request(wrappers.Intercepted):
+    kind = "http"
+
+    def describe(self) -> CallRequest:
+        given = dict(zip(("method", "url"), self.arguments, strict=False)) | self.named
+        url, pool = urlsplit(given["url"]), self.owner
+        return _listed(given["method"], url.hostname or pool.host, url.port or pool.port, url.path)
+
+    def outcome(self, result: Any) -> CallOutcome:
+        return _status_outcome(result.status)
+
+
+def hook_urllib(module: ModuleType) -> None:
+    handler = module.AbstractHTTPHandler
+    do_open, hooked = handler.do_open, wrappers.whole(handler.do_open, _UrllibRequest)
+
+    @functools.wraps(do_open)
+    def listing_do_open(*arguments: Any, **named: Any) -> Any:
+        caller = current_caller()
+        return (hooked if caller and _is_listed(caller, {}) else do_open)(*arguments, **named)
+
+    handler.do_open = listing_do_open
+
+
+class _UrllibRequest(_Urllib3Request):
+    def describe(self) -> CallRequest:
+        request = self.arguments[1]
+        url = urlsplit(request.full_url)
+        return _listed(request.get_method(), url.hostname or "", url.port, url.path)

@@ -1,0 +1,71 @@
+"""Carries the current caller into the threads that a task starts, and nothing else with it.
+
+A copy of the whole context would hand LangChain's config to code that had none.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from graphdbg.core.calls.scope import CALLER, Caller, CallScope, current_caller
+
+
+class _Local(threading.local):
+    # Not a context variable: LangChain's pools run each job in a context of their own.
+    job: tuple[CallScope | None, int] = None, 0
+
+
+_local = _Local()
+
+
+def thread_number() -> int:
+    """Which of its task's threaded jobs this is, from 1. The task's own code is 0."""
+    (scope, number), caller = _local.job, CALLER.get()
+    return number if caller and caller.scope is scope else 0
+
+
+def hook_threads(module: ModuleType) -> None:
+    start = module.Thread.start
+
+    @functools.wraps(start)
+    def carrying_start(thread: Any) -> None:
+        if caller := current_caller():
+            thread.run = _carried(thread.run, caller)
+        start(thread)
+
+    module.Thread.start = carrying_start
+
+
+def hook_pools(module: ModuleType) -> None:
+    submit = module.ThreadPoolExecutor.submit
+
+    @functools.wraps(submit)
+    def carrying_submit(pool: Any, job: Any, /, *arguments: Any, **named: Any) -> Any:
+        if (caller := current_caller()) is None:
+            return submit(pool, job, *arguments, **named)
+        # A worker that the pool starts now will serve other tasks too.
+        token = CALLER.set(None)
+        try:
+            return submit(pool, _carried(job, caller), *arguments, **named)
+        finally:
+            CALLER.reset(token)
+
+    module.ThreadPoolExecutor.submit = carrying_submit
+
+
+def _carried(job: Callable[..., Any], caller: Caller) -> Callable[..., Any]:
+    number = caller.scope.next_thread()
+
+    def run(*arguments: Any, **named: Any) -> Any:
+        token, _local.job = CALLER.set(caller), (caller.scope, number)
+        try:
+            return job(*arguments, **named)
+        finally:
+            _local.job = None, 0
+            CALLER.reset(token)
+
+    return run

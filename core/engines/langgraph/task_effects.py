@@ -1,0 +1,98 @@
+"""What a LangGraph task does besides returning: failed attempts, questions and custom chunks."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from langgraph.config import get_stream_writer
+from langgraph.types import interrupt
+
+from graphdbg.core.engines.langgraph import private_api
+from graphdbg.core.events import EffectKind
+from graphdbg.core.tap import RUNNING_TASK, Tap
+
+
+def watch_task(task: Any, tap: Tap, index: int) -> None:
+    """Have a task that is about to run report these to its tap."""
+    settings = task.config[private_api.CONF]
+    _watch_questions(settings[private_api.SCRATCHPAD])
+    runtime = settings.get(private_api.RUNTIME)
+    if runtime and type(runtime.stream_writer) is not _ReportingWriter:
+        writer = _ReportingWriter(runtime.stream_writer)
+        settings[private_api.RUNTIME] = dataclasses.replace(runtime, stream_writer=writer)
+    if task.retry_policy:
+        object.__setattr__(task, "proc", _Attempts(task.proc, tap, index))
+
+
+def repeat_effect(kind: EffectKind, value: Any) -> None:
+    interrupt(value) if kind == "interrupt" else get_stream_writer()(value)
+
+
+def _report(kind: EffectKind, value: Any) -> None:
+    if running := RUNNING_TASK.get():
+        running[0].effect(kind, value)
+
+
+def _watch_questions(scratchpad: Any) -> None:
+    count = scratchpad.interrupt_counter
+
+    def interrupt_counter() -> Any:
+        if (caller := sys._getframe(1)).f_code is interrupt.__code__:
+            _report("interrupt", caller.f_locals["value"])
+        return count()
+
+    object.__setattr__(scratchpad, "interrupt_counter", interrupt_counter)
+
+
+class _ReportingWriter:
+    """The custom stream's writer. Subgraphs inherit it, so it looks up whose task is writing."""
+
+    def __init__(self, write: Any) -> None:
+        self._write = write
+
+    def __call__(self, chunk: Any) -> None:
+        _report("stream", chunk)
+        self._write(chunk)
+
+
+class _Attempts:
+    """A task's runnable. If it is run again, then the policy has retried its last error."""
+
+    def __init__(self, runnable: Any, tap: Tap, index: int) -> None:
+        self._runnable, self._tap, self._index = runnable, tap, index
+        self._error: BaseException | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._runnable, name)
+
+    def invoke(self, input: Any, config: Any) -> Any:
+        with self._attempt(config):
+            return self._runnable.invoke(input, config)
+
+    async def ainvoke(self, input: Any, config: Any) -> Any:
+        with self._attempt(config):
+            return await self._runnable.ainvoke(input, config)
+
+    async def astream(self, input: Any, config: Any) -> AsyncIterator[Any]:
+        with self._attempt(config):
+            async for chunk in self._runnable.astream(input, config):
+                yield chunk
+
+    @contextlib.contextmanager
+    def _attempt(self, config: Any) -> Iterator[None]:
+        if self._error:
+            self._tap.attempt_failed(self._index, self._error)
+            scratchpad = config[private_api.CONF][private_api.SCRATCHPAD]
+            if getattr(scratchpad.interrupt_counter, "__module__", None) != __name__:
+                _watch_questions(scratchpad)
+        # A timeout is raised outside the runnable, which is only cancelled.
+        self._error = TimeoutError("The attempt ran out of time.")
+        try:
+            yield
+        except Exception as error:
+            self._error = error
+            raise

@@ -1,0 +1,151 @@
+"""Every call is recorded once, with what was sent, what came back and what it cost."""
+
+import pytest
+
+from driving import do, eventually, graphdbg, refusal
+
+EVERY_WAY = """
+import requests
+from concurrent.futures import ThreadPoolExecutor
+from langchain_core.documents import Document
+from langchain_core.retrievers import BaseRetriever
+
+raw = openai.OpenAI(base_url=URL + "/v1", api_key=KEY)
+raw_claude = anthropic.Anthropic(base_url=URL, api_key=KEY)
+HI = [{"role": "user", "content": "raw"}]
+
+class Shelf(BaseRetriever):
+    k: int = 1
+    def _get_relevant_documents(self, query):
+        return [Document("about " + query)]
+
+@tool
+def weigh(thing: str) -> int:
+    "Weigh a thing."
+    called("weigh")
+    return requests.get(URL + "/count?token=hidden").status_code
+
+def whole(state):
+    said = [gpt.invoke("You grade for ACME").content, claude.invoke("two").content]
+    said += ["".join(chunk.text for chunk in model.stream("three")) for model in (gpt, claude)]
+    return {"log": said, "n": weigh.invoke({"thing": Shelf().invoke("tides")[0].page_content})}
+
+def bare(state):
+    ask = dict(messages=HI, max_tokens=9)
+    said = [raw.chat.completions.create(model="gpt-4o", **ask).choices[0].message.content]
+    pieces = raw.chat.completions.create(model="gpt-4o", stream=True, **ask)
+    said += ["|".join(filter(None, (piece.choices[0].delta.content for piece in pieces)))]
+    with raw_claude.messages.stream(model="claude-haiku-4-5", **ask) as stream:
+        said += ["|".join(stream.text_stream)]
+    with ThreadPoolExecutor() as pool:
+        said += [pool.submit(gpt.invoke, "in a thread").result().content]
+    return {"log": said}
+
+async def waited(state):
+    said = [(await claude.ainvoke("awaited")).content]
+    said += ["|".join([chunk.text async for chunk in gpt.astream("streamed") if chunk.text])]
+    client = openai.AsyncOpenAI(base_url=URL + "/v1", api_key=KEY)
+    reply = await client.chat.completions.create(model="home-made", messages=HI)
+    return {"log": [*said, reply.choices[0].message.content]}
+
+graph = line(whole, bare, waited)
+"""
+
+
+def test_every_way_to_call_is_recorded_once(agent, provider, project, engine):
+    debugger = agent(EVERY_WAY, engine=engine)
+    rows = do(debugger, "continue", "calls").value
+
+    kinds = [row["kind"] for row in rows]
+    assert kinds == ["model"] * 4 + ["retriever", "tool", "http"] + ["model"] * 7
+    assert (provider.requests, project.calls) == (11, ["weigh"])
+    assert [row["number"] for row in rows] == list(range(1, 15))
+    assert (rows[6]["parent"], rows[7]["node"], rows[7]["step"]) == (6, "bare", 2)
+    first = rows[0]
+    assert first["cost"] == pytest.approx((first["tokens_in"] * 0.15 + 4 * 0.6) / 1e6)
+    # The one has no price, and the other's stream has no usage.
+    assert [row["number"] for row in rows if row["kind"] == "model" and not row["cost"]] == [9, 14]
+    assert rows[13]["cost"] is None
+
+    detail = do(debugger, "call 1")
+    assert detail.value["request"]["messages"][0]["content"] == "You grade for ACME"
+    assert "user: You grade for ACME" in detail.text
+    assert "assistant: This is reply 1." in detail.text
+    assert do(debugger, "call 10").value["first_token"] is not None
+    assert do(debugger, "call 7").value["request"]["path"] == "/count"
+    cost = do(debugger, "cost")
+    assert cost.value["cost"] == pytest.approx(sum(row["cost"] or 0 for row in rows))
+    assert "2 unpriced" in cost.text
+    assert do(debugger, "find grade for acme").value["call"] == 1
+    assert "The last is 14" in refusal(debugger, "call 15")
+
+    do(debugger, f"save {project.folder / 'run.graphdbg'}")
+    stored = (project.folder / "run.graphdbg").read_bytes()
+    assert b"k3y-of-the-test" not in stored
+    assert b"token=hidden" not in stored
+
+
+def test_attempts_and_a_clients_own_retries_are_seen(agent, provider, project, engine):
+    provider.server.failing = {1}
+    source = """
+    @tool
+    def charge(pounds: int):
+        "Take a payment."
+        called("charge")
+
+    def pay(state):
+        charge.invoke({"pounds": 10})
+        if len(open("calls.txt").readlines()) < 2:
+            raise ConnectionError("no receipt")
+        return {"log": [gpt.invoke("Thank them").content]}
+
+    os.chdir(os.path.dirname(__file__))
+    graph = line(pay, retry_policy=RetryPolicy(initial_interval=0.001, jitter=False))
+    """
+    agent(source, engine=engine).close()
+    out = graphdbg("run", project.file, "--input", "{}", "--engine", engine).out
+
+    assert "attempt 1 failed  ConnectionError: no receipt" in out
+    assert "call 2  tool charge" in out
+    assert "repeats call 1" in out
+    assert "1 retried" in out
+    assert "calls  3 live" in out
+
+
+def test_a_breakpoint_stops_before_the_money_moves_and_holds_siblings(agent, project, engine):
+    source = """
+    @tool
+    def refund(amount: int):
+        "Pay back."
+        called(f"refund{amount}")
+        return amount
+
+    asked = threading.Event()
+
+    def pay(state):
+        refund.invoke({"amount": 5})
+        asked.set()
+        return {"n": refund.invoke({"amount": 500})}
+
+    def other(state):
+        asked.wait()
+        time.sleep(0.1)
+        called("ready")
+        return {"log": [gpt.invoke("hello").content]}
+
+    builder = StateGraph(State).add_node(pay).add_node(other)
+    graph = builder.add_edge(START, "pay").add_edge(START, "other").compile()
+    """
+    debugger = agent(source, engine=engine)
+    stop = do(debugger, "break call refund if request['amount'] > 100", "continue")
+    eventually(lambda: "ready" in project.calls)
+
+    assert (stop.phase, project.calls) == ("call_start", ["refund5", "ready"])
+    assert do(debugger, "print request").value == {"amount": 500}
+    assert debugger.session.recording.newest() == debugger.session.cursor.moment
+    assert do(debugger, "reverse-into").phase == "call_end"
+    assert do(debugger, "print reply").value == 5
+    stop = do(debugger, "break after call model if 'reply 1' in reply.content", "c", "c")
+    assert "model gpt-4o-mini in other, has ended" in stop.text
+    assert do(debugger, "step").phase == "task_end"
+    assert do(debugger, "continue").status == "finished"
