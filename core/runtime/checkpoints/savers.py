@@ -72,7 +72,6 @@ class BaseCheckpointSaver(abc.ABC):
     named by its namespace, which is "" for the graph's own.
     """
 
-    takes_any_value = False
     is_remote = False
     """Its methods wait for a network, so async calls must not make them on the event loop."""
 

@@ -191,14 +191,6 @@ class CheckpointWriter:
             record._replace(answers=self._freeze_answers(task.answers)) if task.answers else record
         )
 
-    def flaws(self, record: TaskRecord) -> list[tuple[str, str]]:
-        """What an ordinary saver would have refused in a task's writes."""
-        return [
-            (field + flaw[0], f"{flaw[1]} cannot be saved in a checkpoint")
-            for field, value in record.writes or ()
-            if (flaw := first_flaw(value))
-        ]
-
     def note(self, key: str, record: TaskRecord) -> None:
         """Add to what is known of a task. Its first result stays, as history."""
         assert self.current
@@ -315,7 +307,7 @@ class CheckpointWriter:
         return value
 
     def _check(self, value: Value, name: str, subject: str) -> None:
-        if not self.saver.takes_any_value and (flaw := first_flaw(value)):
+        if flaw := first_flaw(value):
             raise TypeError(
                 f"{subject} {flaw[1]} at `{name}{flaw[0]}`, which a checkpoint cannot hold. Keep "
                 "plain data in the state, and pass live objects in `context`."

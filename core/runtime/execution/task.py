@@ -222,11 +222,9 @@ class Task:
     def interrupt_id(self, answered: int) -> str:
         return blake2b(f"{self.namespace}|{answered}".encode(), digest_size=16).hexdigest()
 
-    def result(self, unsaveable: Sequence[tuple[str, str]] = ()) -> TaskResult:
+    def result(self) -> TaskResult:
         swallowed = [question.value for question in self.raised]
-        return TaskResult(
-            self.writes, self.goto, self.returned, self.dropped, False, swallowed, unsaveable
-        )
+        return TaskResult(self.writes, self.goto, self.returned, self.dropped, False, swallowed)
 
     @property
     def key(self) -> str:

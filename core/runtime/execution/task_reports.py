@@ -95,7 +95,7 @@ def finished(task: Task, reused: bool = False) -> None:
     run, writer = task.run, task.run.writer
     record = writer.freeze(task) if writer else None
     if tap := task.tap:
-        result = task.result(writer.flaws(record) if writer and record else ())
+        result = task.result()
         if reused:
             result = result._replace(goto=task.targets, reused=True)
         tap.task_finished(task.index, result)
