@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import linecache
 import os
 import site
@@ -14,15 +13,15 @@ from types import CodeType
 from graphdbg.core import targets
 from graphdbg.core.protocol import FileLoaded
 
-
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return tuple(os.path.join(each, "") for each in (*folders, os.path.dirname(targets.__file__)))
+# Found at once, since sysconfig imports a module, and so cannot be asked during an import.
+_INSTALLED = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
+_LIBRARY_FOLDERS = tuple(
+    os.path.join(each, "") for each in (*_INSTALLED, os.path.dirname(targets.__file__))
+)
 
 
 def is_own(file: str) -> bool:
-    return not (file.startswith(("<", *_library_folders())) or "site-packages" in file)
+    return not (file.startswith(("<", *_LIBRARY_FOLDERS)) or "site-packages" in file)
 
 
 def compile_afresh(report: Callable[[FileLoaded], None]) -> None:
