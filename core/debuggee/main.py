@@ -74,10 +74,9 @@ class ChildProcess:
         log = self._host.log
         streams.capture_output(self._say, self._prompts)
         streams.capture_input(lambda: self._startup.read_input(self._read_line), self._prompts)
-        if self._host.launch.console:
-            streams.capture_passwords(lambda: self._startup.read_input(self._read_secret))
+        streams.capture_passwords(self._read_secret if self._host.launch.console else None)
         if self._prompts:
-            self._prompts.watch(self._open_prompt)
+            self._prompts.watch(self._open_prompt, self._keep_keys)
         log.flush_regularly()
         for work in self._listen, self._answer:
             threading.Thread(target=work, name=f"graphdbg{work.__name__}", daemon=True).start()
@@ -96,19 +95,34 @@ class ChildProcess:
         return os.read(0, io.DEFAULT_BUFFER_SIZE)
 
     def _read_secret(self) -> bytes:
-        return self._ask("secret")
+        return self._startup.read_input(lambda: self._ask("secret"))
 
-    def _open_prompt(self) -> None:
-        assert self._prompts
-        if not self._startup.may_read():
+    def _open_prompt(self) -> bytes | None:
+        """For `reload` to repeat, a prompt counts as two reads: its opening and its keys."""
+        is_new = False
+
+        def show() -> bytes:
+            nonlocal is_new
+            is_new = True
+            self._show_prompt()
+            return b"\n"
+
+        if not self._startup.read_input(show):
             raise EOFError("The program asks at the terminal before it has made its graph.")
+        self._unseen = ""
+        return None if is_new else self._startup.read_input(bytes)
+
+    def _keep_keys(self, keys: bytes) -> None:
+        self._startup.read_input(lambda: keys)
+
+    def _show_prompt(self) -> None:
+        assert self._prompts
         if self._host.launch.console:
             self._ask("keys")
             self._prompts.show(self._unseen)
         elif self._unseen:
             self._flush()
             time.sleep(_PRINTING_SECONDS)
-        self._unseen = ""
 
     def _ask(self, kind: InputKind) -> bytes:
         self._flush()

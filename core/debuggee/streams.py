@@ -10,6 +10,8 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, TextIO
 
+from graphdbg.core.values import scrubbing
+
 if TYPE_CHECKING:
     from graphdbg.core.debuggee.key_prompts import KeyPrompts
 
@@ -106,15 +108,21 @@ def capture_input(fetch: Callable[[], bytes], prompts: KeyPrompts | None) -> Non
     vars(sys).update(stdin=text, __stdin__=text)
 
 
-def capture_passwords(fetch: Callable[[], bytes]) -> None:
-    """Have `getpass` take its line from `fetch`, and not from a terminal."""
+def capture_passwords(fetch: Callable[[], bytes] | None) -> None:
+    """Keep what `getpass` returns out of the recording. `fetch` stands in for its terminal."""
+    from_terminal = getpass.getpass
 
-    def ask(prompt: str = "Password: ", stream: TextIO | None = None, **_: object) -> str:
-        print(prompt, end="", file=stream, flush=True)
-        line = fetch()
-        print(file=stream)
-        if not line:
-            raise EOFError
-        return line.decode().removesuffix("\n")
+    def ask(prompt: str = "Password: ", stream: TextIO | None = None, **options: Any) -> str:
+        if fetch is None:
+            password = from_terminal(prompt, stream, **options)
+        else:
+            print(prompt, end="", file=stream, flush=True)
+            line = fetch()
+            print(file=stream)
+            if not line:
+                raise EOFError
+            password = line.decode().removesuffix("\n")
+        scrubbing.learn(password, lasting=True)
+        return password
 
     getpass.getpass = ask

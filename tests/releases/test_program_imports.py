@@ -8,25 +8,25 @@ from releases.environments import brought_by
 
 CORE = Path(__file__).parents[2] / "core"
 ON_THE_DEBUGGERS_SIDE = {"recording/folder.py": {"platformdirs"}, "targets.py": {"dotenv"}}
-FOR_THE_PROGRAMS_OWN = {"IPython", "numpy", "pandas", "psycopg", "psycopg_pool"}
-"""Imported inside a function, and only to serve a program that uses the package itself."""
+FOR_THE_PROGRAMS_OWN = {"IPython", "langchain", "numpy", "pandas", "psycopg", "psycopg_pool"}
+"""Imported only to serve a program that uses the package itself: in a function, or under `try`."""
 
 
 def imports(node, at_once=True):
-    """Each absolute import, and whether it happens as soon as the module is imported."""
+    """Each absolute import, and whether it must succeed for the module to be imported."""
     if isinstance(node, ast.Import):
         yield from ((alias.name, at_once) for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         yield from ((f"{node.module}.{alias.name}", at_once) for alias in node.names)
     elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-        at_once = at_once and not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        at_once = at_once and not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Try)
         for child in ast.iter_child_nodes(node):
             yield from imports(child, at_once)
 
 
 def test_nothing_else_is_imported():
     brought = {place.name.removesuffix(".py") for place in brought_by("langgraph")}
-    allowed = {*sys.stdlib_module_names, *brought, "graphdbg"}
+    allowed = {*sys.stdlib_module_names, "annotationlib", *brought, "graphdbg"}
     strays = []
     for path in CORE.rglob("*.py"):
         name = path.relative_to(CORE).as_posix()
@@ -40,4 +40,4 @@ def test_nothing_else_is_imported():
             is_foreign = package not in allowed and not is_excused
             if is_foreign or (at_once and module.startswith("graphdbg.core.recording.folder")):
                 strays.append(f"core/{name} imports {module}")
-    assert strays == []
+    assert not strays, "\n".join(strays)

@@ -1,18 +1,14 @@
 """Programs that ask at a terminal: for single keys, or for a password."""
 
 import contextlib
-import json
-import os
-import select
-import subprocess
-import termios
 
 import pytest
 
-from driving import GRAPHDBG, eventually, run
+from driving import GRAPHDBG, do, eventually, run
 from graphdbg import Debugger
 from graphdbg.cli.opening import open_session
 from graphdbg.core.protocol import Launch
+from releases.terminal import Terminal
 
 GRAPH = """
 graph = StateGraph(State).add_node("note", mark("note")).add_edge(START, "note").compile()
@@ -34,49 +30,13 @@ graph.invoke({{"n": len(key)}})
 DOWN = b"\x1b[B"
 
 
-class Terminal:
-    """The real command, on a pseudo-terminal."""
-
-    def __init__(self, *words):
-        self.ours, self.theirs = os.openpty()
-        termios.tcsetwinsize(self.theirs, (30, 100))
-        self.modes = termios.tcgetattr(self.theirs)
-        self.process = subprocess.Popen(
-            [*GRAPHDBG, *words, "--engine", "native"],
-            env=os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"},
-            preexec_fn=lambda: os.login_tty(self.theirs),
-        )
-        self.shown = bytearray()
-
-    def read(self):
-        while select.select([self.ours], [], [], 0)[0]:
-            self.shown.extend(os.read(self.ours, 65536))
-        return self.shown
-
-    def answer(self, prompt, keys):
-        eventually(lambda: prompt in self.read())
-        os.write(self.ours, keys)
-
-    def finish(self):
-        eventually(lambda: self.read() and self.process.poll() is not None)
-        assert termios.tcgetattr(self.theirs) == self.modes
-        return self.process.returncode
-
-    @property
-    def summary(self):
-        return json.loads(self.read()[self.shown.rindex(b'{"type": "summary"') :])
-
-
 @pytest.fixture
 def terminal():
     with contextlib.ExitStack() as undo:
 
         def start(*words):
-            opened = Terminal(*words)
-            undo.callback(os.close, opened.ours)
-            undo.callback(os.close, opened.theirs)
-            undo.callback(opened.process.kill)
-            return opened
+            opened = Terminal(*GRAPHDBG, *words, "--engine", "native")
+            return undo.enter_context(contextlib.closing(opened))
 
         yield start
 
@@ -90,6 +50,36 @@ def test_run_lets_questionary_ask_and_keeps_its_drawing_out_of_the_recording(pro
     assert user.shown.index(b"Welcome") < user.shown.index(b"Which ticker?")
     printed = run(user.summary["recording"], flags=["--events"])
     assert "How deep" not in printed.out + printed.err
+
+
+def test_reload_types_the_same_keys_again(project, terminal):
+    source = QUESTIONS.replace(GRAPH, "").replace("graph.invoke", f"{GRAPH}graph.invoke")
+    source = source.replace("depth =", "day = input('Which day? ')\ndepth =")
+    commands = "-c", "reload", "-c", "continue"
+    user = terminal("run", project.write(source + "print('got', name, day, depth)"), *commands)
+    user.answer(b"Which ticker?", b"NVDX\x7fA\r")
+    user.answer(b"Which day?", b"Monday\r")
+    user.answer(b"shallow", DOWN + b"\r")
+    assert user.finish() == 0, user.shown.decode()
+    after = user.shown.partition(b"(graphdbg) reload")[2]
+    assert b"got NVDA Monday deep" in after
+    assert b"How deep?" not in after
+
+
+@pytest.mark.slow
+def test_reload_gives_up_on_a_prompt_that_the_keys_no_longer_answer(project, terminal):
+    source = f"""
+import questionary
+is_first = not os.path.exists(__file__ + ".ran")
+open(__file__ + ".ran", "w").close()
+questionary.text("Which ticker?", validate=lambda text: is_first).ask()
+{GRAPH}
+graph.invoke({{}})
+"""
+    user = terminal("run", project.write(source), "-c", "reload")
+    user.answer(b"Which ticker?", b"NVDA\r")
+    assert user.finish() == 2
+    assert b"EOFError" in user.shown
 
 
 def test_a_run_that_is_ended_at_a_prompt_restores_the_terminal(project, terminal):
@@ -107,11 +97,20 @@ def test_run_does_not_echo_a_password(project, terminal):
     assert b"hunter2" not in user.shown
 
 
-def test_a_session_says_that_a_password_is_secret(project):
-    launch = Launch(str(project.write(PASSWORD)), engine="native", console=True)
-    with contextlib.closing(open_session(launch)) as session:
+def test_a_password_is_marked_secret_not_recorded_and_not_asked_again(project):
+    source, password = PASSWORD.replace('{"n"', '{"log": [key], "n"'), "correct horse battery"
+    launch = Launch(str(project.write(source)), engine="native", console=True)
+    with Debugger(open_session(launch)) as debugger:
+        session = debugger.session
         eventually(lambda: session.activity == "reading")
         assert session.input_kind == "secret"
-        session.send_line("hunter2")
-        eventually(lambda: session.activity == "idle")
-        assert Debugger(session).state["n"] == 7
+        do(
+            debugger,
+            f"input {password}",
+            "reload",
+            "continue",
+            f"save {project.folder}/run.graphdbg",
+        )
+        assert (debugger.status, debugger.state["n"]) == ("finished", len(password))
+    assert password.encode() not in (project.folder / "run.graphdbg").read_bytes()
+    assert password not in run(project.folder / "run.graphdbg", "print log").out
