@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from graphdbg.core.runtime.building.actions import Action, is_async
 from graphdbg.core.runtime.context import current_task
 from graphdbg.core.runtime.errors import RUNNABLE_METHODS, InvalidUpdateError, lacking
 from graphdbg.core.runtime.execution.drivers import complete
+from graphdbg.core.versions import signature_of
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.types import Config
@@ -70,7 +70,7 @@ def last_reply(messages: Sequence[Any]) -> tuple[Any, list[Any]]:
 def _action(hook: Callable[..., Any]) -> Action:
     """A hook's second parameter gets the runtime, whatever it is called."""
     action = Action(hook)
-    if action.wants or len(inspect.signature(hook).parameters) == 1:
+    if action.wants or len(signature_of(hook).parameters) == 1:
         return action
 
     async def wait(state: Any, runtime: Any) -> Any:

@@ -20,6 +20,7 @@ from typing import (
 )
 
 from graphdbg.core.runtime.agents import foreign
+from graphdbg.core.versions import signature_of
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.agents.tool_types import ToolRuntime
@@ -47,7 +48,7 @@ def injections_of(tool: Any) -> dict[str, Injection]:
     """By the name of the argument."""
     function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
     hints = get_type_hints(function, include_extras=True) if inspect.isroutine(function) else {}
-    parameters = inspect.signature(function).parameters.values() if function else ()
+    parameters = signature_of(function).parameters.values() if function else ()
     hints = {p.name: hints.get(p.name) for p in parameters}
     optional = {p.name for p in parameters if p.default is not p.empty}
     if hasattr(tool, "get_input_schema"):

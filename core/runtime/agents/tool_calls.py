@@ -17,6 +17,7 @@ from graphdbg.core.runtime.building.actions import is_async, is_runnable, name_o
 from graphdbg.core.runtime.errors import UnsupportedError
 from graphdbg.core.runtime.messages import REMOVE_ALL_MESSAGES, has_langchain, library
 from graphdbg.core.runtime.types import Command, Config, Send
+from graphdbg.core.versions import signature_of
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.agents.tool_types import ToolInvocationError
@@ -31,7 +32,7 @@ class FunctionTool:
         self.name, self.description = name_of(function), inspect.getdoc(function) or ""
         self.func = None if is_async(function) else function
         self.coroutine = function if is_async(function) else None
-        self._signature = inspect.signature(function)
+        self._signature = signature_of(function)
 
     def invoke(self, call: ToolCall, config: Any = None) -> Any:
         if self.func is None:
@@ -200,7 +201,7 @@ def _invocation_error() -> type[ToolInvocationError]:
 
 
 def _annotated_errors(handler: Callable[..., Any]) -> tuple[type, ...]:
-    first = next(iter(inspect.signature(handler).parameters), "")
+    first = next(iter(signature_of(handler).parameters), "")
     hint = (
         get_type_hints(handler).get(first, Exception) if inspect.isroutine(handler) else Exception
     )

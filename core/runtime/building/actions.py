@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 from graphdbg.core.runtime.errors import UnsupportedError
+from graphdbg.core.versions import signature_of
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.execution.task import Task
@@ -82,7 +83,7 @@ class Action:
             function = getattr(function, "__call__", None)  # noqa: B004
         try:
             hints = get_type_hints(function)
-            first = hints.get(next(iter(inspect.signature(function).parameters)))
+            first = hints.get(next(iter(signature_of(function).parameters)))
             is_schema = isinstance(first, type) and bool(get_type_hints(first))
         except (NameError, TypeError, ValueError, StopIteration):
             return None, None
@@ -113,7 +114,7 @@ def is_async(function: Any) -> bool:
 
 def _supplied_parameters(function: Callable[..., Any]) -> tuple[str, ...]:
     try:
-        parameters = list(inspect.signature(function).parameters.values())[1:]
+        parameters = list(signature_of(function).parameters.values())[1:]
     except ValueError:
         return ()
     return tuple(p.name for p in parameters if p.name in _SUPPLIED and _is_supplied(p))

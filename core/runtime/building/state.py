@@ -5,7 +5,6 @@ The state itself is a plain dict, kept in the order of the fields. A field with 
 
 from __future__ import annotations
 
-import inspect
 import operator
 from collections import abc
 from collections.abc import Callable, Iterable, Mapping
@@ -25,6 +24,7 @@ from graphdbg.core.runtime.types import Managed, Overwrite
 from graphdbg.core.schemas import bare, schema_kind, written_hints
 from graphdbg.core.tap import UNSET, Writes
 from graphdbg.core.topology import ROOT
+from graphdbg.core.versions import signature_of
 
 Values = dict[str, Any]
 Reducer = Callable[[Any, Any], Any]
@@ -192,7 +192,7 @@ def _field(name: str, annotation: Any) -> FieldSpec:
     if not callable(marker):
         return FieldSpec(annotation)
     try:
-        parameters = inspect.signature(marker).parameters.values()
+        parameters = signature_of(marker).parameters.values()
     except ValueError:
         # Built-ins such as `max` publish no signature.
         return FieldSpec(annotation, marker)

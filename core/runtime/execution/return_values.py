@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import reprlib
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from graphdbg.core.runtime.types import Command, Send
 from graphdbg.core.schemas import schema_kind
 from graphdbg.core.tap import Target, Writes
 from graphdbg.core.topology import END, ROOT, START
+from graphdbg.core.versions import annotations_of
 
 
 class _Sentence(str):
@@ -153,7 +153,7 @@ def _command_writes(program: Program, update: Any) -> Iterable[tuple[str, Any]]:
 def _members(program: Program, record: Any) -> list[tuple[str, Any]] | None:
     """The fields that an instance of an annotated class has. None for any other object."""
     cls = type(record)
-    if not any(map(inspect.get_annotations, cls.__mro__)):
+    if not any(map(annotations_of, cls.__mro__)):
         return None
     members = [(n, getattr(record, n)) for n in program.state.names if hasattr(record, n)]
     if schema_kind(cls) != "pydantic":
