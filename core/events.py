@@ -343,9 +343,9 @@ class Failed(NamedTuple):
 
 
 class Edited(NamedTuple):
-    action: Literal["set", "update", "write", "delete", "goto", "resend"]
+    action: Literal["set", "update", "write", "delete", "goto", "resend", "configure"]
     target: str
-    """The path as it would be typed; for `goto`, the nodes."""
+    """The path as it would be typed; for `goto`, the nodes. `configure` sets config or context."""
     value: Value = None
     checkpoint: Checkpoint | None = None
     """None for a `write`, and for an edit that waits for the commit."""

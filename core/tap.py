@@ -57,6 +57,8 @@ class Target(NamedTuple):
     node: str
     sent: bool = False
     arg: Any = None
+    timeout: Any = None
+    """A Send's own, as its engine holds it."""
 
 
 class Snapshot(NamedTuple):
@@ -92,12 +94,18 @@ class Seed(NamedTuple):
     """It follows an interrupt, so a plain run would have got its values from the checkpointer."""
 
 
+HANDLER = "error handler"
+"""The end of a spawned error handler's key, after `node/`, or `node[index]/` for a Send."""
+
+
 class Outcome(NamedTuple):
     """What a finished task contributes to its step, beside its fixed and joining edges."""
 
     writes: Writes
     targets: Sequence[Target]
     """Chosen by its Command and its routers together. END and unknown names may be among them."""
+    error: BaseException | None = None
+    """It failed, and its error handler has started. Raise this again, for the handler."""
 
 
 class TaskResult(NamedTuple):
@@ -246,7 +254,7 @@ class Controller:
     is_fork = False
     """graphdbg made this root call, from a seed. What it saves, the script must not find."""
     amended: Call | None = None
-    """A root call whose config and context are to be used in place of the program's."""
+    """A root call whose config and context replace the program's. It is read after each `seed`."""
     streams = False
     """Whether chat models that are only invoked should stream, which can alter a reply."""
 

@@ -40,7 +40,7 @@ class EditResult(Result):
             return UNSET
         if self.action == "write":
             return dict(after.progress.finished[after.task or ""].writes)[self._field]
-        if after.edits and after.edits[-1].action == "resend":
+        if after.edits and after.edits[-1].action in ("resend", "configure"):
             return after.edits[-1].value
         return lookup((after.frame_with(self._field) or after.here).values, self.path)
 
@@ -93,7 +93,7 @@ class EditResult(Result):
         if later:
             instead = ", in place of whatever it writes there" if self.action == "set" else ""
             return f"{name} will change{later}{instead}."
-        if edits and edits[-1].action == "resend":
+        if edits and edits[-1].action in ("resend", "configure"):
             name = edits[-1].target
         return f"{name} changed." if value is UNSET else f"{name} = {brief(value)}"
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from graphdbg.core.analysis.findings import Inspector, RecentCheckpoints, RuleContext
+from graphdbg.core.calls.errors import error_data
 from graphdbg.core.calls.hooks import install_hooks
 from graphdbg.core.calls.scope import CALLER, Caller, current_caller, note_effect
 from graphdbg.core.clock import REAL_TIME, Clock
@@ -247,7 +248,10 @@ class CallRecorder:
             self._log.poll_output()
             self._close_scope(task)
             conceal_fields(self.graph, result.writes if result else ())
-            self.events.task_failed(task, error, result)
+            # A fork inside an error handler raises it again: the object itself, or one like it.
+            is_handled = any(node.handles_errors for node in self.graph.topology.nodes)
+            again = capture((error, error_data(error))).value if is_handled else None
+            self.events.task_failed(task, error, result, again)
 
     def token(self, text: str, message: str) -> None:
         self._log.say(source_of("token", message), text)

@@ -105,7 +105,8 @@ class Gate:
         if call and isinstance(event, Edited) and event.checkpoint is None:
             call.recorder.events.progress.add(moment)
         else:
-            self.edited.add(moment.frame)
+            is_setting = isinstance(event, Edited) and event.action == "configure"
+            self.edited.add(moment.run if is_setting else moment.frame)
 
 
 class Turns:

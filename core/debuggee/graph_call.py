@@ -8,13 +8,14 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.debuggee.call_recorder import CallRecorder
+from graphdbg.core.debuggee.editing.settings import edited_call
 from graphdbg.core.debuggee.gate import Gate, Turns
 from graphdbg.core.debuggee.seed import Resumption, outcome_of
 from graphdbg.core.debuggee.steered_calls import SteeredCalls
 from graphdbg.core.events import Moment
 from graphdbg.core.protocol import Stop
 from graphdbg.core.recording.progress import Progress
-from graphdbg.core.recording.reader import Cursor
+from graphdbg.core.recording.reader import Cursor, end_of
 from graphdbg.core.tap import (
     RUNNING_TASK,
     Call,
@@ -59,6 +60,7 @@ class GraphCall(Controller):
         self.running: list[int] = []
         """The tasks that are past their start, and have yet to end."""
         self._log, self._events, self._memory = host.log, recorder.events, memory
+        self._call = amended or recorder.call
         self._restart: Restart | None = None
         self._alarm: str | None = None
         self._edited_writes: dict[int, Outcome] = {}
@@ -101,6 +103,10 @@ class GraphCall(Controller):
             self._restart, self.turns, self.running, self._edited_writes = None, Turns(), [], {}
             self.layers = self.host.layers(self.gate.branch)
             self.recorder.is_muted, self.recorder.place.branch = False, self.gate.branch
+            if self.parent is None:
+                tip = end_of(self.gate.branch)
+                call = edited_call(self._log.recording, self._call, self.frame, tip)
+                self.amended = call if self.amended or call is not self._call else None
             if self.resumption is None:
                 return self._memory
             seed = self.resumption.seed

@@ -7,12 +7,14 @@ import sqlite3
 import sys
 from collections import ChainMap
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.analysis.evaluation import Evaluator, evaluate_at, show
 from graphdbg.core.analysis.stop_rule import StopRule
 from graphdbg.core.debuggee import handover, new_runs
 from graphdbg.core.debuggee.editing.editor import Editor
+from graphdbg.core.debuggee.editing.settings import edited_call, setting_path
 from graphdbg.core.debuggee.host import Host, memory_of
 from graphdbg.core.debuggee.seed import resumption
 from graphdbg.core.engines import Engines
@@ -155,6 +157,10 @@ class Server:
         owner = position.frame_with(str(path[0]))
         here = owner or position.here
         value = None if action == "delete" else self._value(position, source, str(path[0]))
+        if action == "set" and (setting := setting_path(position, path)):
+            return self._record(
+                position, here, self._editor(position, here).configure(setting, value)
+            )
         if action == "set" and owner is None and (send := position.send_with(str(path[0]))):
             return self._record(
                 position, here, self._editor(position, here).resend(send, path, value)
@@ -258,7 +264,9 @@ class Server:
         spaces = [_classes_in(owner.values.get(field), {}) if owner else {}, host.namespace]
         with contextlib.suppress(Refused):
             graph, call = host.registry.root(host.recording, position.moment.run)
-            spaces.insert(0, {"config": call.config, "context": call.context})
+            call = edited_call(host.recording, call, position.moment.run, position.cursor)
+            settings = {"config": call.config, "context": call.context}
+            spaces.insert(0, {**settings, "runtime": SimpleNamespace(**settings)})
             if home := sys.modules.get(getattr(graph.state_schema, "__module__", "")):
                 spaces.append(vars(home))
         spaces.append(_message_classes())

@@ -166,12 +166,13 @@ class EventBuilder:
         self.add(Interrupted(*self.tasks[task][:2], asked, given))
 
     def task_failed(
-        self, task: int, error: BaseException, result: TaskResult | None = None
+        self, task: int, error: BaseException, result: TaskResult | None = None, again: Any = None
     ) -> None:
         self._inputs.pop(task, None)
         self._raised.append(error)
         returned = capture(result.returned).value if result else None
-        self.add(Failed(*self.tasks[task][:2], describe_failure(error), bool(result), returned))
+        failure = describe_failure(error)
+        self.add(Failed(*self.tasks[task][:2], failure, bool(result), returned, again))
 
     def token(self, text: str, message: str) -> None:
         """Text is no part of a round, so whoever wants it takes it from the model."""
@@ -276,8 +277,7 @@ class EventBuilder:
     ) -> Checkpoint:
         values = self.take_state(snapshot)
         plan = [
-            Choice(node, sent, self._args[index].value if sent else None)
-            for index, (node, sent, _) in enumerate(snapshot.tasks)
+            _choice(target, self._args.get(index)) for index, target in enumerate(snapshot.tasks)
         ]
         if self.topology_index.joins and self.checkpoint:
             for node in {choice.node for choice in plan if not choice.sent}:
@@ -354,12 +354,12 @@ def describe_route(
 
 def _choices(targets: Sequence[Target], fields: Mapping[str, Capture]) -> tuple[Choice, ...]:
     args = _arguments(targets, fields)
-    return tuple(
-        [
-            Choice(str(node), sent, args[index].value if sent else None)
-            for index, (node, sent, _) in enumerate(targets)
-        ]
-    )
+    return tuple([_choice(target, args.get(index)) for index, target in enumerate(targets)])
+
+
+def _choice(target: Target, arg: Capture | None) -> Choice:
+    timeout = None if target.timeout is None else capture(target.timeout).value
+    return Choice(str(target.node), target.sent, arg.value if arg else None, timeout)
 
 
 def _arguments(targets: Sequence[Target], fields: Mapping[str, Capture]) -> dict[int, Capture]:

@@ -74,9 +74,9 @@ def _line(file: str, number: int, function: str) -> Line:
 
 def _message(error: BaseException) -> str:
     try:
-        if _is_validation(error):
-            return _validation_message(error)[:MAX_MESSAGE]
-        return str(error)[:MAX_MESSAGE]
+        text = _validation_message(error) if _is_validation(error) else str(error)
+        # By the ellipsis, a secret that is cut short is still recognised.
+        return text if len(text) <= MAX_MESSAGE else f"{text[: MAX_MESSAGE - 1]}…"
     except Exception:
         return "<its __str__ raised>"
 

@@ -37,9 +37,17 @@ def is_supported(candidate: Any) -> bool:
     )
 
 
+def _send(target: Target) -> Send:
+    # A Send has had a timeout only since LangGraph 1.2.
+    options = {} if target.timeout is None else {"timeout": target.timeout}
+    return Send(target.node, target.arg, **options)
+
+
 def target_of(destination: Any) -> Target:
     if isinstance(destination, Send):
-        return Target(destination.node, True, destination.arg)
+        return Target(
+            destination.node, True, destination.arg, getattr(destination, "timeout", None)
+        )
     return Target(destination if isinstance(destination, str) else str(destination))
 
 
@@ -180,13 +188,14 @@ class ChannelMap:
             elif seen != self.specs[private_api.JOIN + key].names:
                 contents[private_api.JOIN + key] = seen
         slots: list[Slot] = []
-        for node, sent, arg in snapshot.tasks:
+        for task in snapshot.tasks:
+            node = task.node
             if node not in self._compiled.nodes:
                 raise EngineError(f"The plan names `{node}`, which is not a node of this graph.")
-            if sent:
+            if task.sent:
                 sends = contents.setdefault(private_api.TASKS, [])
                 slots.append((private_api.PUSH, len(sends)))
-                sends.append(Send(node, arg))
+                sends.append(_send(task))
                 continue
             slots.append((private_api.PULL, node))
             if self.functional:
@@ -233,9 +242,9 @@ class ChannelMap:
     def control_writes(self, node: str, targets: Iterable[Target]) -> list[tuple[str, Any]]:
         """The writes with which a finished task names the next ones."""
         chosen = [
-            (private_api.TASKS, Send(name, arg)) if sent else (private_api.BRANCH + name, None)
-            for name, sent, arg in targets
-            if name in self._compiled.nodes and name != START
+            (private_api.TASKS, _send(to)) if to.sent else (private_api.BRANCH + to.node, None)
+            for to in targets
+            if to.node in self._compiled.nodes and to.node != START
         ]
         return [*self._edges.get(node, ()), *chosen]
 

@@ -166,10 +166,10 @@ def tapped_stream(plain: Callable[..., Any], attachment: Attachment) -> Callable
         if call is None:
             yield from plain(self, input, config, **options)
             return
-        config = _amend(call, config, options)
         while True:
             try:
                 call.begin()
+                config = _amend(call, config, options)
                 with contextlib.closing(plain(self, input, config, **options)) as chunks:
                     while True:
                         # The reader's own code, between two chunks, stays on its own time.
@@ -191,11 +191,11 @@ def tapped_astream(plain: Callable[..., Any], attachment: Attachment) -> Callabl
         self: Any, input: Any, config: Any = None, **options: Any
     ) -> AsyncIterator[Any]:
         call = _open(attachment, self, input, config, options, is_async=True)
-        config = _amend(call, config, options)
         while True:
             try:
                 if call:
                     call.begin()
+                config = _amend(call, config, options)
                 async with contextlib.aclosing(plain(self, input, config, **options)) as chunks:
                     coming = _first_of_owned(chunks)
                     while True:

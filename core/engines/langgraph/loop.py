@@ -18,7 +18,7 @@ from graphdbg.core.engines.langgraph.graph_calls import TappedCall
 from graphdbg.core.engines.langgraph.merges import reporting_merges
 from graphdbg.core.engines.langgraph.store_overlay import OverlayStore
 from graphdbg.core.engines.langgraph.tasks import TappedTask, is_call
-from graphdbg.core.tap import Restart, Seed, Snapshot
+from graphdbg.core.tap import HANDLER, Restart, Seed, Snapshot
 from graphdbg.core.topology import START
 
 _Loop: Any = private_api.SyncPregelLoop.__base__
@@ -269,7 +269,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         if is_call(task):
             origin, label = self._place(path[1]), f"{task.name}[{path[2]}]"
         else:
-            origin, label = self._place(path[:-2]), "error handler"
+            origin, label = self._place(path[:-2]), HANDLER
         assert origin
         key = f"{origin[1]}/{label}"
         with self._spawning:  # Listeners number the tasks in the order of these reports.

@@ -160,7 +160,7 @@ class Thread:
             _task(graph.channel_map, node, writes[ids[slot]], is_last)._replace(
                 calls=self._calls(graph, namespace, stored.checkpoint["id"], node, ids[slot])
             )
-            for (node, _, _), slot in zip(position.snapshot.tasks, position.slots, strict=True)
+            for (node, *_), slot in zip(position.snapshot.tasks, position.slots, strict=True)
         ]
 
     def _calls(

@@ -110,6 +110,8 @@ class TappedTask:
             return False
         if (outcome := self._controller.recall(self.index)) is None:
             return False
+        if outcome.error:
+            raise outcome.error
         self.task.writes.clear()
         if not is_call(self.task):
             self.task.writes.extend(
@@ -127,7 +129,7 @@ class TappedTask:
             return
         error = next((value for name, value in self.task.writes if name == private_api.ERROR), None)
         if error is None:
-            writes, targets = self._channel_map.outcome(self.task.name, self.task.writes)
+            writes, targets, _ = self._channel_map.outcome(self.task.name, self.task.writes)
             self._finish(TaskResult(writes, targets, reused=True))
         else:
             error = error if isinstance(error, BaseException) else Exception(error)
