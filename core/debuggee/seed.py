@@ -164,4 +164,4 @@ def _differences(revival: Revival) -> list[Finding]:
 
 def _target(choice: Choice | Task, revival: Revival | None) -> Target:
     arg = revive(choice.arg, f"the argument for {choice.node}", revival)
-    return Target(choice.node, choice.sent, arg)
+    return Target(choice.node, choice.sent, arg, revive(choice.timeout, "a timeout"))

@@ -1,6 +1,9 @@
 """An edit leads only where the program itself could go."""
 
+import inspect
+
 import pytest
+from langgraph.types import Send
 
 from driving import do, refusal
 
@@ -72,3 +75,82 @@ while "__interrupt__" in result:
     do(debugger, "break pay hit 2", "continue", "delete 1", "set n = 9000", "continue")
     assert debugger.state["paid"] == 0
     assert project.calls == ["pay", "Pay12?", "pay", "Pay9000?", "pay"]
+
+
+MODELS = """
+from langgraph.config import get_config
+from langgraph.runtime import get_runtime
+
+@dataclasses.dataclass
+class Context:
+    model: str = "small"
+    careful: bool = False
+
+def ask(state):
+    tone = get_config()["configurable"].get("tone", "")
+    return {"log": [get_runtime().context.model + tone]}
+
+def route(state):
+    return "check" if get_runtime().context.careful else "inner"
+
+class Chat(State):
+    context: list
+
+inner = StateGraph(State).add_node(ask).add_edge(START, "ask").compile()
+builder = StateGraph(SCHEMA, context_schema=Context).add_node("first", mark("first"))
+builder.add_node("inner", lambda state: inner.invoke({})).add_node("check", mark("check"))
+builder.add_edge(START, "first").add_conditional_edges("first", route, ["inner", "check"])
+graph, own = builder.compile(checkpointer=InMemorySaver()), CONTEXT
+for _ in range(2):
+    result = graph.invoke({}, {"configurable": {"thread_id": "1"}}, context=own)
+called("/".join(result["log"]))
+called(str(own).replace(" ", ""))
+"""
+
+
+def test_the_context_and_config_of_a_live_run_can_be_edited(project, engine):
+    source = MODELS.replace("SCHEMA", "State").replace("CONTEXT", "Context()")
+    debugger = project.debug(source, None, engine)
+    do(debugger, "step", "step", "step", "step", "step", "step", "step", "step")
+    assert (debugger.session.position.task, debugger.session.position.phase) == (
+        "ask",
+        "task_start",
+    )
+    assert "Did you mean `model`" in refusal(debugger, "set context.modle = 'x'")
+    assert "stays on its thread" in refusal(debugger, "set config.configurable.thread_id = '2'")
+    assert "context.model = " in do(debugger, "set context.model = 'large'").text
+    do(debugger, "set config.configurable.tone = '!'", "continue")
+    assert project.calls[2:] == [
+        "first/large!/first/large!",
+        "Context(model='small',careful=False)",
+    ]
+
+
+def test_an_edit_of_the_context_holds_on_its_own_branch(project, engine):
+    source = MODELS.replace("SCHEMA", "Chat").replace("CONTEXT", "{'model': 'small'}")
+    debugger = project.debug(source, None, engine)
+    do(debugger, "continue", "rewind 1")
+    assert "no member `modle`" in refusal(debugger, "set runtime.context.modle = 'x'")
+    assert "now check" in do(debugger, "set runtime.context.careful = True").text
+    assert do(debugger, "continue", "print runtime.context['careful']").text == "True"
+    assert debugger.state["log"] == ["first", "check"]
+    do(debugger, "rewind 1", "set runtime.context.model = 'large'", "continue")
+    assert debugger.state["log"] == ["first", "large"]
+    do(debugger, "reload", "rewind 1", "rerun", "continue")
+    assert debugger.state["log"] == ["first", "small"]
+
+
+def test_a_send_keeps_its_timeout_on_a_fork(project):
+    if "timeout" not in inspect.signature(Send).parameters:
+        pytest.skip("this LangGraph's Send has no timeout")
+    source = """
+    async def slow(state):
+        await asyncio.sleep(5)
+    builder = StateGraph(State).add_node("a", mark("a")).add_node(slow).add_edge(START, "a")
+    builder.add_conditional_edges("a", lambda _: [Send("slow", {}, timeout=0.05)], ["slow"])
+    graph = builder.compile()
+    """
+    debugger = project.debug(source, {}, "langgraph")
+    for change in [], ["rewind 1", "rerun"], ["rewind 1", "set n = 1"]:
+        do(debugger, *change, "continue")
+        assert "Timeout" in debugger.session.position.failure.type

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphdbg.core.debuggee.editing.replan import carry_over, replan, reroute
+from graphdbg.core.debuggee.editing.settings import check_setting, edited_call, with_setting
 from graphdbg.core.debuggee.graphs import GraphRegistry
 from graphdbg.core.debuggee.secrets import conceal_fields
 from graphdbg.core.debuggee.seed import revive
@@ -19,13 +20,13 @@ from graphdbg.core.recording.failures import describe_failure
 from graphdbg.core.recording.position import CallState
 from graphdbg.core.recording.reader import Cursor, Recording
 from graphdbg.core.schemas import default_values
-from graphdbg.core.tap import UNSET
+from graphdbg.core.tap import UNSET, Call
 from graphdbg.core.topology import END
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.paths import Path, format_path, lookup, parse_path
 from graphdbg.core.values.restore import RestoreError, restore
 from graphdbg.core.values.revival import Revival
-from graphdbg.core.values.scrubbing import recognise
+from graphdbg.core.values.scrubbing import learn_named, recognise
 from graphdbg.core.values.tree import Box, Value, same
 
 
@@ -43,7 +44,9 @@ class Editor:
         self._recording, self._cursor, self._here = recording, cursor, here
         self._checkpoint = here.checkpoint
         self._graph: Graph = registry.graph(recording, here.checkpoint_moment.run, here.path)
-        self._call = registry.root(recording, here.checkpoint_moment.run)[1]
+        run = here.checkpoint_moment.run
+        self._root, call = registry.root(recording, run)
+        self._call = edited_call(recording, call, run, cursor)
         self._index = registry.topology_index(self._graph)
         self._values: dict[str, Any] = dict(here.values.members()) | here.progress.mutated
 
@@ -82,16 +85,19 @@ class Editor:
         edit = edit._replace(
             checkpoint=checkpoint, changed=changed_fields(self._here.values, boxed)
         )
-        return replan(
-            self._recording,
-            self._cursor,
-            self._here,
-            self._index,
-            self._graph,
-            self._call,
-            edit,
-            self._apply,
-        )
+        return self._replan(edit, self._call)
+
+    def configure(self, path: Path, value: Any) -> Edited:
+        """Change the config or the context, for the tasks that have yet to finish."""
+        learn_named(path[-1], value)
+        check_setting(self._root, self._call, path, value)
+        checkpoint = self._checkpoint._replace(source="edit", values=capture(self._values).value)
+        if path == ("config", "recursion_limit"):
+            checkpoint = checkpoint._replace(last_step=None)
+        edit = Edited("configure", format_path(path), capture(value).value, checkpoint)
+        if self._here.progress.finished:
+            return edit
+        return self._replan(edit, with_setting(self._call, path, value))
 
     def redo(self, edit: Edited) -> Edited:
         """Make an edit that waited for the commit."""
@@ -99,6 +105,7 @@ class Editor:
         if edit.action == "goto":
             return self.goto(value)
         assert edit.action != "resend"
+        assert edit.action != "configure"
         return self.change(edit.action, parse_path(edit.target), value)
 
     def rewrite(self, task: str, path: Path, value: Any) -> Edited:
@@ -149,6 +156,12 @@ class Editor:
             exits=(),
         )
         return Edited("goto", " ".join(names) or "END", capture(names).value, checkpoint)
+
+    def _replan(self, edit: Edited, call: Call) -> Edited:
+        here, index = self._here, self._index
+        return replan(
+            self._recording, self._cursor, here, index, self._graph, call, edit, self._apply
+        )
 
     def _conceal(self, path: Path, value: Any) -> None:
         for key in reversed(path[1:]):

@@ -59,12 +59,13 @@ def replan(
     if before and not alone and progress.routes:
         base = live_values(before.values, progress.mutated, revival)
     asked: list[Routed] = []
+    of_state = [each for each in (*earlier, edit) if each.action != "configure"]
     for key, routes in progress.routes.items():
         view = dict(base)
         if before and not alone and key in progress.finished:
-            edited = [str(parse_path(each.target)[0]) for each in (*earlier, edit)]
+            edited = [str(parse_path(each.target)[0]) for each in of_state]
             _add_writes(view, before, progress, progress.finished[key].writes, graph, edited)
-            for each in (*earlier, edit):
+            for each in of_state:
                 with contextlib.suppress(Refused):
                     apply(view, each)
         for place, route in enumerate(routes):

@@ -107,6 +107,11 @@ def _allowance(run: Run) -> int:
 
 def _ask_for_seed(run: Run, controller: Controller) -> Seed | None:
     seed = controller.seed()
+    if amended := controller.amended:
+        from graphdbg.core.runtime.execution.call_setup import configure
+
+        configure(run, amended.config, amended.context)
+        run.shares_config = True
     run.progress = run.loose_answers = None
     run.approved = False
     run.store, run.cache = run.own_store(), run.graph.cache
