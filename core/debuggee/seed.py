@@ -5,12 +5,22 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from graphdbg.core.calls.errors import rebuild_error
 from graphdbg.core.errors import Refused
-from graphdbg.core.events import Checkpoint, Choice, Edited, Finding, Interrupted, Task, Value
+from graphdbg.core.events import (
+    Checkpoint,
+    Choice,
+    Edited,
+    Failed,
+    Finding,
+    Interrupted,
+    Task,
+    Value,
+)
 from graphdbg.core.recording.position import CallState, call_state
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import Cursor, Recording
-from graphdbg.core.tap import UNSET, Outcome, Seed, Snapshot, Target
+from graphdbg.core.tap import HANDLER, UNSET, Outcome, Seed, Snapshot, Target
 from graphdbg.core.topology import Topology
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.restore import RestoreError, is_lost
@@ -109,6 +119,11 @@ def _resumption(
     for key, done in progress.finished.items():
         if not done.left:
             found.outcomes[key] = outcome_of(progress, key, revival)
+    for index, task in enumerate(checkpoint.tasks if progress.failed else ()):
+        handler = f"{task.node}[{index}]/{HANDLER}" if task.sent else f"{task.node}/{HANDLER}"
+        failed = progress.failed.get(task.key)
+        if failed and failed.error and handler in progress.started:
+            found.outcomes[task.key] = Outcome((), (), _error_of(failed))
     for key, (moment, _) in progress.interrupted.items():
         given = progress.given(key, answers)
         found.answers[key] = [revive(answer, f"an answer to {key}") for answer in given]
@@ -130,6 +145,18 @@ def outcome_of(progress: Progress, key: str, revival: Revival | None = None) -> 
     writes = [(name, revive(value, f"{key}'s {name}", revival)) for name, value in kept]
     routed = [choice for route in progress.routes.get(key, ()) for choice in route.choices or ()]
     return Outcome(writes, [_target(choice, revival) for choice in (*done.goto, *routed)])
+
+
+def _error_of(failed: Failed) -> BaseException:
+    """The exception itself while this process has it, or else one like it."""
+    itself, data = failed.error.flat()
+    error = getattr(itself, "live", None) or (data and rebuild_error(revive(data, "the error")))
+    if not isinstance(error, BaseException):
+        raise Refused(
+            f"Cannot go on from here: the {failed.failure.type} that is being handled cannot be"
+            f" made again. Go back to before `{failed.node}` failed."
+        )
+    return error
 
 
 def _changed_in_round(here: CallState) -> dict[str, Value]:

@@ -132,7 +132,8 @@ def describe(value: object) -> str:
     if cls in (types.FunctionType, types.BuiltinFunctionType, types.GeneratorType, type):
         return f"<{cls.__name__} {value.__name__}>"  # type: ignore[attr-defined]
     if issubclass(cls, BaseException):
-        words = [part[:200] for part in value.args if type(part) is str]  # type: ignore[attr-defined]
+        texts = [part for part in value.args if type(part) is str]  # type: ignore[attr-defined]
+        words = [text if len(text) <= 200 else f"{text[:200]}…" for text in texts]
         return f"<{': '.join([cls.__name__, *words[:1]])}>"
     return f"<{cls.__name__}>"
 

@@ -24,7 +24,7 @@ _SMALL = 4096
 """A capture of up to this weight remembers what it reaches, as does any chunk of a flat list."""
 
 
-class _Reach:
+class _Reachable:
     """The mutable objects under some captures, by id."""
 
     __slots__ = ("large", "marked", "messages", "plain")
@@ -46,7 +46,7 @@ class _Reach:
                 self._open(taken, box, again=taken in self.large)
                 self.large.add(taken)
                 return
-            known = taken.reach = _Reach()
+            known = taken.reach = _Reachable()
             known._open(taken, box, again=False)
         self.plain += known.plain
         self.marked += known.marked
@@ -84,7 +84,7 @@ def mark_shared(*groups: dict[Any, Capture]) -> None:
 
     A capture that this changes is replaced, in its group, by a copy.
     """
-    reach = _Reach()
+    reach = _Reachable()
     for group in groups:
         for taken in group.values():
             if taken.inner or taken.mutability is not Mutability.NONE:

@@ -2,6 +2,7 @@
 
 import inspect
 
+import langgraph.errors
 import pytest
 from langgraph.types import Send
 
@@ -154,3 +155,29 @@ def test_a_send_keeps_its_timeout_on_a_fork(project):
     for change in [], ["rewind 1", "rerun"], ["rewind 1", "set n = 1"]:
         do(debugger, *change, "continue")
         assert "Timeout" in debugger.session.position.failure.type
+
+
+def test_a_fork_inside_an_error_handler_does_not_run_the_failed_node_again(project):
+    if not hasattr(langgraph.errors, "NodeError"):
+        pytest.skip("this LangGraph has no error handlers")
+    source = """
+    from langgraph.errors import NodeError
+    def charge(state):
+        called("charge")
+        raise KeyError("declined")
+    def refund(state, error: NodeError):
+        return {"log": [f"{error.node} {error.error!r}"]}
+    retry = RetryPolicy(max_attempts=2, initial_interval=0, jitter=False, retry_on=KeyError)
+    builder = StateGraph(State).add_node(charge, error_handler=refund, retry_policy=retry)
+    graph = builder.add_edge(START, "charge").compile()
+    """
+    debugger = project.debug(source, {}, "langgraph")
+    do(debugger, "step", "step")
+    inside = debugger.session.cursor
+    assert debugger.session.position.task == "charge/error handler"
+    for fork in "rerun", "reload":
+        do(debugger, "continue")
+        debugger.session.move(inside)
+        do(debugger, fork, "continue")
+        assert debugger.state["log"] == ["charge KeyError('declined')"]
+    assert project.calls == ["charge"] * 2
