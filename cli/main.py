@@ -88,6 +88,10 @@ def _dispatch(options: argparse.Namespace) -> int:
             from graphdbg.cli.headless import HeadlessRun
 
             return HeadlessRun(session, options).main()
+        if options.mode == "check":
+            from graphdbg.cli.check import check
+
+            return check(session, options.json)
         return _look(session, options)
 
 
@@ -104,7 +108,7 @@ def _serve_mcp() -> int:
 
 
 def _look(session: Session, options: argparse.Namespace) -> int:
-    """`export`, `check` and the list of stored threads, which need the graph and no run."""
+    """`export` and the list of stored threads, which need the graph and no run."""
     from graphdbg.cli.api import Debugger
     from graphdbg.cli.headless import emit, say
     from graphdbg.core.debug.commands.files import parse_file
@@ -117,12 +121,5 @@ def _look(session: Session, options: argparse.Namespace) -> int:
         else:
             say("\n".join(threads) or "No threads are stored there.")
         return 0
-    if options.mode == "export":
-        say(session.export(parse_file(options.output, "-o graph.svg")).describe())
-        return 0
-    found = session.check()
-    if options.json:
-        emit({"type": "summary", "findings": found.to_json()})
-    else:
-        say(found.describe())
-    return int(bool(found.findings))
+    say(session.export(parse_file(options.output, "-o graph.svg")).describe())
+    return 0
