@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextvars
 import importlib
 import inspect
 import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 from graphdbg.core.debuggee.loading import discovery
@@ -60,9 +62,9 @@ class ServedProject:
     def build(self, name: str, value: Any, given: Call, *, to_run: bool) -> tuple[Graph, Call]:
         """The graph and its call. Unless `to_run`, a factory is told that it is only looked at."""
         config, context = self._run_settings(given)
-        if callable(value) and not self._engines.adopt(value):
-            value = self._call_factory(name, value, config, context, to_run)
-        graph = discovery.build(name, value, self._engines, self._runner, config)
+        graph = self._engines.adopt(value) or contextvars.copy_context().run(
+            self._from_factory, name, value, config, context, to_run
+        )
         own_saver = graph.compiled.checkpointer
         if graph not in self._equipped:
             self._equipped[graph] = self._with_persistence(graph)
@@ -96,20 +98,24 @@ class ServedProject:
         config["metadata"] = {"created_by": "system", **config.get("metadata", {}), **ids}
         return config | {"run_id": run}, context
 
-    def _call_factory(
+    def _from_factory(
         self, name: str, factory: Any, config: dict[str, Any], context: Any, to_run: bool
-    ) -> Any:
-        parameters = signature_of(factory).parameters
+    ) -> Graph:
+        """While it runs, `get_config` and `get_store` work, as they do in a node."""
+        parameters = signature_of(factory).parameters if callable(factory) else {}
         runtimes = [key for key, each in parameters.items() if _is_runtime(factory, each)]
-        if len(parameters) > 2 or (len(parameters) == 2 and len(runtimes) != 1):
-            # A server refuses it, but its defaults may be enough.
-            return factory
-        runtime = self._server_runtime(context, to_run) if parameters else None
-        own = {"__is_for_execution__": to_run, "__pregel_runtime": runtime}
-        given = {**config, "configurable": config["configurable"] | own}
+        runtime = self._server_runtime(context, to_run)
         if runtimes and runtime is None:
             raise LoadError(f"`{name}` takes a ServerRuntime. Upgrade langgraph-sdk to have one.")
-        return factory(**{key: runtime if key in runtimes else given for key in parameters})
+        holder = runtime or SimpleNamespace(store=self._store)
+        own = {"__is_for_execution__": to_run, "__pregel_runtime": holder}
+        given = {**config, "configurable": config["configurable"] | own}
+        if library := sys.modules.get("langchain_core.runnables.config"):
+            library.var_child_runnable_config.set(given)
+        # A server refuses any other signature, but the defaults may be enough.
+        if len(parameters) == 1 or (len(parameters) == 2 and len(runtimes) == 1):
+            factory = factory(**{key: runtime if key in runtimes else given for key in parameters})
+        return discovery.build(name, factory, self._engines, self._runner, config)
 
     def _server_runtime(self, context: Any, to_run: bool) -> Any:
         try:
