@@ -267,6 +267,8 @@ class Host:
 
     def _job_ended(self, job: Job, error: BaseException | None) -> None:
         call = job.call
+        if job.gate is not self.script:  # The loop is the script's, and the fork's clock stops.
+            self.script.clock.drive_running_loop()
         with self.log.lock:
             if isinstance(error, Restart) or (call and job.gate.calls.get(call.frame) is not call):
                 return

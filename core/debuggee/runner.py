@@ -99,7 +99,7 @@ class Runner:
 
         def turns() -> object:
             has_call = me.tasks or any(task.get_loop() is loop for task in list(self._tasks))
-            return can_turn and not me.jobs and (has_call or (keeps_turning and not is_over()))
+            return can_turn and (has_call or keeps_turning) and not (me.jobs or is_over())
 
         try:
             while True:

@@ -37,6 +37,10 @@ class ServerWatch:
         self._announced: tuple[str, ...] = ()
         self._lock = threading.Lock()
 
+    @property
+    def has_port(self) -> bool:
+        return any(_is_listening(each) is not None for each in list(self._bound))
+
     def install(self) -> None:
         plain = socket.socket.bind
 

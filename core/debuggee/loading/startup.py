@@ -71,6 +71,8 @@ class Startup:
         """Those that were running when the graph was found, and must not get to call it."""
         self._later: LaterDefinitions | None = None
         self._typed_before = deque(self._launch.script.typed if self._launch.script else ())
+        self._servers = ServerWatch(self._before_bind, self._on_serving)
+        self._has_warned = False
         self._had_a_choice = False
         """The script read its input, started workers or exited, so it does more than define."""
 
@@ -132,11 +134,10 @@ class Startup:
         loader = self._loader = self._open(program)
         self._chooser = GraphChooser(host, self.engines, loader, self.choices)
         self._wants_graph = bool(launch.graph_only or program.name or program.project)
-        servers = ServerWatch(self._before_bind, self._on_serving)
-        servers.install()
+        self._servers.install()
         watch_workers(loader.program.file, self._before_worker)
         host.registry.prepare = self._chooser.prepare
-        self._script.served_addresses = servers.addresses
+        self._script.served_addresses = self._servers.addresses
         self._script.statement_number = self._statement_number
         if not self._wants_graph or self._needs_main():
             self._run_script(loader.run_as_main)
@@ -288,6 +289,9 @@ class Startup:
         self._had_a_choice = True
         if self._wants_graph and os.getpid() == self._process and not UNWATCHED.get():
             self._halt_if_loaded(final=not is_fork)
+        elif self._servers.has_port and not self._has_warned:
+            self._has_warned = True
+            say("Graph calls in worker processes are not debugged. Run the server in one process.")
 
     def _halt_if_loaded(self, final: bool = False) -> None:
         with self._reporting():
