@@ -28,6 +28,7 @@ from graphdbg.core.tap import (
     Target,
     Writes,
 )
+from graphdbg.core.values.storage import HEAVY
 
 if TYPE_CHECKING:
     from graphdbg.core.debuggee.host import Host
@@ -141,7 +142,9 @@ class GraphCall(Controller):
         return edited.targets if (edited := self._edited_writes.pop(task, None)) else None
 
     def capture_of(self, field: str, value: Any) -> Any:
-        return self._events.capture_of(field, value)
+        taken = self._events.capture_of(field, value)
+        # A saver outlives the recording, which is where a heavy capture's texts are kept.
+        return taken if getattr(taken and taken.value, "weight", 0) <= HEAVY else None
 
     # Stops
 
