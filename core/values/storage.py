@@ -34,6 +34,9 @@ if TYPE_CHECKING:
 
 BLOBS_TABLE = "CREATE TABLE blobs (id INTEGER PRIMARY KEY, owner INTEGER, data BLOB NOT NULL)"
 
+HEAVY = 2**19
+"""A longer text, such as an array's data, is let go once recorded, and read back when wanted."""
+
 _INLINE_WEIGHT = 48
 _INLINE_MEMBER_TEXT = 1024
 _TEXT_PIECE = 8192
@@ -96,7 +99,9 @@ class BoxRows(abc.ABC):
                 )
             if kind != "chunk" and value.weight <= inline:
                 return self._spell(value)
-            value.ref, value.home = self._write(self._spell(value)), self
+            value.ref, value.home = self._write(spelled := self._spell(value)), self
+            if kind == "str" and value.size > HEAVY and self.scrubber:
+                value.parts = tuple([self._unread(piece[0]) for piece in spelled[2:]])
         return [value.ref, value.size] if value.shape.kind == "chunk" else [value.ref]
 
     def unpack(self, packed: Any, before: int = 2**63) -> Value:
@@ -117,6 +122,11 @@ class BoxRows(abc.ABC):
             case _:
                 self._parse(box, packed, before)
                 box.weight = _INLINE_WEIGHT
+        return box
+
+    def _unread(self, row: int) -> Box:
+        box = Box.__new__(Box)
+        box.home, box.ref = self, row
         return box
 
     def fill(self, box: Box) -> None:

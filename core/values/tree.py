@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Value: TypeAlias = "bool | int | float | str | Box | None"
 
 CHUNK = 32
+_GLANCE = 4096
 SEQUENCES = frozenset({"list", "tuple", "deque"})
 SETS = frozenset({"set", "frozenset"})
 RECORDS = frozenset({"model", "dataclass", "namedtuple", "namespace", "object", "table"})
@@ -223,10 +224,16 @@ def same(a: Value, b: Value) -> bool:
         return False
     kind = a.shape.kind
     if kind == "str":
-        return _same_text(text_of(a), text_of(b))
+        return _start_alike(a, b) and _same_text(text_of(a), text_of(b))
     if kind == "opaque":
         return getattr(a, "live", a) is getattr(b, "live", b)
     return shared_run(a, b) == a.size
+
+
+def _start_alike(a: Box, b: Box) -> bool:
+    """Saves reading the whole of two long texts. A mask may begin at any bracket."""
+    starts = text_of(a, _GLANCE), text_of(b, _GLANCE)
+    return starts[0] == starts[1] or any("[" in start for start in starts)
 
 
 def _same_text(a: str, b: str) -> bool:

@@ -204,3 +204,27 @@ def test_resources_keep_their_identity():
 
 def test_an_object_past_the_budget_is_display_only():
     assert "too large" in first_flaw(capture(Plain(bytes(33 * 2**20))).value)[1]
+
+
+def test_large_values_are_not_held_in_memory_once_recorded(project):
+    source = """
+    import tracemalloc
+    class Image:
+        def __init__(self):
+            self.data = os.urandom(2**20)
+    class Painting(TypedDict):
+        image: Any
+        n: int
+        held: int
+    def paint(state):
+        size = len(state["image"].data) if state["n"] else 2**20
+        held = tracemalloc.get_traced_memory()[0] // size
+        return {"image": Image(), "n": state["n"] + 1, "held": held}
+    builder = StateGraph(Painting).add_node(paint).add_edge(START, "paint")
+    builder.add_conditional_edges("paint", lambda state: END if state["n"] == 30 else "paint")
+    graph = builder.compile()
+    """
+    debugger = project.debug(source, {"n": 0}, config={"recursion_limit": 50})
+    do(debugger, "next", "print tracemalloc.start()", "continue")
+    assert 0 < int(do(debugger, "print held").text) < 15
+    assert do(debugger, "rewind 3", "rerun", "next", "print len(image.data)").text == str(2**20)
