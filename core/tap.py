@@ -262,6 +262,9 @@ class Controller:
         """Asked once before each start."""
         return None
 
+    def found(self, step: int, values: Mapping[str, Any]) -> None:
+        """A subgraph that remembers has no seed, and has read this from its checkpointer."""
+
     def around(self, kind: ReportKind, task: int | None = None) -> AbstractContextManager[None]:
         """Surrounds each report but tokens and effects. It may block, or raise `Restart`."""
         return _NO_STOP

@@ -222,6 +222,11 @@ class Blocked(Result):
         return {"blocked": self.needs, **self.location.to_json()}
 
 
+_NO_CHECKPOINTER = (
+    "The graph has no checkpointer, so graphdbg stands in for one. Alone, it could not {}."
+)
+
+
 @dataclass(frozen=True)
 class Resumed(Result):
     """A question was answered, or an interrupt that was compiled in was passed."""
@@ -229,6 +234,10 @@ class Resumed(Result):
     branch: int
     waiting: int = 0
     """How many questions must still be answered before the run goes on."""
+    lacks_checkpointer: bool = False
+
+    def describe(self) -> str:
+        return _NO_CHECKPOINTER.format("be resumed") if self.lacks_checkpointer else ""
 
 
 @dataclass(frozen=True)
@@ -245,6 +254,10 @@ class TurnStarted(Result):
 
     branch: int
     input: str
+    lacks_checkpointer: bool = False
+
+    def describe(self) -> str:
+        return _NO_CHECKPOINTER.format("remember a turn") if self.lacks_checkpointer else ""
 
 
 @dataclass(frozen=True)

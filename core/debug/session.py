@@ -515,7 +515,8 @@ class Session:
             cursor, question = conversation.question_meant(self.recording, at)
             approvals.check_answer(question.value, source)
             self.move(self._process.debuggee.answer(cursor, source))
-        resumed = Resumed(self.position.cursor.branch, len(self.position.questions))
+        here = self.position
+        resumed = Resumed(here.cursor.branch, len(here.questions), self._lacks_checkpointer(at))
         return resumed if resumed.waiting else self.forward("continue") or resumed
 
     def decide(self, decision: approvals.Decision, reason: str = "") -> Resumed | Blocked:
@@ -569,7 +570,10 @@ class Session:
         branch = self._process.run(
             lambda debuggee: debuggee.turn(at.cursor, source, goal), goal, at.cursor.branch
         )
-        return TurnStarted(branch, source)
+        return TurnStarted(branch, source, self._lacks_checkpointer(at))
+
+    def _lacks_checkpointer(self, at: Position) -> bool:
+        return self.recording.frame(at.moment.run).thread is None
 
     def new_thread(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
@@ -117,6 +117,10 @@ class GraphCall(Controller):
             self.recorder.to_note = self.resumption.findings
             progress = self.resumption.call_state.progress
             return seed._replace(was_paused=progress.halted and not progress.failed)
+
+    def found(self, step: int, values: Mapping[str, Any]) -> None:
+        with self._log.lock:
+            self.host.memories.note(self.recorder.place, step, values)
 
     def recall(self, task: int) -> Outcome | None:
         return self.resumption.outcomes.get(self._key(task)) if self.resumption else None

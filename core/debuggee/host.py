@@ -18,9 +18,10 @@ from graphdbg.core.debuggee.gate import Gate
 from graphdbg.core.debuggee.graph_call import GraphCall, debugged_task
 from graphdbg.core.debuggee.graphs import GraphRegistry
 from graphdbg.core.debuggee.handover import settings_of
+from graphdbg.core.debuggee.memories import SubgraphMemories, memory_of
 from graphdbg.core.debuggee.runner import CallSite, Runner
 from graphdbg.core.debuggee.script_state import ScriptState
-from graphdbg.core.debuggee.seed import Resumption, live_values, resumption, revive, snapshot_of
+from graphdbg.core.debuggee.seed import Resumption, resumption, revive
 from graphdbg.core.engines import describe_engine
 from graphdbg.core.engines.compiling import origin_of
 from graphdbg.core.engines.interface import Graph
@@ -30,14 +31,13 @@ from graphdbg.core.events import (
     Exited,
     Moment,
     Phase,
-    RunStarted,
 )
 from graphdbg.core.protocol import Goal, Launch, Loaded, Notice, ProcessLost, RunSettings, Stop
 from graphdbg.core.recording.failures import describe_failure, format_failure
 from graphdbg.core.recording.position import CallState, call_state
 from graphdbg.core.recording.reader import Cursor, Recording, end_of
 from graphdbg.core.recording.writer import WritePosition
-from graphdbg.core.tap import Call, Restart, Seed, Snapshot, Tap
+from graphdbg.core.tap import Call, Restart, Seed, Tap
 
 FIRST_PLAN = Goal("next")
 _T = TypeVar("_T")
@@ -92,6 +92,7 @@ class Host:
         self.errors: dict[int, BaseException] = {}
         """By the moment at which a run ended, for their locals."""
         self._kit = RecordingKit(log, self.registry, Inspector(launch.disabled_rules))
+        self.memories = SubgraphMemories(log, launch)
         self._at_start: dict[str, Callable[[], None]] = {}
         self._threads: dict[tuple[int, str], int] = {}
 
@@ -202,22 +203,10 @@ class Host:
         assert recorder.origin
         start = parent.resumption.calls.get(recorder.origin) if parent.resumption else None
         needs_memory = call.remembers and not (start and start.seed)
-        memory = self._remembered(recorder.place) if needs_memory else None
+        memory = self.memories.seed(recorder.place) if needs_memory else None
         if start is None and recorder.start_nested():
             memory = None
         return GraphCall(self, gate, recorder, parent, resumption=start, memory=memory)
-
-    def _remembered(self, place: WritePosition) -> Seed | None:
-        """On a fork, the engine's checkpointer holds another branch's memory of the subgraph."""
-        if place.branch == 0 and not self.launch.continues and not self.launch.thread:
-            return None
-        cursor, thread = end_of(place.branch), self.recording.frame(place.run).thread
-        for moment in self.recording.walk(RunStarted, at=cursor, backwards=True):
-            if moment.path == place.path and self.recording.frame(moment.run).thread == thread:
-                earlier = call_state(self.recording, moment.frame, cursor)
-                if earlier.checkpoint:
-                    return memory_of(earlier)
-        return Seed(Snapshot(-2, {}, (), {}, (), None), resumes=False)
 
     def at_next_start(self, key: str, action: Callable[[], None]) -> None:
         """Have `action` called once, in the thread of the next such task, just before its node."""
@@ -399,10 +388,3 @@ def with_settings(call: Call, settings: RunSettings, thread: str | None = None) 
         configurable["thread_id"] = thread
     context = call.context if settings.context is None else settings.context
     return call._replace(config={**own, **given, "configurable": configurable}, context=context)
-
-
-def memory_of(earlier: CallState) -> Seed:
-    """A seed for a new call on the thread that an earlier call left behind."""
-    assert earlier.checkpoint
-    checkpoint = earlier.checkpoint._replace(tasks=(), deferred=())
-    return Seed(snapshot_of(checkpoint, live_values(checkpoint.values), None), resumes=False)

@@ -15,7 +15,8 @@ from graphdbg.core.analysis.stop_rule import StopRule
 from graphdbg.core.debuggee import handover, new_runs
 from graphdbg.core.debuggee.editing.editor import Editor
 from graphdbg.core.debuggee.editing.settings import edited_call, setting_path
-from graphdbg.core.debuggee.host import Host, memory_of
+from graphdbg.core.debuggee.host import Host
+from graphdbg.core.debuggee.memories import memory_of
 from graphdbg.core.debuggee.seed import resumption
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import EngineError

@@ -65,6 +65,8 @@ def enter(run: Run) -> None:
         past = _Past(exists=True)
     elif run.writer:
         past = _load(run, run.writer)
+        if run.controller and run.graph.checkpointer is True:
+            run.controller.found(run.step, run.values)
     run.last_step = _allowance(run)
 
     given = run.input
