@@ -22,7 +22,7 @@ from graphdbg.core.recording.reader import Cursor, Recording
 from graphdbg.core.tap import UNSET
 from graphdbg.core.values.chat import is_message
 from graphdbg.core.values.paths import Path, format_path, lookup, require
-from graphdbg.core.values.text import brief
+from graphdbg.core.values.text import brief, to_json
 from graphdbg.core.values.tree import SEQUENCES, Box, Value, same
 
 
@@ -70,7 +70,12 @@ def blame(recording: Recording, at: Position, path: Path) -> Blame:
         raise no_such("field", path[0], at.fields)
     value = require(frame.values, path)
     moment, then = _origin(recording, frame.frame, at.cursor, path)
-    return Blame(path, value, moment, _source(recording, moment, then, at.cursor.branch))
+    source = _source(recording, moment, then, at.cursor.branch)
+    original = lookup(recording.checkpoint(moment.checkpoint or 0).values, then)
+    if original is not UNSET and not same(original, value) and _alike(original, value):
+        story = f"{source.story}, as {brief(original, 60)}, which the checkpointer changed"
+        source = source._replace(story=story)
+    return Blame(path, value, moment, source)
 
 
 def _origin(recording: Recording, frame: int, cursor: Cursor, path: Path) -> tuple[Moment, Path]:
@@ -94,7 +99,8 @@ def _origin(recording: Recording, frame: int, cursor: Cursor, path: Path) -> tup
             ]
         for id in ids:
             before, after = _values(recording, id)
-            if (earlier := _trace(before, after, path)) is None:
+            source = recording.checkpoint(recording.moment(id).checkpoint or 0).source
+            if (earlier := _trace(before, after, path, was_saved=source == "resume")) is None:
                 return recording.moment(id), path
             path = earlier
     first = recording.first(Committed, after=Cursor(frame, cursor.branch), frame=frame)
@@ -113,7 +119,10 @@ def _carried_from(
     if source is None:
         return None
     before = call_state(recording, source, Cursor(first.id, branch)).values
-    earlier_path = _trace(before, recording.checkpoint(first.checkpoint or 0).values, path)
+    after = recording.checkpoint(first.checkpoint or 0).values
+    # What the input gives is new, however like the old value it is.
+    is_given = type(start.input) is Box and lookup(start.input, path[:1]) is not UNSET
+    earlier_path = _trace(before, after, path, was_saved=not (start.parent or is_given))
     return None if earlier_path is None else (source, earlier_path)
 
 
@@ -128,7 +137,7 @@ def _counted_from_start(values: Box, path: Path) -> Path:
     return path
 
 
-def _trace(before: Any, after: Any, path: Path) -> Path | None:
+def _trace(before: Any, after: Any, path: Path, *, was_saved: bool) -> Path | None:
     """Where the value at `path` was before, if it was there at all."""
     earlier = []
     for key in path:
@@ -137,7 +146,14 @@ def _trace(before: Any, after: Any, path: Path) -> Path | None:
             key = _earlier_index(before, after, key % after.size, item)
         before, after = lookup(before, (key,)), item
         earlier.append(key)
-    return tuple(earlier) if before is not UNSET and same(before, after) else None
+    if before is UNSET or after is UNSET:
+        return None
+    return tuple(earlier) if same(before, after) or (was_saved and _alike(before, after)) else None
+
+
+def _alike(one: Value, other: Value) -> bool:
+    """Equal but for types, as a tuple is to the list that a checkpointer gives back for it."""
+    return bool(to_json(one) == to_json(other))
 
 
 def _earlier_index(before: Any, after: Box, index: int, item: Any) -> int:

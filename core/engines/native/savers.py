@@ -10,7 +10,8 @@ from typing import Any
 
 from graphdbg.core.engines.isolation import Isolation, is_seeded
 from graphdbg.core.runtime.checkpoints.database import DatabaseSaver
-from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver, InMemorySaver
+from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver, Checkpoint, InMemorySaver
+from graphdbg.core.values.tree import Box
 
 
 class CopiedThreads(InMemorySaver):
@@ -25,13 +26,27 @@ class CopiedThreads(InMemorySaver):
         with self._taking:
             if thread in self.taken:
                 return
+            read: dict[int, Box] = {}
             for namespace in namespaces(thread):
                 head = None
                 for saved in reversed(list(history(thread, namespace))):
+                    _read_whole(saved, read)
                     own = saved._replace(progress=dict(saved.progress))
                     self.write(thread, namespace, head, (), own)
                     head = saved.id
             self.taken.add(thread)
+
+
+def _read_whole(checkpoint: Checkpoint, read: dict[int, Box]) -> None:
+    """A stored value is read when it is first looked at, and by then its saver may be closed."""
+    pending: list[Any] = [checkpoint]
+    while pending:
+        part = pending.pop()
+        if type(part) is Box and id(part) not in read:
+            read[id(part)] = part
+            pending += part.parts
+        elif isinstance(part, tuple | list | dict):
+            pending += part.values() if isinstance(part, dict) else part
 
 
 class SaverProtection:

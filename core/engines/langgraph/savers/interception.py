@@ -48,6 +48,8 @@ _READING: ContextVar[frozenset[tuple[int, str]]] = ContextVar(
     "graphdbg_reading", default=frozenset()
 )
 """Each saver that an overlay is reading through, by id, with the kind of that overlay."""
+_LOADING: ContextVar[object] = ContextVar("graphdbg_loading", default=None)
+"""The subclass of `InMemorySaver` that is being made, and may be filling itself from a file."""
 
 
 class Interception:
@@ -90,6 +92,8 @@ class Interception:
                 self._replace(cls, name, self._refused_if_unknown(name, method))
         if _library_class(cls, _SQLITE) and "__init__" in vars(cls):
             self._replace(cls, "__init__", self._moving_connection(vars(cls)["__init__"]))
+        if issubclass(cls, InMemorySaver) and cls is not InMemorySaver and "__init__" in vars(cls):
+            self._replace(cls, "__init__", _loading(vars(cls)["__init__"]))
         if _library_class(cls, _POSTGRES):
             self._guard_postgres(cls)
 
@@ -124,6 +128,8 @@ class Interception:
 
     def _overlay_for(self, saver: Any, cls: type, operation: str, is_async: bool) -> str | None:
         """Which kind of overlay takes a call that has reached the method of `cls`, if any."""
+        if cls is InMemorySaver and _LOADING.get() is saver:
+            return None
         passed = _READING.get() if operation in _READS else ()
         if self._isolation.saves_aside() and (id(saver), "fork") not in passed:
             return "fork"
@@ -255,6 +261,18 @@ class _SaverDatabase(Database):
             yield
         finally:
             _READING.reset(token)
+
+
+def _loading(init: Any) -> Any:
+    @functools.wraps(init)
+    def __init__(saver: Any, /, *args: Any, **kwargs: Any) -> None:
+        token = _LOADING.set(saver)
+        try:
+            init(saver, *args, **kwargs)
+        finally:
+            _LOADING.reset(token)
+
+    return __init__
 
 
 def _run(steps: Steps[Any]) -> Any:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import builtins
 import dis
 import inspect
+import re
 import sys
 import threading
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -53,9 +54,13 @@ class Survey:
         # A program may set such an attribute to go from one tenant to the next.
         self._switches = sorted(reads.names & settings.keys())
         self._held = [value for value in settings.values() if _is_resource(value)]
+        containers = [value for value in settings.values() if isinstance(value, _CONTAINERS)]
+        self._containers = containers  # Held, so that their ids stay their own.
+        # What reads nothing from outside has its threads in its own containers.
+        is_shared = _Reach(saver, (*_READS, "__init__")).leads_outside
         self.database: Hashable = (
             type(saver),
-            *(hash(repr(value)) for value in settings.values() if isinstance(value, _CONTAINERS)),
+            *map(_fingerprint if is_shared else id, containers),
             *(value for value in settings.values() if _is_setting(value)),
             *map(id, self._held),
         )
@@ -80,6 +85,11 @@ class Survey:
 def comparable(value: Any) -> Hashable:
     """Equal for equal values, even if their class has no `__eq__`."""
     return value if isinstance(value, _SCALARS) else repr(getattr(value, "__dict__", value))
+
+
+def _fingerprint(container: Any) -> int:
+    """A `defaultdict` shows its factory, which each instance of a class makes anew."""
+    return hash(re.sub(r"defaultdict\(<function .*? at 0x\w+>", "", repr(container)))
 
 
 def _is_setting(value: Any) -> bool:
