@@ -24,7 +24,6 @@ from graphdbg.core.tap import Call, Restart, Seed, Tap, Watcher
 if TYPE_CHECKING:
     from graphdbg.core.engines.langgraph.engine import LangGraphEngine
     from graphdbg.core.engines.langgraph.graph import CompiledGraph
-    from graphdbg.core.engines.langgraph.savers.caches import OverlayCaches
 
 _OPTIONS = ("interrupt_before", "interrupt_after", "durability")
 _INVOKES = (private_api.Pregel.invoke.__code__, private_api.Pregel.ainvoke.__code__)
@@ -37,7 +36,6 @@ class Attachment(NamedTuple):
 
     engine: LangGraphEngine
     watcher: Watcher
-    caches: OverlayCaches
 
 
 class TappedCall:

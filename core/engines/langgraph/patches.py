@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import concurrent.futures
-import copy
-import functools
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -16,7 +14,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from graphdbg.core.engines.isolation import Isolation
 from graphdbg.core.engines.langgraph import graph_calls, loop, private_api, tasks, timeouts
 from graphdbg.core.engines.langgraph.savers import long_chats, sqlite_connections
-from graphdbg.core.engines.langgraph.savers.caches import OverlayCaches
+from graphdbg.core.engines.langgraph.savers.caches import protect_caches
 from graphdbg.core.engines.langgraph.savers.interception import Interception
 from graphdbg.core.engines.langgraph.savers.persistent_dicts import on_a_copy
 from graphdbg.core.tap import Watcher
@@ -33,7 +31,7 @@ def install(
         setattr(owner, name, wrapper(original, *arguments))
         undo.callback(setattr, owner, name, original)
 
-    attachment = graph_calls.Attachment(engine, watcher, OverlayCaches())
+    attachment = graph_calls.Attachment(engine, watcher)
     wrap(private_api.Pregel, "stream", graph_calls.tapped_stream, attachment)
     wrap(private_api.Pregel, "astream", graph_calls.tapped_astream, attachment)
     wrap(private_api.main, "SyncPregelLoop", _tapped_if_asked, loop.TappedSyncLoop)
@@ -45,8 +43,7 @@ def install(
     copies: dict[str, str] = {}
     for name in ("sync", "load"):
         wrap(PersistentDict, name, on_a_copy, copies, isolation.protects_databases)
-    for name in ("clear_cache", "aclear_cache"):
-        wrap(private_api.Pregel, name, _on_overlay_cache, attachment.caches, isolation)
+    protect_caches(isolation.is_debugging, undo)
     wrap(JsonPlusSerializer, "dumps_typed", long_chats.remembering, isolation.is_debugging)
     if isolation.owns_process and not sqlite_connections.remembers_options():
         sqlite_connections.remember_options()
@@ -64,19 +61,6 @@ def _tapped_if_asked(plain: type, tapped: type) -> Callable[..., Any]:
         return tapped(call, *args, **kwargs) if call else plain(*args, **kwargs)
 
     return make_loop
-
-
-def _on_overlay_cache(
-    method: Callable[..., Any], caches: OverlayCaches, isolation: Isolation
-) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def redirected(graph: Any, *args: Any, **kwargs: Any) -> Any:
-        if isolation.is_debugging():
-            graph = copy.copy(graph)
-            graph.cache = caches.of(graph.cache)
-        return method(graph, *args, **kwargs)
-
-    return redirected
 
 
 class _Altered:

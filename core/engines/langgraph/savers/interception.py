@@ -26,6 +26,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 
 from graphdbg.core.engines.isolation import Isolation
 from graphdbg.core.engines.langgraph.savers import sqlite_connections
+from graphdbg.core.engines.langgraph.savers.class_patches import for_each_subclass, replace
 from graphdbg.core.engines.langgraph.savers.file_copies import SqliteCopies
 from graphdbg.core.engines.langgraph.savers.overlay import (
     Changes,
@@ -42,7 +43,6 @@ _SYNC_NAMES = {prefix + name: name for name in (*_READS, *_WRITES) for prefix in
 _ERASES = re.compile(r"a?(delete|remove|clear|clean|purge|prune|drop|erase|wipe|reset)", re.I)
 _SQLITE = "langgraph.checkpoint.sqlite"
 _POSTGRES = "langgraph.checkpoint.postgres"
-_MISSING = object()
 
 _READING: ContextVar[frozenset[tuple[int, str]]] = ContextVar(
     "graphdbg_reading", default=frozenset()
@@ -64,25 +64,10 @@ class Interception:
         self._guards_statements = False
 
     def install(self) -> None:
-        base: Any = BaseCheckpointSaver
-
-        def __init_subclass__(cls: Any, /, **options: Any) -> None:
-            super(base, cls).__init_subclass__(**options)
-            self._wrap_class(cls)
-
-        self._replace(base, "__init_subclass__", classmethod(__init_subclass__))
-        classes: list[Any] = base.__subclasses__()
-        for cls in classes:
-            self._wrap_class(cls)
-            classes += [each for each in cls.__subclasses__() if each not in classes]
+        for_each_subclass(BaseCheckpointSaver, self._wrap_class, self._undo)
 
     def _replace(self, owner: Any, name: str, new: Any) -> None:
-        old = vars(owner).get(name, _MISSING)
-        setattr(owner, name, new)
-        if old is _MISSING:
-            self._undo.callback(delattr, owner, name)
-        else:
-            self._undo.callback(setattr, owner, name, old)
+        replace(owner, name, new, self._undo)
 
     def _wrap_class(self, cls: type) -> None:
         for name, method in _own_methods(cls).items():

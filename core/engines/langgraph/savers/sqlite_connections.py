@@ -167,7 +167,9 @@ def _reopen(connection: Any, copies: SqliteCopies) -> None:
     mode = "ro" if connection._is_read_only or not os.access(file, os.W_OK) else "rwc"
     options = connection._options | {"uri": True}
     options.pop("autocommit", None)  # It comes last: some pragmas fail in a transaction.
+    own = dict(vars(connection))  # Opening it again clears them.
     sqlite3.Connection.__init__(connection, f"{copy.path.as_uri()}?mode={mode}", **options)
+    vars(connection).update(own)
     for name, value in (pragmas | {"synchronous": "OFF"}).items():
         ask(f"{name} = {value}")
     for name, attached in databases.items():
