@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from driving import run
 from runtime.databases import new_schema, sql  # noqa: F401
 

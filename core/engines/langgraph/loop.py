@@ -70,7 +70,6 @@ class TappedLoop(_Loop):  # type: ignore[misc]
             return
         attachment = call.attachment
         settings["config"] = self._in_same_namespace(settings["config"])
-        settings["cache"] = attachment.caches.of(settings["cache"])
         if layers := self.controller.layers:
             settings["cache"] = None
             settings["store"] = OverlayStore.of(
@@ -156,6 +155,8 @@ class TappedLoop(_Loop):  # type: ignore[misc]
                 self._resume(position, input_keys, seed.approved)
                 self._holds = seed.hold
                 return None
+        elif self.controller and self.call.graph.compiled.checkpointer is True:
+            self.controller.found(self.step - 1, self._read(None).snapshot.values)
         loaded = self.checkpoint["id"]
         updated = super()._first(input_keys=input_keys, updated_channels=updated_channels)
         applied = self.checkpoint["id"] != loaded and self.checkpoint_metadata["source"] == "input"
