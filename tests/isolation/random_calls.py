@@ -174,6 +174,10 @@ class Script:
         new = await self._call(self._graph, "update_state", config, {"log": ["edit"]}, "work")
         return shown(await self._call(self._graph, "get_state", new))
 
+    async def copy(self):
+        new = await self._call(self._graph, "update_state", await self._earlier(), None, "__copy__")
+        return shown(await self._call(self._graph, "get_state", new))
+
     async def state(self):
         return shown(await self._call(self._graph, "get_state", self._thread()))
 

@@ -158,6 +158,13 @@ def test_an_unknown_class_is_never_written_and_keeps_tenants_apart(watcher, tmp_
     assert [*tmp_path.iterdir()] == []
 
 
+def test_a_copied_checkpoint_has_its_own_values_and_not_its_parents(watcher, tmp_path):
+    graph = line(a=says("a"), b=says("b")).compile(Audited(tmp_path / "audit"))
+    graph.invoke({"log": []}, thread())
+    copied = graph.update_state(graph.get_state(thread()).config, None, "__copy__")
+    assert graph.get_state(copied).values == {"log": ["a", "b"]}
+
+
 def test_an_unknown_classs_own_deletion_is_refused(watcher, tmp_path):
     (file := tmp_path / "audit").touch()
     with pytest.raises(EngineError, match=r"`Audited\.purge` would change"):

@@ -106,10 +106,12 @@ class Overlay:
         with self._lock:
             chain = self._threads[thread].checkpoints.setdefault(namespace, {})
             before = chain[parent].values if parent and parent in chain else {}
-            values = {}
+            # A copy of a checkpoint has no new versions, yet differs from its parent.
+            old = chain[parent].checkpoint["channel_versions"] if parent and before else {}
+            versions, values = checkpoint["channel_versions"], {}
             for name, value in checkpoint["channel_values"].items():
-                is_new = name in new_versions or self._database.saves_unwritten_values
-                if name in before and not is_new:
+                is_new = name in new_versions or old.get(name) != versions.get(name)
+                if name in before and not (is_new or self._database.saves_unwritten_values):
                     values[name] = before[name]
                 elif name not in head["channel_values"]:
                     values[name] = self._dump(self._whole(value, before.get(name)))
