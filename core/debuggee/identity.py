@@ -11,6 +11,7 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
+import inspect
 import json
 import os
 import sys
@@ -130,18 +131,22 @@ def _variable(code: CodeType, offset: int) -> str:
 
 
 def _factory_call(frames: list[FrameType]) -> FactoryCall | None:
-    """The innermost function, if it is a module's own, calls no graph and got only plain data."""
+    """The innermost function, or constructor, if it calls no graph and got only plain data."""
     if not frames:
         return None
     code, names = frames[0].f_code, frames[0].f_globals
-    if code.co_qualname not in names or GRAPH_CALLS.intersection(code.co_names):
+    name, is_constructor = code.co_qualname.removesuffix(".__init__"), code.co_name == "__init__"
+    if name not in names or GRAPH_CALLS.intersection(code.co_names):
         return None
-    call = FactoryCall(names.get("__name__", ""), code.co_name, {}, {})
-    for parameter in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
+    if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or code.co_posonlyargcount:
+        return None
+    call = FactoryCall(names.get("__name__", ""), name, {}, {})
+    for parameter in code.co_varnames[is_constructor : code.co_argcount + code.co_kwonlyargcount]:
         value = frames[0].f_locals.get(parameter)
         with contextlib.suppress(TypeError, ValueError):
-            call.values[parameter] = json.loads(json.dumps(value))
-            continue
+            if (copied := json.loads(json.dumps(value))) == value:
+                call.values[parameter] = copied
+                continue
         shared = [name for name, each in list(names.items()) if each is value]
         if not shared:
             return None

@@ -192,13 +192,43 @@ BUILDS = """
         "g = build(1); g.invoke({'n': 1})\n    g = build(100)\n    g.invoke({'n': 1})",
         "for step in 1, 100:\n        build(step).invoke({'n': 1})",
         "small, large = build(1), build(100)\n    small.invoke({'n': 1}); large.invoke({'n': 1})",
+        """class Bot:
+        def __init__(self, step):
+            add = lambda state: {"n": state["n"] + step}
+            self.graph = StateGraph(State).add_node("add", add).add_edge(START, "add").compile()
+        def ask(self):
+            return self.graph.invoke({"n": 1})
+    Bot(1).ask(), Bot(100).ask()""",
     ],
-    ids=["redefined", "in-a-loop", "side-by-side"],
+    ids=["redefined", "in-a-loop", "side-by-side", "in-a-constructor"],
 )
 def test_a_reload_finds_the_graph_by_its_identity(project, calls):
     debugger = project.debug(f"{BUILDS}    {calls}")
     do(debugger, "continue", "rewind 2", "reload", "continue")
     assert debugger.state["n"] == 101
+
+
+def test_a_graph_that_is_out_of_reach_is_not_replaced_by_its_look_alike(project):
+    source = """
+    def one():
+        small = StateGraph(State).add_node("add", lambda state: {"n": 2}).add_edge(START, "add")
+        small.compile().invoke({})
+    def two():
+        large = StateGraph(State).add_node("add", lambda state: {"n": 101}).add_edge(START, "add")
+        large.compile().invoke({})
+    one(), two()
+    """
+    debugger = project.debug(source)
+    do(debugger, "continue", "rewind 2")
+    assert "would repeat the script's work" in refusal(debugger, "reload")
+
+
+def test_a_renamed_graph_is_still_found(project):
+    debugger = project.debug(BUILDS + "    graph = build(1)\n    graph.invoke({'n': 1})")
+    do(debugger, "continue", "rewind 0")
+    edit(project, "graph = build(1)\ngraph.", "app = build(5)\napp.")
+    do(debugger, "reload", "continue")
+    assert debugger.state["n"] == 6
 
 
 def test_a_saved_run_finds_its_graph_among_look_alikes(project):

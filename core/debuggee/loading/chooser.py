@@ -9,7 +9,8 @@ from typing import Any
 from graphdbg.core.debuggee.host import Host
 from graphdbg.core.debuggee.loading import discovery
 from graphdbg.core.debuggee.loading.loader import Loader
-from graphdbg.core.debuggee.loading.project import ServedProject, say
+from graphdbg.core.debuggee.loading.messages import say
+from graphdbg.core.debuggee.loading.project import ServedProject
 from graphdbg.core.debuggee.runner import UNWATCHED
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import Graph

@@ -13,6 +13,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from graphdbg.core.debuggee.loading.messages import say
+
 _MAGIC = re.compile(r"(\s*)(?:([\w, ]+?)\s*=\s*)?([%!].*|\?.*|.*\?)", re.DOTALL)
 _INSTALLS = re.compile(
     r"(?:^[\s%!]*|[;&|]\s*|\s-m\s+|\b(?:sudo|uv)\s+)(?:\S*/)?"
@@ -89,7 +91,7 @@ def provide_ipython(module: ModuleType, imports_it: bool) -> None:
 
 
 def say_skipped(file: str, what: str) -> None:
-    print(f"graphdbg: {os.path.basename(file)}: skipped {what}.", file=sys.stderr)
+    say(f"{os.path.basename(file)}: skipped {what}.")
 
 
 def _start_shell(module: ModuleType) -> Any:

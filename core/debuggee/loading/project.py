@@ -14,6 +14,7 @@ from typing import Any
 
 from graphdbg.core.debuggee.loading import discovery
 from graphdbg.core.debuggee.loading.loader import import_in_project
+from graphdbg.core.debuggee.loading.messages import say
 from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.compiling import context_schema_of, copy_with
@@ -198,11 +199,6 @@ class ServedProject:
         for part in key.split("."):
             value = value.get(part) if isinstance(value, Mapping) else None
         return value
-
-
-def say(text: str) -> None:
-    """Tell the user something, among the program's output."""
-    print(f"graphdbg: {text}", file=sys.stderr)
 
 
 def _is_runtime(factory: Any, parameter: inspect.Parameter) -> bool:

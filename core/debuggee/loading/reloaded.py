@@ -18,10 +18,17 @@ from graphdbg.core.debuggee.runner import UNWATCHED
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError, Refused
+from graphdbg.core.events import RunStarted
 from graphdbg.core.recording.failures import describe_failure, format_failure
 from graphdbg.core.recording.reader import Recording
 from graphdbg.core.tap import Call
 from graphdbg.core.topology import Topology
+
+_OUT_OF_REACH = (
+    "The script builds this run's graph only after an earlier graph call, so getting to it would"
+    " repeat the script's work. Start the program again, or build the graph at the top level or in"
+    " a function of its own."
+)
 
 
 class LaterDefinitions:
@@ -72,6 +79,10 @@ class RecordedGraphs:
         loaded, settings = host.registry.loaded, self._carried.get(run)
         call = loaded[0][1] if loaded else host.with_settings(Call())
         carried = handover.carried_call(call, settings) if settings else None
+        script = host.launch.script
+        if carried and script and script.first_run == run:
+            # Loading gets as far as this graph, and its arguments may have been edited.
+            carried = carried._replace(factory=None)
         recorded = recording.graph(recording.moment(run).graph)
         identity = GraphIdentity.parse(started.identity)
         graph = None
@@ -85,6 +96,8 @@ class RecordedGraphs:
                 raise Refused(f"The run's graph could not be built again.\n{failure}") from None
         if not (graph and node_names(graph.topology) & node_names(recorded)):
             graph = most_like(recorded, self._candidates())
+            if identity and not self._loader.program.name:
+                self._refuse_another_runs(graph, recorded, recording)
         if carried and self._loader.program.project:
             graph = host.registry.prepare(graph, carried.call, False)[0]
         if carried:
@@ -110,12 +123,17 @@ class RecordedGraphs:
         if first and _closes_over_nothing(recorded):
             return first
         if first or self._find(identity._replace(line=0, repeat=0)):
-            raise Refused(
-                "The script builds this run's graph only after an earlier graph call, so getting to"
-                " it would repeat the script's work. Start the program again, or build the graph"
-                " at the top level or in a function of its own."
-            )
+            raise Refused(_OUT_OF_REACH)
         return None
+
+    def _refuse_another_runs(self, graph: Graph, recorded: Topology, recording: Recording) -> None:
+        """A look-alike will do for a graph that was renamed or moved, but not for its sibling."""
+        identity = self._host.registry.identity(graph)
+        for moment in recording.since(RunStarted, after=0, until=recording.newest()):
+            if identity and recording.frame(moment.frame).identity == identity:
+                if recording.graph(moment.graph) == recorded and _closes_over_nothing(recorded):
+                    return
+                raise Refused(_OUT_OF_REACH)
 
     def _find(self, identity: GraphIdentity) -> Graph | None:
         """The program's own copy comes first: it has what `with_config` added."""
@@ -135,10 +153,13 @@ class RecordedGraphs:
         if not names.keys() >= {call.function, *call.globals.values()}:
             return None
         shared = {parameter: names[name] for parameter, name in call.globals.items()}
+        compilations = self._host.registry.compilations
+        before = len(compilations.all)
         made = names[call.function](**call.values, **shared)
         with contextlib.suppress(LoadError):
             return discovery.build(call.function, made, self._engines, self._host.runner, {})
-        return None
+        new = compilations.all[before:]
+        return self._engines.adopt(new[-1].compiled) if new else None
 
     def _candidates(self) -> list[Graph]:
         registry = self._host.registry

@@ -20,23 +20,21 @@ from graphdbg.core.debuggee.host import JOB, Host
 from graphdbg.core.debuggee.loading import discovery
 from graphdbg.core.debuggee.loading.chooser import GraphChooser, ask
 from graphdbg.core.debuggee.loading.loader import Loader
+from graphdbg.core.debuggee.loading.messages import explain, say
 from graphdbg.core.debuggee.loading.own_files import compile_afresh
-from graphdbg.core.debuggee.loading.project import say
 from graphdbg.core.debuggee.loading.reloaded import LaterDefinitions, RecordedGraphs
 from graphdbg.core.debuggee.loading.sockets import ServerWatch
 from graphdbg.core.debuggee.loading.workers import watch_workers
 from graphdbg.core.debuggee.quitting import Quit
 from graphdbg.core.debuggee.runner import UNWATCHED, CallSite
-from graphdbg.core.engines import Engines, describe_engine, is_installed
-from graphdbg.core.engines.interface import EngineError, Graph
+from graphdbg.core.engines import Engines, describe_engine
+from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError
 from graphdbg.core.protocol import (
     FileLoaded,
     Loaded,
-    LoadFailed,
     ScriptFate,
 )
-from graphdbg.core.recording.failures import describe_failure, format_failure
 from graphdbg.core.tap import Call, Restart, Tap
 from graphdbg.core.targets import NOTEBOOK_SUFFIX, ProgramSpec, programs
 from graphdbg.core.topology import Topology
@@ -417,7 +415,7 @@ class Startup:
                 raise
             if not (isinstance(error, Restart) or self._script.is_quitting):
                 host.log.flush()
-                host.notify(_explain(self._launch.target, error))
+                host.notify(explain(self._launch.target, error))
             host.runner.wait_until(lambda: self._script.is_quitting)
             raise Quit from None
 
@@ -433,20 +431,3 @@ def _join_threads() -> None:
         home = getattr(getattr(thread, "_target", None), "__module__", None) or ""
         if not (thread is threading.current_thread() or thread.daemon or home.startswith(_POOLS)):
             thread.join()
-
-
-def _explain(target: str, error: BaseException) -> LoadFailed:
-    if isinstance(error, LoadError | EngineError):
-        return LoadFailed(str(error))
-    advice = "Fix it and load the program again."
-    if isinstance(error, ModuleNotFoundError) and error.name:
-        advice = (
-            f"Install `{error.name.partition('.')[0]}` for the program's Python: {sys.executable}"
-        )
-    elif "install langgraph" in str(error) and is_installed("langgraph.graph"):
-        advice = "LangGraph is installed here: leave out --engine native."
-    elif isinstance(error, SystemExit):
-        advice = "It exited before calling a graph. If it needs arguments, give them after `--`."
-    failure = describe_failure(error)
-    message = f"{target} could not be loaded.\n{format_failure(failure)}\n{advice}"
-    return LoadFailed(message, failure.lines)
