@@ -14,7 +14,7 @@ from graphdbg.cli.opening import opening_commands
 from graphdbg.cli.trace import TRACED, trace_line
 from graphdbg.core.debug import commands
 from graphdbg.core.debug.describe import whereabouts
-from graphdbg.core.debug.results import FindingList
+from graphdbg.core.debug.results import BreakpointChanged, FindingList
 from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import LoadError
 from graphdbg.core.events import (
@@ -88,8 +88,10 @@ class HeadlessRun:
     def _commands(self) -> int:
         session, options = self._session, self._options
         for line in opening_commands(options):
-            if isinstance(refusal := commands.execute(session, line), commands.Refusal):
-                raise LoadError(refusal.message)
+            if isinstance(result := commands.execute(session, line), commands.Refusal):
+                raise LoadError(result.message)
+            if isinstance(result, BreakpointChanged) and result.doubt:
+                self._say(result.describe(), error=True)
         if not options.commands:
             session.finish()
             self._debugger.wait()

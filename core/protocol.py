@@ -351,11 +351,10 @@ class Debuggee(Protocol):
     def check(self, at: Cursor) -> list[str]:
         """Refuse if this code cannot go on from the cursor. Returns the fields that it lacks."""
 
-    def store_items(self, at: Cursor) -> bytes | None:
-        """What a store in memory holds, for the process that follows this one."""
-
-    def refill_store(self, at: Cursor, packed: bytes) -> None:
-        """Put back what `store_items` gave."""
+    def edit_store(
+        self, at: Cursor, store: str, address: tuple[tuple[str, ...], str], source: str | None
+    ) -> Cursor:
+        """Set an item of a store, or with no source remove it."""
 
 
 class Request(NamedTuple):

@@ -29,7 +29,7 @@ interrupts and reloaded code are all a seed, which holds nothing particular to a
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
@@ -245,12 +245,8 @@ class Controller:
 
     clock: Clock = REAL_TIME
     """What the call's timeouts are read on."""
-    layers: Sequence[Hashable] = ()
-    """Names for the overlays that lie on the store, lowest first. It is read after each `seed`.
-
-    A branch has one, and sees those of the branches it came from. With any, store writes go
-    to the top one and the cache is bypassed.
-    """
+    skips_cache = False
+    """Its nodes run even if the graph's cache has their results. It is read after each `seed`."""
     is_fork = False
     """graphdbg made this root call, from a seed. What it saves, the script must not find."""
     amended: Call | None = None

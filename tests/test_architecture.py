@@ -21,10 +21,11 @@ MAY_IMPORT = {
     "recording": {"vocabulary", "values"},
     "protocol": {"vocabulary", "values", "recording"},
     "runtime": {"vocabulary", "values", "recording"},
-    "engines": {"vocabulary", "values", "recording", "runtime"},
+    "stores": {"vocabulary", "values"},
+    "engines": {"vocabulary", "values", "recording", "runtime", "stores"},
     "calls": {"vocabulary", "values"},
     "analysis": READING,
-    "debuggee": {*READING, "engines", "calls"},
+    "debuggee": {*READING, "engines", "calls", "stores"},
     "debug": READING,
     "renderers": {"vocabulary", "values"},
     "sample_graphs": {"runtime"},
@@ -37,6 +38,7 @@ HOLD_SQL = (
     "core/runtime/checkpoints/",
     "core/engines/langgraph/saver",
     "core/engines/langgraph/stored_threads.py",
+    "core/engines/langgraph/stores/postgres.py",
     "core/engines/native/stored_threads.py",
 )
 RUN_A_PROGRAM_HERE = {"core/debug/testing.py", "cli/api.py"}
@@ -66,7 +68,7 @@ def test_imports_go_one_way():
         own = layer(path.relative_to(ROOT).with_suffix("").parts)
         allowed = {own, *MAY_IMPORT[own]}
         if str(path.relative_to(ROOT)) in RUN_A_PROGRAM_HERE:
-            allowed |= {"debuggee", "engines"}
+            allowed |= {"debuggee", "engines", "stores"}
         for name in imports(path):
             package, *parts = name.split(".")
             if package == "graphdbg" and layer(parts) not in allowed:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from graphdbg.core.analysis.called_graphs import is_named
 from graphdbg.core.analysis.evaluation import Evaluator, argument_names
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import (
@@ -170,7 +171,7 @@ class StopRule:
                 return False
             call = self._call_of(moment).start.event
             return point.call in ("", call.kind, call.name)
-        if moment.path != point.node[:-1]:
+        if not is_named(self._recording, moment, point.node):
             return False
         match point.kind, event:
             case ("before", Planned(nodes)) | ("after", Committed(ran=nodes)):

@@ -158,12 +158,14 @@ class BreakpointChanged(Result):
 
     point: Breakpoint
     change: Literal["set", "deleted", "on", "off"]
+    doubt: str = ""
+    """Why it may never stop."""
 
     def describe(self) -> str:
         if self.change == "deleted":
             return f"Deleted breakpoint {self.point.number}: {self.point}"
         switched = "" if self.change == "set" else f" is {self.change}"
-        return f"Breakpoint {self.point.number}{switched}: {self.point}"
+        return f"Breakpoint {self.point.number}{switched}: {self.point}\n{self.doubt}".strip()
 
     def to_json(self) -> dict[str, Any]:
         return _breakpoint_json(self.point)

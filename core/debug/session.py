@@ -6,7 +6,6 @@ and to run on from the end of a branch.
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -25,12 +24,19 @@ from graphdbg.core.analysis.evaluation import (
     evaluate_at,
     show,
 )
+from graphdbg.core.analysis.store_contents import (
+    StoreContents,
+    StoreEdited,
+    store_contents,
+    store_edited,
+)
 from graphdbg.core.analysis.why import Explanation, why
 from graphdbg.core.debug import breakpoints, exports
 from graphdbg.core.debug.child_link import ChildLink
 from graphdbg.core.debug.edit_result import EditResult
 from graphdbg.core.debug.interpreter import Interpreter, find_interpreter
 from graphdbg.core.debug.moves import Mover
+from graphdbg.core.debug.node_names import KnownGraphs
 from graphdbg.core.debug.process import Activity as Activity
 from graphdbg.core.debug.process import ProgramProcess
 from graphdbg.core.debug.results import (
@@ -364,7 +370,8 @@ class Session:
         point = self._breakpoints.add(spec)
         if old and old.number != point.number:
             self._breakpoints.remove(old.number)
-        return self._breakpoint_changed(point, "set")
+        doubt = self._known_graphs().doubt_about(point.node)
+        return dataclasses.replace(self._breakpoint_changed(point, "set"), doubt=doubt)
 
     def delete_breakpoint(self, number: int) -> BreakpointChanged:
         point = self._breakpoints[number]
@@ -408,8 +415,7 @@ class Session:
         return blame(self.recording, at, from_field(path, at.fields))
 
     def why(self, node: NodePath) -> Explanation:
-        at = self.position
-        return why(self.recording, at, breakpoints.find_node("/".join(node), at.graph))
+        return why(self.recording, self.position, self.find_node("/".join(node)))
 
     def diff(self, a: int | None = None, b: int | None = None) -> Comparison:
         """`b` is the cursor's checkpoint by default, and `a` the one before `b`."""
@@ -437,6 +443,10 @@ class Session:
 
         found = check(self.topology, self.launch.disabled_rules)
         return FindingList([RecordedFinding(each, 0, 0, 1) for each in found], from_run=False)
+
+    def store(self, namespace: Sequence[str] = ()) -> StoreContents:
+        """The items at the cursor that the recording has seen, under a namespace."""
+        return store_contents(self.recording, self.position.cursor, tuple(namespace))
 
     def trail(self) -> Trail:
         """The path that the run took to the cursor."""
@@ -498,6 +508,17 @@ class Session:
             self.move(at.cursor)
             raise
 
+    def edit_store(
+        self, namespace: Sequence[str], key: str, source: str | None, store: str = ""
+    ) -> StoreEdited:
+        """Set an item to an expression's value, or with None remove it, for this branch alone."""
+        before, address = self._still_position().cursor, (tuple(namespace), key)
+        if source is not None:
+            compile_expression(source)
+        after = self._process.debuggee.edit_store(before, store, address, source)
+        self.move(after)
+        return store_edited(self.recording, before, after)
+
     def goto(self, nodes: Sequence[str]) -> EditResult:
         """Replace the plan with nodes of the graph in view. END empties it."""
         before = self._still_position()
@@ -549,15 +570,12 @@ class Session:
             self._work_on_copy()
             self._use_program(program, ChildLink)
         cursor = self.position.cursor
-        stored = process.debuggee.store_items(cursor) if process.is_free else None
         try:
             dropped = process.replace(lambda debuggee: debuggee.check(cursor))
         except Refused as refusal:
             self._use_program(*old)
             raise Refused(f"{refusal}\nNothing was changed.") from None
         self.move(process.debuggee.rerun(cursor, "reload"))
-        if stored:
-            process.debuggee.refill_store(self.position.cursor, stored)
         script = process.loaded.script if process.loaded else ""
         return NewBranch(self.position, reloaded=True, dropped=dropped, script=script)
 
@@ -644,15 +662,14 @@ class Session:
             raise Refused(f"There is no checkpoint {checkpoint}. The last is {count - 1}.")
         return checkpoint
 
+    def _known_graphs(self) -> KnownGraphs:
+        def compiled() -> Sequence[Topology]:
+            return self._process.debuggee.graphs() if self._process.is_free else ()
+
+        return KnownGraphs(self.topology, self.recording if self.cursor else None, compiled)
+
     def _in_any_graph(self, read: Callable[[Topology], _T]) -> _T:
-        """Read a name against the graph in view, or failing that against the script's others."""
-        try:
-            return read(self.topology)
-        except Refused:
-            for topology in self._process.debuggee.graphs() if self._process.is_free else ():
-                with contextlib.suppress(Refused):
-                    return read(topology)
-            raise
+        return self._known_graphs().read(read)
 
     def _breakpoint_changed(
         self, point: Breakpoint, change: Literal["set", "deleted", "on", "off"]

@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 from graphdbg.core.debug.exports import TEST_MARK
+from graphdbg.core.debug.store_reads import store_reads
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import (
     Task,
@@ -68,7 +69,9 @@ def test_source(
         program=program,
         data=data,
         node=node,
-        arguments=", ".join(["state", *(f"{n}={n}" for n in ("arg", "answers") if n in parts)]),
+        arguments=", ".join(
+            ["state", *(f"{n}={n}" for n in ("arg", "answers", "store") if n in parts)]
+        ),
         check="assert written == expected" if "expected" in parts else failed,
     )
     return text, "/".join((*at.path, task.key))
@@ -92,6 +95,8 @@ def _data(recording: Recording, at: Position, task: Task, progress: Progress) ->
     if task.key in progress.interrupted and (root := at.frames[0].checkpoint):
         answers = recording.progress(root.round, end_of(at.cursor.branch)).answers
         parts["answers"] = capture(progress.given(task.key, answers | progress.answers)).value
+    if started and (reads := store_reads(recording, started, at.cursor.branch)):
+        parts["store"] = capture(reads).value
     if done := progress.finished.get(task.key):
         parts["expected"] = capture(dict(done.writes)).value
     return parts

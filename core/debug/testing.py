@@ -15,6 +15,8 @@ from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError
 from graphdbg.core.schemas import by_name
+from graphdbg.core.stores.access import CLIENT_FINDERS
+from graphdbg.core.stores.given import GivenStores, Read
 from graphdbg.core.tap import UNSET, Call, Controller, Restart, Seed, Snapshot, Tap, Target, Writes
 from graphdbg.core.targets import environment, programs
 from graphdbg.core.values.chat import is_live_message
@@ -31,6 +33,7 @@ class Program:
         self._runner, self._call = Runner(), Call()
         self._task: _OneTask | None = None
         self._called: Graph | None = None
+        self._stores = GivenStores()
         self._engines = Engines(self._watch)
         target = f"{path}:{name}" if name else str(path)
         program = next(iter(programs(target).values()))
@@ -53,8 +56,13 @@ class Program:
         answers: Sequence[Any] = (),
         config: dict[str, Any] | None = None,
         context: Any = None,
+        store: Sequence[Read] = (),
     ) -> dict[str, Any]:
-        """Run the node once, with its routers, and return what it wrote."""
+        """Run the node once, with its routers, and return what it wrote.
+
+        `store` has the answers to its reads of the store, to which it writes nothing.
+        """
+        self._stores.give(store)
         graph = next(
             (each for each in self._graphs if each.topology.node(node[0])), self._graphs[0]
         )
@@ -103,9 +111,11 @@ class Program:
     def _attached(self) -> Iterator[None]:
         saved = sys.argv, sys.modules["__main__"], os.getcwd()
         self._engines.install("auto")
+        CLIENT_FINDERS.append(lambda: self._stores)
         try:
             yield
         finally:
+            CLIENT_FINDERS.pop()
             sys.argv, sys.modules["__main__"] = saved[:2]
             os.chdir(saved[2])
             self._engines.uninstall()
@@ -130,7 +140,7 @@ def _without_ids(value: Any) -> Any:
 class _OneTask(Controller):
     """Runs the one task that a snapshot plans, keeps its writes, and ends the call."""
 
-    layers = ("test",)
+    skips_cache = True
 
     def __init__(self, snapshot: Snapshot, answers: Sequence[Any]) -> None:
         self._snapshot, self._answers = snapshot, answers

@@ -152,6 +152,7 @@ class CallRecorder:
             place.frame = known
         given, frame = capture(self.call.input, outer.fields_hint()).value, self.parent.place.frame
         event = RunStarted(given, self.call.thread, place.path, frame, *self.origin)
+        event = event._replace(identity=self._kit.registry.identity(self.graph))
         outer.progress.add(self._start(event))
         return known is not None
 

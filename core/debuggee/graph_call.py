@@ -102,16 +102,18 @@ class GraphCall(Controller):
             if self.parent:
                 self.parent.check()
             self._restart, self.turns, self.running, self._edited_writes = None, Turns(), [], {}
-            self.layers = self.host.layers(self.gate.branch)
+            self.skips_cache = bool(self.gate.branch) or self.host.launch.thread is not None
             self.recorder.is_muted, self.recorder.place.branch = False, self.gate.branch
             if self.parent is None:
                 tip = end_of(self.gate.branch)
                 call = edited_call(self._log.recording, self._call, self.frame, tip)
                 self.amended = call if self.amended or call is not self._call else None
             if self.resumption is None:
+                self.host.stores.call_starts(self)
                 return self._memory
             seed = self.resumption.seed
             self.recorder.go_on_from(self.resumption.call_state, seed.snapshot if seed else None)
+            self.host.stores.call_starts(self)
             if seed is None:
                 return self._memory
             self.recorder.to_note = self.resumption.findings

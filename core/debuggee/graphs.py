@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import cast
 
-from graphdbg.core.debuggee.identity import Compilations
+from graphdbg.core.debuggee.editing.recorded_graph import RecordedGraph
+from graphdbg.core.debuggee.identity import Compilations, GraphIdentity
 from graphdbg.core.debuggee.runner import CallSite
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import Refused
@@ -23,6 +25,8 @@ class GraphRegistry:
         self.loaded: list[tuple[Graph, Call]] = []
         """The graphs that the program offers, the chosen one first, each with how to call it."""
         self.runs: dict[int, tuple[Graph, Call]] = {}
+        self.frames: dict[int, Graph] = {}
+        """The graph of each call that this process has made."""
         self.sites: dict[int, CallSite] = {}
         """Where each run was called, and so where its forks and later turns are."""
         self.locate: Callable[[Recording, int], tuple[Graph, Call]] = self._locate_among_loaded
@@ -48,7 +52,10 @@ class GraphRegistry:
         if path and self._inside.get((root, path)) is not graph:
             self._inside[root, path] = graph
             drawn = self._drawn[root][0]
-            if node_names(descend(drawn, path)) != node_names(graph.topology):
+            if descend(drawn, path) != graph.topology:
+                # What the last graph here had called is no longer drawn.
+                for deeper in [key for key in self._inside if key[1][:-1][: len(path)] == path]:
+                    del self._inside[deeper]
                 drawn = _graft(drawn, path, graph.topology)
                 self._drawn[root] = drawn, recorder.graph(drawn)
         return self._drawn[root][1]
@@ -67,16 +74,36 @@ class GraphRegistry:
         recorded = recording.graph(recording.moment(run).graph)
         return most_like(recorded, [graph for graph, _ in self.loaded]), self.loaded[0][1]
 
-    def graph(self, recording: Recording, run: int, path: NodePath) -> Graph:
-        graph = root = self.root(recording, run)[0]
-        for depth, name in enumerate(path, 1):
-            inner = self._inside.get((root, path[:depth])) or graph.subgraph(name)
-            if inner is None:
-                raise Refused(
-                    f"The graph that `{name}` calls is unknown until it runs. Step, then edit."
-                )
-            graph = inner
-        return graph
+    def graph(self, recording: Recording, frame: int) -> Graph:
+        """The graph of a recorded call. One node may call several, and build them as it runs."""
+        start, moment = recording.frame(frame), recording.moment(frame)
+        root = self.root(recording, moment.run)[0]
+        if start.parent is None:
+            return root
+        if frame in self.frames:
+            return self.frames[frame]
+        outer, caller = self.graph(recording, start.parent), start.path[-1]
+        node, declared = outer.topology.node(caller), outer.subgraph(caller)
+        if declared and node and node.is_subgraph:
+            return declared
+        recorded, identity = recording.topology(moment), GraphIdentity.parse(start.identity)
+        # The very one, then another from the same line.
+        made = [
+            each for each in self.compilations.all if identity and each.identity[:2] == identity[:2]
+        ]
+        made.sort(key=lambda each: each.identity != identity)
+        for graph in filter(None, (root.engine.adopt(each.compiled) for each in made)):
+            if node_names(graph.topology) & node_names(recorded):
+                return graph
+        others = [root.engine.adopt(each.compiled) for each in self.compilations.recent]
+        for graph in filter(None, [declared, *(() if identity else others)]):
+            if _outline(graph.topology) == _outline(recorded):
+                return graph
+        return cast(Graph, RecordedGraph(recorded, root, caller))
+
+
+def _outline(topology: Topology) -> tuple[str, frozenset[str]]:
+    return topology.name, node_names(topology)
 
 
 def most_like(recorded: Topology, graphs: Sequence[Graph]) -> Graph:

@@ -1,7 +1,7 @@
 """What a new process needs from the old one and must never be stored.
 
-A script's config, context and context variables, and the items of a store that lives in memory,
-go through the session as bytes that it does not look into.
+A script's config, context and context variables go through the session as bytes that it does not
+look into.
 """
 
 from __future__ import annotations
@@ -10,20 +10,17 @@ import contextlib
 import contextvars
 import functools
 import sys
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from graphdbg.core.debuggee.identity import FactoryCall
 from graphdbg.core.debuggee.loading.own_files import is_own
-from graphdbg.core.engines.interface import Graph
 from graphdbg.core.protocol import Settings
 from graphdbg.core.tap import Call
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.restore import RestoreError, restore
 from graphdbg.core.values.storage import dump_values, load_values
 from graphdbg.core.values.tree import first_flaw
-
-_EVERYTHING = 2**31
 
 
 class CarriedCall(NamedTuple):
@@ -93,26 +90,6 @@ def _own_variables() -> Iterator[contextvars.ContextVar[Any]]:
         names = getattr(module, "__dict__", {})
         if name == "__main__" or is_own(str(names.get("__file__") or "<none>")):
             yield from (v for v in list(names.values()) if type(v) is contextvars.ContextVar)
-
-
-def store_items(graph: Graph, layers: Sequence[Hashable]) -> bytes | None:
-    """What a branch sees of the graph's store, if that store ends with the process."""
-    if type(graph.store(())).__name__ != "InMemoryStore":
-        return None
-    return _pack(_items(graph.store(layers)))
-
-
-def refill_store(graph: Graph, layers: Sequence[Hashable], packed: bytes) -> None:
-    """Put back what the run had stored."""
-    store = graph.store(layers)
-    present = _items(store)
-    for (namespace, key), value in _unpack(packed).items():
-        if present.get((namespace, key)) != value:
-            store.put(namespace, key, value)
-
-
-def _items(store: Any) -> dict[Any, Any]:
-    return {(item.namespace, item.key): item.value for item in store.search((), limit=_EVERYTHING)}
 
 
 def _pack(entries: dict[Any, Any]) -> bytes:

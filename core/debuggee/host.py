@@ -22,6 +22,7 @@ from graphdbg.core.debuggee.memories import SubgraphMemories, memory_of
 from graphdbg.core.debuggee.runner import CallSite, Runner
 from graphdbg.core.debuggee.script_state import ScriptState
 from graphdbg.core.debuggee.seed import Resumption, resumption, revive
+from graphdbg.core.debuggee.session_stores import SessionStores
 from graphdbg.core.engines import describe_engine
 from graphdbg.core.engines.compiling import origin_of
 from graphdbg.core.engines.interface import Graph
@@ -93,6 +94,7 @@ class Host:
         """By the moment at which a run ended, for their locals."""
         self._kit = RecordingKit(log, self.registry, Inspector(launch.disabled_rules))
         self.memories = SubgraphMemories(log, launch)
+        self.stores = SessionStores(self)
         self._at_start: dict[str, Callable[[], None]] = {}
         self._threads: dict[tuple[int, str], int] = {}
 
@@ -103,12 +105,6 @@ class Host:
     @property
     def recording(self) -> Recording:
         return self.log.recording
-
-    def layers(self, branch: int) -> list[int]:
-        """The branches whose store overlays a branch sees. A new run's first has none."""
-        stored = self.launch.thread is not None
-        lineage = [id for id, _ in self.recording.lineage(branch)] if branch else [0]
-        return [id for id in lineage if id or stored]
 
     def with_settings(self, call: Call) -> Call:
         """The call with the user's --config, --context and --thread laid over its own."""
@@ -130,6 +126,7 @@ class Host:
             else:
                 opened = self._open_root(graph, call, job or JOB.get())
             opened.gate.calls[opened.frame] = opened
+            self.registry.frames[opened.frame] = graph
             return opened.tap
 
     def _open_root(self, graph: Graph, call: Call, job: Job | None) -> GraphCall:
@@ -356,7 +353,7 @@ class Host:
         place = WritePosition.after(here.checkpoint_moment, here.checkpoint, branch)
         root = self.registry.root(self.recording, place.run)[0]
         with contextlib.suppress(Refused):
-            graph = self.registry.graph(self.recording, place.run, place.path)
+            graph = self.registry.graph(self.recording, here.frame)
             place.graph = self.registry.record(self.log.recorder, root, place.path, graph)
         moment = self.log.record(place, event, phase)
         for gate in self.gates:

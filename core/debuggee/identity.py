@@ -78,6 +78,12 @@ class Compilations:
     def all(self) -> list[Compilation]:
         return list(self._by_original.values())
 
+    @property
+    def recent(self) -> list[Compilation]:
+        """The first and the last few, since a tool may compile a graph at every call."""
+        every = self.all
+        return every[:100] + every[100:][-20:]
+
     def add(self, compiled: Any) -> None:
         """Called from inside `compile`."""
         frames = _own_frames()

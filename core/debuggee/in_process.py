@@ -7,6 +7,7 @@ import functools
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from graphdbg.core.debuggee.event_log import EventLog
@@ -26,6 +27,7 @@ from graphdbg.core.protocol import (
     Signal,
     proxy,
 )
+from graphdbg.core.stores.access import CLIENT_FINDERS, StoreClient
 from graphdbg.core.tap import Call, Restart, Tap
 
 
@@ -34,6 +36,19 @@ def _watch(graph: Graph, call: Call) -> Tap | None:
     return host.tap(graph, call) if host else None
 
 
+def _store_client() -> StoreClient | None:
+    host = current_host() or _ASKED.get()
+    return host.stores.client() if host else None
+
+
+def _prepare_to_ask(host: Host) -> None:
+    UNWATCHED.set(True)
+    _ASKED.set(host)
+
+
+_ASKED: ContextVar[Host | None] = ContextVar("graphdbg_asked", default=None)
+"""The host whose requests this thread answers."""
+CLIENT_FINDERS.append(_store_client)
 _lock = threading.Lock()
 _users = 0
 _engines = Engines(_watch, is_debugging=lambda: UNWATCHED.get() or current_host() is not None)
@@ -55,13 +70,13 @@ class InProcessLink:
             if "langgraph" not in names and "langgraph.pregel.main" in sys.modules:
                 _engines.attach_langgraph()
             _users += 1
-        self._asker = ThreadPoolExecutor(1, "graphdbg-requests", UNWATCHED.set, (True,))
         self._notify = functools.partial(notify, self)
         log = EventLog(
             launch.recording, self._notify, self._stop_unrecorded, continues=launch.continues
         )
         log.flush_regularly()
         self._host = host = Host(launch, self._notify, log)
+        self._asker = ThreadPoolExecutor(1, "graphdbg-requests", _prepare_to_ask, (host,))
         adopted = _engines.adopt(graph)
         if adopted is None:
             self.close()

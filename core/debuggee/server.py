@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.analysis.evaluation import Evaluator, evaluate_at, show
 from graphdbg.core.analysis.stop_rule import StopRule
-from graphdbg.core.debuggee import handover, new_runs
+from graphdbg.core.debuggee import new_runs
 from graphdbg.core.debuggee.editing.editor import Editor
 from graphdbg.core.debuggee.editing.settings import edited_call, setting_path
+from graphdbg.core.debuggee.editing.store_edits import store_edit
 from graphdbg.core.debuggee.host import Host
 from graphdbg.core.debuggee.memories import memory_of
 from graphdbg.core.debuggee.seed import resumption
@@ -40,8 +41,9 @@ from graphdbg.core.protocol import (
 from graphdbg.core.recording.failures import own_frames
 from graphdbg.core.recording.position import CallState, Position, call_state, locate
 from graphdbg.core.recording.reader import Cursor
+from graphdbg.core.recording.store_items import Address
 from graphdbg.core.schemas import by_name
-from graphdbg.core.tap import Restart
+from graphdbg.core.tap import UNSET, Restart
 from graphdbg.core.topology import Topology
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.paths import Path
@@ -64,6 +66,10 @@ class Server:
     def handle(self, request: Request) -> Any:
         try:
             with self._host.log.lock:
+                # What the user's expressions find in a store is what it held there.
+                self._host.stores.cursor = next(
+                    (a for a in request.arguments if type(a) is Cursor), None
+                )
                 result = dispatch(self, request)
                 self._host.log.flush()
                 return result
@@ -98,6 +104,7 @@ class Server:
 
     def graphs(self) -> list[Topology]:
         values = list(self._host.namespace.values())
+        values += [each.compiled for each in self._host.registry.compilations.recent]
         return [graph.topology for graph in filter(None, map(self._engines.compiled, values))]
 
     def stored_threads(self) -> list[str]:
@@ -200,15 +207,12 @@ class Server:
             return self._add_plan(at, position.here, position.next)
         return at
 
-    def store_items(self, at: Cursor) -> bytes | None:
-        host = self._host
-        graph = host.registry.root(host.recording, host.recording.moment(at.moment).run)[0]
-        return handover.store_items(graph, host.layers(at.branch))
-
-    def refill_store(self, at: Cursor, packed: bytes) -> None:
-        host = self._host
-        graph = host.registry.root(host.recording, host.recording.moment(at.moment).run)[0]
-        handover.refill_store(graph, host.layers(at.branch), packed)
+    def edit_store(self, at: Cursor, store: str, address: Address, source: str | None) -> Cursor:
+        host, position = self._host, locate(self._host.recording, at)
+        value = UNSET if source is None else self._value(position, source)
+        graph = host.registry.root(host.recording, position.moment.run)[0]
+        event = store_edit(host.recording, position, graph, store, address, value)
+        return host.stores.edit(event, position, self._branch_at(at, "edit"))
 
     def check(self, at: Cursor) -> list[str]:
         position = locate(self._host.recording, at)
@@ -242,7 +246,7 @@ class Server:
         if position.phase != "task_start" or node is None or not (node.code and node.code.file):
             raise Refused("`pdb` enters a node's function, so step to the start of its task first.")
         at = at._replace(branch=self._branch_at(at, "pdb"))
-        graph = self._host.registry.graph(self._host.recording, position.moment.run, position.path)
+        graph = self._host.registry.graph(self._host.recording, position.here.frame)
         arm(
             self._host,
             position.task or "",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from graphdbg.core.engines.isolation import Isolation
@@ -81,8 +81,9 @@ class Graph(Protocol):
         `call` is the root call, for its config and context. No event loop runs in this thread.
         """
 
-    def store(self, layers: Sequence[Hashable]) -> Any:
-        """The graph's store, or the one supplied for it, under `Controller.layers`."""
+    @property
+    def store(self) -> Any:
+        """The graph's store, or the one supplied for it."""
 
     def repeat_effect(self, kind: EffectKind, value: Any) -> None:
         """In one of its running tasks, call `interrupt()` or write to the custom stream."""

@@ -142,6 +142,12 @@ class Recording:
             self._graphs[id] = self.decode(Topology, data)
         return self._graphs[id]
 
+    def graphs(self) -> list[Topology]:
+        """Every topology that was recorded, oldest first."""
+        return [
+            self.graph(id) for (id,) in self.rows(tuple[int], "SELECT id FROM graphs ORDER BY id")
+        ]
+
     def topology(self, moment: Moment) -> Topology:
         """The graph that the moment's own frame runs."""
         return descend(self.graph(moment.graph), moment.path)

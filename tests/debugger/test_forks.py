@@ -207,24 +207,6 @@ def test_a_subgraph_remembers_what_it_did_on_this_branch(project, engine):
         assert debugger.state["n"] == 3
 
 
-def test_a_fork_leaves_the_store_alone_and_keeps_what_it_wrote(project, engine):
-    source = """
-    from langgraph.store.memory import InMemoryStore
-    store = InMemoryStore()
-    def put(state, runtime):
-        runtime.store.put(("notes",), str(state["n"]), {"n": state["n"]})
-    def get(state, runtime):
-        return {"log": sorted(item.key for item in runtime.store.search(("notes",)))}
-    graph = StateGraph(State).add_sequence([put, get]).add_edge(START, "put").compile(store=store)
-    """
-    debugger = project.debug(source, {"n": 1}, engine)
-    do(debugger, "continue", "rewind 0", "set n = 2", "next", "set n = 0", "continue")
-    assert debugger.state["log"] == ["1", "2"]
-    do(debugger, "rewind 0", "set n = 3", "continue")
-    assert debugger.state["log"] == ["1", "3"]
-    assert do(debugger, "print [i.key for i in store.search(('notes',))]").value == ["1"]
-
-
 def test_a_chat_goes_on_from_any_branch(project, engine):
     source = """
     reply = lambda s: {"messages": [("ai", str(len(s["messages"])))]}

@@ -28,7 +28,7 @@ class Tap(core.Controller):
 
     def __init__(self, watcher, graph, call):
         self.watcher, self.graph, self.call = watcher, graph, call
-        self.layers, self.clock = watcher.layers, watcher.clock
+        self.skips_cache, self.clock = watcher.skips_cache, watcher.clock
         self.edits = {}
         self.next_seed = None
         self.events = []
@@ -128,7 +128,7 @@ class Watcher:
     def __init__(self):
         self.taps = []
         self.rules = []
-        self.layers = []
+        self.skips_cache = False
         self.clock = Clock()
         self.watching = True
         self.controls = True

@@ -178,7 +178,7 @@ def test_a_cached_task_is_reused_unless_the_tap_is_isolated(watcher, invoke):
     assert invoke(graph, {}) == invoke(graph, {})
     assert watcher.root.names[:3] == ["began", "planned", "task_finished"]
     assert results(watcher.root)[0] == TaskResult([("log", ["a"])], [Target("routed")], reused=True)
-    watcher.layers = ["fork"]
+    watcher.skips_cache = True
     invoke(graph, {})
     assert not results(watcher.root)[0].reused
 

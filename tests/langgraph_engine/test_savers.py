@@ -1,8 +1,7 @@
-"""The program's checkpointer and store are read and never written."""
+"""The program's checkpointer is read and never written."""
 
 import asyncio
 import gc
-import sqlite3
 import tracemalloc
 
 import pytest
@@ -12,13 +11,11 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-from langgraph.config import get_store
 from langgraph.graph import MessagesState
-from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
 from langgraph_engine import graphs, taps
-from langgraph_engine.graphs import State, asks, line, says, side_by_side, thread
+from langgraph_engine.graphs import State, asks, line, says, thread
 
 DONE = ["a", "a", "one", "yes", "z"]
 
@@ -128,37 +125,6 @@ def test_a_chat_of_many_turns_takes_linear_space_in_an_overlay(engine):
     assert growth(4) < 3 * early
 
 
-def test_an_isolated_call_writes_to_an_overlay_of_the_store(watcher, invoke):
-    store = InMemoryStore()
-    for key in ("kept", "changed", "deleted"):
-        store.put(("a",), key, {"v": "old"})
-
-    def writes(state):
-        get_store().put(("a",), "changed", {"v": "new"})
-        get_store().put(("b",), "added", {"v": "new"})
-        get_store().delete(("a",), "deleted")
-
-    async def reads_async(state):
-        return {"log": [(await get_store().aget(("b",), "added")).value]}
-
-    def reads(state):
-        overlay = get_store()
-        found = {item.key: item.value["v"] for item in overlay.search(())}
-        second = [item.key for item in overlay.search(("a",), offset=1, limit=1)]
-        return {"log": [found, second, overlay.get(("a",), "deleted"), overlay.list_namespaces()]}
-
-    watcher.layers = ["fork"]
-    graph = line(writes=writes, inner=side_by_side(reads=reads).compile()).compile(store=store)
-    found = {"kept": "old", "changed": "new", "added": "new"}
-    assert invoke(graph, {})["log"] == [found, ["changed"], None, [("a",), ("b",)]]
-    later = line(reads=reads_async).compile(store=store)
-    assert asyncio.run(later.ainvoke({})) == {"log": [{"v": "new"}]}
-    assert [item.value["v"] for item in store.search(())] == ["old"] * 3
-    watcher.layers = []
-    invoke(graph, {})
-    assert store.get(("b",), "added").value == {"v": "new"}
-
-
 def test_savers_opened_one_after_another_on_a_file_share_a_thread(watcher, tmp_path):
     for turn in (1, 2):
         with SqliteSaver.from_conn_string(str(tmp_path / "threads.db")) as saver:
@@ -178,29 +144,3 @@ def test_a_sqlite_saver_keeps_a_change_in_place_as_it_does_alone(watcher):
         graph = line(a=lambda state: state["log"].append("in place")).compile(saver)
         graph.invoke({"log": [1]}, thread())
         assert graph.get_state(thread()).values == {"log": [1, "in place"]}
-
-
-@pytest.mark.parametrize("layers", [[], ["fork"]], ids=["first run", "fork"])
-@pytest.mark.parametrize(
-    "read",
-    [
-        lambda store: store.get(("notes",), "a", refresh_ttl=True),
-        lambda store: store.search(("notes",), refresh_ttl=True)[0],
-    ],
-    ids=["get", "search"],
-)
-def test_only_a_first_run_refreshes_the_real_stores_ttl(watcher, read, layers):
-    sqlite = pytest.importorskip("langgraph.store.sqlite")
-    with sqlite.SqliteStore.from_conn_string(":memory:", ttl={"refresh_on_read": True}) as store:
-        store.put(("notes",), "a", {"text": "kept"}, ttl=60)
-        try:
-            read(store)
-        except sqlite3.OperationalError:
-            pytest.skip("this release of the store cannot refresh what it finds")
-        far = "2999-01-01 00:00:00"
-        store.conn.execute("UPDATE store SET expires_at = ?", [far])
-        watcher.layers = layers
-        graph = line(reads=lambda state: {"log": [read(get_store()).value]}).compile(store=store)
-        assert graph.invoke({}) == {"log": [{"text": "kept"}]}
-        [(expires,)] = store.conn.execute("SELECT expires_at FROM store")
-        assert (expires == far) == bool(layers)

@@ -220,5 +220,12 @@ _RULES = (
         interrupts.repeats_on_resume,
         ("interrupted",),
     ),
+    Rule(
+        "store-read-now",
+        "warning",
+        "A fork read the real store as it is now, since the recording does not hold that read",
+        lambda context: (),  # It is noted as the read is made.
+        (),
+    ),
 )
 RULES = {rule.name: rule for rule in _RULES}

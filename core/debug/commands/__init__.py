@@ -17,6 +17,7 @@ from graphdbg.core.debug.commands import (  # noqa: F401
     inspecting,
     moving,
     stopping,
+    stores,
 )
 from graphdbg.core.debug.commands.table import COMMANDS, Command, Group, command
 from graphdbg.core.debug.describe import whereabouts

@@ -43,7 +43,7 @@ class Editor:
             raise Refused("The run failed before it had a state. Start again with other input.")
         self._recording, self._cursor, self._here = recording, cursor, here
         self._checkpoint = here.checkpoint
-        self._graph: Graph = registry.graph(recording, here.checkpoint_moment.run, here.path)
+        self._graph: Graph = registry.graph(recording, here.frame)
         run = here.checkpoint_moment.run
         self._root, call = registry.root(recording, run)
         self._call = edited_call(recording, call, run, cursor)
@@ -240,6 +240,8 @@ def _replaced(value: Value, path: Path, part: Any) -> tuple[Revival, Any]:
 def _reduced(field: str, reduce: Callable[[], Any]) -> Any:
     try:
         return reduce()
+    except Refused:
+        raise
     except Exception as error:
         cause = str(describe_failure(error)).partition("\n")[0]
         raise Refused(f"The reducer of `{field}` rejects that: {cause}") from None

@@ -143,6 +143,8 @@ def _ask(
 ) -> Routed:
     try:
         result, targets = graph.route(old.node, old.router, dict(view), step, call)
+    except Refused:
+        raise
     except Exception as error:
         raise Refused(
             f"With that change the router `{old.router}` fails ({describe_failure(error)})."

@@ -35,6 +35,7 @@ from graphdbg.core.protocol import (
     Loaded,
     ScriptFate,
 )
+from graphdbg.core.stores.access import CLIENT_FINDERS
 from graphdbg.core.tap import Call, Restart, Tap
 from graphdbg.core.targets import NOTEBOOK_SUFFIX, ProgramSpec, programs
 from graphdbg.core.topology import Topology
@@ -62,6 +63,7 @@ class Startup:
         self._script = host.script_state
         self.engines = Engines(self._watch, owns_process=True)
         self.engines.on_compile = host.registry.compilations.add
+        CLIENT_FINDERS.append(host.stores.client)
         self._process = os.getpid()
         self._wants_graph = False
         self._settling = threading.Lock()

@@ -34,7 +34,6 @@ class LangGraphEngine:
     def __init__(self) -> None:
         # By id, each with the object itself so that the id stays its own.
         self._adopted: dict[int, tuple[object, CompiledGraph]] = {}
-        self.overlays: dict[Any, Any] = {}
 
     @property
     def title(self) -> str:
@@ -50,7 +49,6 @@ class LangGraphEngine:
     def detach(self) -> None:
         """Put LangGraph back as it was, and forget what the overlays hold."""
         _attachment.close()
-        self.overlays.clear()
 
     def is_builder(self, candidate: object) -> bool:
         from langgraph.graph import StateGraph

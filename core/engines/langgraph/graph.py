@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import uuid
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from types import SimpleNamespace
@@ -25,7 +25,6 @@ from graphdbg.core.engines.langgraph import (
 from graphdbg.core.engines.langgraph.async_only import must_be_awaited
 from graphdbg.core.engines.langgraph.channels import ChannelMap, holding, value_of
 from graphdbg.core.engines.langgraph.savers import reading
-from graphdbg.core.engines.langgraph.store_overlay import OverlayStore
 from graphdbg.core.engines.langgraph.task_effects import repeat_effect
 from graphdbg.core.events import EffectKind
 from graphdbg.core.tap import Call, Target
@@ -117,7 +116,7 @@ class CompiledGraph:
         config["metadata"].update(langgraph_step=step, langgraph_node=source)
         config[private_api.CONF][private_api.RUNTIME] = Runtime(
             context=private_api.coerce_context(self.compiled.context_schema, call.context),
-            store=self._store,
+            store=self.store,
         )
         schema = topology.router_schema(builder, source, branch)
         state = self._read(schema, values, step, config["recursion_limit"])
@@ -140,9 +139,6 @@ class CompiledGraph:
         mapper = private_api.pick_mapper(names, schema)
         return mapper(state) if mapper else state
 
-    def store(self, layers: Sequence[Hashable]) -> Any:
-        return OverlayStore.of(self._store, layers, self.engine.overlays)
-
     def repeat_effect(self, kind: EffectKind, value: Any) -> None:
         repeat_effect(kind, value)
 
@@ -159,14 +155,14 @@ class CompiledGraph:
         if "thread_id" not in given:
             supplied["thread_id"] = call.thread or str(uuid.uuid4())
         if self.compiled.store is None and private_api.RUNTIME not in given:
-            supplied[private_api.RUNTIME] = Runtime(store=self._store)
+            supplied[private_api.RUNTIME] = Runtime(store=self.store)
         if self.compiled.checkpointer is True and private_api.CHECKPOINTER not in given:
             supplied |= {private_api.CHECKPOINTER: self._supplied_saver, "checkpoint_ns": ""}
         config[private_api.CONF] = {**config.get(private_api.CONF, {}), **supplied}
         return {"config": config, "context": call.context, **(call.options or {})}
 
     @cached_property
-    def _store(self) -> Any:
+    def store(self) -> Any:
         return InMemoryStore() if self.compiled.store is None else self.compiled.store
 
     @cached_property

@@ -16,7 +16,6 @@ from graphdbg.core.engines.langgraph import private_api, seeding
 from graphdbg.core.engines.langgraph.channels import ChannelPlan
 from graphdbg.core.engines.langgraph.graph_calls import TappedCall
 from graphdbg.core.engines.langgraph.merges import reporting_merges
-from graphdbg.core.engines.langgraph.store_overlay import OverlayStore
 from graphdbg.core.engines.langgraph.tasks import TappedTask, is_call
 from graphdbg.core.tap import HANDLER, Restart, Seed, Snapshot
 from graphdbg.core.topology import START
@@ -46,7 +45,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     """Reports each step to the call's tap.
 
     Only under a controller does it change anything: it then starts from a seed, lays
-    overlays on the store and the cache, and buffers the stream.
+    an overlay on the cache, and buffers the stream.
     """
 
     def __init__(self, call: TappedCall, input: Any, **settings: Any) -> None:
@@ -70,11 +69,8 @@ class TappedLoop(_Loop):  # type: ignore[misc]
             return
         attachment = call.attachment
         settings["config"] = self._in_same_namespace(settings["config"])
-        if layers := self.controller.layers:
+        if self.controller.skips_cache:
             settings["cache"] = None
-            settings["store"] = OverlayStore.of(
-                settings["store"], layers, attachment.engine.overlays
-            )
         super().__init__(input, **settings)
         parent = settings["config"][private_api.CONF].get(private_api.STREAM)
         self.stream: Any = call.buffer.connect(

@@ -17,6 +17,7 @@ from graphdbg.core.engines.langgraph.savers import long_chats, sqlite_connection
 from graphdbg.core.engines.langgraph.savers.caches import protect_caches
 from graphdbg.core.engines.langgraph.savers.interception import Interception
 from graphdbg.core.engines.langgraph.savers.persistent_dicts import on_a_copy
+from graphdbg.core.engines.langgraph.stores.hooks import StoreHooks
 from graphdbg.core.tap import Watcher
 
 if TYPE_CHECKING:
@@ -39,7 +40,9 @@ def install(
     wrap(private_api.runner, "run_with_retry", tasks.tapped_run, loop.TappedLoop)
     wrap(private_api.runner, "arun_with_retry", tasks.tapped_arun, loop.TappedLoop)
 
-    Interception(isolation, undo).install()
+    savers = Interception(isolation, undo)
+    savers.install()
+    StoreHooks(isolation, savers.copies, undo).install()
     copies: dict[str, str] = {}
     for name in ("sync", "load"):
         wrap(PersistentDict, name, on_a_copy, copies, isolation.protects_databases)

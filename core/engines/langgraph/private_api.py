@@ -179,6 +179,7 @@ MEMBERS = (
     Members("checkpoint.sqlite:SqliteSaver", "conn is_setup", "2.0.0", _SQLITE),
     Members("checkpoint.sqlite:SqliteSaver", "_has_task_path", "3.2.0", _SQLITE),
     Members("checkpoint.postgres:PostgresSaver", "_cursor", "2.0.0", _POSTGRES),
+    Members("store.postgres:PostgresStore", "_cursor _get_filter_condition", "2.0.2", _POSTGRES),
 )
 
 

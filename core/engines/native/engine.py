@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import sys
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from contextvars import Context
 from functools import cached_property
@@ -13,8 +13,8 @@ from typing import Any, Literal
 from graphdbg.core.engines.interface import EngineError, Graph, StoredCheckpoint
 from graphdbg.core.engines.isolation import Isolation, note_fork
 from graphdbg.core.engines.native import stored_threads
-from graphdbg.core.engines.native.isolation import NativeOverlayStore
 from graphdbg.core.engines.native.savers import SaverProtection
+from graphdbg.core.engines.native.stores import hook_stores
 from graphdbg.core.events import EffectKind
 from graphdbg.core.runtime import debug_hook
 from graphdbg.core.runtime.building.builder import StateGraph
@@ -27,7 +27,7 @@ from graphdbg.core.runtime.execution.return_values import read_route
 from graphdbg.core.runtime.execution.task import Task
 from graphdbg.core.runtime.graph import CompiledStateGraph
 from graphdbg.core.runtime.messages import new_id, with_ids
-from graphdbg.core.runtime.store import BaseStore, InMemoryStore
+from graphdbg.core.runtime.store import InMemoryStore
 from graphdbg.core.schemas import hints_of
 from graphdbg.core.tap import UNSET, Call, Tap, Target, Watcher
 from graphdbg.core.topology import Topology
@@ -77,7 +77,7 @@ class _Observer:
     def __init__(self, watcher: Watcher, isolation: Isolation) -> None:
         self._watcher, self._is_debugging = watcher, isolation.is_debugging
         self._savers = SaverProtection(isolation, _attachment)
-        self._overlays: dict[tuple[BaseStore, Hashable], NativeOverlayStore] = {}
+        hook_stores(_attachment)
 
     def tap(self, graph: CompiledStateGraph, call: Call) -> Tap | None:
         tap = self._watcher(graph, call)
@@ -95,11 +95,6 @@ class _Observer:
 
     def saver(self, saver: BaseCheckpointSaver, thread: str, writes: bool) -> BaseCheckpointSaver:
         return self._savers.saver_for(saver, thread, writes)
-
-    def overlay(self, store: BaseStore, layers: Sequence[Hashable]) -> BaseStore:
-        for layer in () if isinstance(store, NativeOverlayStore) else layers:
-            store = self._overlays.setdefault((store, layer), NativeOverlayStore(store))
-        return store
 
 
 class NativeGraph:
@@ -167,9 +162,10 @@ class NativeGraph:
         result = Context().run(ask)
         return result, read_route(program, source, chosen, result)
 
-    def store(self, layers: Sequence[Hashable]) -> Any:
-        store = self.compiled.store = self.compiled.store or InMemoryStore()
-        return debug_hook.observer.overlay(store, layers) if debug_hook.observer else store
+    @property
+    def store(self) -> Any:
+        self.compiled.store = self.compiled.store or InMemoryStore()
+        return self.compiled.store
 
     def repeat_effect(self, kind: EffectKind, value: Any) -> None:
         interrupt(value) if kind == "interrupt" else get_stream_writer()(value)
@@ -195,7 +191,7 @@ class NativeGraph:
     def _provide_for(self, call: Call) -> Mapping[str, Any]:
         """Supply a store and a thread where the program counts on a server for them."""
         graph = self.compiled
-        self.store(())
+        graph.store = self.store
         config = merge_configs(graph.config, call.config)
         if call.thread is not None or graph.checkpointer:
             config["configurable"].setdefault("thread_id", call.thread or self._thread)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from graphdbg.core.runtime import debug_hook
 from graphdbg.core.runtime.checkpoints import graph_changes
 from graphdbg.core.runtime.checkpoints.savers import Checkpoint, id_number
 from graphdbg.core.runtime.checkpoints.writer import (
@@ -116,11 +115,7 @@ def _ask_for_seed(run: Run, controller: Controller) -> Seed | None:
         run.shares_config = True
     run.progress = run.loose_answers = None
     run.approved = False
-    run.store, run.cache = run.own_store(), run.graph.cache
-    if (layers := controller.layers) and debug_hook.observer:
-        run.cache = None
-        if run.store:
-            run.store = debug_hook.observer.overlay(run.store, layers)
+    run.store, run.cache = run.own_store(), None if controller.skips_cache else run.graph.cache
     return seed
 
 

@@ -57,7 +57,7 @@ class Interception:
 
     def __init__(self, isolation: Isolation, undo: ExitStack) -> None:
         self._isolation, self._undo = isolation, undo
-        self._copies = SqliteCopies()
+        self.copies = SqliteCopies()
         self._changes: dict[Any, Changes] = defaultdict(Changes)
         # By id, each with its saver so that the id stays its own.
         self._surveys: dict[int, tuple[object, Survey]] = {}
@@ -130,7 +130,7 @@ class Interception:
     def _is_unknown(self, saver: Any) -> bool:
         """Whether it may write to something that only its own class understands."""
         if _library_class(saver.__class__, _SQLITE):
-            return not sqlite_connections.move(saver.conn, self._copies)
+            return not sqlite_connections.move(saver.conn, self.copies)
         if type(saver) is InMemorySaver or _library_class(saver.__class__, _POSTGRES):
             return False
         return self._survey(saver).writes_outside
@@ -195,7 +195,7 @@ class Interception:
             if self._isolation.protects_databases():
                 # One that is closed, or is another thread's, fails when it is used, as it would.
                 with suppress(sqlite3.Error):
-                    sqlite_connections.move(getattr(saver, "conn", None), self._copies)
+                    sqlite_connections.move(getattr(saver, "conn", None), self.copies)
 
         return __init__
 

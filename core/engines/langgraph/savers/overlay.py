@@ -340,7 +340,7 @@ def coordinates(config: Any) -> tuple[str, str, str | None]:
 
 def refusal(what: str) -> EngineError:
     return EngineError(
-        f"{what} would change the checkpointer's real database, and graphdbg cannot stand in for "
+        f"{what} would change the program's real database, and graphdbg cannot stand in for "
         "that. Nothing was changed. To watch the program write for real, use `graphdbg record`."
     )
 

@@ -6,6 +6,7 @@ import functools
 import inspect
 import json
 import re
+import sys
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
@@ -16,6 +17,7 @@ from psycopg.rows import dict_row
 from psycopg.types.json import Jsonb
 
 from graphdbg.core.engines.langgraph.savers.overlay import Changes, Database, Serialized, refusal
+from graphdbg.core.stores.access import SERVING
 
 _UNGUARDED = ContextVar("graphdbg_unguarded", default=False)
 """Set during `setup()` and the overlay's own reads, whose SQL runs as it is written."""
@@ -26,11 +28,12 @@ _WHICH_TABLE = """SELECT current_database()::text AS database, pg_postmaster_sta
 _AS_JSONB = "SELECT %s::jsonb AS stored"
 _TABLES = r'"?checkpoint(?:s|_blobs|_writes)\b'
 _READS = re.compile(rf"\b(?:from|join)\s+{_TABLES}", re.I)
-_WRITES = re.compile(
+_WRITES_TO = (
     r"\b(?:insert\s+into|merge\s+into|update|delete\s+from|truncate|drop\s+table|alter\s+table)"
-    rf"""(?:\s+(?:table|only|if\s+exists))*\s+(?:[\w."]+\s*,\s*)*(?:[\w"]+\.)?{_TABLES}""",
-    re.I,
+    r"""(?:\s+(?:table|only|if\s+exists))*\s+(?:[\w."]+\s*,\s*)*(?:[\w"]+\.)?"""
 )
+_WRITES = re.compile(_WRITES_TO + _TABLES, re.I)
+_STORE_WRITES = re.compile(_WRITES_TO + r'"?store(?:_vectors)?\b(?!\.)', re.I)
 _WITH = re.compile(r"\s*with\s+(?!recursive\b)", re.I)
 
 
@@ -122,7 +125,7 @@ def read_only_cursor(plain: Any, applies: Callable[[], bool]) -> Any:
         try:
             yield
         except psycopg.errors.ReadOnlySqlTransaction as error:
-            raise refusal("SQL on the saver's own cursor") from error
+            raise refusal("SQL on a saver's or a store's own cursor") from error
 
     @contextmanager
     def cursor(saver: Any, **options: Any) -> Iterator[Any]:
@@ -183,7 +186,9 @@ class StatementGuard:
             return None
         text = query.as_string(cursor) if hasattr(query, "as_string") else query
         text = text.decode() if isinstance(text, bytes) else str(text)
-        if found := _WRITES.search(text):
+        # A store's own reads hold an UPDATE, which is given no rows to change.
+        guards_store = "langgraph.store.postgres" in sys.modules and not SERVING.get()
+        if found := _WRITES.search(text) or (guards_store and _STORE_WRITES.search(text)):
             raise refusal(f"`{found[0]}`")
         return text if _READS.search(text) and re.match(r"(?i)\s*(select|with)\b", text) else None
 

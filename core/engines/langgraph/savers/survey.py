@@ -29,6 +29,7 @@ _HARMLESS = """graphdbg langchain_core msgpack orjson ormsgpack pydantic typing_
     langgraph.checkpoint.base langgraph.checkpoint.memory langgraph.checkpoint.serde
     langgraph.checkpoint.sqlite langgraph.checkpoint.postgres langgraph._internal langgraph.config
     langgraph.constants langgraph.errors langgraph.pregel langgraph.runtime
+    langgraph.store.base langgraph.store.memory langgraph.store.postgres langgraph.store.sqlite
     langgraph.types""".split()  # noqa: SIM905
 _READS = ("get_tuple", "aget_tuple", "list", "alist")
 _ADDRESS = {"thread_id", "checkpoint_ns", "checkpoint_id", "checkpoint_map"}
