@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from graphdbg.core import wording
+from graphdbg.core.analysis.called_graphs import is_named
 from graphdbg.core.analysis.result import Result
 from graphdbg.core.events import (
     Checkpoint,
@@ -18,7 +19,7 @@ from graphdbg.core.events import (
 )
 from graphdbg.core.recording.position import CallState, Position, call_state
 from graphdbg.core.recording.progress import Progress
-from graphdbg.core.recording.reader import Cursor, Recording
+from graphdbg.core.recording.reader import Cursor, Recording, descend
 from graphdbg.core.topology import START, NodePath
 from graphdbg.core.values.text import brief
 from graphdbg.core.wording import causes_text, node_text
@@ -63,7 +64,8 @@ class Explanation(Result):
 
 def why(recording: Recording, at: Position, node: NodePath) -> Explanation:
     cursor = at.cursor
-    frame = next((each for each in at.frames if each.path == node[:-1]), None)
+    frames = [each for each in at.frames if _has(recording, each.checkpoint_moment, node)]
+    frame = frames[-1] if frames else None
     if frame and (tasks := [task for task in frame.unfinished if task.node == node[-1]]):
         step = frame.checkpoint.step + 1 if frame.checkpoint else 0
         if failure := _failure(frame.progress, tasks):
@@ -77,12 +79,22 @@ def why(recording: Recording, at: Position, node: NodePath) -> Explanation:
             return Explanation(node, "ran", _reasons(tasks), plan.step, "".join(now), jump)
         if failure := _failure(progress, tasks):
             return Explanation(node, "failed", _reasons(tasks), plan.step, failure, jump)
-    frame = frame or _last_frame(recording, at, node[:-1])
+    frame = frame or _last_frame(recording, at, node)
     if frame is None:
+        caller = descend(at.graph, node[:-2]).node(node[-2]) if len(node) > 1 else None
+        if caller is None:
+            return Explanation(node, "not run", "as nothing has called its graph")
         outer = why(recording, at, node[:-1]).describe()
-        return Explanation(node, "not run", "as its subgraph has not", remark=f" {outer}")
+        reason = "its subgraph has not" if caller.is_subgraph else "nothing has called its graph"
+        return Explanation(node, "not run", f"as {reason}", remark=f" {outer}")
     obstacles = _obstacles(recording, frame, cursor, node[-1], {node[-1]})
     return Explanation(node, "not run", "; ".join(obstacles))
+
+
+def _has(recording: Recording, moment: Moment[Any], node: NodePath) -> bool:
+    """Whether a moment's graph call is one that has the node. A node may call several graphs."""
+    graph = recording.topology(moment)
+    return is_named(recording, moment, node) and bool(graph.functional or graph.node(node[-1]))
 
 
 def _reasons(tasks: list[Task]) -> str:
@@ -102,12 +114,12 @@ def _last_plan(recording: Recording, at: Position, node: NodePath) -> Moment | N
     plans = recording.walk(
         at=at.cursor, after=at.moment.run, backwards=True, phases=["plan"], node=node[-1]
     )
-    return next((plan for plan in plans if plan.path == node[:-1]), None)
+    return next((plan for plan in plans if is_named(recording, plan, node)), None)
 
 
-def _last_frame(recording: Recording, at: Position, path: NodePath) -> CallState | None:
+def _last_frame(recording: Recording, at: Position, node: NodePath) -> CallState | None:
     starts = recording.walk(RunStarted, at=at.cursor, after=at.moment.run, backwards=True)
-    start = next((each for each in starts if each.path == path), None)
+    start = next((each for each in starts if _has(recording, each, node)), None)
     return call_state(recording, start.frame, at.cursor) if start else None
 
 

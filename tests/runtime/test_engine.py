@@ -42,8 +42,8 @@ class Log(Controller):
 
     streams = True
 
-    def __init__(self, layers=(), **behaviour):
-        self.layers, self.behaviour, self.heard = layers, behaviour, []
+    def __init__(self, skips_cache=False, **behaviour):
+        self.skips_cache, self.behaviour, self.heard = skips_cache, behaviour, []
         self.clock, self.joined = Clock(), Tap([self], self)
         reports = [name for name in vars(Listener) if not name.startswith("_")]
         for name in *reports, "seed", "recall", "turn", "answers", "amend_writes":
@@ -265,21 +265,13 @@ def test_a_call_without_a_tap_saves_as_usual(engine):
     assert graph.get_state(thread()).values == {"log": ["a"]}
 
 
-def test_an_isolated_start_spares_the_store_and_the_cache(engine):
-    def count(state, store):
-        value = store.get(("visits",), "all").value
-        value["n"] += 1
-        store.put(("visits",), "all", value)
-        return {"n": store.search(("visits",))[0].value["n"]}
-
-    store = api.InMemoryStore()
-    store.put(("visits",), "all", {"n": 0})
-    builder = wire(api, "START>a", a=node(count, cache_policy=api.CachePolicy()))
-    graph = builder.compile(store=store, cache=api.InMemoryCache())
-    graph.invoke({})
-    watch(engine, layers=["fork"])
-    assert [graph.invoke({})["n"] for _ in range(2)] == [2, 3]
-    assert store.get(("visits",), "all").value == {"n": 1}
+def test_a_controller_can_have_the_cache_skipped(engine):
+    counter = iter(range(9))
+    counts = node(lambda state: {"n": next(counter)}, cache_policy=api.CachePolicy())
+    graph = wire(api, "START>a", a=counts).compile(cache=api.InMemoryCache())
+    assert [graph.invoke({})["n"] for _ in range(2)] == [0, 0]
+    watch(engine, skips_cache=True)
+    assert [graph.invoke({})["n"] for _ in range(2)] == [1, 2]
 
 
 def test_stored_threads(engine, tmp_path):

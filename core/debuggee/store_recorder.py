@@ -1,0 +1,78 @@
+"""Record what a task does with stores, and leave the doing to the program's own."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+
+from graphdbg.core.calls.scope import current_caller
+from graphdbg.core.debuggee.call_recorder import CallRecorder, recorded_task
+from graphdbg.core.events import Moment, StoreItem, StoreUsed
+from graphdbg.core.stores import access
+from graphdbg.core.stores.access import Address, RealStore, Steps, StoreAnswer, StoreOp
+from graphdbg.core.stores.overlay import items_in, recorded_form
+from graphdbg.core.values.capture import capture
+
+
+def record_stores() -> None:
+    """From now on, record the store operations of each task that has a `CallRecorder`."""
+    if _recording_client not in access.CLIENT_FINDERS:
+        access.CLIENT_FINDERS.insert(0, _recording_client)
+
+
+def _recording_client() -> StoreRecorder | None:
+    task = recorded_task()
+    return task and StoreRecorder(*task)
+
+
+class StoreRecorder:
+    """The `StoreClient` of a task that is only recorded."""
+
+    protects = is_fork = False
+
+    def __init__(self, recorder: CallRecorder, task: int) -> None:
+        self._recorder, self._task, self._name = recorder, task, ""
+
+    def answer(self, real: RealStore, ops: Sequence[StoreOp]) -> Steps[list[StoreAnswer]]:
+        self._name = yield from real.name()
+        return (yield from access.unchanged(real, ops))
+
+    def note(self, real: RealStore, op: StoreOp, answer: StoreAnswer) -> None:
+        with contextlib.suppress(Exception):  # The program outlives any failure to record.
+            event = store_event(self._name, op, answer)
+            event = event._replace(source="real", of_graph=real.is_graphs())
+            record_in_task(self._recorder, self._task, event)
+
+    def expired(self, real: RealStore) -> Steps[list[Address]]:
+        return access.at_once([])
+
+
+def record_in_task(recorder: CallRecorder, task: int, event: StoreUsed) -> Moment:
+    with recorder.log.lock:
+        # A thread may outlive the step of the task that started it.
+        if task < len(recorder.events.tasks):
+            key, node = recorder.events.tasks[task][:2]
+            event = event._replace(task=key, node=node)
+        if (caller := current_caller()) and caller.call:
+            event = event._replace(call=caller.call.number)
+        return recorder.log.record(recorder.place, event)
+
+
+def store_event(store: str, op: StoreOp, answer: StoreAnswer) -> StoreUsed:
+    """An operation as an event of no task."""
+    items = tuple(map(recorded_form, items_in(op, answer.result)))
+    if answer.written is not None:
+        items = (recorded_form(answer.written),)
+    elif op.writes or (op.action == "get" and not items):
+        value = dict(op.value) if isinstance(op.value, Mapping) else op.value
+        items = (StoreItem(op.namespace, str(op.key), capture(value).value),)
+    return StoreUsed(
+        None,
+        None,
+        store,
+        op.action,
+        items,
+        namespace=op.namespace if op.action == "search" else (),
+        options=capture(dict(op.options)).value if op.options else None,
+        namespaces=tuple(map(tuple, answer.result)) if op.action == "list" else (),
+    )

@@ -1,0 +1,1 @@
+"""LangGraph's stores: the hooks on their classes, and how each kind behaves."""
