@@ -132,7 +132,9 @@ class MainScreen(Screen[None]):
             # Between runs, a chat loop asks again at once, and would keep the user from looking.
             if state.is_running or state.at is None:
                 self._output.action_type_line()
-        elif state.mode == "reading" and before.mode not in ("reading", "past"):
+        elif state.mode == "reading" and (
+            before.mode not in ("reading", "past") or before.input_kind != state.input_kind
+        ):
             self._bring_forward(self._output)
             self._output.action_type_line()
         if not (state.at and self.client.is_current(state)):

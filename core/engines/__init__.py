@@ -40,8 +40,8 @@ class Engines:
         installed = is_installed("langgraph.graph")
         if choice == "langgraph" and not installed:
             raise EngineError(
-                "LangGraph is not installed. Install graphdbg's `langgraph` extra, or use"
-                " --engine native."
+                f"LangGraph is not installed for {sys.executable}. Install it there, name another"
+                " interpreter with --python, or use --engine native."
             )
         if self._isolation.owns_process:
             self._prepare_process()

@@ -179,10 +179,10 @@ def test_missing_and_foreign_files_are_refused_and_left_alone(graph, tmp_path):
 
 
 @pytest.mark.parametrize("extra", ["sqlite", "postgres"])
-def test_a_missing_package_names_the_extra(graph, monkeypatch, tmp_path, extra):
+def test_a_missing_package_is_named(graph, monkeypatch, tmp_path, extra):
     (file := tmp_path / "threads.db").touch()
     monkeypatch.setitem(sys.modules, f"langgraph.checkpoint.{extra}", None)
-    with pytest.raises(EngineError, match=rf"graphdbg\[{extra}\]"):
+    with pytest.raises(EngineError, match=f"Install langgraph-checkpoint-{extra} for"):
         graph.stored_threads(str(file) if extra == "sqlite" else "postgres://")
 
 

@@ -169,6 +169,7 @@ MEMBERS = (
     Members(_LOOP, "_loaded_latest", since="1.2.15"),
     Members(_LOOP, "_addressed", since="1.2.16"),
     Members("_internal._scratchpad:PregelScratchpad", "resume get_null_resume subgraph_counter"),
+    Members("_internal._scratchpad:PregelScratchpad", "interrupt_counter"),
     Members("_internal._queue:SyncQueue", "_queue"),
     Members("_internal._runnable:RunnableCallable", "func afunc kwargs"),
     Members("pregel._read:PregelNode", "bound flat_writers node subgraphs triggers writers"),

@@ -38,7 +38,8 @@ def _require(module: str, extra: str) -> Any:
         imported = importlib.import_module(module)
     except ImportError:
         raise EngineError(
-            f"Reading these checkpoints needs {module}. Install graphdbg[{extra}]."
+            f"Reading these checkpoints needs {module}. Install langgraph-checkpoint-{extra} for"
+            f" the program's Python: {sys.executable}"
         ) from None
     private_api.check()
     return imported
