@@ -17,7 +17,8 @@ from graphdbg.core.errors import LoadError
 from graphdbg.core.targets import split_target
 
 _OLDEST = (3, 11)
-_ENVIRONMENT_NAMES = (".venv", "venv")
+_ENVIRONMENT_NAMES = (".venv", "venv", "env")
+_TOOL_MARKS = ("uv-receipt.toml", "pipx_metadata.json")
 _PYDANTIC = (
     "pydantic",
     "pydantic_core",
@@ -90,7 +91,7 @@ def find_interpreter(named: str | None, target: str) -> Interpreter:
                 return _OWN
             without_langgraph.append(_OWN)
             continue
-        path = _python_in(environment)
+        path = environment if environment.is_file() else _python_in(environment)
         try:
             probed = _probe(path)
         except LoadError:
@@ -127,7 +128,7 @@ def _python_in(environment: Path) -> Path:
 
 
 def _environments(target: str) -> Iterator[Path]:
-    """The active one, then the nearest to the program, then the nearest to the working folder."""
+    """Folders, or interpreters: the active one, then the nearest to the program and to here."""
     conda = [Path(prefix)] if (prefix := os.environ.get("CONDA_PREFIX")) else []
     # Conda activates `base` in every shell, so that says nothing of the project.
     is_base = os.environ.get("CONDA_DEFAULT_ENV") == "base"
@@ -138,6 +139,9 @@ def _environments(target: str) -> Iterator[Path]:
     starts = [place, Path.cwd()] if os.path.exists(place) else [Path.cwd()]
     yield from (found for start in starts for found in _nearest(start))
     yield from conda if is_base else ()
+    # A tool's environment is no project's. This one may have no environment, as in a container.
+    if any(Path(sys.prefix, mark).exists() for mark in _TOOL_MARKS):
+        yield from map(Path, filter(None, map(shutil.which, ["python", "python3"])))
 
 
 def _nearest(start: Path) -> list[Path]:
@@ -146,10 +150,14 @@ def _nearest(start: Path) -> list[Path]:
         if found := [
             path
             for path in (folder / name for name in _ENVIRONMENT_NAMES)
-            if os.path.isdir(path) and system.is_own(path, beside=start)
+            if _is_environment(path) and system.is_own(path, beside=start)
         ]:
             return found
     return []
+
+
+def _is_environment(folder: Path) -> bool:
+    return any(os.path.exists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
 
 
 def _probe(path: Path) -> _Probed:

@@ -6,6 +6,7 @@ import codecs
 import getpass
 import io
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal, TextIO
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 Stream = Literal["stdout", "stderr"]
 _DESCRIPTORS: dict[Stream, int] = {"stdout": 1, "stderr": 2}
 _MOST_AT_ONCE = 2**22
+_TERMINAL_MODES = re.compile(rb"(\x1b\[\?\d+[hl])+")
+"""A prompt sets such things as the cursor's visibility just before it opens."""
 
 
 class Output(io.RawIOBase):
@@ -48,7 +51,8 @@ class Output(io.RawIOBase):
         data = bytes(data)
         if os.getpid() != self._process or (self._prompts and self._prompts.is_open):
             return os.write(self.fileno(), data)
-        self._say(self._stream, self._decode(data))
+        if not (self._prompts and _TERMINAL_MODES.fullmatch(data)):
+            self._say(self._stream, self._decode(data))
         return len(data)
 
 

@@ -10,14 +10,22 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-UV = [sys.executable, "-m", "uv", "--quiet"]
+UV = [sys.executable, "-m", "uv"]
 # pip does not list a release that was yanked, but a lock file still installs it.
 YANKED = ["1.1.7", "1.2.3"]
-SHORT = [
-    "tests/releases/test_private_api.py",
-    *(f"tests/langgraph_engine/test_{name}.py" for name in ("restarts", "stored_threads")),
-]
-WHOLE = ["tests/releases/test_private_api.py", "tests/langgraph_engine"]
+SHORT = {
+    "releases/test_members.py": ["test_the_packages_that_a_program_may_import_have_their_members"],
+    "langgraph_engine/test_restarts.py": [
+        "test_a_subgraph_restarts_alone_at_any_depth",
+        "test_an_edit_replaces_a_reduced_value_and_the_next_turn_sees_it",
+        "test_an_edited_delta_channel_is_read_back",
+        "test_an_interrupt_is_answered_and_its_finished_sibling_is_recalled",
+    ],
+    "langgraph_engine/test_savers.py": [
+        "test_a_sqlite_thread_continues_and_the_file_stays_the_same"
+    ],
+}
+WHOLE = ["releases/test_members.py", "langgraph_engine"]
 
 
 def numbers(release):
@@ -46,24 +54,27 @@ def requirements(release):
     return needed
 
 
-def passes(release, python, tests):
+def install(release, python):
     """One environment serves all, so only the packages that differ are installed and compiled."""
-    install = [*UV, "pip", "install", "--python", python, "--exact", "--upgrade"]
-    subprocess.run([*install, "--editable", ROOT, *requirements(release)], check=True)
-    pytest = [
-        python,
-        "-m",
-        "pytest",
-        "--quiet",
-        "--tb=short",
-        "--timeout=30",
-        "-p",
-        "releases.pinned",
-    ]
+    # Unlike `install --upgrade`, this takes the newest companions without asking the index again.
+    wanted = "\n".join([f"-e {ROOT.as_uri()}", *requirements(release)])
+    for step in "compile", "sync":
+        command = [*UV, "pip", step, "--python", python, "-"]
+        done = subprocess.run(command, input=wanted, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)
+        wanted = done.stdout
+
+
+def passes(release, python, tests):
+    install(release, python)
+    flags = (
+        "--quiet --tb=short --disable-warnings --timeout=60 -p pytest_timeout -p releases.pinned"
+    )
     done = subprocess.run(
-        [*pytest, f"--release={release}", *tests],
-        cwd=ROOT,
-        env=os.environ | {"PYTHONPATH": str(ROOT / "tests"), "PYTHONDONTWRITEBYTECODE": ""},
+        [python, "-m", "pytest", *flags.split(), f"--release={release}", *tests],
+        cwd=ROOT / "tests",
+        env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": ""},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -81,9 +92,12 @@ def main():
     options = parser.parse_args()
     releases = sorted(options.releases, key=numbers) or published()
     releases = ends(releases) if options.ends else releases
+    short = [f"{file}::{name}" for file, names in SHORT.items() for name in names]
     with tempfile.TemporaryDirectory() as environment:
-        subprocess.run([*UV, "venv", "--python", sys.executable, environment], check=True)
-        python, tests = Path(environment, "bin", "python"), WHOLE if options.whole else SHORT
+        subprocess.run(
+            [*UV, "venv", "--quiet", "--python", sys.executable, environment], check=True
+        )
+        python, tests = Path(environment, "bin", "python"), WHOLE if options.whole else short
         failed = [release for release in releases if not passes(release, python, tests)]
     print(f"{len(releases) - len(failed)} of {len(releases)} releases pass.")
     return f"These do not: {', '.join(failed)}" if failed else 0

@@ -93,12 +93,32 @@ def test_a_project_on_the_own_runtime_keeps_its_environment(tmp_path):
     assert found() == python
 
 
+def test_only_a_tool_install_takes_the_python_on_the_path(tmp_path, monkeypatch):
+    python = make_environment(tmp_path / "system", "langgraph")
+    monkeypatch.setenv("PATH", str(python.parent))
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+    assert found() == Path(sys.executable)
+    (tmp_path / "uv-receipt.toml").touch()
+    assert found() == python
+
+
 def test_python_3_10_is_refused_with_the_way_forward(project):
     pretend_version(make_environment(project.folder / ".venv", "langgraph"), 10)
     outcome = graphdbg("run", project.write(ORDER))
     assert (outcome.status, outcome.out) == (2, "")
     assert "is Python 3.10, and graphdbg needs 3.11 or later" in outcome.err
     assert "uv sync --python" in outcome.err
+
+
+def test_a_langgraph_before_1_0_is_refused_with_the_releases_that_work(project):
+    make_environment(project.folder / ".venv", "langgraph")
+    (about,) = project.folder.glob(".venv/lib/*/site-packages/langgraph-*.dist-info")
+    about.unlink()
+    about.mkdir()
+    (about / "METADATA").write_text("Name: langgraph\nVersion: 0.6.11\n")
+    outcome = graphdbg("run", project.write(ORDER))
+    assert outcome.status == 2
+    assert "LangGraph 0.6.11 is too old for graphdbg. Releases 1.0.0 to 1." in outcome.err
 
 
 def test_a_broken_environment_is_not_passed_over_if_it_has_langgraph(tmp_path):

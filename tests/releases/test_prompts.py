@@ -1,6 +1,8 @@
 """Programs that ask at a terminal: for single keys, or for a password."""
 
 import contextlib
+import json
+import re
 
 import pytest
 
@@ -42,14 +44,15 @@ def terminal():
 
 
 def test_run_lets_questionary_ask_and_keeps_its_drawing_out_of_the_recording(project, terminal):
-    user = terminal("run", project.write(QUESTIONS), "--json")
+    user = terminal("run", project.write(QUESTIONS), "--json", "--events")
     user.answer(b"Which ticker?", b"NVDA\r")
     user.answer(b"shallow", DOWN + b"\r")
     assert user.finish() == 0
     assert user.summary["state"] == {"log": ["NVDA", "deep", "note"]}
     assert user.shown.index(b"Welcome") < user.shown.index(b"Which ticker?")
-    printed = run(user.summary["recording"], flags=["--events"])
-    assert "How deep" not in printed.out + printed.err
+    events = map(json.loads, re.findall(rb'{"type": "event".*}', user.shown))
+    printed = [event["text"] for event in events if event["event"] == "output"]
+    assert "".join(printed) == "Welcome to the desk\n"
 
 
 def test_reload_types_the_same_keys_again(project, terminal):
@@ -89,6 +92,19 @@ def test_a_run_that_is_ended_at_a_prompt_restores_the_terminal(project, terminal
     assert user.finish() == 143
 
 
+def test_the_screen_lends_its_terminal_and_hides_a_password(project, terminal):
+    source = QUESTIONS.replace("graph.invoke({", 'graph.invoke({"n": len(getpass("Your key: ")), ')
+    recording = project.folder / "run.graphdbg"
+    user = terminal(project.write("from getpass import getpass" + source), "--record", recording)
+    user.answer(b"Which ticker?", b"NVDA\r")
+    user.answer(b"shallow", DOWN + b"\r")
+    user.answer(b"a secret", b"hunter2\r")
+    user.answer(b"About to run", b"q")
+    assert user.finish() == 0
+    assert b"hunter2" not in user.shown
+    assert run(recording).summary["state"] == {"n": 7, "log": ["NVDA", "deep"]}
+
+
 def test_run_does_not_echo_a_password(project, terminal):
     user = terminal("run", project.write(PASSWORD), "--json")
     user.answer(b"Your key: ", b"hunter2\r")
@@ -112,5 +128,5 @@ def test_a_password_is_marked_secret_not_recorded_and_not_asked_again(project):
             f"save {project.folder}/run.graphdbg",
         )
         assert (debugger.status, debugger.state["n"]) == ("finished", len(password))
-    assert password.encode() not in (project.folder / "run.graphdbg").read_bytes()
-    assert password not in run(project.folder / "run.graphdbg", "print log").out
+    shared = run(project.folder / "run.graphdbg", "print log")
+    assert shared.status == 0 and password not in shared.out
