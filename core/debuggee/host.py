@@ -13,6 +13,7 @@ from graphdbg.core.analysis.evaluation import Evaluator
 from graphdbg.core.analysis.findings import Inspector
 from graphdbg.core.debuggee.call_recorder import CallRecorder, RecordingKit, answers_in
 from graphdbg.core.debuggee.editing.editor import Editor
+from graphdbg.core.debuggee.editing.settings import edited_call, setting_edits
 from graphdbg.core.debuggee.event_log import EventLog
 from graphdbg.core.debuggee.gate import Gate
 from graphdbg.core.debuggee.graph_call import GraphCall, debugged_task
@@ -264,6 +265,10 @@ class Host:
     def advance(self, cursor: Cursor, goal: Goal) -> None:
         """Run on from the end of a branch."""
         run, tip = self.recording.moment(cursor.moment).run, end_of(cursor.branch)
+        if rebuilt := self._built_for_edits(run, tip):
+            (fresh := resumption(self.recording, run, tip)).check(rebuilt[0].topology)
+            self.call(*rebuilt, goal, cursor.branch, like=run, resumption=fresh)
+            return
         for gate in self.gates:
             is_open = gate.calls and (run in gate.calls or not gate.edited)
             if gate.branch == cursor.branch and (is_open or self._awaits_request(gate, cursor)):
@@ -288,6 +293,19 @@ class Host:
         given = None if fresh.seed else revive(self.recording.frame(run).input, "the input")
         call = call._replace(input=given, resume=None)
         self.call(graph, call, goal, cursor.branch, like=run, resumption=fresh)
+
+    def _built_for_edits(self, run: int, tip: Cursor) -> tuple[Graph, Call] | None:
+        """A factory may choose the model from the config, so it is asked again after an edit."""
+        for gate in self.gates:
+            goes_on = gate.branch == tip.branch and run not in gate.edited
+            if run in gate.calls and (goes_on or gate.calls[run].recorder.by_script):
+                return None
+        if not setting_edits(self.recording, run, tip):
+            return None
+        graph, call = self.registry.root(self.recording, run)
+        call = edited_call(self.recording, call, run, tip)._replace(input=None, resume=None)
+        built = self.registry.prepare(graph, call, True)
+        return None if built[0] is graph else built
 
     def _awaits_request(self, gate: Gate, cursor: Cursor) -> bool:
         """Whether all that can follow the cursor is a server's next request."""

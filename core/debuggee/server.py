@@ -122,7 +122,8 @@ class Server:
         root = position.frames[0]
         graph, call = host.registry.root(host.recording, root.frame)
         given = prepare_input(graph, self._value(position, source))
-        graph, call = host.registry.prepare(graph, call, False)
+        edited = edited_call(host.recording, call, root.frame, at)
+        graph, call = host.registry.prepare(graph, edited, edited is not call)
         memory = memory_of(root) if root.checkpoint else None
         at = at._replace(branch=self._branch_at(at, "turn"))
         host.call(

@@ -7,6 +7,7 @@ import concurrent.futures
 import dataclasses
 import functools
 import sys
+import traceback
 from collections.abc import Callable
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
@@ -187,7 +188,10 @@ class TappedTask:
             assert self._controller
             assert self.index is not None
             position: int = count()
-            question = sys._getframe(1).f_locals.get("value")
+            # Other wrappers of the counter may lie between here and `interrupt`.
+            frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+            asked = (f.f_locals["value"] for f in frames if f.f_code is interrupt.__code__)
+            question = next(asked, None)
             if not self._controller.answer_counts(self.index, position, question):
                 del scratchpad.resume[position:]
                 scratchpad.get_null_resume(True)
