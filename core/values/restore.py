@@ -59,6 +59,8 @@ class Builder:
         """By identity."""
         self._shared = shared
         self._classes: dict[Shape, Any] = {}
+        self._open_records = 0
+        self._unfilled: list[tuple[Any, Shape, list[Any]]] = []
 
     def restore(self, value: Value, name: str = "") -> Any:
         try:
@@ -126,7 +128,7 @@ class Builder:
         shape, kind = box.shape, box.shape.kind
         if kind in FIXED:
             return self._construct(box, self._parts(box))
-        if not shape.name and not box.identity:
+        if not (shape.name or box.identity or self._open_records):
             parts = self._parts(box)
             if kind == "dict":
                 return dict(zip(parts[::2], parts[1::2], strict=True))
@@ -138,12 +140,31 @@ class Builder:
         if box.identity:
             self.objects[box.identity] = made
         if kind not in RECORDS:
-            assemble.fill_container(made, shape, self._parts(box))
-        elif self.live:
-            assemble.fill_record(made, shape, self._members(box))
-        else:
+            self._fill_container(made, shape, self._parts(box))
+        elif not self.live:
             vars(made).update(zip(shape.fields, self._parts(box), strict=True))
+        elif box.identity:
+            self._fill_shared_record(made, box)
+        else:
+            assemble.fill_record(made, shape, self._members(box))
         return made
+
+    def _fill_container(self, made: Any, shape: Shape, parts: list[Any]) -> None:
+        keys = parts[::2] if shape.kind == "dict" else parts if shape.kind == "set" else ()
+        if self._open_records and any(type(key) not in (str, int) for key in keys):
+            self._unfilled.append((made, shape, parts))
+        else:
+            assemble.fill_container(made, shape, parts)
+
+    def _fill_shared_record(self, made: Any, box: Box) -> None:
+        """Its parts may hold it as a key, which can be hashed only once it has its members."""
+        self._open_records += 1
+        try:
+            assemble.fill_record(made, box.shape, self._members(box))
+        finally:
+            self._open_records -= 1
+        while self._unfilled and not self._open_records:
+            assemble.fill_container(*self._unfilled.pop())
 
     def _members(self, record: Box) -> dict[str, Any]:
         fields = record.shape.fields

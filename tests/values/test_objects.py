@@ -192,6 +192,23 @@ class Plain:
         self.part = part
 
 
+class Town:
+    def __init__(self, name):
+        self.name, self.roads, self.miles = name, set(), {}
+
+    def __hash__(self):
+        return hash(self.name)
+
+
+def test_objects_that_hold_each_other_as_keys_are_rebuilt():
+    here, there = Town("here"), Town("there")
+    here.roads, there.roads, there.miles = {there}, {here}, {here: 3}
+    copy = restore(capture(here).value)
+    (other,) = copy.roads
+    assert copy is not here
+    assert (other.roads, other.miles[copy]) == ({copy}, 3)
+
+
 class Finalised:
     def __del__(self): ...
 
