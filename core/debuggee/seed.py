@@ -14,6 +14,7 @@ from graphdbg.core.events import (
     Failed,
     Finding,
     Interrupted,
+    StoreUsed,
     Task,
     Value,
 )
@@ -170,10 +171,13 @@ def _changed_in_round(here: CallState) -> dict[str, Value]:
 
 
 def _was_changed_since(recording: Recording, moment: int, cursor: Cursor) -> bool:
-    """Whether the user has edited a value or reloaded the code."""
+    """Whether the user has edited a value or a store, or reloaded the code."""
     branches = [recording.branch(id) for id, _ in recording.lineage(cursor.branch)]
     is_reloaded = any(each.label == "reload" and each.fork >= moment for each in branches)
-    return is_reloaded or recording.last(Edited, at=cursor, after=moment) is not None
+    return is_reloaded or any(
+        not isinstance(each.event, StoreUsed) or each.event.source == "edit"
+        for each in recording.walk(Edited, StoreUsed, at=cursor, after=moment)
+    )
 
 
 def _differences(revival: Revival) -> list[Finding]:

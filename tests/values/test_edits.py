@@ -7,6 +7,7 @@ import pytest
 from langgraph.types import Send
 
 from driving import do, refusal
+from graphdbg.cli.api import debug
 
 TRIAGE = """
 class Ticket(State):
@@ -181,3 +182,18 @@ def test_a_fork_inside_an_error_handler_does_not_run_the_failed_node_again(proje
         do(debugger, fork, "continue")
         assert debugger.state["log"] == ["charge KeyError('declined')"]
     assert project.calls == ["charge"] * 2
+
+
+def test_a_factory_builds_the_graph_again_for_an_edited_config(project, engine):
+    source = """
+    def make_graph(config):
+        called(model := config["configurable"].get("model", "small"))
+        nodes = [(name, lambda _: {"log": [model]}) for name in "abc"]
+        return StateGraph(State).add_sequence(nodes).add_edge(START, "a").compile()
+    """
+    with debug(f"{project.write(source)}:make_graph", {}, engine=engine) as debugger:
+        do(debugger, "next", "set config.configurable.model = 'large'", "next", "continue")
+        assert debugger.state["log"] == ["small", "large", "large"]
+        do(debugger, "rewind 1", "rerun", "continue")
+        assert debugger.state["log"] == ["small"] * 3
+    assert project.calls == ["small", "large"]

@@ -27,16 +27,19 @@ def setting_path(position: Position, path: Path) -> Path | None:
     return path if path and path[0] in ("config", "context") else None
 
 
-def edited_call(recording: Recording, call: Call, run: int, cursor: Cursor) -> Call:
-    """`call` with the edits made up to the cursor, in this run and its thread's earlier turns."""
+def setting_edits(recording: Recording, run: int, cursor: Cursor) -> list[Edited]:
+    """Those made up to the cursor, in this run and in its thread's earlier turns."""
     edits = [each for each in recording.walk(Edited, at=cursor) if each.event.action == "configure"]
     runs = {run}
     while edits and (run := recording.frame(run).follows or 0):
         runs.add(run)
-    for each in edits:
-        if each.run in runs:
-            path = parse_path(each.event.target)
-            call = with_setting(call, path, revive(each.event.value, each.event.target))
+    return [each.event for each in edits if each.run in runs]
+
+
+def edited_call(recording: Recording, call: Call, run: int, cursor: Cursor) -> Call:
+    """`call` with its `setting_edits`; the same object if there are none."""
+    for edit in setting_edits(recording, run, cursor):
+        call = with_setting(call, parse_path(edit.target), revive(edit.value, edit.target))
     return call
 
 
