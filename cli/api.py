@@ -11,7 +11,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal
 
-from graphdbg.cli.opening import open_session, recording_path, render
+from graphdbg.cli.opening import call_options, open_session, recording_path, render
 from graphdbg.core.debug import commands
 from graphdbg.core.debug.commands import Reply
 from graphdbg.core.debug.session import Session
@@ -104,6 +104,8 @@ def debug(
     checkpoints: str | None = None,
     program: str | None = None,
     python: str | Path = sys.executable,
+    live: Sequence[str] = (),
+    tools: Sequence[str] = (),
 ) -> Debugger:
     """Debug a graph object in this process, or a TARGET in a child; stops at the first plan."""
     named = isinstance(target, str | os.PathLike)
@@ -120,6 +122,7 @@ def debug(
         recording=Path() if named else recording_path(record),
         graph_only=graph_only,
         python=str(python),
+        **call_options(live, tools, program or str(target) if named else ""),
     )
     if named:
         session = open_session(launch, record, program)

@@ -52,7 +52,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         **dict.fromkeys(
             ["target", "input", "context", "record", "thread", "checkpoints", "program", "python"]
         ),
-        **{name: [] for name in ("before", "after", "commands", "disable")},
+        **{name: [] for name in ("before", "after", "commands", "disable", "live", "tools")},
         mode=mode,
         arguments=tuple(words[cut + 1 :]),
         json=False,
@@ -142,6 +142,14 @@ def _add_debugging(add: Any) -> None:
         "-c", dest="commands", action="append", metavar="COMMAND", help="run a command at the start"
     )
     add("--stream-tokens", action="store_true", help="have chat models stream even when invoked")
+    add("--live", action="append", metavar="NAME", help="never replay this tool or model, or `all`")
+    add(
+        "--tool",
+        dest="tools",
+        action="append",
+        metavar="MODULE:FUNCTION",
+        help="record and replay a plain function as a tool",
+    )
     add("--record", metavar="FILE", help="keep the recording there")
     add("--thread", metavar="ID", help="open a thread that a checkpointer stored")
     add("--checkpoints", metavar="FILE_OR_URL", help="a SQLite file or PostgreSQL URL of threads")

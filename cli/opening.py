@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,7 +16,7 @@ from graphdbg.core.debug.interpreter import find_interpreter
 from graphdbg.core.debug.session import Session
 from graphdbg.core.diagram import Trail
 from graphdbg.core.errors import LoadError
-from graphdbg.core.protocol import Launch
+from graphdbg.core.protocol import Launch, ReplayChoices
 from graphdbg.core.recording import file, folder
 from graphdbg.core.targets import PROJECT_FILE, parse_json, programs, read_json, split_target
 from graphdbg.core.topology import Topology
@@ -58,6 +59,7 @@ def launch_from(options: argparse.Namespace, console: bool) -> Launch:
         only_looks=options.mode in ("export", "check"),
         console=console,
         python=options.python,
+        **call_options(options.live, options.tools, options.program or target),
     )
 
 
@@ -114,11 +116,7 @@ def opening_commands(options: argparse.Namespace) -> list[str]:
 def disabled_rules(flags: Iterable[str], target: str) -> frozenset[str]:
     """From --disable, and `disable` under [tool.graphdbg] in the program's pyproject.toml."""
     rules = [rule.strip() for flag in flags for rule in flag.split(",")]
-    folders = Path(split_target(target)[0]).absolute().parents
-    if project := next(
-        (f / "pyproject.toml" for f in folders if (f / "pyproject.toml").is_file()), None
-    ):
-        rules += _configured_rules(project)
+    rules += project_settings(target).get("disable", ())
     if rules:
         from graphdbg.core.analysis.findings import RULES
 
@@ -129,20 +127,41 @@ def disabled_rules(flags: Iterable[str], target: str) -> frozenset[str]:
     return frozenset(rules)
 
 
-def _configured_rules(project: Path) -> list[str]:
+def project_settings(target: str) -> dict[str, list[str]]:
+    """The lists under [tool.graphdbg] in the program's pyproject.toml."""
+    folders = Path(split_target(target)[0]).absolute().parents
+    files = (folder / "pyproject.toml" for folder in folders)
+    if (project := next(filter(Path.is_file, files), None)) is None:
+        return {}
     try:
         text = project.read_text("utf-8-sig", "replace")
         settings = tomllib.loads(text)["tool"]["graphdbg"] if "graphdbg" in text else {}
     except (KeyError, TypeError):
-        return []
+        return {}
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise LoadError(f"Cannot read {project}: {error}.") from None
-    match settings:
-        case {"disable": list(rules)} if len(settings) == 1:
-            return [str(rule) for rule in rules]
-        case dict() if not settings:
-            return []
-    raise LoadError(f'[tool.graphdbg] in {project} takes one setting: disable = ["rule", ...].')
+    if type(settings) is not dict or not all(
+        name in ("disable", "live", "tools") and type(value) is list
+        for name, value in settings.items()
+    ):
+        raise LoadError(
+            f'[tool.graphdbg] in {project} takes three lists: disable = ["rule", ...],'
+            ' live = ["name", ...] and tools = ["module:function", ...].'
+        )
+    return {name: [str(each) for each in value] for name, value in settings.items()}
+
+
+def call_options(live: Iterable[str], tools: Iterable[str], target: str) -> dict[str, Any]:
+    """The fields of a `Launch` that --live and --tool set, with those of the project."""
+    settings = project_settings(target) if target else {}
+    names = {
+        name.strip() for flag in (*live, *settings.get("live", ())) for name in flag.split(",")
+    }
+    functions = tuple(dict.fromkeys([*tools, *settings.get("tools", ())]))
+    for function in functions:
+        if not re.fullmatch(r"[\w.-]+:[\w.]+", function):
+            raise LoadError(f"Name a tool as MODULE:FUNCTION, as in shop:pay, not `{function}`.")
+    return {"replay": ReplayChoices(frozenset(names - {"", "none"})), "tools": functions}
 
 
 def _json(text: str | None, flag: str) -> Any:

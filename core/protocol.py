@@ -18,6 +18,21 @@ from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.topology import NodePath, Topology
 from graphdbg.core.values.paths import Path as StatePath
 from graphdbg.core.values.paths import format_path
+from graphdbg.core.wording import listing
+
+
+class ReplayChoices(NamedTuple):
+    """What the user has said about replaying calls."""
+
+    live: frozenset[str] = frozenset()
+    """Never replayed: names of tools and models, `model`, `tool` or `all`."""
+    recorded: frozenset[str] = frozenset()
+    """The tools that are replayed without asking."""
+    asks: bool = False
+    """Whether somebody is there to be asked a `ToolQuestion`."""
+
+    def is_live(self, kind: str, name: str) -> bool:
+        return not self.live.isdisjoint(("all", kind, name))
 
 
 @dataclass(frozen=True)
@@ -52,6 +67,9 @@ class Launch:
     """Standard input comes from the debugger, not from the terminal."""
     python: str | None = None
     """The program's interpreter, unless it is to be found."""
+    replay: ReplayChoices = field(default_factory=ReplayChoices)
+    tools: tuple[str, ...] = ()
+    """Plain functions to follow as tools, each as `module:function`."""
 
 
 ScriptFate = Literal["", "waits", "serves", "ended"]
@@ -184,7 +202,7 @@ class Breakpoint(NamedTuple):
 
 
 GoalKind = Literal["step", "into", "next", "out", "until", "continue", "finish"]
-StopKind = Literal["goal", "breakpoint", "finding", "pause", "start", "problem"]
+StopKind = Literal["goal", "breakpoint", "finding", "pause", "start", "problem", "question"]
 
 
 class Goal(NamedTuple):
@@ -207,6 +225,42 @@ class Goal(NamedTuple):
         return self.frames[-1] if self.frames else None
 
 
+ToolChoice = Literal["recorded", "live"]
+
+
+class ToolQuestion(NamedTuple):
+    """What only the user knows about a tool call that is about to be made or replayed."""
+
+    topic: Literal["repeat", "doubt", "missing"]
+    """It was recorded; or it was, but that result may be stale; or others' effects may be gone."""
+    tool: str
+    call: int
+    goal: Goal
+    """Where the run was going."""
+    reason: str = ""
+    missing: tuple[str, ...] = ()
+
+    @property
+    def choices(self) -> tuple[ToolChoice, ...]:
+        """The first is what happens if the run goes on with no answer."""
+        if self.topic == "missing":
+            return ("live",)
+        return ("recorded", "live") if self.topic == "repeat" else ("live", "recorded")
+
+    @property
+    def text(self) -> str:
+        if self.topic == "missing":
+            return (
+                f"`{self.tool}` is about to run live. {listing(self.missing)} ran only in an"
+                " earlier process, so anything left in memory then is missing now."
+            )
+        doubt = f", but {self.reason}" if self.reason else ""
+        return (
+            f"`{self.tool}` was called like this before{doubt}."
+            " Use the recorded result, or run it live?"
+        )
+
+
 class Stop(NamedTuple):
     """Where a move ended, and why."""
 
@@ -216,6 +270,7 @@ class Stop(NamedTuple):
     reason: str = ""
     """Empty where the user simply got what they asked for."""
     breakpoint: int | None = None
+    question: ToolQuestion | None = None
 
 
 class InputField(NamedTuple):
@@ -347,6 +402,17 @@ class Debuggee(Protocol):
 
     def rerun(self, at: Cursor, label: str) -> Cursor:
         """Start a branch."""
+
+    def edit_reply(self, start: Cursor, end: int | None, source: str) -> Cursor:
+        """Start a branch on which the call at `start` has that reply, in place of `end`'s."""
+
+    def edit_request(
+        self, start: Cursor, end: int | None, path: StatePath, source: str, goal: Goal
+    ) -> Cursor:
+        """Start a branch on which that call is made live, with a part of its request changed."""
+
+    def choose_replay(self, choices: ReplayChoices, trusted: str = "") -> None:
+        """A `trusted` tool is replayed on the running branch even where that is in doubt."""
 
     def check(self, at: Cursor) -> list[str]:
         """Refuse if this code cannot go on from the cursor. Returns the fields that it lacks."""

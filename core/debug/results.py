@@ -270,6 +270,23 @@ class ThreadStarted(Result):
 
 
 @dataclass(frozen=True)
+class LiveList(Result):
+    """The tools and models that are never replayed."""
+
+    names: Sequence[str]
+
+    def describe(self) -> str:
+        if "all" in self.names:
+            return "Nothing is replayed."
+        if self.names:
+            return f"Never replayed: {wording.listing(self.names)}."
+        return "Every tool and model is replayed where it can be."
+
+    def to_json(self) -> list[str]:
+        return list(self.names)
+
+
+@dataclass(frozen=True)
 class Killed(Result):
     """The program's process was ended."""
 

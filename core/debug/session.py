@@ -24,6 +24,7 @@ from graphdbg.core.analysis.evaluation import (
     evaluate_at,
     show,
 )
+from graphdbg.core.analysis.spending import Spending, spending_at
 from graphdbg.core.analysis.store_contents import (
     StoreContents,
     StoreEdited,
@@ -48,6 +49,7 @@ from graphdbg.core.debug.results import (
     FileWritten,
     FindingList,
     Killed,
+    LiveList,
     Loading,
     Location,
     NewBranch,
@@ -71,8 +73,11 @@ from graphdbg.core.protocol import (
     Launch,
     Loaded,
     LoadFailed,
+    ReplayChoices,
     RunSettings,
     Stop,
+    ToolChoice,
+    ToolQuestion,
 )
 from graphdbg.core.recording import checkpoints, file, folder
 from graphdbg.core.recording.position import Position, as_nodes_see
@@ -484,6 +489,68 @@ class Session:
     def cost(self) -> CostReport:
         return CostReport.of(self.ledger.rows(self.position.cursor))
 
+    def spending(self) -> Spending:
+        """What the cursor's branch has spent and saved since it was forked."""
+        return spending_at(self.ledger, self.position.cursor)
+
+    def live(self, *names: str) -> LiveList:
+        """Never replay these tools or models. `all` stands for every one, and `none` clears."""
+        choices = self.launch.replay
+        for name in names:
+            live = frozenset() if name == "none" else choices.live | {name}
+            choices = choices._replace(live=live, recorded=choices.recorded - {name})
+        self.choose_replay(choices)
+        return LiveList(sorted(choices.live))
+
+    def choose_replay(self, choices: ReplayChoices, trusted: str = "") -> None:
+        """Change `launch.replay`, for the program's process and any that follows it."""
+        self._change_launch(replay=choices)
+        if self.is_connected:
+            self._process.debuggee.choose_replay(choices, trusted)
+
+    @property
+    def tool_question(self) -> ToolQuestion | None:
+        """What the run has stopped to ask. It asks only if `launch.replay.asks`."""
+        return self.stop.question if self.stop else None
+
+    def answer_tool(self, choice: ToolChoice) -> Blocked | None:
+        """Answer `tool_question`, and go on. For a plain repeat, it stays in `launch.replay`."""
+        question, choices = self.tool_question, self.launch.replay
+        if question is None or choice not in question.choices:
+            raise Refused("The run is not asking whether a tool should run again.")
+        if question.topic == "repeat" and choice == "live":
+            self.live(question.tool)
+        elif choice == "recorded":
+            choices = choices._replace(recorded=choices.recorded | {question.tool})
+            self.choose_replay(choices, question.tool if question.topic == "doubt" else "")
+        return self._mover.forward(question.goal._replace(breakpoints=tuple(self._breakpoints)))
+
+    def edit_reply(self, number: int, source: str) -> CallDetail:
+        """Start a branch on which a call is answered with an expression's value."""
+        start, end = self._editable_call(number, source)
+        self.move(self._process.debuggee.edit_reply(start, end, source))
+        return CallDetail(self.ledger, number, self.position.cursor.branch, is_short=True)
+
+    def edit_request(self, number: int, path: StatePath, source: str) -> CallDetail:
+        """Make a call live on a new branch, with a part of its request changed. See `wait`."""
+        start, end = self._editable_call(number, source)
+        path, goal = path[1:] if path[0] == "request" else path, Goal("into", call=number)
+        branch = self._process.run(
+            lambda debuggee: debuggee.edit_request(start, end, path, source, goal),
+            goal,
+            start.branch,
+        )
+        return CallDetail(self.ledger, number, branch, is_short=True)
+
+    def _editable_call(self, number: int, source: str) -> tuple[Cursor, int | None]:
+        self._still_position()
+        compile_expression(source)
+        detail = self.call(number)
+        start, end = detail.row.call
+        if detail.why_fixed:
+            raise Refused(f"Call {number} can only be looked at: {detail.why_fixed}.")
+        return Cursor(start.id, detail.jump.branch), end and end.id
+
     # Changing. In the past, each of these starts a branch.
 
     def edit(self, action: EditAction, path: StatePath, source: str = "") -> EditResult:
@@ -547,15 +614,22 @@ class Session:
 
     def rerun(self) -> NewBranch:
         """Start a branch here, on which what follows runs afresh."""
+        return self._branch_here("rerun")
+
+    def replay(self) -> NewBranch:
+        """Start a branch here, on which calls are answered from the recording where they can be."""
+        return self._branch_here("replay")
+
+    def _branch_here(self, label: str) -> NewBranch:
         cursor = self._still_position().cursor
-        self.move(self._process.debuggee.rerun(cursor, "rerun"))
+        self.move(self._process.debuggee.rerun(cursor, label))
         return NewBranch(self.position)
 
     def retry(self) -> Retried | Blocked:
         """Run the failed tasks again, keeping their finished siblings."""
         if self.position.status != "failed":
             raise Refused("Nothing has failed here. To run this step again, use `rerun`.")
-        at = self.rerun().at
+        at = self._branch_here("retry").at
         return self.forward("continue") or Retried(at.cursor.branch, at.next)
 
     def reload(self, program: str = "") -> NewBranch | Loading:

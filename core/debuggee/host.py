@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from graphdbg.core.analysis.evaluation import Evaluator
 from graphdbg.core.analysis.findings import Inspector
+from graphdbg.core.calls.functions import hook_named_functions
 from graphdbg.core.debuggee.call_recorder import CallRecorder, RecordingKit, answers_in
 from graphdbg.core.debuggee.editing.editor import Editor
 from graphdbg.core.debuggee.editing.settings import edited_call, setting_edits
@@ -20,6 +21,7 @@ from graphdbg.core.debuggee.graph_call import GraphCall, debugged_task
 from graphdbg.core.debuggee.graphs import GraphRegistry
 from graphdbg.core.debuggee.handover import settings_of
 from graphdbg.core.debuggee.memories import SubgraphMemories, memory_of
+from graphdbg.core.debuggee.replay.replays import Replays
 from graphdbg.core.debuggee.runner import CallSite, Runner
 from graphdbg.core.debuggee.script_state import ScriptState
 from graphdbg.core.debuggee.seed import Resumption, resumption, revive
@@ -34,7 +36,16 @@ from graphdbg.core.events import (
     Moment,
     Phase,
 )
-from graphdbg.core.protocol import Goal, Launch, Loaded, Notice, ProcessLost, RunSettings, Stop
+from graphdbg.core.protocol import (
+    Goal,
+    Launch,
+    Loaded,
+    LoadFailed,
+    Notice,
+    ProcessLost,
+    RunSettings,
+    Stop,
+)
 from graphdbg.core.recording.failures import describe_failure, format_failure
 from graphdbg.core.recording.position import CallState, call_state
 from graphdbg.core.recording.reader import Cursor, Recording, end_of
@@ -87,6 +98,7 @@ class Host:
         """Where expressions find the program's names."""
         self.evaluator = Evaluator(self.namespace, copies=True)
         self.registry = GraphRegistry()
+        self.replays = Replays(log, launch.replay)
         self.runner = Runner()
         self.script = Gate(log, self.evaluator, FIRST_PLAN, self.runner.wake)
         self.script_state = ScriptState(self)
@@ -134,6 +146,11 @@ class Host:
         # With no job, it is the script's call, or that of a thread which some node started.
         gate = job.gate if job else min(self.gates, key=lambda each: each.stopped)
         own = job if job and job.call is None else None
+        try:
+            hook_named_functions(self.launch.tools)
+        except Refused as refusal:
+            self.notify(LoadFailed(str(refusal)))
+            raise Restart(None) from None
         by_script = not (own and own.site)
         try:
             recorder = CallRecorder(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import sqlite3
 import sys
 from collections import ChainMap
@@ -18,6 +19,7 @@ from graphdbg.core.debuggee.editing.settings import edited_call, setting_path
 from graphdbg.core.debuggee.editing.store_edits import store_edit
 from graphdbg.core.debuggee.host import Host
 from graphdbg.core.debuggee.memories import memory_of
+from graphdbg.core.debuggee.replay.edits import edited_end, edited_request
 from graphdbg.core.debuggee.seed import resumption
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import EngineError
@@ -33,11 +35,13 @@ from graphdbg.core.protocol import (
     EditAction,
     Goal,
     PrintedValue,
+    ReplayChoices,
     Request,
     RunSettings,
     Stop,
     dispatch,
 )
+from graphdbg.core.recording.calls import ended_at
 from graphdbg.core.recording.failures import own_frames
 from graphdbg.core.recording.position import CallState, Position, call_state, locate
 from graphdbg.core.recording.reader import Cursor
@@ -215,6 +219,27 @@ class Server:
         event = store_edit(host.recording, position, graph, store, address, value)
         return host.stores.edit(event, position, self._branch_at(at, "edit"))
 
+    def edit_reply(self, start: Cursor, end: int | None, source: str) -> Cursor:
+        position = self._at_call(start, end)
+        assert position.call
+        event = edited_end(position.call, self._value(position, source))
+        branch = self._host.log.recorder.fork(start, "reply")
+        return self._host.add(branch, position.here, event, "call_end")
+
+    def edit_request(
+        self, start: Cursor, end: int | None, path: Path, source: str, goal: Goal
+    ) -> Cursor:
+        host, position = self._host, self._at_call(start, end)
+        assert position.call
+        request = edited_request(position.call, path, self._value(position, source))
+        at = start._replace(branch=host.log.recorder.fork(start, "request"))
+        host.replays.requests[at.branch, at.moment] = request, end
+        host.advance(at, goal)
+        return at
+
+    def choose_replay(self, choices: ReplayChoices, trusted: str = "") -> None:
+        self._host.replays.choose(choices, trusted)
+
     def check(self, at: Cursor) -> list[str]:
         position = locate(self._host.recording, at)
         self._check_resumable(position)
@@ -258,6 +283,13 @@ class Server:
 
     def _editor(self, position: Position, here: CallState) -> Editor:
         return Editor(self._host.recording, self._host.registry, position.cursor, here)
+
+    def _at_call(self, start: Cursor, end: int | None) -> Position:
+        """At a call's start, with its reply in scope."""
+        position = locate(self._host.recording, start)
+        self._check_resumable(position)
+        call = ended_at(self._host.recording, end) if end else position.call
+        return dataclasses.replace(position, call=call)
 
     def _is_stuck(self, position: Position) -> bool:
         """Whether the whole run has ended here, though the cursor may have gone on to a plan."""

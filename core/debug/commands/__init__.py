@@ -116,7 +116,8 @@ def reply(session: Session, line: str, result: Result | None) -> Reply:
         return Reply(line, ok, value=value, text=text)
     at = session.position
     place = at.status, at.phase, at.step, list(at.path), at.number, at.next
-    return Reply(line, ok, *place, value, text or whereabouts(at, session.stop), jump)
+    text = text or "\n".join([whereabouts(at, session.stop), *session.spending().lines()])
+    return Reply(line, ok, *place, value, text, jump)
 
 
 def complete(session: Session, line: str) -> list[str]:

@@ -85,7 +85,7 @@ def retry(session: Session, _: str) -> Result:
     return session.retry()
 
 
-@command("Change", "reload [PROGRAM]", "Load the edited source, then as rerun", takes="file")
+@command("Change", "reload [PROGRAM]", "Load the edited source, then as replay", takes="file")
 def reload(session: Session, text: str) -> Result:
     return session.reload(text)
 
