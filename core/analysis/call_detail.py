@@ -33,6 +33,8 @@ class CallDetail(Result):
     ledger: CallLedger
     number: int
     branch: int
+    is_short: bool = False
+    """Its text leaves the request out."""
 
     @functools.cached_property
     def row(self) -> CallRow:
@@ -68,6 +70,15 @@ class CallDetail(Result):
         )
 
     @property
+    def why_fixed(self) -> str:
+        """Why its request and reply cannot be edited. Empty if they can."""
+        if self.row.kind == "http":
+            return "an HTTP request is only listed"
+        if self.row.start.event.api == "refused":
+            return "the tool refused its arguments, and never ran"
+        return "" if self.row.start.phase else "it was made before the first step"
+
+    @property
     def jump(self) -> Cursor:
         moment = self.row.end or self.row.start
         is_here = self.ledger.recording.leads_to(self.branch, moment.id, moment.branch)
@@ -78,7 +89,8 @@ class CallDetail(Result):
         place = "/".join((*row.path, node_text(row.node)))
         lines = [f"Call {row.number}: {row.kind} {row.title}, by {place} in step {row.step}"]
         lines.append("  ".join([*row.facts(), *self._more_facts()]))
-        lines += _section("Request", _request_lines(self.request, row.kind == "model"))
+        if not self.is_short:
+            lines += _section("Request", _request_lines(self.request, row.kind == "model"))
         if other and self.difference:
             title = f"Difference from call {other.number}" + " as it was" * self.is_changed
             lines += _section(title, (change.text(200) for change in self.difference))
@@ -95,6 +107,7 @@ class CallDetail(Result):
             "usage": event.usage._asdict() if event and event.usage else None,
             "first_token": event and event.first_token,
             "retries": list(event.retries) if event else [],
+            "branch": self.jump.branch,
             "nearest": other and other.number,
             "difference": [change.text(200) for change in self.difference],
             "reply_before": to_json(other.call.reply) if other and self.is_changed else None,

@@ -15,6 +15,7 @@ import inspect
 import os
 import sys
 import sysconfig
+import threading
 import time
 import weakref
 from collections import defaultdict
@@ -37,6 +38,7 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
 _SCALARS = (str, bytes, int, float, bool, type(None))
 _DEEPEST = 8
 _REMEMBERED = 1024
+_MOST_ITEMS = 5000
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -55,7 +57,10 @@ class Code(NamedTuple):
 
 _sources: dict[str, bytes | None] = {}
 _known: weakref.WeakKeyDictionary[Any, Code] = weakref.WeakKeyDictionary()
-_first_seen: dict[int, tuple[object, str]] = {}
+_held: dict[int, tuple[object, str]] = {}
+_parts: dict[int, tuple[object, str]] = {}
+_opened: set[int] = set()
+_lock = threading.RLock()
 
 
 def digest(text: str) -> str:
@@ -102,13 +107,27 @@ def _spell(value: Any, depth: int) -> str:
         return _spell_all((value.__func__, value.__self__), depth)
     if isinstance(value, FunctionType | type):
         return _spell_code(value, depth)
-    # As it was when first seen: a log that a tool appends to must not change its digest.
-    if id(value) not in _first_seen:
-        if len(_first_seen) >= _REMEMBERED:
-            _first_seen.clear()
-        _first_seen[id(value)] = value, "..."
-        _first_seen[id(value)] = value, digest(_spell_object(value, depth))
-    return _first_seen.get(id(value), (value, _UNKNOWN))[1]
+    return _as_first_seen(value, depth)
+
+
+def _as_first_seen(value: Any, depth: int) -> str:
+    """A log that a tool appends to must not change its digest."""
+    with _lock:
+        # The parts of one large object must not crowd out the objects that tools hold.
+        recent = _parts if _opened else _held
+        if id(value) in _opened:
+            return "..."
+        known = recent.pop(id(value), None) or _held.get(id(value)) or _parts.get(id(value))
+        if known is None:
+            _opened.add(id(value))
+            try:
+                known = value, digest(_spell_object(value, depth))
+            finally:
+                _opened.remove(id(value))
+        recent[id(value)] = known
+        if len(recent) > _REMEMBERED:
+            del recent[next(iter(recent))]
+        return known[1]
 
 
 def _spell_all(values: Any, depth: int) -> str:
@@ -129,10 +148,12 @@ def _spell_code(subject: Any, depth: int) -> str:
 def _spell_object(value: Any, depth: int) -> str:
     cls = type(value)
     if isinstance(value, dict):
-        pairs = [pair for pair in list(value.items()) if not is_secret_name(str(pair[0]))]
+        pairs = [
+            pair for pair in list(value.items())[:_MOST_ITEMS] if not is_secret_name(str(pair[0]))
+        ]
         return _spell_all(pairs, depth)
     if isinstance(value, list | tuple):
-        return _spell_all(list(value), depth)
+        return _spell_all([len(value), *value[:_MOST_ITEMS]], depth)
     if isinstance(value, set | frozenset):
         return ",".join(sorted(_spell(item, depth + 1) for item in list(value)))
     if library_name(cls) in LIBRARY_TYPES:

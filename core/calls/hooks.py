@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from graphdbg.core.calls import chat_models, http, threads, tools
+from graphdbg.core.calls.fingerprint import remember_sources
 
 Hook = Callable[[ModuleType], None]
 
@@ -30,6 +31,7 @@ _LIBRARIES: dict[str, Hook] = {
 @functools.cache
 def install_hooks() -> _Finder:
     """They stay for the life of the process, and do nothing outside a task that is followed."""
+    remember_sources()
     finder = _Finder()
     sys.meta_path.insert(0, finder)
     for name, hook in _LIBRARIES.items():

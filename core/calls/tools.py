@@ -1,4 +1,4 @@
-"""The hooks on LangChain's tools and retrievers, and on plain functions named as tools."""
+"""The hooks on LangChain's tools and retrievers."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import contextlib
 import copy
 import dataclasses
 import functools
-import inspect
 from collections.abc import Iterator
 from contextvars import ContextVar
 from types import ModuleType
@@ -16,14 +15,12 @@ from graphdbg.core.calls import wrappers
 from graphdbg.core.calls.fingerprint import Code, code_of, digest_of
 from graphdbg.core.calls.scope import (
     CallAnswer,
-    Caller,
     CallOutcome,
     CallRequest,
     current_caller,
 )
 from graphdbg.core.calls.settings import is_secret_name
 from graphdbg.core.calls.threads import thread_number
-from graphdbg.core.versions import signature_of
 
 _MACHINERY = frozenset({"run_manager", "callbacks"})
 _DESCRIPTIVE_FIELDS = frozenset(
@@ -241,45 +238,3 @@ class RetrieverCall(wrappers.Intercepted):
         fields = {key: changed.pop(key) for key in list(changed) if key in vars(retriever)}
         self.owner = retriever.model_copy(update=fields)
         self.named |= changed
-
-
-def hook_function(function: Any) -> Any:
-    """A plain function that is recorded and replayed as a tool."""
-    wrap = wrappers.awaited if inspect.iscoroutinefunction(function) else wrappers.whole
-    hooked = wrap(lambda owner, *a, **named: owner.function(*a, **named), _FunctionCall)
-
-    def call(*arguments: Any, **named: Any) -> Any:
-        return hooked(_Function(function), *arguments, **named)
-
-    async def wait(*arguments: Any, **named: Any) -> Any:
-        return await call(*arguments, **named)
-
-    return functools.wraps(function)(wait if wrap is wrappers.awaited else call)
-
-
-@dataclasses.dataclass
-class _Function:
-    """The owner of one call, so that a function which calls itself makes a call each time."""
-
-    function: Any
-
-
-class _FunctionCall(wrappers.Intercepted):
-    kind = "tool"
-
-    def __init__(self, caller: Caller, *details: Any) -> None:
-        super().__init__(caller, *details)
-        self._function = self.owner.function
-
-    def describe(self) -> CallRequest:
-        given = dict(self._bound().arguments)
-        code = digest_of((self._function, given.pop("self", None)))
-        return CallRequest("tool", self._function.__name__, given, {"code": code})
-
-    def amend(self, request: Any) -> None:
-        bound = self._bound()
-        bound.arguments.update(request)
-        self.arguments, self.named = bound.args, bound.kwargs
-
-    def _bound(self) -> inspect.BoundArguments:
-        return signature_of(self._function).bind(*self.arguments, **self.named)

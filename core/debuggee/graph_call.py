@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from graphdbg.core.debuggee.call_recorder import CallRecorder
 from graphdbg.core.debuggee.editing.settings import edited_call
 from graphdbg.core.debuggee.gate import Gate, Turns
+from graphdbg.core.debuggee.replay.retries import Retry, retries_in
 from graphdbg.core.debuggee.seed import Resumption, outcome_of
 from graphdbg.core.debuggee.steered_calls import SteeredCalls
 from graphdbg.core.events import Moment
@@ -65,6 +66,8 @@ class GraphCall(Controller):
         self._restart: Restart | None = None
         self._alarm: str | None = None
         self._edited_writes: dict[int, Outcome] = {}
+        self.retries: dict[str, Retry] = {}
+        """The tasks that are about to be run again after a failure."""
         recorder.follow_calls = lambda _, key, node: SteeredCalls(self, key, node)
 
     @property
@@ -112,6 +115,7 @@ class GraphCall(Controller):
                 self.host.stores.call_starts(self)
                 return self._memory
             seed = self.resumption.seed
+            self.retries = retries_in(self._log.recording, self.resumption, self.gate.branch)
             self.recorder.go_on_from(self.resumption.call_state, seed.snapshot if seed else None)
             self.host.stores.call_starts(self)
             if seed is None:
@@ -204,7 +208,7 @@ class GraphCall(Controller):
             self._after_end(moment)
 
     def _after_commit(self, moment: Moment, progress: Progress) -> None:
-        self.resumption, self.turns = None, Turns()
+        self.resumption, self.turns, self.retries = None, Turns(), {}
         stop = self.gate.stop_at(moment)
         if progress.waiting_edits and progress is not self._events.progress:
             cursor, refusal = self.host.apply_waiting(moment, progress.waiting_edits)

@@ -10,7 +10,7 @@ from graphdbg.core.calls.errors import error_data, is_control_flow
 from graphdbg.core.calls.fingerprint import digest_of
 from graphdbg.core.calls.scope import LEFT_EARLY, CallAnswer, CallOutcome, CallRequest
 from graphdbg.core.debuggee.runner import UNWATCHED
-from graphdbg.core.events import CallEnded, CallStarted, EffectKind, Moment, Value
+from graphdbg.core.events import CallEnded, CallStarted, EffectKind, Moment, StoreUsed, Value
 from graphdbg.core.recording.failures import describe_failure
 from graphdbg.core.tap import Restart
 from graphdbg.core.topology import START
@@ -121,6 +121,11 @@ class CallUnderWay:
         self.parent = parent or recorder.within
         self.answer: CallAnswer | None = None
         self.amended: Any = None
+        self.is_past = False
+        """It is made again only to get back to the cursor, and has its events already."""
+        self.effects_due: list[tuple[EffectKind, Any]] = []
+        self.store_uses_due: list[Moment[StoreUsed]] = []
+        """These two are what the call did whose reply is its `answer`."""
         self.notes: dict[str, Any] = {}
         """Fields of its `CallEnded` that the outcome does not give."""
         self.is_stop = call.kind != "http" and scope.node != START
@@ -177,7 +182,7 @@ class CallUnderWay:
         self.scope.end(self, outcome)
 
     def ending(self, outcome: CallOutcome) -> CallEnded:
-        error, reply = outcome.error, capture(outcome.reply).value
+        error, reply = outcome.error, None if self.answer else capture(outcome.reply).value
         event = CallEnded(
             self.event.task,
             self.event.node,

@@ -1,15 +1,19 @@
 """Every call is recorded once, with what was sent, what came back and what it cost."""
 
+import textwrap
+
 import pytest
 
 from driving import do, eventually, graphdbg, refusal
 
 EVERY_WAY = """
-import requests
+import anthropic, openai, requests
+from langchain_anthropic import ChatAnthropic
 from concurrent.futures import ThreadPoolExecutor
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 
+claude = ChatAnthropic(model="claude-haiku-4-5", base_url=URL, api_key=KEY)
 raw = openai.OpenAI(base_url=URL + "/v1", api_key=KEY)
 raw_claude = anthropic.Anthropic(base_url=URL, api_key=KEY)
 HI = [{"role": "user", "content": "raw"}]
@@ -102,7 +106,7 @@ def test_attempts_and_a_clients_own_retries_are_seen(agent, provider, project, e
     os.chdir(os.path.dirname(__file__))
     graph = line(pay, retry_policy=RetryPolicy(initial_interval=0.001, jitter=False))
     """
-    agent(source, engine=engine).close()
+    project.write(agent.header + textwrap.dedent(source))
     out = graphdbg("run", project.file, "--input", "{}", "--engine", engine).out
 
     assert "attempt 1 failed  ConnectionError: no receipt" in out

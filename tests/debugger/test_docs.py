@@ -29,7 +29,7 @@ def test_the_tutorial_goes_as_it_is_told(tmp_path, monkeypatch):
 
 
 def test_every_command_is_listed_with_its_help():
-    page = (DOCS / "commands.md").read_text("utf-8")
+    page = (DOCS / "commands.md").read_text("utf-8").replace("\\|", "|")
     for command in COMMANDS.values():
         assert re.search(
             rf"\| `{re.escape(command.usage)}` \|.*\| {re.escape(command.help)} \|", page

@@ -1,0 +1,164 @@
+"""The calls of one run on all its branches, with the keys by which they are compared."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from graphdbg.core.analysis.own_times import Span, is_own
+from graphdbg.core.analysis.request_keys import RequestKey, RequestKeys
+from graphdbg.core.events import CallEnded, CallStarted, Moment, StoreUsed, TaskStarted
+from graphdbg.core.recording.reader import LATEST, Cursor, Recording
+from graphdbg.core.recording.writer import WritePosition
+
+
+class Asked:
+    """A call's start. All that is costly to know about it is worked out once, when needed."""
+
+    def __init__(self, start: Moment[CallStarted], recording: Recording, keys: RequestKeys) -> None:
+        self.start, self.event = start, start.event
+        self.history = 0
+        """For a tool, a digest of the tool calls that came before it."""
+        self.overlaps = False
+        """It started while a sub-agent of its task was at work."""
+        self.history_beside = 0
+        """Less its task's sub-agents, which may be replayed before a call beside them starts."""
+        self._recording, self._keys = recording, keys
+
+    @functools.cached_property
+    def key(self) -> RequestKey:
+        return self._keys.of(self.event.request, is_model=self.event.kind == "model")
+
+    @property
+    def slot(self) -> tuple[str, str, int]:
+        """Calls in different slots are different."""
+        return self.event.kind, self.event.name, self.key.digest
+
+    @functools.cached_property
+    def depends(self) -> dict[str, RequestKey]:
+        members = self.event.depends.members() if self.event.depends else ()
+        return {name: self._keys.of(value) for name, value in members}
+
+    @functools.cached_property
+    def address(self) -> tuple[str | None, ...]:
+        """Its task's key, and those of the tasks around it."""
+        frames = map(self._recording.frame, self._recording.ancestry(self.start.frame))
+        return self.event.task, *(frame.task for frame in frames)
+
+    @functools.cached_property
+    def span(self) -> Span:
+        recording, start = self._recording, self.start
+        at, node = Cursor(start.id, start.branch), self.event.node
+        task = recording.last(TaskStarted, at=at, after=start.round, round=start.round, node=node)
+        began = recording.moment(start.run).time
+        return Span(began, (task or start).time, start.time, self.event.zone)
+
+    def other_times(self, key: RequestKey) -> tuple[str, ...]:
+        """The times in it that are data, and not its own."""
+        return tuple(time for time in key.times if not is_own(time, self.span))
+
+    def asks_as(self, other: Asked, *, on_any_date: bool = False) -> bool:
+        return self.slot == other.slot and self._agree(other, self.key, other.key, on_any_date)
+
+    def changed_from(self, other: Asked, *, on_any_date: bool = False) -> list[str]:
+        """The names of whatever else decides its reply, and is not as it was."""
+        ours, theirs = self.depends, other.depends
+        return [
+            name
+            for name in ours | theirs
+            if name not in ours
+            or name not in theirs
+            or not self._agree(other, ours[name], theirs[name], on_any_date)
+        ]
+
+    def _agree(self, other: Asked, ours: RequestKey, theirs: RequestKey, any_date: bool) -> bool:
+        if ours.digest != theirs.digest or ours.times == theirs.times:
+            return ours.digest == theirs.digest
+        pairs: Iterable[tuple[str, str]] = zip(ours.times, theirs.times, strict=False)
+        return (any_date or self.span.date == other.span.date) and all(
+            now == then or (is_own(now, self.span) and is_own(then, other.span))
+            for now, then in pairs
+        )
+
+
+class Answer(NamedTuple):
+    """A call that has ended, on some branch."""
+
+    asked: Asked
+    end: Moment[CallEnded]
+
+    @property
+    def origin(self) -> int:
+        """The moment at which its reply was first had."""
+        return self.end.event.origin or self.end.id
+
+    @property
+    def is_edited(self) -> bool:
+        return self.end.event.source == "edited" or self.end.event.request is not None
+
+
+class KnownCalls:
+    """One run's calls. It reads only what has been recorded since it last looked."""
+
+    def __init__(self, recording: Recording, run: int) -> None:
+        self.recording, self.run = recording, run
+        self.keys = RequestKeys()
+        self.moments: dict[int, Moment[Any]] = {}
+        self.asked: dict[int, Asked] = {}
+        """By the moment of the start."""
+        self.answers: dict[int, Answer] = {}
+        """By the moment of the end."""
+        self.inside: dict[int, list[Asked]] = {}
+        """The calls that are part of another, by its number."""
+        self.graph_runners: set[str] = set()
+        """The tools that have run a graph."""
+        self._read = run
+
+    def catch_up(self) -> None:
+        newest = self.recording.newest()
+        kinds: tuple[Any, ...] = CallStarted, CallEnded
+        for moment in self.recording.rare_since(*kinds, after=self._read, until=newest):
+            if moment.run == self.run:
+                self.add(moment)
+        self._read = newest
+
+    def add(self, moment: Moment[Any]) -> None:
+        if self.moments.setdefault(moment.id, moment) is not moment:
+            return
+        if type(event := moment.event) is CallStarted:
+            asked = self.asked[moment.id] = Asked(moment, self.recording, self.keys)
+            if event.parent:
+                self.inside.setdefault(event.parent, []).append(asked)
+        elif began := self.asked.get(event.start):
+            self.answers[moment.id] = Answer(began, moment)
+            if event.ran_graph:
+                self.graph_runners.add(began.event.name)
+
+    def about(self, place: WritePosition, event: CallStarted) -> Asked:
+        """A call that is about to start, and has not been recorded."""
+        where = place.branch, place.run, place.frame, place.round, place.number, place.step
+        start = Moment(LATEST, *where, place.graph, None, time.time(), place.path, event)
+        return Asked(start, self.recording, self.keys)
+
+    def along(self, branch: int) -> list[Moment[Any]]:
+        """The starts and ends that a branch has, in order."""
+        reach = dict(self.recording.lineage(branch))
+        return [m for id, m in sorted(self.moments.items()) if id <= reach.get(m.branch, 0)]
+
+    def store_uses(self, answer: Answer) -> list[Moment[StoreUsed]]:
+        """What a tool, or any call inside it, did with a store."""
+        asked, end = answer
+        if asked.event.kind != "tool":
+            return []
+        numbers = {each.event.number for each in (asked, *self.parts_of(asked))}
+        uses = self.recording.walk(StoreUsed, at=Cursor(end.id, end.branch), after=asked.start.id)
+        return [use for use in uses if use.event.call in numbers]
+
+    def parts_of(self, call: Asked) -> list[Asked]:
+        """The calls inside it, at any depth."""
+        parts = list(self.inside.get(call.event.number, ()))
+        for part in parts:
+            parts += self.inside.get(part.event.number, ())
+        return parts

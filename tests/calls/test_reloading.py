@@ -1,0 +1,77 @@
+"""Calls are replayed in a new process: after `reload`, and from a saved file."""
+
+import pytest
+
+from driving import do, graphdbg, run
+from graphdbg.cli.api import debug
+from graphdbg.core.errors import LoadError
+
+SHOP = """
+from langchain.agents import create_agent
+
+RATE = {"rope": 3}
+
+@tool
+def reserve(item: str):
+    "Hold an item."
+    called("reserve")
+    return "held"
+
+@tool
+def price(item: str):
+    "Give a price."
+    called("price")
+    return RATE["rope"]
+
+def charge(pounds):
+    called("charge")
+    return pounds
+
+PAY = {"card": charge}
+helper = create_agent(gpt, [reserve], system_prompt="Be brief.")
+
+def buy(state):
+    said = helper.invoke({"messages": [("user", "reserve it")]})["messages"][-1].text
+    return {"log": [said], "n": PAY["card"](price.invoke({"item": "rope"}))}
+
+def thank(state):
+    return {"log": [gpt.invoke("Thank them").content]}
+
+graph = line(buy, thank)
+"""
+
+
+def test_only_what_was_edited_runs_after_a_reload_or_from_a_file(agent, provider, project):
+    debugger = agent(SHOP, tools=["app:charge"])
+    do(debugger, "continue")
+
+    def edit(old, new):
+        project.file.write_text(project.file.read_text().replace(old, new))
+        return do(debugger, "rewind 0", "reload", "continue")
+
+    edit("Thank them", "Thank them warmly")
+    assert (provider.requests, project.calls) == (4, ["reserve", "price", "charge"])
+
+    stop = edit('"rope": 3', '"rope": 4')
+    assert (provider.requests, project.calls[3:]) == (4, ["price", "charge"])
+    assert debugger.state["n"] == 4
+    assert "the effects of `reserve`" in stop.text
+    assert "live: its code changed" in do(debugger, "calls").text
+
+    saved = project.folder / "shop.graphdbg"
+    do(debugger, f"save {saved}")
+    (project.folder / "pyproject.toml").write_text(
+        '[tool.graphdbg]\nlive = ["price"]\ntools = ["app:charge"]'
+    )
+    summary = run(saved, "rewind 0", "replay", "c", flags=["--program", project.file]).summary
+    assert (summary["state"], provider.requests) == (debugger.state, 4)
+    assert project.calls[5:] == ["price"]
+    assert (summary["calls"]["live"], summary["calls"]["replayed"]) == (1, 5)
+
+
+def test_a_tool_that_is_not_there_is_refused(project):
+    project.write("graph = StateGraph(State).add_node('a', mark('a')).set_entry_point('a')")
+    assert "MODULE:FUNCTION" in graphdbg("run", project.file, "--tool", "pay").err
+    with pytest.raises(LoadError, match="Did you mean `mark`"):
+        debug(project.file, {}, engine="native", tools=["app:marks"])
+    assert project.calls == []
