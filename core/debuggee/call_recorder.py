@@ -273,6 +273,8 @@ class CallRecorder:
     def ended(self, status: Ending, error: BaseException | None = None) -> None:
         with self._log.lock:
             self.error = error
+            if self._earlier and self._earlier.checkpoint and self.events.checkpoint is None:
+                self._move_to(self._earlier)  # The engine refused to pick that frame up.
             self._close_scopes()
             failure = self.events.failure_of(error) if status == "failed" else None
             focus = self._focus(status, error)
