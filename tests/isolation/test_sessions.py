@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from driving import do, run
+from driving import do
 from runtime.databases import new_schema, sql  # noqa: F401
 
 ASKS = """
@@ -90,8 +90,10 @@ def test_a_resume_that_langgraph_rejects_fails_in_the_script(project):
         called("rejected")
     graph.invoke(Command(resume={each.id: "yes" for each in pending}), config)
     """
-    outcome = run(project.write(source), flags=["--engine", "langgraph"])
-    assert (project.calls, outcome.summary["state"]) == (["rejected"], {"log": ["yes", "yes"]})
+    debugger = project.debug(source, engine="langgraph")
+    assert "RuntimeError" in do(debugger, "continue").text
+    do(debugger, "continue")
+    assert (project.calls, debugger.state) == (["rejected"], {"log": ["yes", "yes"]})
 
 
 OPENED_IN_MAIN = """

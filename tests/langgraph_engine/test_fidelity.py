@@ -2,10 +2,12 @@
 
 import asyncio
 import inspect
+import threading
 import time
 
 import pytest
 from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
@@ -254,3 +256,19 @@ def test_a_node_timeout_ignores_a_stop_but_not_slowness(watcher, kind):
 def test_the_programs_own_timer_ignores_a_stop(watcher):
     graph = side_by_side(inner=stop_in_the_subgraph(watcher)).compile()
     assert asyncio.run(asyncio.wait_for(graph.ainvoke({}), LIMIT)) == {"log": ["a"]}
+
+
+def test_a_reader_gets_a_question_while_a_sibling_is_still_running(watcher):
+    shown = threading.Event()
+    builder = side_by_side(ask=graphs.asks("?"), work=lambda state: {"log": [shown.wait(20)]})
+    for chunk in builder.compile(InMemorySaver()).stream({}, thread()):
+        if "__interrupt__" in chunk:
+            shown.set()
+    assert chunk == {"work": {"log": [True]}}
+
+
+def test_a_node_that_is_replaced_between_two_calls_runs_as_replaced(watcher):
+    graph = line(a=says("a")).compile()
+    assert graph.invoke({}) == {"log": ["a"]}
+    graph.nodes["a"] = graph.nodes["a"].copy({"bound": RunnableLambda(says("stub"))})
+    assert graph.invoke({}) == {"log": ["stub"]}
