@@ -100,12 +100,9 @@ async def open_both(stack, kind, database):
         return made
 
     saver = await opened("checkpoint", "Saver", database)
-    if IS_NATIVE or not STORES:
+    if IS_NATIVE:
         return saver, InMemoryStore()
     return saver, await opened("store", "Store", database + ".store" * (name == "sqlite"))
-
-
-STORES = False
 
 
 async def result(value):

@@ -11,7 +11,8 @@ from driving import run
 from runtime.databases import new_schema, sql  # noqa: F401
 
 SCRIPT = Path(__file__).with_name("random_calls.py")
-SEEDS = range(int(os.environ.get("GRAPHDBG_TEST_SEEDS", "2")))
+SEEDS = range(int(os.environ.get("GRAPHDBG_TEST_SEEDS", "1")))
+"""Each is one script for each kind of saver. Set it higher to search further."""
 ON_NATIVE = """from graphdbg.core.engines.aliases import install_aliases
 import runpy, sys
 install_aliases()

@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import inspect
-import sqlite3
 import tracemalloc
 
 import pytest
