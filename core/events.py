@@ -135,6 +135,10 @@ class Finding(NamedTuple):
     line: int | None = None
     stops: bool = False
     """Worth stopping a `continue` for, the first time."""
+    moment: int | None = None
+    """Where its cause is, if that came before it was found."""
+    explains: tuple[str, ...] = ()
+    """It is the cause of a failure whose text holds any of these."""
 
 
 class RunStarted(NamedTuple):
@@ -152,6 +156,10 @@ class RunStarted(NamedTuple):
     """The run whose state this one builds on: the thread's previous turn."""
     identity: str = ""
     """Where a root call's graph was compiled, which is how a later process finds it."""
+    saver: int | None = None
+    """Tells a root call's checkpointer from its process's others. 0 if it has none."""
+    unsaved_thread: str | None = None
+    """The thread id that a root call was given, though it has no checkpointer."""
 
 
 class Planned(NamedTuple):
@@ -203,6 +211,14 @@ class TaskFinished(NamedTuple):
     """What it returned, if that was an object with none of the state's fields."""
     shared: Pairs = ()
     """Fields again, where a write turned out to share an object with them."""
+    deleted: tuple[str, ...] = ()
+    """What the node deleted from its own copy of the state."""
+    asked: tuple[Value, ...] = ()
+    """On resume, what it gave to each `interrupt()` this time."""
+    blocked: tuple[float, Line] | None = None
+    """For how many seconds, and where, it kept its event loop from other work."""
+    bare: tuple[str, ...] = ()
+    """The fields of messages for which it returned bare text. Engines make messages of it."""
 
 
 class AttemptFailed(NamedTuple):
@@ -252,6 +268,8 @@ class CallStarted(NamedTuple):
     """The same call, as its task made it before it failed and was run again."""
     position: int = 0
     """For a tool, how many tool calls its task had started before it."""
+    limit: int = 0
+    """The most tokens that the model can be sent, if its profile says."""
 
 
 class CallEnded(NamedTuple):
@@ -305,6 +323,8 @@ class Merged(NamedTuple):
     """The reducer changed its first argument."""
     batch: tuple[str, ...] = ()
     """All the writers, where the reducer took their updates as one list."""
+    update_mutated: bool = False
+    """The reducer changed its second argument."""
 
 
 class Committed(NamedTuple):

@@ -4,10 +4,21 @@ import contextlib
 import functools
 import inspect
 import linecache
+import os
 from types import CodeType
 from typing import Any
 
 from graphdbg.core.topology import Code
+
+_CORE = os.path.dirname(__file__)
+_SAMPLES = os.path.join(os.path.dirname(_CORE), "sample_graphs", "")
+_LIBRARIES = "<frozen", os.path.join(os.path.dirname(os.__file__), ""), os.path.join(_CORE, "")
+
+
+def is_library(file: str) -> bool:
+    """Whether a file is Python's, an installed package's or graphdbg's, and so not the user's."""
+    is_installed = "site-packages" in file or "dist-packages" in file or file.startswith(_LIBRARIES)
+    return is_installed and not file.startswith(_SAMPLES)
 
 
 def locate(action: object) -> Code:

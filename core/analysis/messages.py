@@ -90,6 +90,11 @@ def items_of(value: Value) -> list[Value]:
     return list(islice(value.flat(), _MOST_PARTS)) if kind_of(value) in SEQUENCES else []
 
 
+def is_text(value: Value) -> bool:
+    """A subclass of str counts: a message's `text` is one."""
+    return kind_of(value.parts[0] if kind_of(value) == "scalar" else value) == "str"
+
+
 def role_of(message: Value) -> str:
     return _role(_message_fields(message))
 
@@ -170,7 +175,7 @@ def _read(fields: dict[Any, Value], limit: int | None, left_out: str = "") -> Me
     extra = fields_of(fields.get("additional_kwargs")) or fields
     texts, thoughts, attachments = [], [text_of(extra.get("reasoning_content"))], []
     for value in _blocks(fields):
-        if value is None or kind_of(value) == "str":
+        if value is None or is_text(value):
             texts.append(text_of(value, limit))
             continue
         block = fields_of(value)
@@ -182,7 +187,7 @@ def _read(fields: dict[Any, Value], limit: int | None, left_out: str = "") -> Me
             attachments.append(_attachment(_MEDIA[kind], value))
         elif kind not in _CALL_BLOCKS and not (kind and kind == left_out):
             text = _first(block, "text", "content", "refusal")
-            texts.append(text_of(text, limit) if kind_of(text) == "str" else brief(value, 120))
+            texts.append(text_of(text, limit) if is_text(text) else brief(value, 120))
     texts.append(text_of(extra.get("refusal")))
     usage = fields_of(fields.get("usage_metadata"))
     used = usage.get("input_tokens"), usage.get("output_tokens")

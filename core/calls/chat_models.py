@@ -117,7 +117,9 @@ class ModelCall(wrappers.Intercepted):
             elif option != "messages" and value is not None and decides_reply(option):
                 request[option] = shown_option(value)
         depends = {"class": code_of(cls).digest, "other settings": digest_of(tuple(hidden))}
-        return CallRequest("model", str(request["model"]), request, depends, "", _provider(cls))
+        limit = (fields.get("profile") or {}).get("max_input_tokens") or 0
+        name = str(request["model"])
+        return CallRequest("model", name, request, depends, "", _provider(cls), limit=limit)
 
     def amend(self, request: Any) -> None:
         from langchain_core.messages import convert_to_messages

@@ -23,6 +23,8 @@ class CallRequest(NamedTuple):
     provider: str = ""
     id: str = ""
     """The id by which a model asked for this tool call."""
+    limit: int = 0
+    """The most tokens that a model can be sent, if it says."""
 
 
 class CallOutcome(NamedTuple):

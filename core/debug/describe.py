@@ -29,8 +29,7 @@ def whereabouts(at: Position, stop: Stop | None = None) -> str:
     inside = f" in {'/'.join(at.path)}" if at.path else ""
     reason = f" ({stop.reason})" if stop and stop.reason else ""
     if at.failure:
-        culprit = f" in {'/'.join((*at.path, at.task))}" if at.task else inside
-        return f"Failed at step {at.step}{culprit}.\n{format_failure(at.failure)}"
+        return f"{failure_heading(at)}\n{format_failure(at.failure)}"
     if at.status == "finished" and at.ended and at.ended.failure:
         return f"The script caught {at.ended.failure.type} from step {at.step}, and has ended."
     if at.status == "finished":
@@ -47,6 +46,13 @@ def whereabouts(at: Position, stop: Stop | None = None) -> str:
         "task_end": f"{at.task} has ended",
     }.get(at.phase, f"committed checkpoint {at.number}; next: {plan_text(at.here.unfinished)}")
     return f"Step {at.step}{inside}, {doing}{reason}."
+
+
+def failure_heading(at: Position) -> str:
+    """Where the run failed, and the finding that explains it, if one does."""
+    place = "/".join((*at.path, *filter(None, [at.task])))
+    heading = f"Failed at step {at.step}{f' in {place}' if place else ''}."
+    return f"{heading}\n{finding_text(at.explanation)}" if at.explanation else heading
 
 
 def _waiting_for(at: Position) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from graphdbg.core import wording
 from graphdbg.core.analysis.result import Result
-from graphdbg.core.debug.describe import finding_text, whereabouts
+from graphdbg.core.debug.describe import failure_heading, finding_text, whereabouts
 from graphdbg.core.events import Finding
 from graphdbg.core.protocol import Breakpoint, Stop
 from graphdbg.core.recording.failures import format_failure
@@ -35,7 +35,7 @@ class Location(Result):
         text, failure = whereabouts(self.at, self.stop), self.at.failure
         if not (failure and self.locals):
             return text
-        lines = [text.partition("\n")[0]]
+        lines = [failure_heading(self.at)]
         for line, names in zip(failure.lines, self.locals, strict=False):
             lines.append(f'  File "{line.file}", line {line.number}, in {line.function}')
             lines += [f"    {line.text}", *(f"      {n} = {value}" for n, value in names.items())]

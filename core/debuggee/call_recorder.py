@@ -13,8 +13,10 @@ from graphdbg.core.calls.scope import CALLER, Caller, current_caller, note_effec
 from graphdbg.core.clock import REAL_TIME, Clock
 from graphdbg.core.debuggee.event_log import EventLog, OutputSource, TextKind
 from graphdbg.core.debuggee.graphs import GraphRegistry
+from graphdbg.core.debuggee.loop_watch import LOOP_WATCH, WatchedTask
 from graphdbg.core.debuggee.secrets import conceal_call, conceal_fields, is_encrypted
 from graphdbg.core.debuggee.task_calls import CallUnderWay, TaskCalls
+from graphdbg.core.debuggee.thread_facts import thread_facts
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import (
     PHASES,
@@ -103,6 +105,7 @@ class CallRecorder:
         self._earlier: CallState | None = None
         self._recent = RecentCheckpoints()
         self._input: Any = None
+        self._watched: dict[int | None, WatchedTask] = {}
         self._reset_round()
         conceal_call(graph, call)
         if is_encrypted(graph):
@@ -140,7 +143,8 @@ class CallRecorder:
             self.place.frame = self.place.run = earlier.frame
         self._log.idle_place = self.place
         given, identity = capture(self.call.input).value, self._kit.registry.identity(self.graph)
-        self._start(RunStarted(given, self.call.thread, follows=follows, identity=identity))
+        event = RunStarted(given, self.call.thread, follows=follows, identity=identity)
+        self._start(event._replace(**thread_facts(self.graph, self.call)))
 
     def start_nested(self) -> bool:
         """Record a subgraph call's start. Returns whether it resumes one of the same round."""
@@ -198,6 +202,9 @@ class CallRecorder:
         with self._log.lock:
             self.events.task_started(task, input)
             self._open_scope(task, *self.events.tasks[task][:2])
+            node = self.events.topology_index.nodes.get(self.events.tasks[task].node)
+            if self.call.is_async and (watched := LOOP_WATCH.watch(node, self.clock)):
+                self._watched[task] = watched
 
     def attempt_failed(self, task: int, error: BaseException) -> None:
         with self._log.lock:
@@ -223,10 +230,11 @@ class CallRecorder:
     def task_finished(self, task: int, result: TaskResult) -> None:
         with self._log.lock:
             self._log.poll_output()
+            watched = self._watched.get(task)
             self._close_scope(task)
             if not (result.reused and self.events.tasks[task].key in self.events.progress.finished):
                 conceal_fields(self.graph, result.writes)
-                self.events.task_finished(task, result)
+                self.events.task_finished(task, result, watched.blocked if watched else None)
 
     def task_interrupted(
         self, task: int, questions: Sequence[tuple[str, Any]], answers: Sequence[Any]
@@ -259,6 +267,9 @@ class CallRecorder:
 
     def effect(self, kind: EffectKind, value: Any) -> None:
         note_effect(kind, value)
+        if kind == "interrupt" and (running := RUNNING_TASK.get()):
+            with self._log.lock:
+                self.events.asked(running[1], value)
 
     def merged(self, tasks: Sequence[int], field: str, old: Any, update: Any, new: Any) -> None:
         with self._log.lock:
@@ -289,6 +300,8 @@ class CallRecorder:
         CALLER.set(Caller(self._scopes[task]))
 
     def _close_scope(self, task: int | None) -> None:
+        if watched := self._watched.pop(task, None):
+            LOOP_WATCH.forget(watched)
         if scope := self._scopes.pop(task, None):
             scope.close()
             # A router of START has no context of its own.
@@ -308,6 +321,8 @@ class CallRecorder:
         """Record the start or end of a call that one of its tasks makes."""
         moment = self._log.record(self.place, event, PHASES[type(event)] if is_stop else None)
         self.events.progress.add(moment)
+        if type(event) is CallEnded:
+            self._review(self.events.checkpoint, None, self.events.progress, moment)
         return moment
 
     def _phase_of(self, event: Event) -> Phase | None:
@@ -355,17 +370,30 @@ class CallRecorder:
             self._log.idle_place = self.place
 
     def _review(
-        self, before: Checkpoint | None, after: Checkpoint | None, progress: Progress
+        self,
+        before: Checkpoint | None,
+        after: Checkpoint | None,
+        progress: Progress,
+        call: Moment | None = None,
     ) -> None:
-        """Record the findings of the round that has just ended."""
-        assert self.moment
+        """Record the findings of the round that has just ended, or of a `call` in it."""
+        moment = call or self.moment
+        assert moment
         recording, index = self._log.recording, self.events.topology_index
         context = RuleContext(
-            recording, self.moment, index, before, after, progress, self._recent, self._input
+            recording,
+            moment,
+            index,
+            before,
+            after,
+            progress,
+            self._recent,
+            self._kit.inspector.call_memory,
+            self._input,
         )
         known, self.to_note = self.to_note, []
         for finding in (*known, *self._kit.inspector.review(context)):
-            if self._log.recorder.note(finding, self.moment) and finding.stops:
+            if self._log.recorder.note(finding, moment) and finding.stops:
                 self.alarms.append(finding.message)
 
     def _focus(self, status: Ending, error: BaseException | None) -> int | None:

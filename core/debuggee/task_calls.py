@@ -147,6 +147,7 @@ class CallUnderWay:
             self.parent.number if self.parent else None,
             call.api,
             time.localtime().tm_gmtoff // 60,
+            limit=call.limit,
         )
         # A model goes on working while the debugger holds a stop. A tool may be waiting at it.
         self._now = recorder.clock.now if call.kind == "tool" else time.monotonic

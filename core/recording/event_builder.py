@@ -22,6 +22,7 @@ from graphdbg.core.events import (
     Failed,
     Failure,
     Interrupted,
+    Line,
     Merged,
     Moment,
     Pairs,
@@ -34,7 +35,7 @@ from graphdbg.core.events import (
 )
 from graphdbg.core.recording.causes import PlanCauses, TopologyIndex, spawn_causes
 from graphdbg.core.recording.failures import describe_failure
-from graphdbg.core.recording.node_input import NodeInput, ignored_return
+from graphdbg.core.recording.node_input import NodeInput, bare_texts, ignored_return
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.tap import (
     UNSET,
@@ -81,6 +82,7 @@ class EventBuilder:
         self._inputs: dict[int, tuple[NodeInput, float]] = {}
         self._views: dict[int | None, NodeInput] = {}
         self._raised: list[BaseException] = []
+        self._asked: dict[int, list[Any]] = {}
 
     def add(self, event: Event) -> Moment:
         """Emit an event, and count it in the round's progress."""
@@ -105,6 +107,7 @@ class EventBuilder:
         key, node = self.tasks[task][:2]
         spawned = self.is_spawned(task)
         self._current.clear()
+        self._asked.pop(task, None)
         self.add(TaskStarted(key, node, spawned, capture(input).value if spawned else None))
         self._inputs[task] = NodeInput(input), self._clock.now()
 
@@ -115,7 +118,13 @@ class EventBuilder:
     def attempt_failed(self, task: int, error: BaseException) -> None:
         key, node = self.tasks[task][:2]
         attempt = len(self.progress.attempts.get(key, ())) + 1
+        self._asked.pop(task, None)
         self.add(AttemptFailed(key, node, describe_failure(error), attempt))
+
+    def asked(self, task: int, question: Any) -> None:
+        """The task is calling `interrupt()`. The first time, its pause records the question."""
+        if self.tasks[task].key in self.progress.interrupted:
+            self._asked.setdefault(task, []).append(capture(question).value)
 
     def routing(self, task: int | None, state: Any) -> None:
         self._views[task] = NodeInput(state)
@@ -128,7 +137,9 @@ class EventBuilder:
         route = describe_route(key, node, router, result, targets, self._fields)
         self.add(route._replace(assigned=view.assigned()) if view else route)
 
-    def task_finished(self, task: int, result: TaskResult) -> None:
+    def task_finished(
+        self, task: int, result: TaskResult, blocked: tuple[float, Line] | None = None
+    ) -> None:
         key, node = self.tasks[task][:2]
         given, started = self._inputs.pop(task, (None, None))
         seconds = None if started is None or result.reused else self._clock.now() - started
@@ -154,6 +165,10 @@ class EventBuilder:
                 and result.returned.graph == "__parent__",
                 ignored_return(result, given),
                 shared,
+                given.deleted() if given else (),
+                tuple(self._asked.pop(task, ())),
+                blocked,
+                bare_texts(result, self.topology_index),
             )
         )
 
@@ -184,9 +199,9 @@ class EventBuilder:
         before = self._fields.get(field) or capture(None if old is UNSET else old)
         declared = self.topology_index.fields.get(field)
         reducer = declared.reducer if declared else None
-        mutated = False
+        mutated = suspect = False
         if declared and reducer and before.live is old:
-            suspect = reducer.file and not declared.messages
+            suspect = bool(reducer.file) and not declared.messages
             if new is old or (suspect and len(self.progress.merges) < _CHECKED_MERGES):
                 mutated = not before.unchanged()
             if suspect or mutated:
@@ -196,12 +211,16 @@ class EventBuilder:
         written = self._written.get(field)
         if written is None or written.live is not update:
             written = capture(update, written)
-        after = written if new is update else capture(new, before, recheck=mutated)
+        spoiled = suspect and not written.unchanged()
+        if new is update:
+            after = capture(new, written) if spoiled else written
+        else:
+            after = capture(new, before, recheck=mutated)
         self._fields[field] = after
         key, node = self.tasks[tasks[0]][:2]
         batch = tuple([self.tasks[task].key for task in tasks]) if len(tasks) > 1 else ()
         values = before.value, written.value, after.value
-        self.add(Merged(key, node, field, *values, old is not UNSET, mutated, batch))
+        self.add(Merged(key, node, field, *values, old is not UNSET, mutated, batch, spoiled))
 
     def committed(self, snapshot: Snapshot, holds: bool) -> None:
         assert self.checkpoint

@@ -68,6 +68,11 @@ def format_failure(failure: Failure) -> str:
     return "\n".join([*rows, f"Caused by {failure.cause}"] if failure.cause else rows)
 
 
+def failure_mark(failure: Failure) -> str:
+    """A part of its text by which it is known again, also when it is raised on or wrapped."""
+    return failure.message[:80] or failure.type
+
+
 def _line(file: str, number: int, function: str) -> Line:
     return Line(file, number, function, linecache.getline(file, number).strip()[:300])
 

@@ -8,6 +8,7 @@ from typing import Any
 from graphdbg.core.events import (
     Pairs,
 )
+from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.tap import (
     UNSET,
     TaskResult,
@@ -47,6 +48,11 @@ class NodeInput:
             and (held.get(name, UNSET) is not value or self._was_refilled(name, value))
         )
 
+    def deleted(self) -> tuple[str, ...]:
+        return tuple(
+            name for name in self.held.keys() - self._members().keys() if type(name) is str
+        )
+
     def _was_refilled(self, name: str, value: Any) -> bool:
         if (then := self.contents.get(name)) is None:
             return False
@@ -64,3 +70,15 @@ def ignored_return(result: TaskResult, given: NodeInput | None) -> Any:
     if result.writes or given is None or kind is type(given.state) or kind.__name__ == "Command":
         return None
     return capture(result.returned).value if record_kind(kind) and not result.goto else None
+
+
+def bare_texts(result: TaskResult, topology_index: TopologyIndex) -> tuple[str, ...]:
+    """The fields of messages for which a node returned a string, alone or last in a list."""
+    update = result.returned
+    update = update.update if type(update).__name__ == "Command" else update
+    found = []
+    for name, value in update.items() if type(update) is dict else ():
+        if (field := topology_index.fields.get(name)) and field.messages:
+            last = value[-1] if type(value) is list and value else value
+            found += [name] if isinstance(last, str) else []
+    return tuple(found)

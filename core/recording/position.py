@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from graphdbg.core.events import (
+    SEVERITIES,
     CallEnded,
     Checkpoint,
     Committed,
     Edited,
     Exited,
     Failure,
+    Finding,
     Moment,
     Phase,
     Question,
@@ -106,6 +108,8 @@ class Position:
     ended: RunEnded | None
     call: RecordedCall | None = None
     """The model or tool call that is starting or ending."""
+    explanation: Finding | None = None
+    """At a failure, the finding that names its cause."""
 
     @property
     def here(self) -> CallState:
@@ -208,7 +212,8 @@ def locate(recording: Recording, cursor: Cursor) -> Position:
     reloaded = branch.graph if branch.fork == cursor.moment else None
     graph = recording.graph(reloaded or moment.graph)
     call = _call_at(recording, moment, cursor) if phase in CALL_STOPS else None
-    return Position(cursor, moment, frames, graph, phase, plan, progress, tuple(edits), ended, call)
+    at = Position(cursor, moment, frames, graph, phase, plan, progress, tuple(edits), ended, call)
+    return replace(at, explanation=_explanation(recording, at)) if at.failure else at
 
 
 def _call_at(recording: Recording, moment: Moment, cursor: Cursor) -> RecordedCall | None:
@@ -220,6 +225,17 @@ def _call_at(recording: Recording, moment: Moment, cursor: Cursor) -> RecordedCa
     if found and type(found.event) is CallEnded:
         return ended_at(recording, found.id)
     return RecordedCall(found) if found else None
+
+
+def _explanation(recording: Recording, at: Position) -> Finding | None:
+    """The gravest, and of those the first: rules that name a cause come before the others."""
+    text = f"{at.failure} {at.failure.cause if at.failure else ''}"
+    fitting = [
+        each.finding
+        for each in recording.findings(at.cursor.branch)
+        if each.moment <= at.cursor.moment and any(mark in text for mark in each.finding.explains)
+    ]
+    return max(fitting, key=lambda each: SEVERITIES.index(each.severity), default=None)
 
 
 def _phase(moment: Moment) -> Phase:

@@ -293,7 +293,8 @@ class Recording:
             if self.leads_to(branch, moment, on):
                 finding = self.decode(Finding, data)
                 first = found.get(
-                    (finding.rule, finding.key), RecordedFinding(finding, moment, step, 0)
+                    (finding.rule, finding.key),
+                    RecordedFinding(finding, finding.moment or moment, step, 0),
                 )
                 found[finding.rule, finding.key] = first._replace(times=first.times + times)
         return list(found.values())

@@ -18,6 +18,8 @@ from collections.abc import Callable, Iterator
 from operator import is_
 from typing import Any
 
+from graphdbg.core.source import is_library
+
 new_identity = itertools.count(int.from_bytes(os.urandom(5)) + 1).__next__
 """A number for one object. Each process starts elsewhere, as several write to one recording."""
 
@@ -183,8 +185,7 @@ def _is_own(module: object) -> bool:
     package, file = str(space.get("__name__")).partition(".")[0], space.get("__file__")
     if package == "__main__" or not isinstance(file, str):
         return package == "__main__"
-    installed = "site-packages" in file or "dist-packages" in file or package == "graphdbg"
-    return not installed and not file.startswith(os.path.dirname(os.__file__) + os.sep)
+    return package != "graphdbg" and not is_library(file)
 
 
 def _instances(cls: type, space: dict[str, Any]) -> Iterator[tuple[str, Any]]:

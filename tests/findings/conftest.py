@@ -86,6 +86,21 @@ class Bench:
                 break
         return debugger
 
+    def finish_all(self, source):
+        """As `finish`, past any alarm and through the commands in `THEN`; or run it as a script."""
+        if "__main__" in source:
+            (file := self.folder / "script.py").write_text(HEADER + source, encoding="utf-8")
+            self.opened.append(debugger := debug(file, engine=self.engine))
+            debugger.session.finish()
+            debugger.wait()
+            return debugger
+        debugger = self.open(source)
+        for command in "continue", *getattr(sys.modules["program"], "THEN", ()):
+            do(debugger, command)
+            while debugger.status in ("paused", "interrupted"):
+                do(debugger, "resume 'yes'" if debugger.session.position.questions else "continue")
+        return debugger
+
 
 @pytest.fixture
 def bench(tmp_path, engine, monkeypatch):

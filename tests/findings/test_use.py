@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from driving import PROGRAMS, SAMPLES, do, graphdbg, run
-from findings import test_routing, test_schema, test_writes
+from findings import test_agent_rules, test_routing, test_schema, test_writes
 from findings.cases import each
 from graphdbg.cli.api import debug
 from graphdbg.core.analysis.findings import RULES, check
@@ -29,9 +29,9 @@ def test_the_manual_lists_the_rules():
 
 
 def test_every_rule_has_cases():
-    assert {bug.expected.split()[1] for family in FAMILIES for bug in family.BUGS.values()} == {
-        *RULES
-    }
+    bugs = [bug for family in (test_agent_rules, *FAMILIES) for bug in family.BUGS.values()]
+    # The tests of stores have that rule's.
+    assert {bug.expected.split()[1] for bug in bugs} == {*RULES} - {"store-read-now"}
 
 
 def test_a_loop_stops_early_and_once_then_fails_as_one_finding(bench):

@@ -318,6 +318,46 @@ BUGS = {
         INPUT = {"count": 3}
         """,
     ),
+    "a field deleted from the state": Bug(
+        "warning lost-assignment tidy text",
+        """
+        def tidy(state):
+            del state["text"]
+            return state
+        builder = chain(State, tidy=tidy)
+        INPUT = {"text": "draft"}
+        """,
+    ),
+    "a reducer that changes its update": Bug(
+        "warning mutating-reducer newest_first notes a",
+        """
+        def newest_first(old, new):
+            new.extend(old)
+            return new
+        class Notes(TypedDict):
+            notes: Annotated[list, newest_first]
+        builder = chain(Notes, a=lambda s: {"notes": ["new"]})
+        builder.add_conditional_edges("a", lambda s: END)
+        INPUT = {"notes": ["old"]}
+        """,
+    ),
+    "a lock in the input": Bug(
+        "error unsaveable-value",
+        """
+        import threading
+        graph = chain(State, a=idle).compile(checkpointer=InMemorySaver())
+        INPUT = {"data": {"guard": threading.Lock()}}
+        """,
+    ),
+    "a lock in a Send": Bug(
+        "error unsaveable-value b arg['guard']",
+        """
+        import threading
+        builder = build(State, "START a", a=idle, b=idle)
+        builder.add_conditional_edges("a", lambda s: [Send("b", {"guard": threading.Lock()})])
+        graph = builder.compile(checkpointer=InMemorySaver())
+        """,
+    ),
     "no messages to add_messages": Bug(
         "hint not-cleared forget messages",
         """

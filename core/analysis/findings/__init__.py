@@ -1,24 +1,26 @@
 """Findings: common mistakes in a graph, each detected and explained by one small rule.
 
-A rule reads the graph's topology, the events of one step and the source of the program's functions.
-It calls none of them. `rules` lists the rules, `context` has what they are given, and
-`function_source` parses the functions. Each of the other modules holds a family of rules.
+A rule reads the graph's topology, the events of one step or call, and the source of the program's
+functions. It calls none of them. `rules` lists the rules, `context` and `call_memory` have what
+they are given, and `function_source` parses the functions. `from_file` applies them after the
+fact. Each of the other modules holds a family of rules.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import cast
 
+from graphdbg.core.analysis.findings.call_memory import CallMemory
 from graphdbg.core.analysis.findings.context import RecentCheckpoints, RuleContext, RuleMatch
 from graphdbg.core.analysis.findings.rules import RULES, Rule, Trigger
-from graphdbg.core.events import Finding, RunEnded
+from graphdbg.core.events import CallEnded, Finding, Moment, RunEnded
 from graphdbg.core.recording.causes import TopologyIndex
+from graphdbg.core.recording.failures import failure_mark
 from graphdbg.core.topology import NodePath, Topology
 from graphdbg.core.wording import code
 
-Past = RecentCheckpoints
-
-__all__ = ["RULES", "Inspector", "Past", "RecentCheckpoints", "RuleContext", "check"]
+__all__ = ["RULES", "Inspector", "RecentCheckpoints", "RuleContext", "check"]
 
 
 def check(
@@ -39,15 +41,19 @@ def check(
 
 
 class Inspector:
-    """Applies the rules after each step of a run, and turns off any that raises."""
+    """Applies the rules after each step and call of a run, and turns off any that raises."""
 
     def __init__(self, disabled: frozenset[str]) -> None:
+        self.call_memory = CallMemory()
         self._disabled = set(disabled)
         self._due: dict[Trigger, list[Rule]] = {}
 
     def review(self, context: RuleContext) -> Iterator[Finding]:
-        context.recent.follow(context)
-        for rule in self._rules(_trigger(context)):
+        if (trigger := _trigger(context)) == "call":
+            self.call_memory.add(context.recording, cast("Moment[CallEnded]", context.moment))
+        else:
+            context.recent.follow(context)
+        for rule in self._rules(trigger):
             try:
                 matches = list(rule.check_run(context))
             except Exception as error:
@@ -57,7 +63,7 @@ class Inspector:
                 message = f"This rule failed and is off for the rest of the session: {error!r}."
                 matches = [RuleMatch("failed", message, certain=False)]
             for match in matches:
-                yield _finding(rule, match, context.moment.path)
+                yield _in_run(_finding(rule, match, context.moment.path), context)
 
     def _rules(self, trigger: Trigger) -> list[Rule]:
         if trigger not in self._due:
@@ -72,8 +78,16 @@ class Inspector:
 def _trigger(context: RuleContext) -> Trigger:
     if isinstance(event := context.moment.event, RunEnded):
         return event.status
-    assert context.after
-    return context.after.source
+    return context.after.source if context.after else "call"
+
+
+def _in_run(finding: Finding, context: RuleContext) -> Finding:
+    """Keep it apart from other graphs' findings, and tie an error to its call's failure."""
+    graph = context.graph_mark(context.moment.run)
+    event, explains = context.moment.event, finding.explains
+    if isinstance(event, RunEnded) and event.failure and finding.severity == "error":
+        explains += (failure_mark(event.failure),)
+    return finding._replace(key=f"{graph} {finding.key}", explains=explains)
 
 
 def _finding(rule: Rule, match: RuleMatch, path: NodePath) -> Finding:
@@ -86,4 +100,6 @@ def _finding(rule: Rule, match: RuleMatch, path: NodePath) -> Finding:
         tuple([(*path, node) for node in match.nodes]),
         *match.where,
         match.stops,
+        match.moment,
+        match.explains,
     )

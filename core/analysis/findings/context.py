@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import zlib
 from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from graphdbg.core.analysis.findings.call_memory import CallMemory, RunCalls, SeenCall
 from graphdbg.core.analysis.findings.function_source import (
     NOWHERE,
     FunctionSource,
     SourceLine,
     source_of,
 )
-from graphdbg.core.events import Checkpoint, Failed, Moment, RunEnded, Task, Value
+from graphdbg.core.events import Checkpoint, Failed, Moment, RunEnded, RunStarted, Task, Value
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import Cursor, Recording
@@ -41,6 +43,8 @@ class RuleMatch(NamedTuple):
     """The debugger stops the run for it."""
     same_in_parent: bool = False
     """The fault passes from a subgraph to its parent, and is one finding in both."""
+    moment: int | None = None
+    explains: tuple[str, ...] = ()
 
 
 class RecentCheckpoints:
@@ -95,11 +99,11 @@ class RecentCheckpoints:
 
 
 class RuleContext(NamedTuple):
-    """All that a rule may read about a step that has just committed, or has ended its call."""
+    """All that a rule may read about a step, a graph call, or a model or tool call, as it ends."""
 
     recording: Recording
     moment: Moment
-    """The `Committed` or `RunEnded`."""
+    """The `Committed`, `RunEnded` or `CallEnded`."""
     topology_index: TopologyIndex
     before: Checkpoint | None
     """Where the round began; None while the input is applied."""
@@ -107,11 +111,35 @@ class RuleContext(NamedTuple):
     """None if the graph call ended."""
     progress: Progress
     recent: RecentCheckpoints
+    call_memory: CallMemory
     input: Value = None
+
+    @property
+    def run_start(self) -> RunStarted:
+        return self.recording.frame(self.moment.run)
+
+    @property
+    def call(self) -> SeenCall:
+        """The model or tool call that has just ended."""
+        return self.call_memory.latest
+
+    @property
+    def run_calls(self) -> RunCalls:
+        return self.call_memory.of_run(self.recording, self.moment)
 
     @property
     def cursor(self) -> Cursor:
         return Cursor(self.moment.id, self.moment.branch)
+
+    def graph_mark(self, run: int) -> str:
+        """Tells a run's graph from others by its functions, so one built anew has the same."""
+        topology = self.recording.graph(self.recording.moment(run).graph)
+        # The tasks of an `@entrypoint` become known only as they are called.
+        nodes = topology.nodes[:1] if topology.functional else topology.nodes
+        codes = [code[:3] for node in nodes for code in (node.code, *node.tools) if code]
+        return (
+            f"{zlib.crc32(ascii([topology.name, [node.name for node in nodes], codes]).encode()):x}"
+        )
 
     def value(self, field: str) -> Value:
         """What the field held when the round began, or `UNSET`."""

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from graphdbg.core.source import is_library
 from graphdbg.core.topology import Code
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -46,6 +47,8 @@ class ParsedFile:
         self.at_line: dict[int, list[Function]] = {}
         self.named: dict[str, Function] = {}
         self.defaults: dict[str, ast.expr] = {}
+        self.bare_calls: list[ast.Call] = []
+        """The calls whose results are not used."""
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(text)
@@ -56,6 +59,8 @@ class ParsedFile:
                 for statement in node.body:
                     for target, value in assignments(statement):
                         self.defaults.setdefault(ast.unparse(target), value)
+            elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+                self.bare_calls.append(node.value)
             elif isinstance(node, ast.Lambda):
                 self.at_line.setdefault(node.lineno, []).append(node)
             elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
@@ -289,6 +294,11 @@ def source_of(code: Code | None) -> FunctionSource:
 
     function = min(file.at_line.get(code.line, []), key=distance, default=None)
     return FunctionSource(SourceLine(code.file, code.line), file, function if current else None)
+
+
+def own_source(code: Code | None) -> FunctionSource:
+    """As `source_of`, but empty for a library's function, which is not the user's to change."""
+    return source_of(None if code and is_library(code.file) else code)
 
 
 _parsed = functools.lru_cache(maxsize=64)(ParsedFile)

@@ -7,8 +7,19 @@ import functools
 from collections.abc import Iterator
 from itertools import islice
 
-from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, is_empty, member
-from graphdbg.core.analysis.findings.function_source import FunctionSource, callee, source_of
+from graphdbg.core.analysis.findings.context import (
+    RuleContext,
+    RuleMatch,
+    is_empty,
+    is_sent,
+    member,
+)
+from graphdbg.core.analysis.findings.function_source import (
+    FunctionSource,
+    callee,
+    source_of,
+    text_in,
+)
 from graphdbg.core.analysis.findings.reducers import repeats_field
 from graphdbg.core.analysis.findings.writes import is_overwrite
 from graphdbg.core.events import Merged, Pairs, TaskFinished, Value
@@ -34,6 +45,8 @@ def lost_assignment(context: RuleContext) -> Iterator[RuleMatch]:
                     f"did not return the change, so it was lost. Return {_update(lost)}."
                 )
                 yield _lost_match(done.node, source, lost[0], message)
+        if done.deleted and not done.left:
+            yield from _lost_deletion(context, done)
     for routes in context.progress.routes.values():
         for route in routes:
             if route.assigned:
@@ -45,6 +58,32 @@ def lost_assignment(context: RuleContext) -> Iterator[RuleMatch]:
                         f"A router cannot write: return {_update(lost)} from a node."
                     )
                     yield _lost_match(route.node, source, lost[0], message)
+
+
+def _lost_deletion(context: RuleContext, done: TaskFinished) -> Iterator[RuleMatch]:
+    source, written = context.source(done.node), dict(done.writes)
+    fields = context.topology_index.fields
+    for field in sorted(name for name in done.deleted if name in fields and name not in written):
+        if is_sent(done.task, done.node):
+            return
+        statement = next((part for part in source.parts if _deletes(source, part, field)), None)
+        # `state.pop(...)` is also a way to read, and to keep a field out of what is passed on.
+        is_meant = statement is not None and not source.uses_after(statement, field)
+        message = (
+            f"{code(done.node)} deleted {code(field)} from its own copy of the state, so the field "
+            f"kept its value. A field cannot be removed: write `None` or an empty value to it."
+        )
+        where = source.line_of(statement)
+        yield RuleMatch(f"{done.node}:{field}", message, (done.node,), where, is_meant)
+
+
+def _deletes(source: FunctionSource, part: ast.AST, field: str) -> bool:
+    match part:
+        case ast.Delete(targets):
+            return field in map(source.field_in, targets)
+        case ast.Expr(ast.Call(ast.Attribute(holder, "pop"), [key, *_])):
+            return source.is_state(holder) and text_in(key) == field
+    return False
 
 
 def _lost(
@@ -193,6 +232,26 @@ def mutating_reducer(context: RuleContext) -> Iterator[RuleMatch]:
         )
         where = source_of(reducer).line_of(_changes_argument(reducer))
         yield RuleMatch(merge.field, message, (merge.node,), where, twice, same_in_parent=True)
+    for merge in context.progress.merges:
+        if merge.update_mutated and not merge.mutated:
+            yield _update_mutated(context, merge)
+
+
+def _update_mutated(context: RuleContext, merge: Merged) -> RuleMatch:
+    reducer = context.topology_index.fields[merge.field].reducer
+    assert reducer
+    twice = merge.task in context.progress.routes
+    effect = (
+        "The router's preview had changed it already, so the old value was added twice."
+        if twice
+        else "The node, streams and saved writes may still hold it."
+    )
+    message = (
+        f"{code(reducer.name)}, the reducer of {code(merge.field)}, changes its second argument, "
+        f"the update from {code(merge.node)}, in place. {effect} Build and return a new value."
+    )
+    where = source_of(reducer).line_of(_changes_argument(reducer, 1))
+    return RuleMatch(merge.field, message, (merge.node,), where, twice, same_in_parent=True)
 
 
 def _mutating_merges(context: RuleContext) -> list[Merged]:
@@ -211,7 +270,7 @@ def _mutating_merges(context: RuleContext) -> list[Merged]:
 
 
 @functools.lru_cache(maxsize=256)
-def _changes_argument(reducer: Code | None) -> ast.AST | None:
+def _changes_argument(reducer: Code | None, place: int = 0) -> ast.AST | None:
     source = source_of(reducer)
-    first = [parameter.arg for parameter in source.parameters[:1]]
-    return source.mutation(lambda part: isinstance(part, ast.Name) and part.id in first)
+    names = [parameter.arg for parameter in source.parameters[place : place + 1]]
+    return source.mutation(lambda part: isinstance(part, ast.Name) and part.id in names)

@@ -1,4 +1,4 @@
-"""Rules for `interrupt()`: one that an `except` caught, and code that a resume runs again."""
+"""Rules for `interrupt()`: one that an `except` caught, and what a resume runs and asks again."""
 
 from __future__ import annotations
 
@@ -14,8 +14,13 @@ from graphdbg.core.analysis.findings.function_source import (
     FunctionSource,
     callee,
     changed_by,
+    own_source,
 )
+from graphdbg.core.events import CallEnded, CallStarted, Interrupted
+from graphdbg.core.tap import UNSET
+from graphdbg.core.values.diff import changes
 from graphdbg.core.values.text import brief
+from graphdbg.core.values.tree import kind_of, same
 from graphdbg.core.wording import code
 
 _GRAPH_CALLS = frozenset({"invoke", "ainvoke", "stream", "astream"})
@@ -52,21 +57,39 @@ def _swallowed(context: RuleContext, node: str, call: str) -> RuleMatch:
 
 def repeats_on_resume(context: RuleContext) -> Iterator[RuleMatch]:
     for task, (_, asked) in context.progress.interrupted.items():
-        source = context.source(asked.node)
-        # A library's node is not the user's to rearrange.
-        if task in context.progress.finished or "site-packages" in (source.line_of(None)[0] or ""):
+        if task in context.progress.finished:
             continue
+        node = context.topology_index.nodes.get(asked.node)
+        source = own_source(node.code if node else None)
         pauses = frozenset({"interrupt"}) if asked.questions else _GRAPH_CALLS
         # Where a subgraph asked, which of the calls was the subgraph's is unknown.
         reached = len(asked.answers) + 1 if asked.questions else 1
         if effect := _effect_before(source, pauses, reached):
-            shown = ast.unparse(effect).partition("\n")[0]
-            message = (
-                f"Resuming runs {code(asked.node)} again from its first line, so "
-                f"`{shown if len(shown) <= 60 else shown[:59] + '…'}`, which comes before the "
-                "`interrupt()`, happens twice. Move it after the pause, or into a node of its own."
-            )
-            yield RuleMatch(asked.node, message, (asked.node,), source.line_of(effect))
+            text = ast.unparse(effect).partition("\n")[0]
+            shown = code(text if len(text) <= 60 else f"{text[:59]}…")
+        elif asked.questions and (tool := _tool_that_ran(context, task)):
+            shown = f"the call of {code(tool)}"
+        else:
+            continue
+        message = (
+            f"Resuming runs {code(asked.node)} again from its first line, so {shown}, which comes "
+            "before the `interrupt()`, happens twice. Move it after the pause, or into a node of "
+            "its own."
+        )
+        yield RuleMatch(asked.node, message, (asked.node,), source.line_of(effect))
+
+
+def _tool_that_ran(context: RuleContext, task: str) -> str:
+    for moment in context.progress.inner_calls.get(task, ()):
+        if (
+            type(end := moment.event) is CallEnded
+            and not end.failure
+            and end.finish != "interrupted"
+        ):
+            start = context.recording.moment(end.start).event
+            if type(start) is CallStarted and start.kind == "tool":
+                return start.name
+    return ""
 
 
 @functools.lru_cache(maxsize=256)
@@ -110,11 +133,18 @@ def _pauses_and_effects(
 
 
 def _in_order(part: ast.AST, pauses: frozenset[str]) -> Iterator[ast.AST]:
-    """Parts as they are evaluated, less the branches that leave without pausing."""
+    """Parts as they are evaluated, less the branches that do not lead to the pause."""
     skipped: list[ast.AST] = list(getattr(part, "decorator_list", ()))
-    for branch in (part.body, part.orelse) if isinstance(part, ast.If) else ():
-        leaves = branch and isinstance(branch[-1], ast.Return | ast.Raise)
-        if leaves and pauses.isdisjoint(callee(each) for s in branch for each in ast.walk(s)):
+    branches = [part.body, part.orelse] if isinstance(part, ast.If) else []
+    branches += [case.body for case in part.cases] if isinstance(part, ast.Match) else []
+    pausing = [
+        branch
+        for branch in branches
+        if not pauses.isdisjoint(callee(each) for line in branch for each in ast.walk(line))
+    ]
+    for branch in branches:
+        leaves = branch and isinstance(branch[-1], ast.Return | ast.Raise | ast.Continue)
+        if branch not in pausing and (leaves or pausing):
             skipped += branch
     for child in ast.iter_child_nodes(part):
         if child not in skipped and not isinstance(child, Function):
@@ -147,3 +177,30 @@ def _has_effect(source: FunctionSource, part: ast.AST, shared: set[str]) -> bool
         case ast.Call():
             return name is None or not (name in _HARMLESS or name[0].isupper())
     return False
+
+
+def question_changed(context: RuleContext) -> Iterator[RuleMatch]:
+    for done in context.progress.finished.values() if context.progress.interrupted else ():
+        answered = {
+            len(event.answers): event.questions[0][1]
+            for moment in context.recording.round(context.moment.round, context.cursor)
+            if isinstance(event := moment.event, Interrupted)
+            if event.task == done.task and event.questions
+        }
+        changed = [
+            (answered[place], now)
+            for place, now in enumerate(done.asked)
+            if place in answered and not same(answered[place], now)
+        ]
+        for then, now in changed[:1]:
+            if kind_of(then) == kind_of(now) != "str" and (
+                part := next(changes(then, now, ()), None)
+            ):
+                then, now = (None if side is UNSET else side for side in (part.old, part.new))
+            message = (
+                f"{code(done.node)} asked about {brief(then, 60)}, but ran again on resume and"
+                f" came to {brief(now, 60)}, to which the old answer was applied. Make what is"
+                " asked about in an earlier node, or in a `@task`."
+            )
+            where = context.source(done.node).find(lambda part: callee(part) == "interrupt")
+            yield RuleMatch(done.node, message, (done.node,), where)

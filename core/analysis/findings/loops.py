@@ -17,9 +17,11 @@ from graphdbg.core.analysis.findings.context import (
     routers_of,
 )
 from graphdbg.core.analysis.findings.function_source import (
+    NOWHERE,
     FunctionSource,
     SourceLine,
     callee,
+    own_source,
     source_of,
 )
 from graphdbg.core.events import Checkpoint
@@ -169,6 +171,8 @@ def recursion_limit(context: RuleContext) -> Iterator[RuleMatch]:
     past = [checkpoint for checkpoint in context.recent.checkpoints if checkpoint.tasks]
     if not (past and (limit := _reached_limit(context))) or any(endless(context)):
         return
+    if context.explained("repeated-tool-call"):
+        return
     plans = _plans(past)
     message = wording.recursion_limit(limit, plans)
     latest = past[len(past) // 2 :]
@@ -189,13 +193,13 @@ def _loop_functions(
     """The routers of a loop, then its nodes, each with its name in a sentence."""
     routers = [router for node in nodes for router in routers_of(topology_index, node)]
     return [
-        *((f"The router {code(router.name)}", source_of(router.code)) for router in routers),
-        *((code(node), source_of(topology_index.nodes[node].code)) for node in nodes),
+        *((f"The router {code(router.name)}", own_source(router.code)) for router in routers),
+        *((code(node), own_source(topology_index.nodes[node].code)) for node in nodes),
     ]
 
 
 def _first_line(functions: list[tuple[str, FunctionSource]]) -> SourceLine:
-    return functions[0][1].start
+    return next((source.start for _, source in functions if source.function), NOWHERE)
 
 
 def _read(topology_index: TopologyIndex, source: FunctionSource) -> list[str]:

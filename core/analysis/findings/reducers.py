@@ -35,7 +35,7 @@ from graphdbg.core.values.tree import SEQUENCES, Box, kind_of, same, shared_run,
 from graphdbg.core.wording import code, listing
 
 _COMPARED = 16
-_CLEARING = re.compile("clear|reset|empty|flush|wipe|drain|restart", re.IGNORECASE)
+_CLEARING = re.compile("clear|reset|empty|flush|wipe|drain|restart|forget", re.IGNORECASE)
 _RECORD = re.compile("messages|history|transcript|conversation|turns|trail|events|logs?$")
 
 
@@ -169,7 +169,11 @@ def not_cleared(context: RuleContext) -> Iterator[RuleMatch]:
             continue
         if is_sent(merge.task, merge.node) or not same(merge.old, merge.new):
             continue
-        if _clearing(context.source(merge.node), merge.field):
+        source = context.source(merge.node)
+        # `[]` is the usual way to add no message, and to clear a chat by mistake loses it all.
+        is_chat = kind_of(merge.old) == "list" and _is_chat(merge.old.get(0))
+        names = f"{merge.node} {getattr(source.function, 'name', '')}"
+        if _clearing(source, merge.field) and (not is_chat or _CLEARING.search(names)):
             ineffective.setdefault(merge.node, []).append(merge)
     for node, (merge, *others) in ineffective.items():
         shown, source = brief(merge.update), context.source(node)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 from graphdbg.core.analysis.findings import (
+    blocking,
     defaults,
     in_place,
     interrupts,
@@ -16,20 +17,31 @@ from graphdbg.core.analysis.findings import (
     loops,
     reducers,
     routing,
+    saving,
     schema,
     structure,
+    threads,
     writes,
+)
+from graphdbg.core.analysis.findings.agents import (
+    message_order,
+    message_writes,
+    replies,
+    request_size,
+    tools,
 )
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch
 from graphdbg.core.events import Ending, Severity
 from graphdbg.core.recording.causes import TopologyIndex
 
-Trigger = Literal["input", "step", "edit", "resume"] | Ending
-"""When a rule is applied: what made a checkpoint, or how a graph call ended."""
+Trigger = Literal["input", "step", "edit", "resume", "call"] | Ending
+"""When a rule is applied: what made a checkpoint, how a graph call ended, or a call in a node."""
 
 _INPUT: tuple[Trigger, ...] = ("input",)
 _STEP: tuple[Trigger, ...] = ("step",)
 _FAILURE: tuple[Trigger, ...] = ("failed",)
+_CALL: tuple[Trigger, ...] = ("call",)
+_END: tuple[Trigger, ...] = ("finished", "failed")
 _TASKS: tuple[Trigger, ...] = ("step", "failed", "interrupted")
 """Whenever tasks may have finished, since a round need not reach its commit."""
 
@@ -86,7 +98,7 @@ _RULES = (
     Rule(
         "mutating-reducer",
         "warning",
-        "A reducer changed its first argument",
+        "A reducer changed one of its arguments",
         in_place.mutating_reducer,
         _STEP,
     ),
@@ -157,6 +169,13 @@ _RULES = (
         ("finished",),
     ),
     Rule(
+        "repeated-tool-call",
+        "warning",
+        "A model made the same tool call three times running, with the same result",
+        tools.repeated,
+        (*_CALL, *_FAILURE),
+    ),
+    Rule(
         "endless-loop",
         "error",
         "A loop repeats the same state, or has no way out",
@@ -202,8 +221,8 @@ _RULES = (
     Rule(
         "unsaveable-value",
         "error",
-        "The program's checkpointer cannot save a value that a node wrote",
-        schema.unsaveable_value,
+        "The program's checkpointer cannot save a value that was written, sent or given as input",
+        saving.unsaveable_value,
         _TASKS,
     ),
     Rule(
@@ -226,6 +245,160 @@ _RULES = (
         "A fork read the real store as it is now, since the recording does not hold that read",
         lambda context: (),  # It is noted as the read is made.
         (),
+    ),
+    Rule(
+        "interrupt-without-checkpointer",
+        "warning",
+        "The run paused, and the graph has no checkpointer to resume from",
+        threads.no_checkpointer,
+        ("interrupted",),
+    ),
+    Rule(
+        "question-changes-on-resume",
+        "hint",
+        "On resume a node asked something else, and the old answer was applied to it",
+        interrupts.question_changed,
+        _STEP,
+    ),
+    Rule(
+        "new-input-while-paused",
+        "warning",
+        "New input started a paused thread again, in place of resuming it",
+        threads.input_while_paused,
+        _INPUT,
+    ),
+    Rule(
+        "memory-lost-between-turns",
+        "warning",
+        "A second call with one thread id started empty",
+        threads.memory_lost,
+        _INPUT,
+    ),
+    Rule(
+        "history-resent",
+        "warning",
+        "The input repeated what the thread held, and was added to it",
+        threads.history_resent,
+        _INPUT,
+    ),
+    Rule(
+        "value-changes-when-saved",
+        "warning",
+        "The checkpointer gave a value back as another type",
+        saving.changed_when_saved,
+        (*_INPUT, *_STEP, "resume"),
+    ),
+    Rule(
+        "blocking-call-in-async",
+        "hint",
+        "An async node held up the event loop for half a second or more",
+        blocking.held_the_loop,
+        _TASKS,
+    ),
+    Rule(
+        "unanswered-tool-call",
+        "error",
+        "A request had a tool call with no result straight after it",
+        message_order.unanswered_tool_call,
+        _CALL,
+    ),
+    Rule(
+        "orphaned-tool-result",
+        "error",
+        "A request had a tool result with no call before it",
+        message_order.orphaned_tool_result,
+        _CALL,
+    ),
+    Rule(
+        "system-message-midway",
+        "error",
+        "A request that was refused had a system message in mid-conversation",
+        message_order.system_message_midway,
+        _CALL,
+    ),
+    Rule(
+        "trim-has-no-effect",
+        "warning",
+        "A shorter list was written to `add_messages`, which removed nothing",
+        message_writes.trim_has_no_effect,
+        _STEP,
+    ),
+    Rule(
+        "reply-stored-as-human",
+        "warning",
+        "A model's reply was written as bare text, and became the user's message",
+        message_writes.reply_stored_as_human,
+        _STEP,
+    ),
+    Rule(
+        "reply-cut-short",
+        "warning",
+        "A reply stopped at a token limit or a filter, and nothing checks for that",
+        replies.cut_short,
+        _CALL,
+    ),
+    Rule(
+        "structured-output-missing",
+        "warning",
+        "A model did not give the structured reply that was required, and was not asked again",
+        replies.structured_output_missing,
+        _END,
+    ),
+    Rule(
+        "invalid-tool-call",
+        "warning",
+        "A tool call's arguments were not JSON, and the model was never told",
+        replies.invalid_tool_call,
+        _END,
+    ),
+    Rule(
+        "tool-call-never-run",
+        "warning",
+        "The run ended without running a tool that the model asked for",
+        replies.tool_call_never_run,
+        ("finished",),
+    ),
+    Rule(
+        "tools-not-bound",
+        "warning",
+        "The graph waits for tool calls from a model that was offered no tools",
+        tools.not_bound,
+        _END,
+    ),
+    Rule(
+        "tool-missing-from-node",
+        "warning",
+        "A model called a tool that it was offered, and that the tool node lacks",
+        tools.missing_from_node,
+        _TASKS,
+    ),
+    Rule(
+        "tool-command-dropped",
+        "warning",
+        "A tool returned a `Command` that its node did not pass on",
+        tools.command_dropped,
+        _STEP,
+    ),
+    Rule(
+        "retry-repeats-tool",
+        "warning",
+        "A retry policy ran a tool again that had succeeded",
+        tools.run_again_by_retry,
+        _CALL,
+    ),
+    Rule(
+        "near-context-limit",
+        "warning",
+        "A request used 80% of its model's context, or was refused as too long",
+        request_size.near_context_limit,
+        _CALL,
+    ),
+    Rule(
+        "changing-prompt-prefix",
+        "hint",
+        "A small change at the start of a long prompt defeats the provider's cache",
+        request_size.changing_prefix,
+        _CALL,
     ),
 )
 RULES = {rule.name: rule for rule in _RULES}

@@ -6,7 +6,7 @@ import ast
 import functools
 import linecache
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from graphdbg.core.analysis.findings.context import (
@@ -330,28 +330,3 @@ def _last_writers(context: RuleContext, failed: Failed, field: str) -> list[str]
         return []
     events = (each.event for each in recording.round(commit.round, context.cursor))
     return list({e.node: None for e in events if isinstance(e, Merged) and e.field == field})
-
-
-def unsaveable_value(context: RuleContext) -> Iterator[RuleMatch]:
-    for node, refused in _refused_writes(context):
-        paths = [path for path, _ in refused[:4]]
-        field = re.split(r"[.\[]", paths[0])[0]
-        message = (
-            f"{code(node)} wrote a value that the checkpointer cannot save, at "
-            f"{listing(paths)}: {refused[0][1].rstrip('.')}. Keep plain data in the "
-            "state, and pass live objects in `context`."
-        )
-        where = context.source(node).write(field)
-        yield RuleMatch(field, message, (node,), where, same_in_parent=True)
-
-
-def _refused_writes(context: RuleContext) -> Iterator[tuple[str, Sequence[tuple[str, str]]]]:
-    """LangGraph fails after the task has finished. The native runtime fails the task."""
-    for done in context.progress.finished.values():
-        if done.unsaveable:
-            yield done.node, done.unsaveable
-    for failed in context.progress.failed.values():
-        refusal = r"`.*?` wrote (.*) at `(.*)`, which a checkpoint cannot hold"
-        found = re.match(refusal, failed.failure.message)
-        if found and failed.node and failed.node_returned:
-            yield failed.node, [(found[2], f"{found[1]} cannot be saved in a checkpoint")]

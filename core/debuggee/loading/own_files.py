@@ -4,24 +4,16 @@ from __future__ import annotations
 
 import linecache
 import os
-import site
-import sysconfig
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from types import CodeType
 
-from graphdbg.core import targets
 from graphdbg.core.protocol import FileLoaded
-
-# Found at once, since sysconfig imports a module, and so cannot be asked during an import.
-_INSTALLED = sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()
-_LIBRARY_FOLDERS = tuple(
-    os.path.join(each, "") for each in (*_INSTALLED, os.path.dirname(targets.__file__))
-)
+from graphdbg.core.source import is_library
 
 
 def is_own(file: str) -> bool:
-    return not (file.startswith(("<", *_LIBRARY_FOLDERS)) or "site-packages" in file)
+    return not (file.startswith("<") or is_library(file))
 
 
 def compile_afresh(report: Callable[[FileLoaded], None]) -> None:

@@ -1,0 +1,1 @@
+"""Rules for mistakes in agents. They read the recorded calls first, and source last."""
