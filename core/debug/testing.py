@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from graphdbg.core.debuggee.loading import discovery
-from graphdbg.core.debuggee.loading.loader import Loader
+from graphdbg.core.debuggee.loading.loader import Loader, loader_for
+from graphdbg.core.debuggee.loading.project import ServedProject
 from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import Graph
@@ -38,7 +39,7 @@ class Program:
         target = f"{path}:{name}" if name else str(path)
         program = next(iter(programs(target).values()))
         with self._attached():
-            loader = Loader(program, (), environment(target))
+            loader = loader_for(program, (), environment(target), self._runner)
             loads = [loader.run_as_main] if as_script else [loader.import_it, loader.run_as_main]
             self._graphs = next(filter(None, (self._load(loader, load) for load in loads)), [])
         if not self._graphs:
@@ -93,6 +94,10 @@ class Program:
         if self._called and not loader.program.name:
             return [self._called]
         offered = self._offered(loader).items()
+        if offered and loader.program.project:
+            served = ServedProject(loader.program, self._engines, self._runner)
+            graph, self._call = served.build(*next(iter(offered)), Call(), to_run=True)
+            return [graph]
         return [discovery.build(*each, self._engines, self._runner, {}) for each in offered]
 
     def _offered(self, loader: Loader) -> dict[str, Any]:

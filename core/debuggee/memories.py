@@ -30,10 +30,10 @@ class SubgraphMemories:
         if (key := self._key(place)) not in self._first:
             self._first[key] = step, capture(dict(values)).value
 
-    def seed(self, place: WritePosition) -> Seed | None:
+    def seed(self, place: WritePosition, in_fork: bool) -> Seed | None:
         """None if the checkpointer has the right memory for a call that starts here."""
         recording, launch = self._log.recording, self._launch
-        if place.branch == 0 and not launch.continues and not launch.thread:
+        if not (in_fork or place.branch or launch.continues or launch.thread):
             return None
         cursor, key = end_of(place.branch), self._key(place)
         for moment in recording.walk(RunStarted, at=cursor, backwards=True):
