@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -13,6 +15,8 @@ SETUP = """\
 IMPORTS = """\
 %load_ext autoreload
 %env LESSON=one
+listed = !echo shell
+assert listed == ["shell"]
 import asyncio, os
 from typing import TypedDict
 from IPython.display import Image, display
@@ -64,6 +68,13 @@ def test_reload_reads_the_saved_notebook_and_takes_the_redefined_graph(tmp_path)
         assert debugger.state == {"n": 501}
         do(debugger, "rewind 0", "rerun", "continue")
         assert debugger.state == {"n": 2}
+
+
+def test_an_exported_test_loads_the_notebook(tmp_path):
+    with debug(save(tmp_path, LESSON), engine="langgraph") as debugger:
+        do(debugger, "step", "step", f"export {tmp_path}/test_add.py")
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True)
+    assert b"1 passed" in done.stdout
 
 
 def test_a_failing_cell_is_named(tmp_path):

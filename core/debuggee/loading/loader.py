@@ -18,8 +18,9 @@ from typing import Any
 
 from graphdbg.core.debuggee.loading import import_path
 from graphdbg.core.debuggee.loading.outline import Outline, Statement
+from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.errors import LoadError
-from graphdbg.core.targets import ProgramSpec
+from graphdbg.core.targets import NOTEBOOK_SUFFIX, ProgramSpec
 
 
 class Loader:
@@ -145,6 +146,17 @@ class Loader:
         mode = "exec" if isinstance(tree, ast.Module) else "eval"
         code: CodeType = compile(tree, file, mode, flags, dont_inherit=True)
         return code
+
+
+def loader_for(
+    program: ProgramSpec, arguments: Sequence[str], env: Mapping[str, str | None], runner: Runner
+) -> Loader:
+    """The loader for a program's kind of file."""
+    if program.file and program.file.suffix.lower() == NOTEBOOK_SUFFIX:
+        from graphdbg.core.debuggee.loading.notebook import NotebookLoader
+
+        return NotebookLoader(program, arguments, runner)
+    return Loader(program, arguments, env)
 
 
 def module_name_for(file: Path, hides_nothing: bool) -> str:

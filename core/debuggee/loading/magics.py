@@ -7,6 +7,7 @@ import functools
 import importlib.util
 import os
 import re
+import subprocess
 import sys
 import textwrap
 from importlib.machinery import ModuleSpec
@@ -56,6 +57,8 @@ def _translate(lines: list[str], at: int, file: str) -> bool:
     if not (found or _INSTALLS.match(line)):
         return False
     target, magic = (found[2], found[3]) if found else (None, line.strip())
+    if target and magic.startswith("!") and not magic.startswith("!!"):
+        magic = f"!{magic}"  # Its output is the value.
     python = magic.removeprefix("%time ").strip() if magic.startswith("%time ") else None
     python = f"{indent}{f'{target} = ' if target else ''}{python or _call(magic, file)}"
     lines[at : end + 1] = [python, *[""] * (end - at)]
@@ -104,13 +107,16 @@ def _start_shell(module: ModuleType) -> Any:
     return shell
 
 
-def _run_without_ipython(magic: str, file: str) -> None:
+def _run_without_ipython(magic: str, file: str) -> list[str] | None:
     if magic.startswith("!") and not re.search(r"[{$]", magic):
+        if magic.startswith("!!"):
+            return subprocess.getoutput(magic[2:]).splitlines()
         os.system(magic[1:])
     elif found := re.fullmatch(r"%(?:set_)?env\s+(\w+)[= ]\s*([^{$]*)", magic):
         os.environ[found[1]] = found[2]
     else:
         say_skipped(file, f"`{magic.split()[0]}`, which needs IPython in the project")
+    return None
 
 
 def _display(*values: object, **_: object) -> None:

@@ -19,7 +19,7 @@ from graphdbg.core.debuggee.graphs import node_names
 from graphdbg.core.debuggee.host import JOB, Host
 from graphdbg.core.debuggee.loading import discovery
 from graphdbg.core.debuggee.loading.chooser import GraphChooser, ask
-from graphdbg.core.debuggee.loading.loader import Loader
+from graphdbg.core.debuggee.loading.loader import Loader, loader_for
 from graphdbg.core.debuggee.loading.messages import explain, say
 from graphdbg.core.debuggee.loading.own_files import compile_afresh
 from graphdbg.core.debuggee.loading.reloaded import LaterDefinitions, RecordedGraphs
@@ -37,7 +37,7 @@ from graphdbg.core.protocol import (
 )
 from graphdbg.core.stores.access import CLIENT_FINDERS
 from graphdbg.core.tap import Call, Restart, Tap
-from graphdbg.core.targets import NOTEBOOK_SUFFIX, ProgramSpec, programs
+from graphdbg.core.targets import ProgramSpec, programs
 from graphdbg.core.topology import Topology
 
 _POOLS = ("concurrent.", "aiosqlite", "graphdbg.")
@@ -152,11 +152,7 @@ class Startup:
         for file in filter(None, [program.project.file if program.project else None, program.file]):
             with contextlib.suppress(OSError):
                 host.notify(FileLoaded(str(file), file.stat().st_mtime_ns))
-        if program.file and program.file.suffix.lower() == NOTEBOOK_SUFFIX:
-            from graphdbg.core.debuggee.loading.notebook import NotebookLoader
-
-            return NotebookLoader(program, launch.arguments, host.runner)
-        return Loader(program, launch.arguments, launch.env)
+        return loader_for(program, launch.arguments, launch.env, host.runner)
 
     def _needs_main(self) -> bool:
         """Whether importing the script would miss something that its graph's calls depend on."""
