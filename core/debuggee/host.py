@@ -218,7 +218,8 @@ class Host:
         assert recorder.origin
         start = parent.resumption.calls.get(recorder.origin) if parent.resumption else None
         needs_memory = call.remembers and not (start and start.seed)
-        memory = self.memories.seed(recorder.place) if needs_memory else None
+        root = gate.calls.get(recorder.place.run, parent)
+        memory = self.memories.seed(recorder.place, root.is_fork) if needs_memory else None
         if start is None and recorder.start_nested():
             memory = None
         return GraphCall(self, gate, recorder, parent, resumption=start, memory=memory)

@@ -65,8 +65,8 @@ def test_a_graph_gets_what_a_server_gives_it(served):
         do(debugger, "step", "step", f"export {served}/test_look.py")
         pytest_run = [sys.executable, "-m", "pytest", "-q", "test_look.py"]
         assert b"1 passed" in subprocess.run(pytest_run, cwd=served, capture_output=True).stdout
-        do(debugger, "continue", "turn {'question': 'again'}")
-        assert debugger.state == {"question": "again", "seen": AGENT, "form": "async", "turns": 2}
+        do(debugger, "continue", "turn {'question': 'more'}", "turn {'question': 'again'}")
+        assert debugger.state == {"question": "again", "seen": AGENT, "form": "async", "turns": 3}
         for _, settings, expected in SERVER_GIVES[1:3]:
             debugger.session.move(debugger.session.cursor._replace(moment=1))
             debugger.session.new_thread(QUESTION, **settings)

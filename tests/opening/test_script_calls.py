@@ -295,6 +295,22 @@ def test_a_new_thread_starts_empty_and_shares_the_store(project, engine):
     assert "`m`" in refusal(debugger, "new {'m': 1}")
 
 
+def test_a_new_thread_with_a_config_asks_its_own_graphs_factory_again(project):
+    source = """
+    def other_graph(config):
+        return StateGraph(State).add_node("x", mark("x")).add_edge(START, "x").compile()
+    def make_graph(config):
+        node = mark(config["configurable"].get("name", "default"))
+        return StateGraph(State).add_node("a", node).add_edge(START, "a").compile()
+    """
+    with debug(f"{project.write(source)}:make_graph", {}, engine="native") as debugger:
+        do(debugger, "continue", f"reload {project.file}")
+        debugger.session.new_thread(config={"configurable": {"name": "given"}})
+        debugger.wait()
+        do(debugger, "continue")
+    assert project.calls == ["default", "given"]
+
+
 def test_a_new_thread_leaves_a_stopped_script_where_it_is(project):
     debugger = project.debug(TWO_NODES + "    called(graph.invoke({'n': 1})['n'])")
     assert do(debugger, "next", "new {'n': 2}").value == {"branch": 1}

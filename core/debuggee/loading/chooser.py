@@ -28,8 +28,8 @@ class GraphChooser:
     ) -> None:
         """`answers` brings the user's pick whenever there are several."""
         self._host, self._engines, self._loader, self._answers = host, engines, loader, answers
-        self._source: tuple[str, Any] | None = None
-        """The name and value that the chosen graph was built from, unless the script called it."""
+        self._sources: dict[Graph, tuple[str, Any]] = {}
+        """The name and value that each graph was built from, unless the script called it."""
         self._served: ServedProject | None = None
         self._is_unused = False
         """The chosen graph was built for a run that has yet to start."""
@@ -68,7 +68,6 @@ class GraphChooser:
             will_run = launch.continues or launch.input is not None or launch.thread is not None
             to_run = will_run or not (launch.console or launch.graph_only)
             chosen = [self._build(name, offered[name], call, to_run) for name in names]
-            self._source = (names[0], offered[names[0]]) if names else None
             self._is_unused = to_run and not (launch.continues or launch.thread)
         others = filter(None, map(self._engines.adopt, offered.values()))
         return [*chosen, *((graph, call) for graph in others if not self._served)]
@@ -76,9 +75,9 @@ class GraphChooser:
     def prepare(self, graph: Graph, call: Call, has_new_settings: bool) -> tuple[Graph, Call]:
         """Implements `GraphRegistry.prepare`. A server asks a factory again for every run."""
         is_ready, self._is_unused = self._is_unused and not has_new_settings, False
-        if is_ready or not self._source or not (self._served or has_new_settings):
+        if is_ready or graph not in self._sources or not (self._served or has_new_settings):
             return graph, call
-        name, value = self._source
+        name, value = self._sources[graph]
         if not self._served and self._engines.adopt(value):
             return graph, call
         try:
@@ -93,11 +92,14 @@ class GraphChooser:
         token = UNWATCHED.set(True)
         try:
             if self._served:
-                return self._served.build(name, value, call, to_run=to_run)
-            runner = self._host.runner
-            return discovery.build(name, value, self._engines, runner, call.config or {}), call
+                graph, call = self._served.build(name, value, call, to_run=to_run)
+            else:
+                runner = self._host.runner
+                graph = discovery.build(name, value, self._engines, runner, call.config or {})
         finally:
             UNWATCHED.reset(token)
+        self._sources[graph] = name, value
+        return graph, call
 
     def _compiled_elsewhere(self, found: Mapping[str, Any]) -> dict[str, Any]:
         """Graphs that the script compiled in a function, or in a module that it imported.

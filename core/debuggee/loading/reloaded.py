@@ -72,6 +72,7 @@ class RecordedGraphs:
         self, host: Host, engines: Engines, loader: Loader, later: LaterDefinitions
     ) -> None:
         self._host, self._engines, self._loader, self._later = host, engines, loader, later
+        self._is_named = bool(loader.program.name or loader.program.project)
         self._carried = {settings.run: settings for settings in host.launch.carried}
 
     def locate(self, recording: Recording, run: int) -> tuple[Graph, Call]:
@@ -86,7 +87,7 @@ class RecordedGraphs:
         recorded = recording.graph(recording.moment(run).graph)
         identity = GraphIdentity.parse(started.identity)
         graph = None
-        if identity and not self._loader.program.name:
+        if identity and not self._is_named:
             try:
                 graph = self._by_identity(identity, recorded, carried)
             except (LoadError, Refused):
@@ -96,7 +97,7 @@ class RecordedGraphs:
                 raise Refused(f"The run's graph could not be built again.\n{failure}") from None
         if not (graph and node_names(graph.topology) & node_names(recorded)):
             graph = most_like(recorded, self._candidates())
-            if identity and not self._loader.program.name:
+            if identity and not self._is_named:
                 self._refuse_another_runs(graph, recorded, recording)
         if carried and self._loader.program.project:
             graph = host.registry.prepare(graph, carried.call, False)[0]
@@ -164,7 +165,7 @@ class RecordedGraphs:
     def _candidates(self) -> list[Graph]:
         registry = self._host.registry
         graphs = [graph for graph, _ in registry.loaded]
-        if self._loader.program.name:
+        if self._is_named:
             return graphs[:1]
         known = [registry.compilations.of(graph) for graph in graphs]
         others = [each.compiled for each in registry.compilations.all if each not in known]
