@@ -67,7 +67,6 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         if self.controller is None:
             super().__init__(input, **settings)
             return
-        attachment = call.attachment
         settings["config"] = self._in_same_namespace(settings["config"])
         if self.controller.skips_cache:
             settings["cache"] = None

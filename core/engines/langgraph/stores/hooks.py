@@ -38,6 +38,8 @@ _SYNC_NAMES = {
     prefix + name: name for name in (*operations.METHODS, "batch") for prefix in ("", "a")
 }
 _ERASES = re.compile(r"a?(delete|remove|clear|clean|purge|prune|drop|erase|wipe|reset)", re.I)
+_SAVES = re.compile(r"_*a?(save|flush|persist|dump|sync)", re.I)
+_ENDS = ("close", "aclose", "__exit__", "__aexit__", "__del__")
 _Kind = Literal["memory", "sqlite", "postgres", "wrapper", "local", "unknown"]
 _PACKAGES: dict[str, _Kind] = {
     "langgraph.store.sqlite": "sqlite",
@@ -68,6 +70,10 @@ class StoreHooks:
                 hooked = _hooked(method, functools.partial(self._sweep, cls, method))
             elif _ERASES.match(name):
                 hooked = _hooked(method, functools.partial(_refuse_if_unknown, name))
+            elif _SAVES.match(name) or (name in _ENDS and issubclass(cls, InMemoryStore)):
+                hooked = _hooked(method, functools.partial(_skip_if_unknown, method))
+            elif name == "__init__" and cls is not InMemoryStore and issubclass(cls, InMemoryStore):
+                hooked = _loading_itself(method)
             else:
                 continue
             replace(cls, name, hooked, self._undo)
@@ -121,6 +127,8 @@ class StoreHooks:
         self, cls: type, name: str, method: Any, store: Any, client: StoreClient, *given: Any
     ) -> Callable[[], Any] | None:
         args, kwargs = given
+        if cls is InMemoryStore and facts_of(store).get("is_loading"):
+            return None
         kind, operation = _kind_of(store), _SYNC_NAMES[name]
         is_async = name != operation
         if kind == "wrapper":
@@ -258,6 +266,22 @@ def _with_unhooked_queue(init: Any) -> Any:
     return __init__
 
 
+def _loading_itself(init: Any) -> Any:
+    """A subclass of `InMemoryStore` fills its memory from its file, which writes nothing."""
+
+    @functools.wraps(init)
+    def __init__(store: Any, /, *args: Any, **kwargs: Any) -> None:
+        facts = facts_of(store)
+        was_loading, facts["is_loading"] = facts.get("is_loading"), True
+        try:
+            init(store, *args, **kwargs)
+        finally:
+            facts["is_loading"] = was_loading
+            facts.pop("survey", None)  # It may have lacked attributes.
+
+    return __init__
+
+
 @contextlib.contextmanager
 def _passing_on(ops: list[Any]) -> Iterator[list[Any]]:
     # Copies, as the program may be asking for the very same objects in another thread.
@@ -276,6 +300,15 @@ def _driver(is_async: bool) -> Callable[..., Any]:
 def _refuse_if_unknown(name: str, store: Any, client: StoreClient, *_: Any) -> None:
     if client.protects and _kind_of(store) == "unknown":
         raise _refusal(store, name)
+
+
+def _skip_if_unknown(
+    method: Any, store: Any, client: StoreClient, *_: Any
+) -> Callable[[], Any] | None:
+    """What saves a whole store would write what the overlay shows, or leave out what it holds."""
+    if not (client.protects and _kind_of(store) == "unknown"):
+        return None
+    return (lambda: asyncio.sleep(0)) if inspect.iscoroutinefunction(method) else lambda: None
 
 
 def _refusal(store: Any, method: str) -> PermissionError:
