@@ -200,6 +200,49 @@ def test_a_saved_run_and_a_test_see_an_unknown_store_as_it_was(project, engine, 
     assert file.read_text() == after
 
 
+def test_a_store_that_saves_itself_at_the_end_leaves_its_file_alone(project, tmp_path):
+    source = """
+    import json
+    from langgraph.store.base import BaseStore
+    from langgraph.store.memory import InMemoryStore
+    class Kept(InMemoryStore):
+        def __init__(self, path):
+            super().__init__()
+            self.path = path
+            for key, value in json.load(open(path)).items():
+                self.put(("notes",), key, value)
+        def close(self):
+            json.dump({item.key: item.value for item in self.search(())}, open(self.path, "w"))
+        save = close
+    class Counting(BaseStore):
+        def __init__(self, inner):
+            self.inner, self.count = inner, 0
+        def batch(self, ops):
+            self.count += 1
+            return self.inner.batch(ops)
+        async def abatch(self, ops):
+            return self.batch(ops)
+    store, scratch = Kept(sys.argv[1]), Counting(InMemoryStore())
+    def note(state):
+        store.put(("notes",), "new", {})
+        store.save()
+        scratch.put(("scratch",), "k", {})
+        return {"log": [item.key for item in store.search(())], "n": scratch.count}
+    StateGraph(State).add_node(note).add_edge(START, "note").compile().invoke({})
+    store.close()
+    """
+    (file := tmp_path / "store.json").write_text('{"old": {}}')
+    debugger = project.debug(source, None, "langgraph", arguments=[str(file)])
+    rows = do(debugger, "continue", "store").value
+    assert debugger.state == {"log": ["old", "new"], "n": 1}
+    assert [(row["store"], row["key"], row["writer"]) for row in rows] == [
+        ("InMemoryStore", "k", "note, step 1"),
+        ("Kept", "new", "note, step 1"),
+        ("Kept", "old", "there before"),
+    ]
+    assert file.read_text() == '{"old": {}}'
+
+
 def test_a_graph_object_leaves_its_sqlite_store_as_it_was(tmp_path):
     from langgraph.graph import START, StateGraph
     from langgraph.store.sqlite import SqliteStore
