@@ -46,6 +46,7 @@ class SessionStores:
         """Whether a graph has been called, so that there is a recording to write to."""
         self.early: list[StoreUsed] = []
         """What the script did until then."""
+        self._seeded = 0
         self._process = os.getpid()
         self._first_is_live = not host.launch.continues
         self._vectors = defaultdict[str, Vectors](dict)
@@ -72,7 +73,7 @@ class SessionStores:
         place, self.has_begun = call.recorder.place, True
         early, self.early = self.early, []
         for event in () if self.host.launch.continues else early:
-            self.host.log.record(place, event)
+            self._seeded = self.host.log.record(place, event).id
         if call.resumption:
             self._undo(call.resumption.call_state.progress.running, place)
 
@@ -156,7 +157,7 @@ class SessionStores:
 
     def past(self, name: str, at: Cursor) -> PastOverlay:
         shared = self._at_start[name], self._searches, self._vectors[name]
-        return PastOverlay(self.host.recording, name, at, *shared)
+        return PastOverlay(self.host.recording, name, at, *shared, self._seeded)
 
     def answer_live(
         self, name: str, real: RealStore, ops: Sequence[StoreOp]

@@ -75,10 +75,12 @@ class PastOverlay(StoreOverlay):
         at_start: dict[Address, KnownItem],
         searches: RecordedSearches,
         vectors: Vectors,
+        seeded: int,
     ) -> None:
+        """The program's own store has what was written up to the moment `seeded`."""
         super().__init__(vectors)
         self._recording, self._name, self._cursor = recording, name, cursor
-        self._at_start, self._searches = at_start, searches
+        self._at_start, self._searches, self._seeded = at_start, searches, seeded
         self.items = StoreItems(recording, name)
         self._loaded: set[Namespace] = set()
         self._guessed: set[Address] = set()
@@ -103,16 +105,16 @@ class PastOverlay(StoreOverlay):
     def finds_as(self, prefix: Namespace, moment: Moment[StoreUsed]) -> bool:
         """Whether the writes under a prefix were the same just before a moment as they are here."""
         before = Cursor(moment.id - 1, moment.branch)
-        then, now = (
-            self.items.last_moments(prefix, at, written=True) for at in (before, self._cursor)
-        )
 
-        def value(address: Address, moment: int) -> Any:
-            return self.items.sighting(moment, address).item.value
+        def written(address: Address, at: Cursor) -> Any:
+            found = self.items.latest(address, at, written=True)
+            return found and found.item
 
-        return then.keys() == now.keys() and all(
-            then[at] == now[at] or same(value(at, then[at][0]), value(at, now[at][0])) for at in now
-        )
+        for address in self.items.written_apart(prefix, before, self._cursor):
+            then, now = written(address, before), written(address, self._cursor)
+            if not (then is now or (then and now and same(then.value, now.value))):
+                return False
+        return True
 
     def answer(self, real: RealStore, ops: Sequence[StoreOp]) -> Steps[list[StoreAnswer]]:
         answers = yield from super().answer(real, ops)
@@ -132,7 +134,7 @@ class PastOverlay(StoreOverlay):
 
     def under(self, real: RealStore, prefix: Namespace) -> Steps[dict[Address, KnownItem]]:
         if prefix not in self._loaded:
-            for address in self.items.addresses(prefix):
+            for address in self.items.addresses(prefix, 0 if real.persists else self._seeded):
                 yield from self._load(real, address)
             self._loaded.add(prefix)
         for address in within(self._at_start, prefix).keys() - self.known.keys():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -72,9 +73,9 @@ class StoreItems:
                 return first
         return None
 
-    def addresses(self, prefix: Namespace) -> list[Address]:
-        """All that any branch has seen, in the order in which they first turned up."""
-        wanted = _all(Filter("store = ?", (self._store,)), _under(prefix))
+    def addresses(self, prefix: Namespace, after: int = 0) -> list[Address]:
+        """All that any branch has seen after a moment, in the order in which they turned up."""
+        wanted = _all(Filter("store = ? AND moment > ?", (self._store, after)), _under(prefix))
         sql = (
             f"SELECT namespace, key FROM store_items WHERE {wanted.sql}"
             " GROUP BY namespace, key ORDER BY min(moment)"
@@ -82,15 +83,27 @@ class StoreItems:
         rows = self._recording.rows(tuple[str, str], sql, *wanted.parameters)
         return [_address(*row) for row in rows]
 
+    def written_apart(self, prefix: Namespace, a: Cursor, b: Cursor) -> list[Address]:
+        """Those written on the way to one cursor, and not in the past that both share."""
+        ours, theirs = (dict(self._recording.lineage(each.branch)) for each in (a, b))
+        common = max(ours.keys() & theirs.keys())
+        shared = min(ours[common], theirs[common], a.moment, b.moment)
+        later = Filter("written AND moment > ?", (shared,))
+        store = Filter("store = ?", (self._store,))
+        wanted = _all(store, _under(prefix), later, self._on_the_way(a) | self._on_the_way(b))
+        sql = f"SELECT DISTINCT namespace, key FROM store_items WHERE {wanted.sql}"
+        rows = self._recording.rows(tuple[str, str], sql, *wanted.parameters)
+        return [_address(*row) for row in rows]
+
     def originals(self, prefix: Namespace) -> dict[Address, int]:
         """The items that some branch read before any had written them, each with that moment."""
         wanted = _all(Filter("store = ?", (self._store,)), _under(prefix))
         sql = (
-            "SELECT namespace, key, min(moment), present AND NOT written FROM store_items"
-            f" WHERE {wanted.sql} GROUP BY namespace, key"
+            "SELECT * FROM (SELECT namespace, key, min(moment), present AND NOT written AS was_read"
+            f" FROM store_items WHERE {wanted.sql} GROUP BY namespace, key) WHERE was_read"
         )
         rows = self._recording.rows(tuple[str, str, int, bool], sql, *wanted.parameters)
-        return {_address(*row[:2]): row[2] for row in rows if row[3]}
+        return {_address(*row[:2]): row[2] for row in rows}
 
     def last_moments(
         self, prefix: Namespace, at: Cursor, *, written: bool = False
@@ -176,6 +189,7 @@ def _under(prefix: Namespace) -> Filter:
     return Filter("namespace >= ? AND namespace < ?", (start, start + "\x7f"))
 
 
+@functools.lru_cache(maxsize=2**16)
 def _address(namespace: str, key: str) -> Address:
     try:
         return tuple(json.loads(namespace)), json.loads(key)

@@ -33,8 +33,9 @@ def test_random_calls(kind, seed, tmp_path, request):
     with debug(PROGRAM, **options) as debugger:
         do(debugger, "continue")
         session, first = debugger.session, debugger.state["log"]
-        printed = [each.text for each in session.early_output]
-        printed += [m.event.text for m in session.recording.walk(Printed, at=session.cursor)]
+        output = session.recording.walk(Printed, at=session.cursor)
+        pieces = [*session.early_output, *(moment.event for moment in output)]
+        printed = [each.text for each in pieces if each.stream == "stdout"]
         for checkpoint in 0, 2, 1:
             do(debugger, f"rewind {checkpoint}", "rerun", "continue")
             assert debugger.state["log"] == first
