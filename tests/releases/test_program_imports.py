@@ -7,7 +7,16 @@ from pathlib import Path
 from releases.environments import brought_by
 
 CORE = Path(__file__).parents[2] / "core"
-ON_THE_DEBUGGERS_SIDE = {"recording/folder.py": {"platformdirs"}, "targets.py": {"dotenv"}}
+EXCUSED = {
+    # Only the debugger's process gets to these.
+    "recording/folder.py": {"platformdirs"},
+    "targets.py": {"dotenv"},
+    # A rule asks it for a model's limit, and does without if it is missing.
+    "analysis/prices.py": {"genai_prices"},
+    # These are loaded only for a program that has connected with psycopg.
+    "engines/langgraph/savers/postgres.py": {"psycopg"},
+    "engines/langgraph/stores/postgres.py": {"psycopg"},
+}
 FOR_THE_PROGRAMS_OWN = {"IPython", "langchain", "numpy", "pandas", "psycopg", "psycopg_pool"}
 """Imported only to serve a program that uses the package itself: in a function, or under `try`."""
 
@@ -34,7 +43,7 @@ def test_nothing_else_is_imported():
             continue
         for module, at_once in imports(ast.parse(path.read_bytes())):
             package = module.partition(".")[0]
-            is_excused = package in ON_THE_DEBUGGERS_SIDE.get(name, ()) or (
+            is_excused = package in EXCUSED.get(name, ()) or (
                 package in FOR_THE_PROGRAMS_OWN and not at_once
             )
             is_foreign = package not in allowed and not is_excused
