@@ -82,12 +82,17 @@ class MessageParts(NamedTuple):
 
 def fields_of(value: Value) -> dict[Any, Value]:
     """The members of a dict or a record, by name. Empty for any other value."""
-    return dict(value.members()) if type(value) is Box and value.kind not in SEQUENCES else {}
+    if type(value) is not Box or not value.size:
+        return {}
+    if (shape := value.shape).fields:
+        return dict(zip(shape.fields, value.parts, strict=False))
+    return dict(value.members()) if shape.kind == "dict" else {}
 
 
 def items_of(value: Value) -> list[Value]:
     """The first items of a sequence. Empty for any other value."""
-    return list(islice(value.flat(), _MOST_PARTS)) if kind_of(value) in SEQUENCES else []
+    is_filled = type(value) is Box and value.size and value.shape.kind in SEQUENCES
+    return list(islice(value.flat(), _MOST_PARTS)) if is_filled else []
 
 
 def is_text(value: Value) -> bool:
@@ -229,6 +234,8 @@ def _tool_use(call: dict[Any, Value]) -> ToolUse:
 
 
 def _warning(metadata: dict[Any, Value]) -> str:
+    if not metadata:
+        return ""
     reason = text_of(_first(metadata, "finish_reason", "stop_reason", "stopReason", "done_reason"))
     return stopped_early(reason or _text(metadata.get("incomplete_details"), "reason"))
 

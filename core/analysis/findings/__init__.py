@@ -9,12 +9,11 @@ fact. Each of the other modules holds a family of rules.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import cast
 
 from graphdbg.core.analysis.findings.call_memory import CallMemory
 from graphdbg.core.analysis.findings.context import RecentCheckpoints, RuleContext, RuleMatch
 from graphdbg.core.analysis.findings.rules import RULES, Rule, Trigger
-from graphdbg.core.events import CallEnded, Finding, Moment, RunEnded
+from graphdbg.core.events import Finding, RunEnded
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.recording.failures import failure_mark
 from graphdbg.core.topology import NodePath, Topology
@@ -50,7 +49,7 @@ class Inspector:
 
     def review(self, context: RuleContext) -> Iterator[Finding]:
         if (trigger := _trigger(context)) == "call":
-            self.call_memory.add(context.recording, cast("Moment[CallEnded]", context.moment))
+            self.call_memory.add(context.recording, context.moment, context.progress)
         else:
             context.recent.follow(context)
         for rule in self._rules(trigger):

@@ -13,6 +13,7 @@ from graphdbg.core.analysis import model_requests
 from graphdbg.core.analysis.messages import MessageParts, read_messages
 from graphdbg.core.events import CallEnded, CallStarted, Moment, Value
 from graphdbg.core.recording.failures import failure_mark
+from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import Cursor, Recording
 from graphdbg.core.topology import NodePath
 from graphdbg.core.values.tree import SEQUENCES, kind_of
@@ -130,8 +131,11 @@ class CallMemory:
         """Whether any model has been called, so that a graph with none is spared the search."""
         return bool(self._by_node)
 
-    def add(self, recording: Recording, ended: Moment[CallEnded]) -> None:
-        call = self.latest = _seen(recording, ended)
+    def add(self, recording: Recording, ended: Moment[Any], progress: Progress) -> None:
+        # The round has the start as it was captured, which is quicker than reading it back.
+        moments = reversed(progress.inner_calls.get(ended.event.task, ()))
+        begun: Any = next((each for each in moments if each.id == ended.event.start), None)
+        call = self.latest = SeenCall(begun, ended) if begun else _seen(recording, ended)
         self.of_run(recording, ended).add(call)
         if call.is_model:
             call.like = _replace(self._by_node, (ended.path, call.node), call)

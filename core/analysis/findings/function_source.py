@@ -281,7 +281,8 @@ class FunctionSource:
 
 @functools.lru_cache(maxsize=4096)
 def source_of(code: Code | None) -> FunctionSource:
-    if code is None or not code.text:
+    """Empty for a library's function, which is not the user's to change."""
+    if code is None or not code.text or is_library(code.file):
         return FunctionSource(NOWHERE, _parsed(""), None)
     lines = linecache.getlines(code.file)
     file = _parsed("".join(lines))
@@ -294,11 +295,6 @@ def source_of(code: Code | None) -> FunctionSource:
 
     function = min(file.at_line.get(code.line, []), key=distance, default=None)
     return FunctionSource(SourceLine(code.file, code.line), file, function if current else None)
-
-
-def own_source(code: Code | None) -> FunctionSource:
-    """As `source_of`, but empty for a library's function, which is not the user's to change."""
-    return source_of(None if code and is_library(code.file) else code)
 
 
 _parsed = functools.lru_cache(maxsize=64)(ParsedFile)

@@ -14,7 +14,7 @@ from graphdbg.core.analysis.findings.function_source import (
     FunctionSource,
     callee,
     changed_by,
-    own_source,
+    source_of,
 )
 from graphdbg.core.events import CallEnded, CallStarted, Interrupted
 from graphdbg.core.tap import UNSET
@@ -60,7 +60,7 @@ def repeats_on_resume(context: RuleContext) -> Iterator[RuleMatch]:
         if task in context.progress.finished:
             continue
         node = context.topology_index.nodes.get(asked.node)
-        source = own_source(node.code if node else None)
+        source = source_of(node.code if node else None)
         pauses = frozenset({"interrupt"}) if asked.questions else _GRAPH_CALLS
         # Where a subgraph asked, which of the calls was the subgraph's is unknown.
         reached = len(asked.answers) + 1 if asked.questions else 1

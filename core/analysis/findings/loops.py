@@ -21,7 +21,6 @@ from graphdbg.core.analysis.findings.function_source import (
     FunctionSource,
     SourceLine,
     callee,
-    own_source,
     source_of,
 )
 from graphdbg.core.events import Checkpoint
@@ -193,8 +192,8 @@ def _loop_functions(
     """The routers of a loop, then its nodes, each with its name in a sentence."""
     routers = [router for node in nodes for router in routers_of(topology_index, node)]
     return [
-        *((f"The router {code(router.name)}", own_source(router.code)) for router in routers),
-        *((code(node), own_source(topology_index.nodes[node].code)) for node in nodes),
+        *((f"The router {code(router.name)}", source_of(router.code)) for router in routers),
+        *((code(node), source_of(topology_index.nodes[node].code)) for node in nodes),
     ]
 
 

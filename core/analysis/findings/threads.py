@@ -9,7 +9,7 @@ from pathlib import Path
 
 from graphdbg.core.analysis.findings.call_memory import outline
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, member
-from graphdbg.core.analysis.findings.function_source import callee, own_source
+from graphdbg.core.analysis.findings.function_source import callee, source_of
 from graphdbg.core.analysis.messages import items_of
 from graphdbg.core.events import Moment, RunEnded, RunStarted, Value
 from graphdbg.core.recording.position import call_state
@@ -33,9 +33,9 @@ def no_checkpointer(context: RuleContext) -> Iterator[RuleMatch]:
     node = getattr(asked[0].event, "node", "") if asked else next(iter(planned), "")
     path = asked[0].path if asked else ()
     found = context.recording.topology(asked[0] if asked else context.moment).node(node)
-    source = own_source(found.code if found else None)
+    source = source_of(found.code if found else None)
     codes = [each.code for each in context.topology_index.nodes.values()]
-    if any(_is_served(file) for each in codes if (file := own_source(each).start.file)):
+    if any(_is_served(file) for each in codes if (file := source_of(each).start.file)):
         return
     message = (
         f"The run paused {'in' if asked else 'at'} {code('/'.join((*path, node)))}, but the graph"

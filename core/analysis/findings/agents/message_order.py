@@ -13,7 +13,7 @@ from graphdbg.core.analysis.findings.function_source import NOWHERE, SourceLine,
 from graphdbg.core.analysis.messages import MessageParts, ToolUse
 from graphdbg.core.events import Failed, Interrupted, Merged, Moment, RunEnded, TaskFinished
 from graphdbg.core.recording.reader import Cursor
-from graphdbg.core.values.tree import kind_of, shared_run
+from graphdbg.core.values.tree import kind_of, same
 from graphdbg.core.wording import code
 
 _CUTTING = frozenset({"trim_messages", "filter_messages"})
@@ -82,12 +82,9 @@ def _flaws(call: SeenCall) -> Flaws:
     flaws = Flaws([], [])
     if call.is_sound or not (call.is_model and call.sent):
         return flaws
-    like, checked = call.like, 0
-    if like and like.is_sound and shared_run(like.sent, call.sent) == like.sent.size:
-        checked = like.sent.size
     waiting: dict[str, ToolUse] = {}
     is_answering = False
-    for message in call.sent.flat(checked):
+    for message in call.sent.flat(_checked(call)):
         for parts in outline(message):
             if parts.answers:
                 is_answering = True
@@ -107,6 +104,18 @@ def _flaws(call: SeenCall) -> Flaws:
         flaws.orphans.clear()
     call.is_sound = not any(flaws)
     return flaws
+
+
+def _checked(call: SeenCall) -> int:
+    """How many messages were found sound in the node's last request, and so need no second look.
+
+    The first is not compared, as a system prompt is made anew each time.
+    """
+    like = call.like
+    if call.end.failure or not (like and like.is_sound and 1 < like.sent.size <= call.sent.size):
+        return 0
+    size: int = like.sent.size
+    return size if all(same(like.sent.get(at), call.sent.get(at)) for at in (1, size - 1)) else 0
 
 
 def _match(

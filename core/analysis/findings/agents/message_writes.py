@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from graphdbg.core.analysis.findings.call_memory import outline
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, member
-from graphdbg.core.analysis.findings.function_source import own_source
+from graphdbg.core.analysis.findings.function_source import source_of
 from graphdbg.core.analysis.messages import read_message
 from graphdbg.core.analysis.model_requests import read_reply
 from graphdbg.core.events import CallEnded, Merged
@@ -25,7 +25,7 @@ def trim_has_no_effect(context: RuleContext) -> Iterator[RuleMatch]:
             continue
         if merge.field in context.progress.mutated or context.called_a_graph(merge.task):
             continue
-        source = own_source(context.topology_index.nodes[merge.node].code)
+        source = source_of(context.topology_index.nodes[merge.node].code)
         if source.function is None or not (kept := _kept_unchanged(merge)):
             continue
         message = (

@@ -12,7 +12,7 @@ from graphdbg.core.analysis.findings.function_source import (
     FunctionSource,
     SourceLine,
     callee,
-    own_source,
+    source_of,
 )
 from graphdbg.core.analysis.messages import MessageParts
 from graphdbg.core.events import Merged, Moment, Value
@@ -70,7 +70,7 @@ def nodes_here(context: RuleContext, *moments: Moment | None) -> tuple[str, ...]
 def source_at(context: RuleContext, moment: Moment) -> FunctionSource:
     """The function of the node of a task's moment, if it is the user's own."""
     node = context.recording.topology(moment).node(getattr(moment.event, "node", ""))
-    return own_source(node.code if node else None)
+    return source_of(node.code if node else None)
 
 
 def write_line(context: RuleContext, merge: Moment[Merged]) -> SourceLine:
@@ -84,7 +84,7 @@ def call_line(context: RuleContext, call: SeenCall) -> SourceLine:
 
 def tool_line(context: RuleContext, name: str) -> SourceLine | None:
     tools = (tool for node in context.topology_index.nodes.values() for tool in node.tools)
-    return next((own_source(tool).start for tool in tools if tool.name == name), None)
+    return next((source_of(tool).start for tool in tools if tool.name == name), None)
 
 
 def mentions(source: FunctionSource, words: frozenset[str]) -> bool:

@@ -8,7 +8,7 @@ from graphdbg.core.analysis import model_requests
 from graphdbg.core.analysis.findings.agents import origins
 from graphdbg.core.analysis.findings.call_memory import SeenCall
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, member, routers_of
-from graphdbg.core.analysis.findings.function_source import FunctionSource, own_source
+from graphdbg.core.analysis.findings.function_source import FunctionSource, source_of
 from graphdbg.core.analysis.messages import MessageParts, ToolUse, parse_json, stopped_early
 from graphdbg.core.events import Merged, Routed, RunEnded, TaskFinished
 from graphdbg.core.recording.reader import Cursor
@@ -46,7 +46,7 @@ def _looks_at_finish_reason(context: RuleContext, node: str) -> bool:
     index = context.topology_index
     codes = [router.code for router in routers_of(index, node)]
     codes += [each.code for each in index.nodes.values()]
-    return any(origins.mentions(own_source(each), _FINISH_WORDS) for each in codes)
+    return any(origins.mentions(source_of(each), _FINISH_WORDS) for each in codes)
 
 
 def structured_output_missing(context: RuleContext) -> Iterator[RuleMatch]:
@@ -139,7 +139,7 @@ def _never_run(
     if route:
         routers = recording.topology(moment).routers
         found = next((r for r in routers if (r.source, r.name) == (route.node, route.router)), None)
-        source = own_source(found.code if found else None)
+        source = source_of(found.code if found else None)
         how = f"The router {code(route.router)} returned {brief(route.result, 40)}. {how}"
     message = (
         f"The model in {origins.node_at(context, moment)} asked for {code(use.name)} in step"

@@ -118,6 +118,8 @@ def changing_prefix(context: RuleContext) -> Iterator[RuleMatch]:
     if first is None or first_before is None or same(first, first_before):
         return
     now, before = _opening_text(first), _opening_text(first_before)
+    if now == before:
+        return
     start = _alike(now, before)
     end = _alike(now[start:][::-1], before[start:][::-1])
     if not 0 < max(len(now), len(before)) - start - end <= _SMALL_CHANGE:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from graphdbg.core.analysis.findings.agents import origins
 from graphdbg.core.analysis.findings.call_memory import SeenCall, outline
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, member, routers_of
-from graphdbg.core.analysis.findings.function_source import FunctionSource, callee, own_source
+from graphdbg.core.analysis.findings.function_source import FunctionSource, callee, source_of
 from graphdbg.core.analysis.messages import (
     MessageParts,
     ToolUse,
@@ -138,7 +138,7 @@ def _awaits_tool_calls(context: RuleContext, node: str) -> bool:
         codes = [each.code for each in index.nodes.values()] if is_toolless else []
     else:
         codes = [router.code for router in routers_of(index, node)]
-    looks = any(origins.mentions(own_source(each), _CALL_WORDS) for each in codes)
+    looks = any(origins.mentions(source_of(each), _CALL_WORDS) for each in codes)
     return looks or bool(_tool_nodes_after(context, node))
 
 
@@ -193,7 +193,7 @@ def missing_from_node(context: RuleContext) -> Iterator[RuleMatch]:
                     f" it is not among the tools of {code(node)}{has}. Give the model and the"
                     " node the same list."
                 )
-                where = own_source(nodes[node].code if node in nodes else None).start
+                where = source_of(nodes[node].code if node in nodes else None).start
                 where = where if where.file else origins.call_line(context, call)
                 yield RuleMatch(
                     f"{node}:{name}", message, (node,), where, explains=(f"KeyError: {name!r}",)
@@ -282,8 +282,11 @@ def run_again_by_retry(context: RuleContext) -> Iterator[RuleMatch]:
 
 
 def _succeeded_before(call: SeenCall, tools: Sequence[SeenCall]) -> SeenCall | None:
-    for each in reversed(tools):
-        is_alike = each is not call and each.name == call.name and not each.end.failure
+    """In its own task, or in an earlier call of the subgraph that it is in."""
+    frame, path, number = call.moment.frame, call.moment.path, call.start.repeats
+    for each in reversed(tools) if number or path else ():
+        is_earlier = each.start.number == number or (path and each.moment.frame != frame)
+        is_alike = is_earlier and each.name == call.name and not each.end.failure
         if is_alike and same(each.request, call.request):
             return each
     return None
