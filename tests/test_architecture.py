@@ -38,7 +38,7 @@ HOLD_SQL = (
     "core/runtime/checkpoints/",
     "core/engines/langgraph/saver",
     "core/engines/langgraph/stored_threads.py",
-    "core/engines/langgraph/stores/postgres.py",
+    "core/engines/langgraph/stores/",
     "core/engines/native/stored_threads.py",
 )
 RUN_A_PROGRAM_HERE = {"core/debug/testing.py", "cli/api.py"}
