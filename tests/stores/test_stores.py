@@ -243,6 +243,32 @@ def test_a_store_that_saves_itself_at_the_end_leaves_its_file_alone(project, tmp
     assert file.read_text() == '{"old": {}}'
 
 
+def test_a_fork_and_a_test_read_an_async_store_that_the_script_has_closed(project, tmp_path):
+    source = """
+    from langgraph.store.sqlite import AsyncSqliteStore
+    def recall(state, store):
+        hits = store.search(("notes",), filter={"n": state["n"]})
+        store.put(("seen",), "last", {})
+        return {"log": [hit.key for hit in hits] + [each[0] for each in store.list_namespaces()]}
+    builder = StateGraph(State).add_node(recall).add_edge(START, "recall")
+    async def main():
+        async with AsyncSqliteStore.from_conn_string(os.path.dirname(__file__) + "/s.db") as store:
+            for n in 1, 2:
+                await store.aput(("notes",), str(n), {"n": n})
+            await builder.compile(store=store).ainvoke({"n": 1})
+    asyncio.run(main())
+    """
+    debugger = project.debug(source, None, "langgraph")
+    do(debugger, "continue", "rewind 0", "set n = 2", "continue")
+    assert debugger.state["log"] == ["2", "notes", "seen"]
+    assert debugger.session.store().stores == ("SqliteStore",)
+    do(debugger, "branch 0", "rewind 0", "step", "step", f"export {tmp_path / 'test_it.py'}")
+    line = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+    assert "1 passed" in done.stdout, done.stdout
+    assert "read as it is now" in done.stdout
+
+
 def test_a_graph_object_leaves_its_sqlite_store_as_it_was(tmp_path):
     from langgraph.graph import START, StateGraph
     from langgraph.store.sqlite import SqliteStore

@@ -92,9 +92,12 @@ class StoreHooks:
         def __init__(store: Any, /, *args: Any, **kwargs: Any) -> None:
             init(store, *args, **kwargs)
             kind = _package_kind(_library_class(type(store)))
-            if kind == "sqlite":
+            if kind == "sqlite" and self._isolation.is_debugging():
+                from graphdbg.core.engines.langgraph.stores.sqlite import remember_file
+
                 # It moves at once, since the program may run SQL of its own on the connection.
                 with contextlib.suppress(sqlite3.Error):
+                    remember_file(store)
                     self._is_moved(store)
             elif kind == "postgres":
                 from graphdbg.core.engines.langgraph.stores.postgres import remember_address

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 import math
+import os
 import sqlite3
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from langgraph.store.sqlite import AsyncSqliteStore, SqliteStore, base
@@ -17,7 +20,23 @@ from graphdbg.core.stores.access import Namespace, Steps, at_once
 from graphdbg.core.stores.names import facts_of, name_of
 
 
+def remember_file(store: Any) -> None:
+    """Note which file a store was opened on, which a closed connection does not say."""
+    connection, name = store.conn, ""
+    if isinstance(connection, sqlite3.Connection):
+        cursor = sqlite3.Connection.cursor(connection)
+        cursor.row_factory = None
+        name = cursor.execute("PRAGMA database_list").fetchall()[0][2]
+    elif connector := getattr(connection, "_connector", None):
+        # `aiosqlite` could only be asked from a coroutine.
+        name = inspect.getclosurevars(connector).nonlocals.get("database", "")
+    own = Path(os.fsdecode(name)).resolve()
+    facts_of(store)["file"] = original_file(connection) or (own if own.is_file() else None)
+
+
 class SqliteFileStore(DatabaseStore):
+    """A store on a SQLite connection."""
+
     def __init__(self, store: Any, runner: Runner, is_async: bool, is_moved: bool) -> None:
         """`is_moved`: its connection is on the session's copy of its file, or has no file."""
         super().__init__(store, runner, is_async)
@@ -26,10 +45,10 @@ class SqliteFileStore(DatabaseStore):
 
     @property
     def is_copy(self) -> bool:  # type: ignore[override]
-        return self._file is not None
+        return not self.persists and self._file is not None
 
     def name(self) -> Steps[str]:
-        data = self.store.conn if self.persists else self._file
+        data = self._file or (self.store.conn if self.persists else None)
         return at_once(name_of(self.store, "SqliteStore", data))
 
     def as_stored(self, value: Any) -> Steps[tuple[Any, datetime]]:
@@ -55,15 +74,14 @@ class SqliteFileStore(DatabaseStore):
     @property
     def _file(self) -> Any:
         facts = facts_of(self.store)
-        # A closed connection of `aiosqlite` no longer says.
-        facts["file"] = original_file(self.store.conn) or facts.get("file")
+        facts["file"] = facts.get("file") or original_file(self.store.conn)
         return facts["file"]
 
     def _indexed_fields(self, config: dict[str, Any]) -> list[str]:
         return super()._indexed_fields({"fields": config.get("text_fields")})
 
     def _needs_reopening(self) -> bool:
-        return not self.persists and super()._needs_reopening()
+        return bool(self._file or not self.persists) and super()._needs_reopening()
 
     def _is_closed(self) -> bool:
         try:
@@ -73,6 +91,6 @@ class SqliteFileStore(DatabaseStore):
         return False
 
     def _reopened(self) -> Any:
-        # Like any other, it is moved to the copy.
+        # It is moved to the copy, if the store was.
         cls = AsyncSqliteStore if self._is_async else SqliteStore
         return cls.from_conn_string(str(self._file or ":memory:"), **self._settings())
