@@ -12,6 +12,8 @@ MODES = {
     "check": "report structural findings; runs no node",
     "demo": "open a bundled sample",
     "last": "reopen the latest recording",
+    "record": "run a command unchanged, and record every graph call in it",
+    "runs": "list recorded runs",
     "mcp": "serve a coding agent on standard input and output",
 }
 
@@ -25,6 +27,8 @@ A visual, time-travelling debugger for LangGraph-style state graphs.
   graphdbg check TARGET [--json]                     structural findings; runs no node
   graphdbg demo [NAME]                               a bundled sample, ready to step
   graphdbg last                                      reopen the latest recording
+  graphdbg record [--to FOLDER] -- COMMAND...        run it unchanged, and record every graph call
+  graphdbg runs [FOLDER] [--json]                    list recorded runs
   graphdbg mcp                                       serve a coding agent"""
 
 _EXAMPLES = """\
@@ -59,6 +63,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         stream_tokens=False,
     )
     own = list(words[mode != "debug" : cut])
+    if mode in ("record", "runs"):
+        from graphdbg.cli import record_arguments
+
+        return record_arguments.parse(words, MODES[mode], defaults)
     if "-m" in own[:-1] and mode not in ("demo", "last"):
         return _parse_with_module(own, defaults)
     return _parser(mode).parse_args(own, defaults)

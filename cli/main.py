@@ -23,6 +23,8 @@ from graphdbg.core.values.storage import DamagedError
 
 def main(words: Sequence[str] | None = None) -> int:
     options = arguments.parse(sys.argv[1:] if words is None else words)
+    if options.mode == "record":  # Before any handler is set: the command must not inherit one.
+        return _reporting(options)
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -60,6 +62,14 @@ def _reporting(options: argparse.Namespace) -> int:
 def _dispatch(options: argparse.Namespace) -> int:
     if options.mode == "mcp":
         return _serve_mcp()
+    if options.mode == "record":
+        from graphdbg.cli.record import run_recorded
+
+        return run_recorded(options)
+    if options.mode == "runs":
+        from graphdbg.cli.runs import list_runs
+
+        return list_runs(options)
     if options.mode == "last":
         options.target = str(folder.latest())
     elif options.mode == "demo":

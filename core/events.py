@@ -141,6 +141,23 @@ class Finding(NamedTuple):
     """It is the cause of a failure whose text holds any of these."""
 
 
+class RunOrigin(NamedTuple):
+    """What made a run, as far as a list of runs and a later fork need to know."""
+
+    test: str = ""
+    """The id of the test that was running."""
+    program: str = ""
+    """A target that would load its graph."""
+    config_keys: tuple[str, ...] = ()
+    """The names under `configurable` that the call was given. Their values are not kept."""
+    had_context: bool = False
+    is_async: bool = False
+    options: Value = None
+    """A dict of the call's limit and static interrupts, if it set any."""
+    is_encrypted: bool = False
+    """The program encrypts the thread, so the run's values were left out."""
+
+
 class RunStarted(NamedTuple):
     """A graph was called. A call that picks up an unfinished frame starts it a second time."""
 
@@ -160,6 +177,7 @@ class RunStarted(NamedTuple):
     """Tells a root call's checkpointer from its process's others. 0 if it has none."""
     unsaved_thread: str | None = None
     """The thread id that a root call was given, though it has no checkpointer."""
+    origin: RunOrigin | None = None
 
 
 class Planned(NamedTuple):

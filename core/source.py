@@ -5,6 +5,7 @@ import functools
 import inspect
 import linecache
 import os
+from contextvars import ContextVar
 from types import CodeType
 from typing import Any
 
@@ -14,11 +15,22 @@ _CORE = os.path.dirname(__file__)
 _SAMPLES = os.path.join(os.path.dirname(_CORE), "sample_graphs", "")
 _LIBRARIES = "<frozen", os.path.join(os.path.dirname(os.__file__), ""), os.path.join(_CORE, "")
 
+READS_LATER = ContextVar("graphdbg_reads_later", default=False)
+"""Set on a thread of a program that is only recorded, which must not wait for a disk."""
+
 
 def is_library(file: str) -> bool:
     """Whether a file is Python's, an installed package's or graphdbg's, and so not the user's."""
     is_installed = "site-packages" in file or "dist-packages" in file or file.startswith(_LIBRARIES)
     return is_installed and not file.startswith(_SAMPLES)
+
+
+class UnreadText(str):
+    """Says where some lines of source are, for another thread to read them."""
+
+    def read(self) -> str:
+        first, last, file = self.split(" ", 2)
+        return read_lines(file, int(first), int(last))
 
 
 def locate(action: object) -> Code:
@@ -40,8 +52,15 @@ def locate(action: object) -> Code:
     if not inspect.isfunction(action):
         return Code(name, "", 0, "")
     code = action.__code__
-    lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 : _last_line(code)]
-    return Code(name, code.co_filename, code.co_firstlineno, "".join(lines), _column(code))
+    text = read_lines(code.co_filename, code.co_firstlineno, _last_line(code))
+    return Code(name, code.co_filename, code.co_firstlineno, text, _column(code))
+
+
+def read_lines(file: str, first: int, last: int) -> str:
+    """Lines of a source file, or an `UnreadText` where no file may be read."""
+    if READS_LATER.get():
+        return UnreadText(f"{first} {last} {file}")
+    return "".join(linecache.getlines(file)[first - 1 : last])
 
 
 def tools_of(action: Any) -> tuple[Code, ...]:

@@ -1,7 +1,7 @@
 """A visual, time-travelling debugger for LangGraph-style state graphs.
 
-`debug` drives the debugger from Python, and `graphdbg.core` is the runtime. Names are loaded when
-first used, so that importing the runtime does not import the debugger.
+`debug` drives the debugger from Python, `record` records graph calls, and `graphdbg.core` is the
+runtime. Names are loaded when first used, so that importing the runtime does not import the rest.
 """
 
 from importlib import import_module
@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from graphdbg.cli.api import Debugger, debug
+    from graphdbg.cli.recording_api import record
     from graphdbg.core.errors import LoadError, Refused
 
-__all__ = ["Debugger", "LoadError", "Refused", "debug"]
+__all__ = ["Debugger", "LoadError", "Refused", "debug", "record"]
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'graphdbg' has no attribute {name!r}")
-    return getattr(import_module("graphdbg.cli.api"), name)
+    module = "recording_api" if name == "record" else "api"
+    return getattr(import_module(f"graphdbg.cli.{module}"), name)

@@ -41,8 +41,8 @@ HOLD_SQL = (
     "core/engines/langgraph/stores/",
     "core/engines/native/stored_threads.py",
 )
-RUN_A_PROGRAM_HERE = {"core/debug/testing.py", "cli/api.py"}
-"""An exported test and `debug(graph)` are themselves the program's process."""
+RUN_A_PROGRAM_HERE = {"core/debug/testing.py", "cli/api.py", "cli/recording_api.py"}
+"""An exported test, `debug(graph)` and `record()` are themselves the program's process."""
 
 
 def layer(parts):

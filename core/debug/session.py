@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from graphdbg.core.analysis import approvals, conversation, search
+from graphdbg.core.analysis import approvals, conversation, run_list, search
 from graphdbg.core.analysis.blame import Blame, blame
 from graphdbg.core.analysis.call_detail import CallDetail
 from graphdbg.core.analysis.calls import CallLedger, CallList, CallTotals, CostReport
@@ -32,7 +32,7 @@ from graphdbg.core.analysis.store_contents import (
     store_edited,
 )
 from graphdbg.core.analysis.why import Explanation, why
-from graphdbg.core.debug import breakpoints, exports
+from graphdbg.core.debug import breakpoints, exports, run_folder
 from graphdbg.core.debug.child_link import ChildLink
 from graphdbg.core.debug.edit_result import EditResult
 from graphdbg.core.debug.interpreter import Interpreter, find_interpreter
@@ -118,6 +118,8 @@ class Session:
     def open_recording(self, path: Path) -> None:
         """Open a file at its end. If there is a program to fork it with, a copy is used."""
         recording = self._view.opened = Recording(path)
+        if run_folder.is_unreviewed(recording.about()):
+            run_folder.add_findings(recording, self.launch.disabled_rules)
         newest = recording.newest()
         if (tip := self._view.tip(recording.moment(newest).branch if newest else 0)) is None:
             raise LoadError(f"{path} is empty: it holds no run.")
@@ -345,6 +347,11 @@ class Session:
             raise Refused(f"There is no branch {branch}. The last is {count - 1}.")
         self.move(tip)
 
+    def go_to_run(self, number: int, *, to_end: bool = False) -> None:
+        """Go to the first plan of a run, as `runs` numbers them."""
+        start = run_list.start_of_run(self.recording, number, self.position.cursor.branch)
+        self.move(run_list.end_of_run(self.recording, start) if to_end else start)
+
     def find(self, text: str) -> search.Found:
         """Go to the next checkpoint where a node of that name ran, or the text appeared."""
         cursor = self.position.cursor
@@ -437,6 +444,10 @@ class Session:
             for each in recording.branches()
         ]
         return BranchList(listed, self.position.cursor.branch)
+
+    def runs(self) -> run_list.RunList:
+        at = self.position
+        return run_list.RunList(run_list.runs_in(self.recording, at.cursor.branch), at.moment.run)
 
     def findings(self) -> FindingList:
         """Those on the cursor's branch."""

@@ -34,6 +34,7 @@ from graphdbg.core.events import (
     Phase,
     Question,
     RunEnded,
+    RunOrigin,
     RunStarted,
     Task,
     TaskFinished,
@@ -41,9 +42,8 @@ from graphdbg.core.events import (
 )
 from graphdbg.core.recording.causes import PlanCauses
 from graphdbg.core.recording.event_builder import EventBuilder, changed_fields
-from graphdbg.core.recording.position import CallState, call_state
+from graphdbg.core.recording.position import CallState
 from graphdbg.core.recording.progress import Progress
-from graphdbg.core.recording.reader import end_of
 from graphdbg.core.recording.writer import WritePosition
 from graphdbg.core.tap import RUNNING_TASK, Call, Snapshot, Target, TaskResult
 from graphdbg.core.topology import START
@@ -133,7 +133,12 @@ class CallRecorder:
 
     # Starting
 
-    def start(self, follows: int | None = None, earlier: CallState | None = None) -> None:
+    def start(
+        self,
+        follows: int | None = None,
+        earlier: CallState | None = None,
+        origin: RunOrigin | None = None,
+    ) -> None:
         """Record a root call's start.
 
         It `follows` the last run on its thread. `earlier` is that run, if this call resumes it.
@@ -144,7 +149,7 @@ class CallRecorder:
         self._log.idle_place = self.place
         given, identity = capture(self.call.input).value, self._kit.registry.identity(self.graph)
         event = RunStarted(given, self.call.thread, follows=follows, identity=identity)
-        self._start(event._replace(**thread_facts(self.graph, self.call)))
+        self._start(event._replace(origin=origin, **thread_facts(self.graph, self.call)))
 
     def start_nested(self) -> bool:
         """Record a subgraph call's start. Returns whether it resumes one of the same round."""
@@ -152,7 +157,7 @@ class CallRecorder:
         assert self.origin
         outer, place = self.parent.events, self.place
         if (known := outer.progress.calls.get(self.origin)) is not None:
-            self._earlier = call_state(self._log.recording, known, end_of(place.branch))
+            self._earlier = self._log.call_state(known, place.branch)
             place.frame = known
         given, frame = capture(self.call.input, outer.fields_hint()).value, self.parent.place.frame
         event = RunStarted(given, self.call.thread, place.path, frame, *self.origin)
@@ -401,7 +406,7 @@ class CallRecorder:
         if status not in ("failed", "interrupted") or self.events.checkpoint is None:
             return None
         if status == "interrupted" and self.parent is None and (pending := self._pending()):
-            return self._log.recording.moment(pending[0].moment).frame
+            return self._log.frame_of(pending[0].moment)
         blamed = error if status == "failed" else None
         inner = [frame for raised, frame in self._culprits if frame and raised is blamed]
         return inner[0] if inner else self.place.frame

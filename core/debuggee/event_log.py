@@ -16,7 +16,8 @@ from graphdbg.core.debuggee.held_text import HeldText
 from graphdbg.core.events import Cause, Event, Moment, Phase, Printed, Streamed
 from graphdbg.core.protocol import EarlyOutput, Notice, Opened, Stop
 from graphdbg.core.recording import file
-from graphdbg.core.recording.reader import Recording
+from graphdbg.core.recording.position import CallState, call_state
+from graphdbg.core.recording.reader import Recording, end_of
 from graphdbg.core.recording.writer import Recorder, WritePosition
 from graphdbg.core.tap import Restart
 
@@ -78,6 +79,13 @@ class EventLog:
     @property
     def recording(self) -> Recording:
         return self.recorder.recording
+
+    def call_state(self, frame: int, branch: int) -> CallState:
+        """A frame as it stands at the end of a branch."""
+        return call_state(self.recording, frame, end_of(branch))
+
+    def frame_of(self, moment: int) -> int:
+        return self.recording.moment(moment).frame
 
     def record(
         self,

@@ -86,19 +86,13 @@ class Compilations:
 
     def add(self, compiled: Any) -> None:
         """Called from inside `compile`."""
-        frames = _own_frames()
-        steps = [(frame.f_code, frame.f_lasti) for frame in reversed(frames)]
-        variables = [_variable(*step) for step in steps]
-        file = os.path.basename(file_on_disk(steps[0][0].co_filename)) if steps else ""
-        names = (f"{code.co_name}:{name}" for (code, _), name in zip(steps, variables, strict=True))
-        place = " ".join([file, *names]).replace("<module>:", "")
-        line = tuple((frame.f_code.co_filename, frame.f_lineno) for frame in frames)
+        frames = own_frames()
+        place, line, variable = place_of(frames)
         with self._lock:
             earlier = self._lines[place].setdefault(line, [])
             identity = GraphIdentity(place, list(self._lines[place]).index(line), len(earlier))
             if earlier and _same_plan(earlier[0].compiled, compiled):
                 identity = earlier[0].identity
-            variable = next(filter(None, variables), "graph")
             earlier.append(Compilation(compiled, identity, variable, _factory_call(frames)))
             self._by_original[origin_of(compiled)] = earlier[-1]
 
@@ -109,13 +103,24 @@ class Compilations:
         return next((each for each in self.all if each.identity == identity), None)
 
 
+def place_of(frames: list[FrameType]) -> tuple[str, Hashable, str]:
+    """An identity's place, a key for the lines that led there, and the graph's variable."""
+    steps = [(frame.f_code, frame.f_lasti) for frame in reversed(frames)]
+    variables = [_variable(*step) for step in steps]
+    file = os.path.basename(file_on_disk(steps[0][0].co_filename)) if steps else ""
+    names = (f"{code.co_name}:{name}" for (code, _), name in zip(steps, variables, strict=True))
+    place = " ".join([file, *names]).replace("<module>:", "")
+    line = tuple((frame.f_code.co_filename, frame.f_lineno) for frame in frames)
+    return place, line, next(filter(None, variables), "graph")
+
+
 def _same_plan(a: Any, b: Any) -> bool:
     """Whether one builder was compiled twice in the same way, as for each request."""
     parts = "builder", "interrupt_before_nodes", "interrupt_after_nodes"
     return all(getattr(a, part) == getattr(b, part) for part in parts)
 
 
-def _own_frames() -> list[FrameType]:
+def own_frames() -> list[FrameType]:
     """The program's frames, innermost first, as far as the top level of a module."""
     frames: list[FrameType] = []
     frame: FrameType | None = sys._getframe(1)

@@ -57,9 +57,9 @@ def conceal_fields(graph: Graph, values: Iterable[tuple[str, Any]]) -> None:
             disclose(value)
 
 
-def is_encrypted(graph: Graph) -> bool:
-    """Whether the program's checkpointer encrypts what it stores."""
-    serde = getattr(getattr(graph.compiled, "checkpointer", None), "serde", None)
+def is_encrypted(graph: Graph, saver: object = None) -> bool:
+    """Whether the program's checkpointer, or one that a call brings, encrypts what it stores."""
+    serde = getattr(saver or getattr(graph.compiled, "checkpointer", None), "serde", None)
     return any("encrypt" in cls.__name__.lower() for cls in type(serde).__mro__)
 
 

@@ -27,9 +27,14 @@ def watch_compiles(engine: str, report: Callable[[Any], None]) -> None:
 
 def origin_of(compiled: Any) -> int:
     """A key that a graph shares with its copies, such as those of `with_config`, and no other."""
+    return id(original_part(compiled))
+
+
+def original_part(compiled: Any) -> object:
+    """The object that `origin_of` goes by, which lives as long as the graph or any copy."""
     if hasattr(compiled, "program"):
-        return id(compiled.program)
-    return id(next(iter(compiled.nodes.values()), compiled))
+        return compiled.program
+    return next(iter(compiled.nodes.values()), compiled)
 
 
 def copy_with(compiled: Any, changes: Mapping[str, Any]) -> Any:

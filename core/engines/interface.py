@@ -121,6 +121,9 @@ class Engine(Protocol):
     def detach(self) -> None:
         """Leave the library as it was found."""
 
+    def forget_graphs(self) -> None:
+        """Let go of the graphs adopted so far. Adopting one again gives a new object."""
+
     def is_builder(self, candidate: object) -> bool: ...
 
     def adopt(self, candidate: object) -> Graph | None:

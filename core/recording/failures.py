@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import linecache
 import traceback
 from types import FrameType
 from typing import Any
 
 from graphdbg.core.events import Failure, Line
+from graphdbg.core.source import READS_LATER, read_lines
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.text import brief
 from graphdbg.core.values.tree import has_members
@@ -74,7 +74,13 @@ def failure_mark(failure: Failure) -> str:
 
 
 def _line(file: str, number: int, function: str) -> Line:
-    return Line(file, number, function, linecache.getline(file, number).strip()[:300])
+    text = read_lines(file, number, number)
+    return Line(file, number, function, text if READS_LATER.get() else text.strip()[:300])
+
+
+def with_source(failure: Failure) -> Failure:
+    """Read the lines of a failure that was described where no file could be read."""
+    return failure._replace(lines=tuple(_line(*line[:3]) for line in failure.lines))
 
 
 def _message(error: BaseException) -> str:

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from graphdbg.core.recording import journal
 from graphdbg.core.recording.filters import IS_RARE
 from graphdbg.core.values.storage import BLOBS_TABLE
 
@@ -86,7 +87,7 @@ def create(path: Path) -> None:
 def connect(path: Path, *, live: bool) -> sqlite3.Connection:
     """Open a recording: a live one for sharing with its writer, any other for reading only.
 
-    One that is packed, or of an older format, is read through a private copy.
+    One that is packed, a journal or of an older format, is read through a private copy.
     """
     if not path.is_file():
         raise RecordingError(
@@ -126,6 +127,8 @@ def _unpacked(path: Path) -> bytes | None:
     """The database inside a packed recording. None for any other file."""
     if not _is_packed(path):
         return None
+    if journal.is_journal(path):
+        return _from_journal(path)
     unpacker = zlib.decompressobj(_GZIP_WINDOW)
     content = unpacker.decompress(path.read_bytes(), LARGEST_PACKED)
     if unpacker.unconsumed_tail:
@@ -135,12 +138,26 @@ def _unpacked(path: Path) -> bytes | None:
     return content
 
 
+def _from_journal(path: Path) -> bytes:
+    with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+        connection.executescript(
+            f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
+            + "; ".join(SCHEMA)
+        )
+        try:
+            journal.load_rows(path, connection)
+        except journal.JournalError as error:
+            raise RecordingError(f"{path} {error}") from None
+        connection.commit()
+        return connection.serialize()
+
+
 def _is_packed(path: Path) -> bool:
     # Closing any descriptor of a file drops the locks that SQLite holds on it in this process.
     if Path(f"{path}-wal").exists():
         return False
     with path.open("rb") as file:
-        return file.read(2) == _GZIP
+        return file.read(len(journal.MAGIC)).startswith((_GZIP, journal.MAGIC))
 
 
 def _checked_format(connection: sqlite3.Connection, path: Path, size: int) -> int:

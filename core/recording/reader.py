@@ -100,14 +100,14 @@ class Recording:
         try:
             with self.boxes.reading:
                 found = self.connection.execute(sql, parameters).fetchall()
-            return _validator(list[shape])(found)  # type: ignore[no-any-return]
+            return validator(list[shape])(found)  # type: ignore[no-any-return]
         except (sqlite3.DatabaseError, ValueError, OverflowError) as error:
             raise DamagedError(str(error).partition("\n")[0]) from error
 
     def decode(self, shape: Any, data: bytes) -> Any:
         try:
             parsed = self._decoder.decode(data.decode("utf-8", "surrogatepass"))
-            return _validator(shape)(parsed)
+            return validator(shape)(parsed)
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise DamagedError("an entry is malformed") from error
 
@@ -299,6 +299,11 @@ class Recording:
                 found[finding.rule, finding.key] = first._replace(times=first.times + times)
         return list(found.values())
 
+    def all_findings(self) -> list[tuple[Finding, Moment]]:
+        """Those of every branch, each with the moment at which it first arose there."""
+        rows = self.rows(tuple[bytes, int], "SELECT data, moment FROM findings ORDER BY id")
+        return [(self.decode(Finding, data), self.moment(moment)) for data, moment in rows]
+
     def _scan(
         self, shape: Any, columns: str, wanted: Filter, at: Cursor, after: int, backwards: bool
     ) -> Iterator[Any]:
@@ -348,11 +353,12 @@ def descend(topology: Topology, path: NodePath) -> Topology:
 def prepare_to_read() -> None:
     """Do now what the first reads would, for a reader that has time on its hands."""
     for shape in *NAMES, Topology, list[_Row], list[Branch]:
-        _validator(shape)
+        validator(shape)
 
 
 @functools.cache
-def _validator(shape: Any) -> Any:
+def validator(shape: Any) -> Any:
+    """A function that gives stored data the type `shape`, or raises `ValueError`."""
     # Imported late: a run that only writes never needs it.
     from pydantic import ConfigDict, TypeAdapter
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
+import functools
+import itertools
 import os
 import time
-from collections import Counter, deque
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from graphdbg.core.diagram import Trail
 from graphdbg.core.events import (
-    NAMES,
     CallStarted,
     Cause,
     Checkpoint,
@@ -22,29 +21,20 @@ from graphdbg.core.events import (
     Finding,
     Moment,
     Phase,
-    Planned,
     Printed,
     RunStarted,
     StoreUsed,
     Streamed,
-    TaskFinished,
-    TaskStarted,
 )
 from graphdbg.core.recording.filters import (
     matching,
-    tag,
 )
 from graphdbg.core.recording.reader import Cursor, Recording
-from graphdbg.core.recording.trails import Tally, extend, trail_at
+from graphdbg.core.recording.rows import RowWriter
+from graphdbg.core.recording.trails import trail_at
 from graphdbg.core.topology import NodePath, Topology
 from graphdbg.core.values.scrubbing import Scrubber, learn_literals
 from graphdbg.core.values.storage import to_bytes
-from graphdbg.core.values.tree import Box, only_grew
-
-_TALLY_EVERY = 32
-"""Finished tasks between two stored trails, or more if the trail itself is large."""
-_LONGEST_LAP = 24
-_INSERT_MOMENT = f"INSERT INTO moments VALUES ({', '.join('?' * 13)})"
 
 
 @dataclass(slots=True)
@@ -72,25 +62,30 @@ class WritePosition:
             place.step, place.values = checkpoint.step + 1, checkpoint.values
         return place
 
+    def stamp(self, event: Event, phase: Phase | None, id: int, numbers: Iterator[int]) -> Moment:
+        """Make an event the moment `id`, and move on past it. `numbers` are for checkpoints."""
+        round, step = self.round, self.step
+        if type(event) is RunStarted:
+            self.frame = self.frame or id
+            self.run, round = self.run or id, round or id
+        elif type(event) is Printed or type(event) is Streamed:
+            round = 0
+        elif type(event) is StoreUsed:
+            round = round if phase else 0
+        elif (type(event) is Committed or type(event) is Edited) and event.checkpoint:
+            made = event.checkpoint._replace(round=event.checkpoint.round or id, parent=self.number)
+            event = event._replace(checkpoint=made)
+            if phase == "commit" or type(event) is Committed:
+                step = made.step
+            self.number, self.round = next(numbers), made.round
+            self.step, self.values = made.step + 1, made.values
+        return Moment(
+            id, self.branch, self.run, self.frame, round, self.number, step, self.graph,
+            phase, time.time(), self.path, event,
+        )  # fmt: skip
 
-@dataclass
-class _Laps:
-    """Notices when a branch repeats itself, so that the timeline can fold it without reading it."""
 
-    recent: deque[tuple[NodePath, str]] = field(default_factory=lambda: deque(maxlen=_LONGEST_LAP))
-    first: int = 0
-
-    def lap(self, number: int, sign: tuple[NodePath, str], notable: bool) -> int:
-        """The checkpoint that began this stretch of steps which were all seen just before."""
-        if notable:
-            self.recent.clear()
-        if sign not in self.recent:
-            self.first = number
-        self.recent.append(sign)
-        return self.first
-
-
-class Recorder:
+class Recorder(RowWriter):
     """Appends to a recording, with a mask in place of each secret.
 
     Moments become visible to other processes, and safe from a crash, at each `flush`.
@@ -100,26 +95,18 @@ class Recorder:
         self.recording = recording
         self._db = recording.connection
         salt = recording.about().get("salt")
-        self.scrubber = recording.boxes.scrubber = Scrubber(salt or os.urandom(8).hex())
+        super().__init__(recording.boxes, Scrubber(salt or os.urandom(8).hex()))
         if not salt:
             self._db.execute("INSERT INTO about VALUES ('salt', ?)", (self.scrubber.salt,))
-        self._encode = json.JSONEncoder(
-            ensure_ascii=False,
-            separators=(",", ":"),
-            check_circular=False,
-            default=lambda box: {"v": recording.boxes.pack(box)},
-        ).encode
-        self._next, self._number = self._db.execute(
+        self._next, number = self._db.execute(
             "SELECT (SELECT coalesce(max(id), 0) + 1 FROM moments),"
             " (SELECT coalesce(max(number), -1) + 1 FROM checkpoints)"
         ).fetchone()
+        self._numbers = itertools.count(number)
         self.first_moment = self._next
         """The first that this process writes."""
         self._calls: int | None = None
         self._graphs: dict[Topology, int] = {}
-        self._trails: dict[tuple[int, int], Trail] = {}
-        self._untallied = Counter[tuple[int, int]]()
-        self._laps: dict[int, _Laps] = {}
         self._findings: dict[tuple[int, str, str], int] = {}
         self._hints: set[tuple[int, str, str]] = set()
 
@@ -165,38 +152,9 @@ class Recorder:
         causes: Sequence[Cause] = (),
     ) -> Moment:
         """Record an event. One that holds a checkpoint numbers it, and moves `place` past it."""
-        id, kind, round, step, tags = self._next, type(event), place.round, place.step, ""
-        if not self._db.in_transaction:
-            self._db.execute("BEGIN IMMEDIATE")
-        if type(event) is Planned:
-            tags = "".join([tag("@", node) for node in event.nodes])
-        elif type(event) is TaskStarted or type(event) is TaskFinished:
-            tags = tag("@", event.node)
-        elif type(event) is RunStarted:
-            place.frame = place.frame or id
-            place.run, round = place.run or id, round or id
-        elif kind is Printed or kind is Streamed:
-            round = 0
-        elif type(event) is StoreUsed:
-            round = round if phase else 0
-            self._index_items(place, event)
-        elif (type(event) is Committed or type(event) is Edited) and event.checkpoint:
-            checkpoint = event.checkpoint._replace(
-                round=event.checkpoint.round or id, parent=place.number
-            )
-            event = event._replace(checkpoint=checkpoint)
-            tags = _change_tags(event, place.values, checkpoint.values)
-            if phase == "commit" or kind is Committed:
-                step = checkpoint.step
-            self._add_checkpoint(place, event, checkpoint)
-        moment = Moment(
-            id, place.branch, place.run, place.frame, round, place.number, step, place.graph,
-            phase, time.time(), place.path, event,
-        )  # fmt: skip
-        if kind is TaskFinished or kind is Committed or kind is RunStarted:
-            self._extend_trail(moment, causes)
-        data = self.scrubber.json(self._encode(_trimmed(event))).encode("utf-8", "surrogatepass")
-        self._db.execute(_INSERT_MOMENT, (*moment[:10], NAMES[kind], tags, data))
+        before = place.values
+        moment = place.stamp(event, phase, self._next, self._numbers)
+        self.write_moment(moment, causes, before)
         self._next += 1
         return moment
 
@@ -217,55 +175,11 @@ class Recorder:
             self._hints.add(key)
         return True
 
-    def _add_checkpoint(
-        self, place: WritePosition, event: Committed | Edited, checkpoint: Checkpoint
-    ) -> None:
-        if isinstance(event, Edited):
-            label = event.target
-        else:
-            label = ", ".join(event.ran) + (
-                f" ×{event.tasks}" if event.tasks > len(event.ran) else ""
-            )
-        notable = checkpoint.source == "edit" or (checkpoint.source != "step" and not place.path)
-        laps = self._laps.get(place.branch) or self._laps.setdefault(place.branch, _Laps())
-        lap = laps.lap(self._number, (place.path, label), notable)
-        row = self._number, self._next, place.branch, place.frame, len(place.path)
-        insert = "INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-        self._db.execute(insert, (*row, checkpoint.source, to_bytes(label, self.scrubber), lap))
-        place.number, place.round = self._number, checkpoint.round
-        place.step, place.values = checkpoint.step + 1, checkpoint.values
-        self._number += 1
+    def insert(self, table: str, *row: object) -> None:
+        self._write(_insert_sql(table, len(row)), *row)
 
-    def _index_items(self, place: WritePosition, event: StoreUsed) -> None:
-        when = self._next, place.branch, event.action in ("put", "delete")
-        scrub = self.scrubber.text
-        rows = [
-            (
-                event.store,
-                json.dumps(list(map(scrub, namespace))),
-                json.dumps(scrub(key)),
-                *when,
-                value is not None,
-            )
-            for namespace, key, value, *_ in event.items
-        ]
-        self._db.executemany("INSERT OR REPLACE INTO store_items VALUES (?,?,?,?,?,?,?)", rows)
-
-    def _extend_trail(self, moment: Moment, causes: Sequence[Cause]) -> None:
-        key = moment.run, moment.branch
-        if (trail := self._trails.get(key)) is None:
-            new = moment.run == moment.id
-            trail = self._trails[key] = (
-                Trail()
-                if new
-                else trail_at(self.recording, moment.run, Cursor(moment.id, moment.branch))
-            )
-        extend(trail, moment, causes)
-        self._untallied[key] += 1
-        if self._untallied[key] >= max(_TALLY_EVERY, len(trail.visits)):
-            self._untallied[key] = 0
-            row = moment.run, moment.id, moment.branch, to_bytes(Tally.of(trail), self.scrubber)
-            self._db.execute("INSERT INTO trails VALUES (?, ?, ?, ?)", row)
+    def trail_before(self, moment: Moment) -> Trail:
+        return trail_at(self.recording, moment.run, Cursor(moment.id, moment.branch))
 
     def _write(self, sql: str, *parameters: object) -> int:
         if not self._db.in_transaction:
@@ -273,25 +187,7 @@ class Recorder:
         return self._db.execute(sql, parameters).lastrowid or 0
 
 
-_DEFAULTS = {cls: tuple(reversed(cls._field_defaults.values())) for cls in NAMES}  # type: ignore[attr-defined]
-
-
-def _trimmed(event: Event) -> tuple[Any, ...]:
-    """Less the defaults at its end, which reading puts back."""
-    size = len(event)
-    for default in _DEFAULTS[type(event)]:
-        if event[size - 1] != default:
-            break
-        size -= 1
-    return event[:size]
-
-
-def _change_tags(event: Committed | Edited, before: Box | None, after: Box) -> str:
-    tags = [tag("@", node) for node in event.ran] if isinstance(event, Committed) else []
-    olds, news = (
-        dict(values.members()) if values and event.changed else {} for values in (before, after)
-    )
-    for name in event.changed:
-        grew = only_grew(olds.get(name), news.get(name))
-        tags.append(tag("=", name) + (tag("+", name) if grew else ""))
-    return "".join(tags)
+@functools.cache
+def _insert_sql(table: str, columns: int) -> str:
+    verb = "INSERT OR REPLACE" if table == "store_items" else "INSERT"
+    return f"{verb} INTO {table} VALUES ({', '.join('?' * columns)})"

@@ -26,6 +26,7 @@ SCRUBBERS: list[Scrubber] = []
 
 _DIGEST = 7
 _MOST_KNOWN = 256
+_KNOWN_IN_A_RUN = 16
 _MOST_MASKS = 100_000
 _RECOGNISABLE = 10
 _LONGEST_HELD = 8192
@@ -68,6 +69,8 @@ class Scrubber:
 
     def __init__(self, salt: str) -> None:
         self.salt = salt
+        self.backlog = 0
+        """How many runs wait for it to see their text. Their secrets must not be crowded out."""
         self._secrets = OrderedDict[str, str]()
         """By mask."""
         self._shaped = re.compile(_SHAPED, re.ASCII)
@@ -198,8 +201,9 @@ def learn(secret: object, *, lasting: bool = False) -> None:
 
         for spelling in text, quote(text, safe="", errors="replace"):
             _known[spelling] = json.dumps(spelling, ensure_ascii=False)[1:-1]
-        if len(_known) > len(_lasting) + _MOST_KNOWN:
-            for stale in [each for each in list(_known) if each not in _lasting][:-_MOST_KNOWN]:
+        room = _MOST_KNOWN + _KNOWN_IN_A_RUN * sum(each.backlog for each in SCRUBBERS)
+        if len(_known) > len(_lasting) + room:
+            for stale in [each for each in list(_known) if each not in _lasting][:-room]:
                 _known.pop(stale, None)
 
 
@@ -281,10 +285,15 @@ def _read_environment() -> None:
     if now != _environment:
         _environment.clear()
         _environment.update(now)
-        for name, value in os.environ.copy().items():
-            is_named = re.search(_SECRET_VARIABLE, name.upper())
-            if is_named and not name.upper().endswith(_NOT_ITS_VALUE) and not os.path.exists(value):
-                learn(value, lasting=True)
+        learn_variables(os.environ.copy())
+
+
+def learn_variables(variables: dict[str, str]) -> None:
+    """Learn the values of the environment variables that are named as secrets."""
+    for name, value in variables.items():
+        is_named = re.search(_SECRET_VARIABLE, name.upper())
+        if is_named and not name.upper().endswith(_NOT_ITS_VALUE) and not os.path.exists(value):
+            learn(value, lasting=True)
 
 
 def _after_prefix(end: str) -> re.Pattern[str]:

@@ -68,6 +68,9 @@ class BoxRows(abc.ABC):
     a rollback or a deletion.
     """
 
+    reads_back = True
+    """Whether a row can be read once it is written."""
+
     def __init__(self) -> None:
         self._written: dict[bytes, int] = {}
         self._read: dict[int, Box] = {}
@@ -100,7 +103,7 @@ class BoxRows(abc.ABC):
             if kind != "chunk" and value.weight <= inline:
                 return self._spell(value)
             value.ref, value.home = self._write(spelled := self._spell(value)), self
-            if kind == "str" and value.size > HEAVY and self.scrubber:
+            if kind == "str" and value.size > HEAVY and self.scrubber and self.reads_back:
                 value.parts = tuple([self._unread(piece[0]) for piece in spelled[2:]])
         return [value.ref, value.size] if value.shape.kind == "chunk" else [value.ref]
 

@@ -111,10 +111,18 @@ def _earlier_call(context: RuleContext, thread: str) -> Moment[RunStarted] | Non
     before = Cursor(context.moment.run - 1, context.moment.branch)
     for moment in islice(context.recording.walk(RunStarted, at=before, backwards=True), _RUNS):
         other = moment.event
+        if not moment.path and _test_of(other) != _test_of(
+            context.recording.frame(context.moment.run)
+        ):
+            return None
         if not moment.path and thread in (other.thread, other.unsaved_thread):
             is_alike = context.graph_mark(moment.run) == context.graph_mark(context.moment.run)
             return moment if is_alike else None
     return None
+
+
+def _test_of(start: RunStarted) -> str:
+    return start.origin.test if start.origin else ""
 
 
 def _is_handed_back(held: Value, given: Value) -> bool:

@@ -16,6 +16,7 @@ from graphdbg.core.debug.commands import (  # noqa: F401
     files,
     inspecting,
     moving,
+    runs,
     stopping,
     stores,
 )

@@ -50,6 +50,9 @@ class LangGraphEngine:
         """Put LangGraph back as it was, and forget what the overlays hold."""
         _attachment.close()
 
+    def forget_graphs(self) -> None:
+        self._adopted = {}
+
     def is_builder(self, candidate: object) -> bool:
         from langgraph.graph import StateGraph
 

@@ -55,6 +55,9 @@ class NativeEngine:
         debug_hook.observer = None
         _attachment.close()
 
+    def forget_graphs(self) -> None:
+        self._graphs = {}
+
     def is_builder(self, candidate: object) -> bool:
         return issubclass(type(candidate), StateGraph)
 
@@ -66,9 +69,8 @@ class NativeEngine:
         return self.wrap(candidate) if type(candidate) is CompiledStateGraph else None
 
     def wrap(self, compiled: CompiledStateGraph) -> NativeGraph:
-        if compiled not in self._graphs:
-            self._graphs.setdefault(compiled, NativeGraph(self, compiled))
-        return self._graphs[compiled]
+        known = self._graphs.get(compiled)
+        return known or self._graphs.setdefault(compiled, NativeGraph(self, compiled))
 
 
 class _Observer:
