@@ -11,11 +11,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from graphdbg import core
 from graphdbg.core import system
 from graphdbg.core.errors import LoadError
 
-_STARTUP = Path(core.__file__).parent / "debuggee" / "record" / "startup"
+_STARTUP = Path(system.__file__).parent / "debuggee" / "record" / "startup"
 _NOT_FOUND, _NOT_RUNNABLE = 127, 126
 
 

@@ -52,7 +52,7 @@ sys.exit(7)
         alone.stderr,
     )
     runs = listed()
-    assert sorted(run["message"] for run in runs) == [f"{{'n': {n}}}" for n in (10, 1, 20, 30)]
+    assert sorted(run["message"] for run in runs) == [f'{{"n": {n}}}' for n in (10, 1, 20, 30)]
     assert runs[0]["recording"] not in {run["recording"] for run in runs[1:]}
 
 
