@@ -19,7 +19,6 @@ from graphdbg.core.debuggee.editing.settings import edited_call, setting_path
 from graphdbg.core.debuggee.editing.store_edits import store_edit
 from graphdbg.core.debuggee.host import Host
 from graphdbg.core.debuggee.memories import memory_of
-from graphdbg.core.debuggee.replay.edits import edited_end, edited_request
 from graphdbg.core.debuggee.seed import resumption
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import EngineError
@@ -220,6 +219,8 @@ class Server:
         return host.stores.edit(event, position, self._branch_at(at, "edit"))
 
     def edit_reply(self, start: Cursor, end: int | None, source: str) -> Cursor:
+        from graphdbg.core.debuggee.replay.edits import edited_end
+
         position = self._at_call(start, end)
         assert position.call
         event = edited_end(position.call, self._value(position, source))
@@ -229,6 +230,8 @@ class Server:
     def edit_request(
         self, start: Cursor, end: int | None, path: Path, source: str, goal: Goal
     ) -> Cursor:
+        from graphdbg.core.debuggee.replay.edits import edited_request
+
         host, position = self._host, self._at_call(start, end)
         assert position.call
         request = edited_request(position.call, path, self._value(position, source))
