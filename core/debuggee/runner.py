@@ -66,6 +66,8 @@ class Runner:
         self._changed = threading.Condition()
         self._waiting: dict[int | None, _WaitingThread] = {}
         self._loop: Any = None
+        self._spare: Any = None
+        self._stopped: Future[None] = Future()
         self._tasks: set[Any] = set()
         """Those on a loop that the script is running, which holds them only weakly."""
         self._side = ThreadPoolExecutor(1, "graphdbg-aside", UNWATCHED.set, (True,))
@@ -127,6 +129,8 @@ class Runner:
 
     def stop(self) -> None:
         self._side.shutdown(wait=False)
+        if not self._stopped.done():
+            self._stopped.set_result(None)
 
     # Calling
 
@@ -153,10 +157,8 @@ class Runner:
             if not self._give(site, invoke):
                 _start_thread(invoke)
         elif not self._give(site, lambda: self._start_task(site, ainvoke)):
-            if site.loop and site.loop.is_running():
-                site.loop.call_soon_threadsafe(_add_task, site.loop, self._tasks, ainvoke, site)
-            else:
-                _start_thread(lambda: _run_on_new_loop(site, ainvoke))
+            is_running = site.loop and site.loop.is_running()
+            self._send_task(site.loop if is_running else self._spare_loop(), site, ainvoke)
 
     def at_home(self, work: Callable[[], _T]) -> _T:
         """Do something in the thread that loaded the program, if that is waiting."""
@@ -202,12 +204,31 @@ class Runner:
     def _start_task(self, site: CallSite, work: Callable[[], Awaitable[None]]) -> None:
         me, loop = self._waiting.get(threading.get_ident()), running_loop()
         if me is None or (loop and not event_loops.is_standard(loop)):
-            _start_thread(lambda: _run_on_new_loop(site, work))
+            self._send_task(self._spare_loop(), site, work)
         elif loop:
             _add_task(loop, me.tasks, work, site)
         else:
             loop = site.loop if event_loops.reopen(site.loop) else self._own_loop()
             loop.run_until_complete(_add_task(loop, me.tasks, work, site))
+
+    def _send_task(self, loop: Any, site: CallSite, work: Callable[[], Awaitable[None]]) -> None:
+        loop.call_soon_threadsafe(_add_task, loop, self._tasks, work, site)
+
+    def _spare_loop(self) -> Any:
+        """One for all the calls that can use none of the script's, so clients keep their pools."""
+        import asyncio
+
+        async def serve() -> None:
+            started.set_result(asyncio.get_running_loop())
+            await asyncio.wrap_future(self._stopped)
+            await asyncio.gather(*self._tasks)
+
+        with self._changed:
+            if self._spare is None:
+                started: Future[Any] = Future()
+                _start_thread(lambda: asyncio.run(serve()))
+                self._spare = started.result()
+        return self._spare
 
     def _own_loop(self) -> Any:
         import asyncio
@@ -223,12 +244,6 @@ def _add_task(loop: Any, tasks: set[Any], work: Callable[[], Any], site: CallSit
     tasks.add(task)
     task.add_done_callback(tasks.discard)
     return task
-
-
-def _run_on_new_loop(site: CallSite, work: Callable[[], Any]) -> None:
-    import asyncio
-
-    site.context.run(asyncio.run, work())
 
 
 def _start_thread(job: Callable[[], None]) -> None:

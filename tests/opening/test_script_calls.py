@@ -1,12 +1,15 @@
 """graphdbg borrows the script's own call, and makes none that the script would not."""
 
+import asyncio
 import signal
 import subprocess
+from typing import TypedDict
 
 import pytest
 
 from driving import GRAPHDBG, do, eventually, graphdbg, refusal, run
 from graphdbg.cli.api import debug
+from graphdbg.core import END, START, StateGraph
 
 ONE_NODE = """
     builder = StateGraph(State).add_node("a", mark("a")).add_edge(START, "a")
@@ -77,6 +80,22 @@ def test_calls_are_made_on_the_scripts_event_loop(project, engine, given):
     debugger = project.debug(source, given, engine)
     do(debugger, "continue", "rewind 0", "rerun", "continue")
     assert debugger.state["log"] == ["True"]
+
+
+def test_the_calls_of_a_graph_object_share_one_loop_until_it_is_closed():
+    class State(TypedDict):
+        n: int
+
+    loops = []
+
+    async def look(state):
+        loops.append(asyncio.get_running_loop())
+
+    builder = StateGraph(State).add_node(look).add_edge(START, "look").add_edge("look", END)
+    with debug(builder, {"n": 1}) as debugger:
+        do(debugger, "continue", "rewind 0", "rerun", "continue", "new")
+    assert loops == [loops[0]] * 2
+    eventually(loops[0].is_closed)
 
 
 @pytest.mark.parametrize(
