@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from graphdbg.core.analysis.calls import CallLedger
+from graphdbg.core.debug.reports.contents import REPORT_MARK, Report
 from graphdbg.core.diagram import Trail
 from graphdbg.core.errors import Refused
 from graphdbg.core.recording.file import replacing
@@ -16,6 +18,7 @@ Render = Callable[[Topology, str, Trail | None], bytes]
 """Draws a graph in a format. It is passed in, since `core` knows no renderer."""
 
 TEST_MARK = "Written by graphdbg from a recorded task"
+REPORTS = ".html", ".md"
 
 _BEGINNINGS = {
     ".svg": rb"\s*<(\?xml|svg|!DOCTYPE svg)",
@@ -23,6 +26,8 @@ _BEGINNINGS = {
     ".dot": rb"(?s).{0,200}?\b(di)?graph\b",
     ".mmd": rb"\s*(---|%%|flowchart|graph)",
     ".txt": "(?s).*(─|│|START)".encode(),
+    ".html": f"<!DOCTYPE html>\n<!-- {REPORT_MARK}".encode(),
+    ".md": f"<!-- {REPORT_MARK}".encode(),
     ".py": f'"""{TEST_MARK}'.encode(),
 }
 """How an earlier export of each kind begins. Only such a file is replaced."""
@@ -34,6 +39,20 @@ def export_drawing(render: Render, topology: Topology, trail: Trail | None, path
         raise Refused(f"{path} does not say what to export. End the name in {', '.join(drawings)}.")
     _check_replaceable(path)
     write_export(path, render(topology, path.suffix.lower()[1:], trail))
+
+
+def export_report(render: Render, ledger: CallLedger, branch: int, path: Path) -> None:
+    from graphdbg.core.debug.reports.html import html_report
+    from graphdbg.core.debug.reports.markdown import markdown_report
+
+    _check_replaceable(path)
+    report = Report.of(ledger, branch)
+    if path.suffix.lower() == ".md":
+        text = markdown_report(report)
+    else:
+        topology, trail = report.drawing
+        text = html_report(report, render(topology, "svg", trail).decode())
+    write_export(path, text.encode(errors="backslashreplace"))
 
 
 def write_export(path: Path, content: bytes) -> None:

@@ -115,10 +115,12 @@ class BranchList(Result):
 
     branches: Sequence[tuple[Branch, int | None]]
     current: int
+    names: Sequence[str]
+    """Each after its change."""
 
     def describe(self) -> str:
         return "\n".join(
-            f"{'*' if branch.id == self.current else ' '} {branch.id}  {branch.label}"
+            f"{'*' if branch.id == self.current else ' '} {branch.id}  {self.names[branch.id]}"
             + (f", from checkpoint {origin}" if branch.fork else "")
             for branch, origin in self.branches
         )
@@ -128,6 +130,7 @@ class BranchList(Result):
             {
                 "number": branch.id,
                 "label": branch.label,
+                "name": self.names[branch.id],
                 "parent": branch.parent,
                 "checkpoint": origin,
                 "current": branch.id == self.current,
@@ -342,13 +345,14 @@ class Loading(Result):
 class FileWritten(Result):
     """An export, or a saved recording."""
 
-    kind: Literal["graph", "test", "recording"]
+    kind: Literal["graph", "report", "test", "recording"]
     file: Path
     task: str | None = None
     """The one that a test runs."""
 
     def describe(self) -> str:
         done = {"graph": "Exported the graph", "recording": "Saved the recording"}
+        done["report"] = "Wrote a report of this branch"
         return f"{done.get(self.kind, f'Wrote a test of {self.task}')} to {self.file}"
 
     def to_json(self) -> dict[str, Any]:

@@ -13,6 +13,12 @@ from typing import Any, Literal, TypeVar
 
 from graphdbg.core.analysis import approvals, conversation, run_list, search
 from graphdbg.core.analysis.blame import Blame, blame
+from graphdbg.core.analysis.branch_changes import branch_name
+from graphdbg.core.analysis.branch_comparison import (
+    BranchComparison,
+    compare_branches,
+    default_pair,
+)
 from graphdbg.core.analysis.call_detail import CallDetail
 from graphdbg.core.analysis.calls import CallLedger, CallList, CallTotals, CostReport
 from graphdbg.core.analysis.compare import Comparison, compare
@@ -437,13 +443,20 @@ class Session:
         a = self.recording.checkpoint(b).parent if a is None else self._existing(a)
         return compare(self.recording, b if a is None else a, b)
 
+    def compare(self, a: int | None = None, b: int | None = None) -> BranchComparison:
+        """`b` is the cursor's branch by default, and `a` the one that it was made from."""
+        b = self.position.cursor.branch if b is None else b
+        pair = default_pair(self.recording.branches(), b) if a is None else (a, b)
+        return compare_branches(self.ledger, *pair)
+
     def branches(self) -> BranchList:
         recording = self.recording
         listed = [
             (each, recording.moment(each.fork).checkpoint if each.fork else None)
             for each in recording.branches()
         ]
-        return BranchList(listed, self.position.cursor.branch)
+        names = [branch_name(recording, each) for each, _ in listed]
+        return BranchList(listed, self.position.cursor.branch, names)
 
     def runs(self) -> run_list.RunList:
         at = self.position
@@ -720,6 +733,9 @@ class Session:
             source, task = test_source(self.recording, self.position, target, path, node)
             exports.write_export(path, source.encode())
             return FileWritten("test", path, task)
+        if path.suffix.lower() in exports.REPORTS:
+            exports.export_report(self._render, self.ledger, self.position.cursor.branch, path)
+            return FileWritten("report", path)
         trail = None if plain or self.cursor is None else self.trail()
         exports.export_drawing(self._render, self.topology, trail, path)
         return FileWritten("graph", path)

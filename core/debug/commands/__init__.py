@@ -12,6 +12,7 @@ from graphdbg.core.analysis.result import Result
 # Importing these fills the table.
 from graphdbg.core.debug.commands import (  # noqa: F401
     calls,
+    comparing,
     editing,
     files,
     inspecting,

@@ -23,7 +23,7 @@ def parse_file(text: str, example: str) -> Path:
 @command(
     "Files",
     "export [plain] FILE",
-    "The graph with the path taken (svg png dot mmd txt), or a task as test_*.py",
+    "A report (html md), the graph (svg png dot mmd txt), or a task as test_*.py",
     "x",
     takes="file",
 )
