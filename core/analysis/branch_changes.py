@@ -1,0 +1,169 @@
+"""What the user changed on a branch, and the name that the branch takes from it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from graphdbg.core.analysis.contrasts import Contrast, readable
+from graphdbg.core.analysis.request_keys import differences
+from graphdbg.core.errors import Refused
+from graphdbg.core.events import Answered, CallEnded, Edited, Moment, RunStarted, StoreUsed
+from graphdbg.core.recording.calls import ended_at
+from graphdbg.core.recording.reader import Branch, Cursor, Recording, end_of
+from graphdbg.core.recording.store_items import StoreItems
+from graphdbg.core.tap import UNSET
+from graphdbg.core.topology import Topology
+from graphdbg.core.values.paths import format_path, lookup, parse_path
+from graphdbg.core.values.text import brief
+from graphdbg.core.values.tree import Value
+
+_KINDS = Edited, Answered, CallEnded, StoreUsed, RunStarted
+_MOMENTS_READ_FOR_A_NAME = 200
+_LONGEST_NAME = 48
+
+
+class UserChange(NamedTuple):
+    """Something that the user did, as what it replaced and what took its place."""
+
+    contrast: Contrast
+    name: str
+
+
+def branch_name(recording: Recording, branch: Branch) -> str:
+    """Its first change. One with none, such as a rerun, has its label and its number."""
+    if not branch.id:
+        return branch.label
+    moments = recording.walk(*_KINDS, at=end_of(branch.id), after=branch.fork)
+    found = _changes(recording, islice(moments, _MOMENTS_READ_FOR_A_NAME), branch.fork)
+    if branch.label == "reload":
+        names = dict.fromkeys(each.name for each in _new_code(recording, branch))
+        name = f"new {', '.join(names)}" if names else f"new code {branch.id}"
+    elif branch.label in ("rerun", "replay") or (first := next(found, None)) is None:
+        name = f"{branch.label} {branch.id}"
+    else:
+        name = first.name
+    name = " ".join(name.split())
+    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
+
+
+def changes_since(recording: Recording, shared: int, end: Cursor) -> Iterator[UserChange]:
+    """All that the user did on the way to a cursor, after a moment."""
+    for id, _ in recording.lineage(end.branch):
+        if (branch := recording.branch(id)).fork >= shared:
+            yield from _new_code(recording, branch)
+    yield from _changes(recording, recording.walk(*_KINDS, at=end, after=shared), shared)
+
+
+def _changes(recording: Recording, moments: Any, after: int) -> Iterator[UserChange]:
+    for moment in moments:
+        match moment.event:
+            case Edited():
+                yield _edit(recording, moment)
+            case Answered(value=value):
+                answer = _answer_text(value)
+                yield UserChange(Contrast("answer", "", answer), answer)
+            case CallEnded(source=source, request=request) if source == "edited" or request:
+                yield from _call_changes(recording, moment)
+            case StoreUsed(source="edit"):
+                yield _store_edit(recording, moment)
+            case RunStarted(parent=None, input=given) if moment.id == moment.run:
+                yield UserChange(Contrast("input", "", brief(given, 2000)), _input_text(given))
+
+
+def _edit(recording: Recording, moment: Moment[Edited]) -> UserChange:
+    edit, old = moment.event, UNSET
+    if edit.action == "goto":
+        return UserChange(Contrast("goto", "", edit.target), f"goto {edit.target}")
+    if edit.action in ("set", "delete") and edit.checkpoint and edit.checkpoint.parent is not None:
+        try:
+            path = parse_path(edit.target)
+        except Refused:
+            path = (edit.target,)
+        old = lookup(recording.checkpoint(edit.checkpoint.parent).values, path)
+    if edit.action == "delete":
+        return UserChange(Contrast(edit.target, readable(old), "(removed)"), f"no {edit.target}")
+    target = edit.target.removesuffix(".content")
+    sign = "+=" if edit.action == "update" else "="
+    name = f"{target} {sign} {brief(edit.value, _LONGEST_NAME)}"
+    if edit.target.endswith(".content"):
+        name = f"“{readable(edit.value)[:_LONGEST_NAME]}”"
+    return UserChange(Contrast(target, readable(old), readable(edit.value)), name)
+
+
+def _call_changes(recording: Recording, moment: Moment[CallEnded]) -> Iterator[UserChange]:
+    call, event = ended_at(recording, moment.id), moment.event
+    began = call.start.event
+    if event.source == "edited":
+        old = ended_at(recording, event.nearest).reply if event.nearest else UNSET
+        contrast = Contrast(f"reply of {began.name}", readable(old), readable(event.reply))
+        yield UserChange(contrast, f"{began.name} → {contrast.b}")
+        return
+    for path, old, new in differences(began.request, call.request, is_model=began.kind == "model"):
+        where = format_path(path).removesuffix(".content")
+        name = f"{began.node}: new prompt" if len(path) > 1 else f"{where} = {brief(new, 40)}"
+        yield UserChange(Contrast(f"{where} for {began.name}", readable(old), readable(new)), name)
+
+
+def _store_edit(recording: Recording, moment: Moment[StoreUsed]) -> UserChange:
+    item, items = moment.event.items[0], StoreItems(recording, moment.event.store)
+    address = item.namespace, item.key
+    before = items.latest(address, Cursor(moment.id - 1, moment.branch)) or items.original(address)
+    old = before.item.value if before else None
+    was, now = (readable(UNSET if each is None else each) for each in (old, item.value))
+    contrast = Contrast(f"store: {'/'.join((*item.namespace, item.key))}", was, now)
+    return UserChange(contrast._replace(b=contrast.b or "(removed)"), f"store: {item.key}")
+
+
+def _answer_text(answer: Value) -> str:
+    """An approval of one tool call reads best as its decision."""
+    decisions = lookup(answer, ["decisions"])
+    is_one = decisions is not UNSET and lookup(decisions, [1]) is UNSET
+    if is_one and isinstance(kind := lookup(decisions, [0, "type"]), str):
+        more = [lookup(decisions, [0, *at]) for at in (["message"], ["edited_action", "args"])]
+        return " ".join([kind, *map(readable, more)]).strip()
+    return brief(answer, 2000)
+
+
+def _input_text(given: Value) -> str:
+    said = readable(lookup(given, ["messages", -1]))
+    return f"“{said}”" if said else brief(given, _LONGEST_NAME)
+
+
+@functools.lru_cache(maxsize=256)
+def _new_code(recording: Recording, branch: Branch) -> tuple[UserChange, ...]:
+    """The functions and prompts that a reload changed. What they only import is not recorded."""
+    if branch.graph is None:
+        return ()
+    parent = recording.branch(branch.source or 0)
+    was = parent.graph if parent.fork == branch.fork else None
+    old = dict(_texts(recording.graph(was or recording.moment(branch.fork).graph)))
+    new = dict(_texts(recording.graph(branch.graph)))
+    return tuple(
+        UserChange(Contrast(title, old.get((title, name), ""), text), name)
+        for (title, name), text in new.items()
+        if text != old.get((title, name))
+    )
+
+
+def _texts(graph: Topology, place: str = "") -> Iterator[tuple[tuple[str, str], str]]:
+    """Each piece of code, under a title and a short name."""
+    for node in graph.nodes:
+        if node.prompt:
+            yield (f"system prompt of {place}{node.name}", "prompt"), node.prompt
+        if node.code:
+            yield (f"node {place}{node.name}", node.name), node.code.text
+        yield from (((f"tool {tool.name}", tool.name), tool.text) for tool in node.tools)
+        if node.subgraph:
+            yield from _texts(node.subgraph, f"{place}{node.name}/")
+    for router in graph.routers:
+        if router.code:
+            title = f"router {router.name} after {place}{router.source}"
+            yield (title, router.name), router.code.text
+    reducers = [(field.name, field.reducer) for field in graph.fields if field.reducer]
+    yield from (((f"reducer of {place}{name}", code.name), code.text) for name, code in reducers)
+    edges = (f"{edge.source} → {edge.target}" for edge in graph.edges)
+    if not place:
+        yield ("edges", "edges"), "\n".join(edges)

@@ -1,0 +1,1 @@
+"""Reports of a branch, for a pull request or a ticket."""
