@@ -105,7 +105,7 @@ class Client:
         self._reader.wake()
 
     def note_shown(self, state: ScreenState) -> None:
-        if state.at and state.at.status in ("failed", "interrupted"):
+        if state.at and state.waits_for_user:
             self._first_shown.setdefault(state.at.cursor.moment, time.monotonic())
 
     def could_see(self, state: ScreenState) -> bool:
@@ -137,6 +137,16 @@ class Client:
     def do(self, name: str, work: Work, detail: str = "", settle: Settle | None = None) -> None:
         """Queue work that amounts to the command `name`. With `settle`, it gets any refusal."""
         self._queue(COMMANDS[name], f"{name} {detail}".strip(), work, settle)
+
+    def do_and_go_on(self, name: str, work: Work, detail: str, settle: Settle) -> None:
+        """As `do`, and then continue the run, unless it was refused."""
+
+        def go_on(refusal: Refusal | None) -> None:
+            settle(refusal)
+            if refusal is None:
+                self.do("continue", lambda session: session.forward("continue"))
+
+        self.do(name, work, detail, go_on)
 
     def ask(
         self,
@@ -226,7 +236,8 @@ class Client:
                 return False
             at = session.position
             shown_at = self._first_shown.get(at.cursor.moment, math.inf)
-            return at.status in ("failed", "interrupted") and asked_at < shown_at
+            waits = at.status in ("failed", "interrupted") or session.tool_question is not None
+            return waits and asked_at < shown_at
         return False
 
     def _attempt(self, work: Work) -> CommandFinished:

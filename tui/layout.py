@@ -10,7 +10,7 @@ _ROOM_FOR_THREE = 170
 _ROOM_FOR_GRAPH_AND_STATE = 110
 _ROOM_UNDER_THE_GRAPH = 26
 _NARROWEST, _LOWEST = 16, 4
-_CALLS_WIDTH = 48
+_CALLS_WIDTH = 58
 
 _VALUES = ("state", "messages", "source", "store")
 _EVENTS = ("step", "calls", "findings", "console", "breakpoints")

@@ -14,6 +14,10 @@ from textual.containers import Vertical
 from textual.geometry import Offset
 from textual.screen import Screen
 
+from graphdbg.core.analysis.branch_comparison import BranchComparison
+from graphdbg.core.analysis.call_detail import CallDetail
+from graphdbg.core.analysis.calls import CallRow
+from graphdbg.core.analysis.store_contents import StoredItem
 from graphdbg.core.errors import Refused
 from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.tap import UNSET
@@ -24,6 +28,7 @@ from graphdbg.tui.client import Client, CommandFinished
 from graphdbg.tui.layout import Needs
 from graphdbg.tui.panes.base import Pane
 from graphdbg.tui.panes.breakpoints import BreakpointsPane
+from graphdbg.tui.panes.calls import CallsPane
 from graphdbg.tui.panes.console import ConsolePane
 from graphdbg.tui.panes.findings import FindingsPane
 from graphdbg.tui.panes.graph import GraphPane
@@ -32,8 +37,10 @@ from graphdbg.tui.panes.source import SourcePane
 from graphdbg.tui.panes.startup import StartupPane
 from graphdbg.tui.panes.state import StatePane
 from graphdbg.tui.panes.step import StepPane
+from graphdbg.tui.panes.store import StorePane
 from graphdbg.tui.panes.timeline import TimelinePane
 from graphdbg.tui.rows.base import NamedValue
+from graphdbg.tui.rows.conversation import MessageRef
 from graphdbg.tui.rows.headline import advice
 from graphdbg.tui.rows.source import FileLocation
 from graphdbg.tui.rows.value_text import LONGEST_COPY, in_full
@@ -67,7 +74,9 @@ class MainScreen(Screen[None]):
         self._values, self._messages = StatePane(client), MessagesPane(client)
         self._source, self._step = SourcePane(client), StepPane(client)
         self._output, self._startup = ConsolePane(client), StartupPane(client, commands)
-        panes = [self.graph, self._values, self._messages, self._source, self._step]
+        self._calls = CallsPane(client)
+        panes = [self.graph, self._values, self._messages, self._source, self._step, self._calls]
+        panes += [StorePane(client)]
         panes += [FindingsPane(client), self._output, BreakpointsPane(client), self.timeline]
         self.panes = {pane.kind: pane for pane in [*panes, self._startup]}
         self._workspace = Workspace(self.panes, client.settings)
@@ -78,6 +87,7 @@ class MainScreen(Screen[None]):
         self._jump: Cursor | None = None
         """The moment that the last reply was about."""
         self._searched = ""
+        self._asked: object = None
         self._announced: set[int] = set()
         """The failures and interrupts that have been brought forward, by moment."""
 
@@ -111,7 +121,10 @@ class MainScreen(Screen[None]):
         if (failed := state.mode == "unloaded") != self._startup.display:
             self._workspace.alone = self._startup if failed else None
             self._bring_forward(self._startup if failed else self.graph, focus=True)
-        if state.mode == "loading" or (before.mode == "running" and state.has_ended):
+        has_run = before.mode == "running" or (
+            before.mode == "paused" and state.newest > before.newest
+        )
+        if state.mode == "loading" or (has_run and state.has_ended):
             self.say("")
         if state.mode == "damaged" and before.at:
             # No command can start from a moment that cannot be read.
@@ -140,23 +153,30 @@ class MainScreen(Screen[None]):
         if not (state.at and self.client.is_current(state)):
             return
         moment = state.at.cursor.moment
+        if state.tool_question and state.tool_question is not self._asked:
+            self._asked = state.tool_question
+            self._calls.action_answer()
         if state.mode in ("failed", "interrupted") and moment not in self._announced:
             self._announced.add(moment)
-            self._bring_forward(self._step)
+            # The conversation shows what an agent asks about, so its calls stay in sight.
+            if state.mode == "failed" or not (state.is_chat and state.has_calls):
+                self._bring_forward(self._step)
             if state.mode == "interrupted" and state.at.questions and state.has_program:
                 self._step.action_answer()
 
     def _draw_panes(self) -> None:
         for pane in self.panes.values():
             pane.show(self.state)
-        workspace, was_chat = self._workspace, self._workspace.needs.is_chat
-        is_chat = was_chat or self.state.is_chat
-        workspace.needs = Needs(
-            is_chat, False, self.graph.wanted_width, self.timeline.wanted_height
-        )
-        workspace.place_panes()
-        if is_chat and not was_chat:
+        before, state = self._workspace.needs, self.state
+        # Once met, a need stays, so that rewinding does not move the panes about.
+        kinds = before.is_chat or state.is_chat, before.has_calls or state.has_calls
+        needs = Needs(*kinds, self.graph.wanted_width, self.timeline.wanted_height)
+        self._workspace.needs = needs
+        self._workspace.place_panes()
+        if needs.is_chat and not before.is_chat:
             self._bring_forward(self._messages, focus=True)
+        if needs.has_calls and not (before.has_calls or self._workspace.alone):
+            self._bring_forward(self._calls)
         self._source.select(self.graph.selected, self.graph.selected_tool)
 
     def _show_bars(self) -> None:
@@ -178,6 +198,16 @@ class MainScreen(Screen[None]):
             self.app.exit()
         if done.echo or done.jump:
             self._jump = done.jump
+        if isinstance(done.result, BranchComparison):
+            self.timeline.show_comparison(done.result)
+        elif isinstance(done.result, CallDetail) and done.name == "request":
+            self.client.execute(f"call {done.result.number}", scripted=True)
+        elif isinstance(done.result, CallDetail) and done.name == "call":
+            self._calls.show_call(done.result)
+        else:
+            self._tell(done)
+
+    def _tell(self, done: CommandFinished) -> None:
         if done.echo and (done.typed or done.text):
             self._output.add(done.echo, done.text, done.result, done.after)
         lengthy = bool(done.echo) and done.text.count("\n") >= _LONGEST_NOTICE
@@ -237,6 +267,10 @@ class MainScreen(Screen[None]):
     async def on_row_view_chosen(self, event: RowView.Chosen) -> None:
         if isinstance(event.subject, FileLocation):
             await self.action_perform("open_source")
+        elif isinstance(event.subject, CallRow):
+            self._calls.open(event.subject)
+        elif isinstance(event.subject, MessageRef) and event.subject.call_in(self.state):
+            self.action_open_call()
         elif hasattr(type(event.subject), "value"):
             await self.action_perform("view_value")
 
@@ -246,6 +280,8 @@ class MainScreen(Screen[None]):
     def on_graph_view_node_selected(self) -> None:
         self._source.select(self.graph.selected, self.graph.selected_tool)
         self._step.select(self.graph.selected)
+        if self._calls.display and not self._step.display and not self._workspace.alone:
+            self._bring_forward(self._step)
 
     def on_descendant_focus(self) -> None:
         self._last_pane = self.pane
@@ -311,6 +347,8 @@ class MainScreen(Screen[None]):
     @property
     def _selected_value(self) -> NamedValue:
         subject = self.pane.subject
+        if isinstance(subject, StoredItem):
+            return NamedValue(subject.path, subject.value)
         if subject.value is UNSET:
             raise Refused(f"`{subject.title}` is not set here.")
         return NamedValue(subject.title, subject.value)
@@ -326,6 +364,10 @@ class MainScreen(Screen[None]):
         self.app.copy_to_clipboard(text[:LONGEST_COPY].encode(errors="replace").decode())
         part = f"the first {LONGEST_COPY:,} characters of " if len(text) > LONGEST_COPY else ""
         self.say(f"Copied {part}`{title}`.")
+
+    def action_open_call(self) -> None:
+        if call := self.pane.subject.call_in(self.state):
+            self._calls.open(call)
 
     def action_open_source(self) -> None:
         subject = self.pane.subject

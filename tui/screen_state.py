@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from graphdbg.core.analysis.branch_changes import branch_name
+from graphdbg.core.analysis.calls import CallRow, CallTotals
 from graphdbg.core.analysis.conversation import Chat, main_chat
 from graphdbg.core.analysis.middleware import idle_hooks, is_idle_step
+from graphdbg.core.analysis.spending import spending_at
 from graphdbg.core.analysis.sub_agents import caller_name, sub_agents, tool_nodes, tool_visits
 from graphdbg.core.debug.results import BreakpointList
 from graphdbg.core.debug.session import Session
 from graphdbg.core.diagram import Trail
 from graphdbg.core.errors import Refused
-from graphdbg.core.events import Committed, Edited, Line, Moment, RunEnded, Task
-from graphdbg.core.protocol import EarlyOutput, InputKind
+from graphdbg.core.events import (
+    CallStarted,
+    Committed,
+    Edited,
+    Line,
+    Moment,
+    RunEnded,
+    StoreUsed,
+    Task,
+)
+from graphdbg.core.protocol import EarlyOutput, InputKind, ToolQuestion
 from graphdbg.core.recording.position import Position, edits_before, locate
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import Branch, Cursor, RecordedFinding, Recording
@@ -72,8 +84,18 @@ class ScreenState:
     hidden_hooks: frozenset[NodePath] = frozenset()
     inside: str = ""
     """The subgraph calls that the cursor is in, each by its tool or task."""
+    calls: Sequence[CallRow] = ()
+    """Those on the way to the cursor."""
+    totals: CallTotals = field(default_factory=CallTotals)
+    has_calls: bool = False
+    """The branch has some, if only after the cursor."""
+    spent: CallTotals | None = None
+    """On a fork, by the calls that have ended since it began."""
+    tool_question: ToolQuestion | None = None
+    has_store: bool = False
     trail: Trail = field(default_factory=Trail)
     branches: tuple[Branch, ...] = ()
+    branch_names: tuple[str, ...] = ()
     findings: tuple[RecordedFinding, ...] = ()
     breakpoints: BreakpointList = field(default_factory=BreakpointList)
     reason: str = ""
@@ -83,6 +105,8 @@ class ScreenState:
     problem_lines: tuple[Line, ...] = ()
     """The traceback of a program that did not load."""
     changed_files: tuple[str, ...] = ()
+    listening: tuple[str, ...] = ()
+    """The addresses of a program that is a server."""
     early_output: tuple[EarlyOutput, ...] = ()
     output_until: int = 0
     """The last moment whose output is shown."""
@@ -120,6 +144,16 @@ class ScreenState:
         return bool(declared or (self.chat and not self.chat.frame.path))
 
     @property
+    def waits_for_user(self) -> bool:
+        """Whether going on would decide something: a retry, an approval, or a tool's run."""
+        return bool(self.tool_question or (self.at and self.at.status in ("failed", "interrupted")))
+
+    @property
+    def can_compare(self) -> bool:
+        """Whether this is the end of one of several branches."""
+        return self.has_ended and len(self.branches) > 1
+
+    @property
     def has_ended(self) -> bool:
         return self.mode in ("failed", "interrupted", "finished")
 
@@ -127,7 +161,13 @@ class ScreenState:
     def drawn_from(self) -> tuple[object, ...]:
         """What the panes depend on. While it stays the same they need no redrawing."""
         place = self.at and self.at.cursor, self.newest, len(self.branches), len(self.early_output)
-        marks = self.folds_agents, self.input_kind, self.breakpoints, self.changed_files
+        marks = (
+            self.folds_agents,
+            self.input_kind,
+            self.tool_question,
+            self.breakpoints,
+            self.changed_files,
+        )
         return (
             self.mode,
             self.mode == "running" and self.now,
@@ -183,6 +223,7 @@ def _without_position(session: Session, running_since: float) -> ScreenState:
         problem_lines=problem.lines if problem else (),
         changed_files=tuple(session.changed_files()),
         early_output=tuple(session.early_output),
+        listening=session.listening,
         is_running=is_running,
         has_program=session.has_program,
         running_since=running_since,
@@ -203,7 +244,7 @@ def _with_position(state: ScreenState, session: Session) -> ScreenState:
     if not live and (mode != "reading" or past):
         behind = (past and at.status != "failed") or mode == "running"
         mode = "past" if behind else at.status
-    has_tools = any(tool_nodes(at.graph))
+    has_tools, branches = any(tool_nodes(at.graph)), tuple(recording.branches())
     about = {} if session.loaded else recording.about()
     return replace(
         state,
@@ -218,8 +259,15 @@ def _with_position(state: ScreenState, session: Session) -> ScreenState:
         sub_agents=sub_agents(recording, at.cursor) if has_tools else {},
         tool_visits=tool_visits(recording, at),
         inside="/".join(caller_name(recording, frame.frame) for frame in at.frames[1:]),
+        calls=session.ledger.rows(at.cursor),
+        totals=session.ledger.totals(at.cursor),
+        has_calls=recording.first(CallStarted, after=Cursor(0, at.cursor.branch)) is not None,
+        spent=spending_at(session.ledger, at.cursor).totals if at.cursor.branch else None,
+        tool_question=stop.question if stop and mode == "paused" and not live else None,
+        has_store=recording.first(StoreUsed, after=Cursor(0, at.cursor.branch)) is not None,
         trail=trail_at(recording, at.moment.run, at.cursor),
-        branches=tuple(recording.branches()),
+        branches=branches,
+        branch_names=tuple(branch_name(recording, each) for each in branches),
         findings=tuple(recording.findings(at.cursor.branch)),
         reason=stop.reason if stop and not live else "",
         at_breakpoint=bool(stop and not live and stop.breakpoint),

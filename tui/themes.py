@@ -44,6 +44,9 @@ LEAST_CONTRAST = 4.5
 _SELECTION = 0.2
 """How much of the primary colour a selected row has."""
 
+_MARKING = 0.3
+"""How much red or green is behind a word that has changed."""
+
 _COLOURS = {
     "name": "primary",
     "string": "success",
@@ -97,6 +100,9 @@ def roles(variables: Mapping[str, str]) -> Roles:
         styles[role] = Style(color=colour.rich_color)
         styles[f"{role}.strong"] = Style(color=colour.rich_color, bold=True)
         styles[f"{role}.badge"] = Style(color=page.rich_color, bgcolor=colour.rich_color, bold=True)
+    for role in "good", "bad":
+        tint = page.blend(colours[role], _MARKING)
+        styles[f"{role}.marked"] = Style(color=text.rich_color, bgcolor=tint.rich_color, bold=True)
     return Roles(styles)
 
 

@@ -50,6 +50,8 @@ class Face:
             self._name_style += palette.selected + _SELECTED_NAME
         shows_time = timed or facts.status == "running"
         self._time = duration(facts.seconds) if shows_time and facts.seconds is not None else ""
+        if facts.amount is not None:
+            self._time = facts.amount
 
     def paint(self, line: CellRow, y: int) -> None:
         box = self._box
@@ -101,7 +103,7 @@ class Face:
         # One note has room. A long one borrows the cell before the name, then some of the name.
         note = facts.tally
         if self._time and (facts.heat is not None or not note):
-            note = _brief(facts.seconds or 0)
+            note = facts.amount or _brief(facts.seconds or 0)
         start = left + 3 - (len(note) > 2 and not facts.finding)
         room = right - start - len(note) - bool(note)
         line.write(start, shorten(box.name, max(room, 1)), self._name_style)

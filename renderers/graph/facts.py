@@ -27,6 +27,8 @@ class Facts(NamedTuple):
     finding: Severity | None
     before: Stop | None
     after: Stop | None
+    amount: str | None = None
+    """What the heat stands for, if that is not time."""
 
 
 class FactFinder:
@@ -37,7 +39,10 @@ class FactFinder:
         levels = list(_levels(topology, ()))
         self._before = {p for at, t in levels for p in _named(t, at, t.interrupt_before)}
         self._after = {p for at, t in levels for p in _named(t, at, t.interrupt_after)}
-        self._slowest = max(marks.trail.seconds.values(), default=0)
+        self._amounts: Mapping[NodePath, float] = marks.trail.seconds
+        if marks.amounts is not None:
+            self._amounts = {path: amount for path, (amount, _) in marks.amounts.items()}
+        self._largest = max(self._amounts.values(), default=0)
 
     def about(self, box: NodeBox) -> Facts:
         marks, path = self._marks, box.path
@@ -49,14 +54,15 @@ class FactFinder:
             status,
             _tally(visits, marks.progress.get(path)),
             running_for if status == "running" else spent,
-            self._heat(spent) if marks.heat and spent is not None else None,
+            self._heat(self._amounts[path]) if marks.heat and path in self._amounts else None,
             _first(SEVERITIES[::-1], _values(box, marks.findings)),
             _stop(box, marks.break_before, self._before),
             _stop(box, marks.break_after, self._after),
+            None if marks.amounts is None else marks.amounts.get(path, (0, ""))[1],
         )
 
-    def _heat(self, seconds: float) -> int:
-        return max(ceil(seconds / (self._slowest or 1) * len(HEAT)) - 1, 0)
+    def _heat(self, amount: float) -> int:
+        return max(ceil(amount / (self._largest or 1) * len(HEAT)) - 1, 0)
 
 
 def _levels(topology: Topology, path: NodePath) -> Iterator[tuple[NodePath, Topology]]:

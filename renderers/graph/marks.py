@@ -30,4 +30,6 @@ class Marks:
     running_for: Mapping[NodePath, float] = field(default_factory=dict)
     """Seconds so far. The spinner turns as they grow."""
     heat: bool = False
-    """Shade nodes by the time spent in them."""
+    """Shade nodes by the time spent in them, or else by `amounts`."""
+    amounts: Mapping[NodePath, tuple[float, str]] | None = None
+    """Such as tokens: each with its text."""

@@ -12,7 +12,7 @@ from textual.widgets import Input, TextArea
 from graphdbg.core import wording
 from graphdbg.core.debug.interpreter import Interpreter
 from graphdbg.tui import typeahead
-from graphdbg.tui.rows import headline, step
+from graphdbg.tui.rows import calls, headline, step
 from screen.using import User
 
 
@@ -26,6 +26,9 @@ def steady(monkeypatch, tmp_path):
     for module in headline, step:
         monkeypatch.setattr(module, "spinner", lambda seconds: "◐")
     monkeypatch.setattr(Interpreter, "label", "Python 3 (.venv)")
+    monkeypatch.setattr(calls, "_bar", lambda share: "━━━")
+    for module in "calls", "branch_comparison":
+        monkeypatch.setattr(f"graphdbg.core.analysis.{module}.duration_text", wording.duration_text)
     monkeypatch.setattr(typeahead, "_REPEAT_SECONDS", 0)
     for widget in Input, TextArea:
         monkeypatch.setattr(widget.cursor_blink, "_default", False)

@@ -78,7 +78,7 @@ def test_rewinding_runs_nothing_and_an_edit_there_starts_a_branch(debug, engine,
     user.enter("500")
     user.press("c")
     assert "FINISHED" in user.header
-    assert "branch edit 1" in user.header
+    assert "branch n = 500" in user.header
     assert project.calls == ["price", "ship", "approve", "ship"]
     user.sees("─ ✎ 3 n ─ ● 4 approve ─ ◉ 5 ship", pane="timeline")
 

@@ -50,8 +50,8 @@ def test_the_manual_lists_exactly_the_actions():
         for action in ACTIONS
         if action not in GROUPS["Panes"]
     ]
-    for number, pane in enumerate(PANES, 1):
-        assert f"| {number} | {pane.title()} |" in manual
+    for pane, key in PANES.items():
+        assert f"| {key} | {pane.title()} |" in manual
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
@@ -105,7 +105,7 @@ def test_branches_hang_from_the_checkpoints_where_they_fork(project):
     rows = Timeline(state_of(debugger), 100).rows()
     assert [row.text.plain.rstrip() for row in rows] == [
         "  main     ● 0 input ─ ● 1 a ─ ● 2 b ─ ○ 3 c ─ ■ end",
-        "  edit 1                       ╰──────  ✎ 4 n  ─ ○ 5 c ─ ■ end",
+        "  n = 1                        ╰──────  ✎ 4 n  ─ ○ 5 c ─ ■ end",
         "  rerun 2  ╰─ ○ 6 a",
         "▸ rerun 3                       from 4 ╰─ nothing new yet",
     ]

@@ -11,7 +11,7 @@ from textual.widgets import Static
 from graphdbg.core.errors import Refused
 from graphdbg.renderers.text import visible
 from graphdbg.tui import external
-from graphdbg.tui.client import Submit
+from graphdbg.tui.client import Settle, Submit
 from graphdbg.tui.dialogs.base import Dialog, sentences
 from graphdbg.tui.widgets.text_box import TextBox
 
@@ -28,15 +28,18 @@ class TextEditor(Dialog[None]):
     ) -> None:
         super().__init__(title, "enter apply · ctrl+j new line · ctrl+o $EDITOR · esc cancel")
         self._about, self._submit, self._selected = about, submit, selected
-        self._box = TextBox(text, self.PLACEHOLDER)
+        self.box = TextBox(text, self.PLACEHOLDER)
 
     def body(self) -> ComposeResult:
         if self._about:
             yield Static(sentences(self._about, "muted"), id="about")
-        yield self._box
+        yield self.box
 
     def on_mount(self) -> None:
-        box = self._box
+        self.place_cursor()
+
+    def place_cursor(self) -> None:
+        box = self.box
         # Typing replaces a short value. A long one is more likely to be touched up.
         if box.document.line_count > 1:
             return
@@ -46,18 +49,26 @@ class TextEditor(Dialog[None]):
             box.move_cursor(box.document.end)
 
     def on_text_box_submitted(self) -> None:
-        self._submit(self._box.typed.strip(), self.settle)
+        self._submit(self.box.typed, self.settle)
 
     def action_external(self) -> None:
         try:
-            text = external.edit_text(self.app, self._box.text, self.SUFFIX)
+            text = external.edit_text(self.app, self.box.text, self.SUFFIX)
         except Refused as refusal:
             self.complain(str(refusal))
         else:
-            self._box.load_text(visible(text, multiline=True))
+            self.box.load_text(visible(text, multiline=True))
 
 
 class ExpressionEditor(TextEditor):
     """A text box for a Python expression."""
 
     PLACEHOLDER, SUFFIX = "a Python expression, with the state's fields in scope", ".py"
+
+    def __init__(
+        self, title: str, about: str, text: str, submit: Submit[str], *, selected: bool = True
+    ) -> None:
+        def stripped(typed: str, settle: Settle) -> None:
+            submit(typed.strip(), settle)
+
+        super().__init__(title, about, text, stripped, selected=selected)

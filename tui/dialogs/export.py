@@ -1,4 +1,4 @@
-"""The dialog that writes the graph, a test or the recording to a file."""
+"""The dialog that writes a report, the graph, a test or the recording to a file."""
 
 from __future__ import annotations
 
@@ -30,6 +30,8 @@ class _Kind(NamedTuple):
 
 
 _KINDS = {
+    "Report": _Kind("one HTML file: conversation, calls, costs, findings", "{program}.html"),
+    "Short report": _Kind("Markdown, for a pull request", "{program}.md"),
     "SVG": _Kind("the graph with the path taken, counts and times", "{program}.svg"),
     "Plain SVG": _Kind("the graph alone", "{program}.svg", plain=True),
     "PNG": _Kind("as the SVG, for a chat or a slide", "{program}.png"),
@@ -47,10 +49,10 @@ class Export(Dialog[None]):
     BINDINGS: ClassVar = [*ChoiceList.KEYS]
 
     def __init__(
-        self, program: str, node: str | None, recording: bool, submit: Submit[ExportChoice]
+        self, program: str, node: str | None, first: str, submit: Submit[ExportChoice]
     ) -> None:
         super().__init__("Export", "↑↓ kind · enter write · esc cancel")
-        self._recording, self._submit = recording, submit
+        self._first, self._submit = first, submit
         self._names = {
             "program": visible(Path(program.partition(":")[0]).stem or "graph"),
             "node": re.sub(r"\W+", "_", node or "node"),
@@ -63,7 +65,7 @@ class Export(Dialog[None]):
 
     def on_mount(self) -> None:
         self._choices.fill({name: kind.note for name, kind in _KINDS.items()})
-        self.action_move(-1 if self._recording else 0)
+        self.action_move(list(_KINDS).index(self._first))
 
     @property
     def _kind(self) -> _Kind:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -12,6 +12,7 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widgets import Button, Select, Static
 
 from graphdbg.core.debug.commands import Refusal
+from graphdbg.core.protocol import InputField
 from graphdbg.core.tap import UNSET
 from graphdbg.renderers.text import visible
 from graphdbg.renderers.values import line
@@ -22,8 +23,15 @@ from graphdbg.tui.settings import SavedSettings, holds_secret, is_secret_name
 from graphdbg.tui.widgets.inputs import LineInput
 from graphdbg.tui.widgets.text_box import TextBox
 
-if TYPE_CHECKING:
-    from graphdbg.core.protocol import InputField
+_CONFIG = InputField("config", "JSON", {"type": "object", "properties": {"configurable": {}}})
+
+
+class RunRequest(NamedTuple):
+    """What a run is started with, as JSON data. None keeps what the launch or the program gives."""
+
+    input: Any
+    context: Any = None
+    config: Any = None
 
 
 class _Field(Vertical):
@@ -96,8 +104,9 @@ class InputForm(Dialog[None]):
     InputForm {
         align-horizontal: right;  /* The graph stays in sight. */
         #frame { margin-right: 2; }
-        #about { margin-bottom: 1; }
-        VerticalScroll { height: auto; max-height: 50vh; }
+        #about, #more { margin-bottom: 1; }
+        Vertical { height: auto; }
+        VerticalScroll { height: auto; max-height: 60vh; }
         TextBox { display: none; margin-bottom: 1; }
         Button { width: 9; min-width: 9; }
     }
@@ -106,24 +115,37 @@ class InputForm(Dialog[None]):
     def __init__(
         self,
         fields: Sequence[InputField],
+        context: Sequence[InputField],
         given: Any,
         refusal: Refusal | None,
         settings: SavedSettings,
-        submit: Submit[Any],
+        submit: Submit[RunRequest],
     ) -> None:
         super().__init__("The graph's input", "enter start · ctrl+t form or JSON · esc cancel")
         self._given, self._first_refusal = given, refusal
         self._settings, self._submit = settings, submit
         self._whole = fields[0].name if fields[0].whole else None
-        width = min(max(len(field.name) for field in fields) + 2, 16)
+        width = min(max(len(field.name) for field in [*fields, *context, _CONFIG]) + 2, 16)
         self._fields = {field.name: _Field(field, width) for field in fields}
-        self._form = VerticalScroll(*self._fields.values(), can_focus=False)
+        # The launch or the program may give what the context requires.
+        self._context_fields = {
+            each.name: _Field(each._replace(required=False), width) for each in context
+        }
+        self._config = _Field(_CONFIG, width)
+        self._form = Vertical(*self._fields.values())
         self._raw = TextBox()
 
     def body(self) -> ComposeResult:
         yield Static(line(("Leave empty whatever the nodes fill in.", "muted")), id="about")
-        yield self._form
-        yield self._raw
+        with VerticalScroll(can_focus=False):
+            yield self._form
+            yield self._raw
+            title = "Context and config" if self._context_fields else "Config"
+            yield Static(
+                line((f"{title}: leave empty to keep the program's own.", "muted")), id="more"
+            )
+            yield from self._context_fields.values()
+            yield self._config
         yield Button("Start", variant="primary", compact=True)
 
     def on_mount(self) -> None:
@@ -180,20 +202,7 @@ class InputForm(Dialog[None]):
             except (ValueError, RecursionError) as error:
                 self.complain(f"This is not valid JSON: {error}.")
                 return UNSET
-        values, wrong = {}, []
-        for name, field in self._fields.items():
-            try:
-                if (value := field.get()) is not UNSET:
-                    values[name] = value
-                elif insist and field.field.required:
-                    raise ValueError("This one is required.")
-            except ValueError as error:
-                field.complain(str(error))
-                wrong.append(field)
-        if wrong:
-            wrong[0].control.focus()
-            return UNSET
-        return values.get(self._whole, {}) if self._whole else values
+        return _read(self._fields, insist)
 
     def _explain(self, refusal: Refusal | None) -> None:
         """Put a refusal under the field that it names, or else at the foot."""
@@ -208,6 +217,12 @@ class InputForm(Dialog[None]):
     def _start(self) -> None:
         if (data := self._get(insist=True)) is UNSET:
             return
+        context, rest = _read(self._context_fields, True), _read({"config": self._config}, True)
+        if context is UNSET or rest is UNSET:
+            return
+        if not isinstance(rest.get("config", {}), dict):
+            self._config.complain("Give an object, as {…}.")
+            return
 
         def started(refusal: Refusal | None) -> None:
             if refusal:
@@ -218,4 +233,26 @@ class InputForm(Dialog[None]):
                 self._settings.set("input", safe)
             self.action_close()
 
-        self._submit(data, started)
+        self._submit(
+            RunRequest(data, None if context == {} else context, rest.get("config")), started
+        )
+
+
+def _read(fields: Mapping[str, _Field], insist: bool) -> Any:
+    """The values of those that are filled in, or `UNSET` once each wrong one has said why."""
+    values, wrong = {}, []
+    for name, field in fields.items():
+        field.complain("")
+        try:
+            if (value := field.get()) is not UNSET:
+                values[name] = value
+            elif insist and field.field.required:
+                raise ValueError("This one is required.")
+        except ValueError as error:
+            field.complain(str(error))
+            wrong.append(field)
+    if wrong:
+        wrong[0].control.focus()
+        return UNSET
+    whole = next((name for name, field in fields.items() if field.field.whole), None)
+    return values.get(whole, {}) if whole else values

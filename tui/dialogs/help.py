@@ -22,7 +22,7 @@ _INTRODUCTION = (
     " which runs nothing. `e` edits the state, and in the past that starts a branch."
 )
 _IN_PANES = {
-    "1 … 9": "Show the pane with that number",
+    "0 … 9 =": "Show the pane whose tab has that key",
     "tab": "Focus the next pane",
     "arrows": "Select a node, a row or a checkpoint",
     "enter": "Open the selected row",

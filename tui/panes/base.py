@@ -13,7 +13,9 @@ from textual.message import Message
 from textual.style import Style
 from textual.widget import Widget
 
-from graphdbg.core.protocol import EditAction
+from graphdbg.core.debug.results import BreakpointChanged
+from graphdbg.core.debug.session import Session
+from graphdbg.core.protocol import Breakpoint, EditAction
 from graphdbg.core.tap import UNSET
 from graphdbg.core.values.paths import Path, format_path
 from graphdbg.tui.actions import PANES
@@ -97,6 +99,16 @@ class Pane(Vertical):
                     then(choice)
 
         self.app.push_screen(Picker(title, options), picked)
+
+    def toggle_break(self, spec: Breakpoint) -> None:
+        """Set a breakpoint, or clear those that are at its place."""
+
+        def toggle(session: Session) -> BreakpointChanged:
+            points = [each for each in session.breakpoints().points if each.place == spec.place]
+            deleted = [session.delete_breakpoint(point.number) for point in points]
+            return deleted[-1] if deleted else session.add_breakpoint(spec)
+
+        self.client.ask(toggle, self.client.report)
 
     def edit_value(self, action: EditAction, path: Path, value: Any, about: str) -> None:
         """Ask for an expression, starting from the value, and make the edit."""

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from typing import Literal
 
+from graphdbg.core.analysis.agent_graph import AgentGraph
 from graphdbg.core.debug.commands.files import parse_file
-from graphdbg.core.debug.results import BreakpointChanged, FileWritten
+from graphdbg.core.debug.results import FileWritten
 from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import Refused
 from graphdbg.core.protocol import Breakpoint
 from graphdbg.core.recording.file import SUFFIX
-from graphdbg.core.topology import END, START, NodePath
+from graphdbg.core.topology import END, START, NodePath, Topology
 from graphdbg.tui.client import Client, Settle
 from graphdbg.tui.panes.base import Pane
-from graphdbg.tui.rows.agent_graph import AgentGraph
-from graphdbg.tui.rows.marks import marks_of
+from graphdbg.tui.rows.agent_marks import as_agent
+from graphdbg.tui.rows.marks import Heat, marks_of
 from graphdbg.tui.screen_state import ScreenState
 from graphdbg.tui.widgets.graph_view import GraphView
 
@@ -29,19 +30,21 @@ class GraphPane(Pane):
     def __init__(self, client: Client) -> None:
         self.picture = GraphView()
         super().__init__(client, "graph", self.picture)
-        self._heat = False
+        self._heat: Heat | None = None
         self._followed: object = None
         self._fitted: object = None
         self._width = 0
         self._agent: AgentGraph | None = None
+        self._topology = Topology("")
 
     @property
     def is_drawn(self) -> bool:
         return self.state.topology is None or not self.display or self.picture.drawing is not None
 
     def action_heat(self) -> None:
-        self._heat = not self._heat
-        self.set_note("shaded by time" if self._heat else "")
+        views: list[Heat | None] = ["time", "tokens", "cost"] if self.state.has_calls else ["time"]
+        self._heat = dict(zip([None, *views], views, strict=False)).get(self._heat)
+        self.set_note(f"shaded by {self._heat}" if self._heat else "")
         self.draw()
 
     def show(self, state: ScreenState) -> None:
@@ -53,17 +56,19 @@ class GraphPane(Pane):
         state = self.state
         if state.topology is None:
             return
-        agent = self._agent = AgentGraph(state)
-        self.picture.show(agent.topology, agent.marks(marks_of(state, self._heat)))
+        marks = marks_of(state, self._heat)
+        agent, marks = as_agent(state, marks) if state.folds_agents else (None, marks)
+        self._agent, self._topology = agent, agent.topology if agent else state.topology
+        self.picture.show(self._topology, marks)
         place = state.at and (state.at.cursor if state.mode != "running" else state.active_node)
         if place != self._followed and state.active_node:
-            self.picture.select(agent.shown(state.active_node))
+            self.picture.select(agent.shown(state.active_node) if agent else state.active_node)
         self._followed = place
 
     @property
     def wanted_width(self) -> int:
         """What the graph needs, up to half of the screen."""
-        fitted = self._agent and self._agent.topology, self.app.size, self.picture.drawing is None
+        fitted = self._topology, self.app.size, self.picture.drawing is None
         if fitted != self._fitted:
             self._fitted, (screen, height) = fitted, self.app.size
             wanted = self.picture.natural_size("full")
@@ -78,7 +83,7 @@ class GraphPane(Pane):
     def selected(self) -> NodePath | None:
         """The program's node that the selected box stands for."""
         path = self.picture.selected
-        return self._agent.real(path)[0] if self._agent and path else None
+        return self._agent.real(path)[0] if self._agent and path else path
 
     @property
     def selected_tool(self) -> str | None:
@@ -109,14 +114,12 @@ class GraphPane(Pane):
         self.client.do("why", lambda session: session.why(node), "/".join(node))
 
     def action_toggle_break(self, kind: Literal["before", "after"]) -> None:
-        node = self._node
-
-        def toggle(session: Session) -> BreakpointChanged:
-            points = [p for p in session.breakpoints().points if (p.kind, p.node) == (kind, node)]
-            deleted = [session.delete_breakpoint(point.number) for point in points]
-            return deleted[-1] if deleted else session.add_breakpoint(Breakpoint(0, kind, node))
-
-        self.client.ask(toggle, self.client.report)
+        if tool := self.selected_tool:
+            self.toggle_break(
+                Breakpoint(0, "call" if kind == "before" else "after call", call=tool)
+            )
+        else:
+            self.toggle_break(Breakpoint(0, kind, self._node))
 
     def on_graph_view_breakpoint_toggled(self, event: GraphView.BreakpointToggled) -> None:
         self.action_toggle_break("after" if event.after else "before")
@@ -136,4 +139,5 @@ class GraphPane(Pane):
             name = "save" if choice.file.endswith(SUFFIX) else "export"
             self.client.do(name, work, "plain " * choice.plain + choice.file, settle)
 
-        self.app.push_screen(Export(self.state.program, node, recording, write))
+        first = "Recording" if recording else "Report" if self.state.has_calls else "SVG"
+        self.app.push_screen(Export(self.state.program, node, first, write))

@@ -126,13 +126,8 @@ class MessagesPane(Pane):
             def edit(session: Session) -> EditResult:
                 return session.edit_message(subject.chat, subject.position, text)
 
-            def go_on(refusal: Refusal | None) -> None:
-                settle(refusal)
-                if refusal is None:
-                    self._view.action_edge(1)
-                    self.client.do("continue", lambda session: session.forward("continue"))
-
-            self.client.do("set", edit, f"{subject.title}.content = {text!r}", go_on)
+            self._view.action_edge(1)
+            self.client.do_and_go_on("set", edit, f"{subject.title}.content = {text!r}", settle)
 
         what = f"{subject.use.name} had returned" if subject.use else f"the {message.role} had said"
         about = "The run goes on from this message, on a new branch."

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import os
 
-from graphdbg.core.analysis.result import Result
-from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import Refused
-from graphdbg.core.recording.reader import Cursor
-from graphdbg.core.targets import split_target
+from graphdbg.core.targets import file_on_disk, split_target
 from graphdbg.core.topology import NodePath
 from graphdbg.tui import external
 from graphdbg.tui.client import Client
+from graphdbg.tui.forks import where_it_matters
 from graphdbg.tui.panes.base import ListPane
 from graphdbg.tui.rows.base import Rows
 from graphdbg.tui.rows.source import FileLocation, codes_of, library_of, source_rows
@@ -39,25 +37,12 @@ class SourcePane(ListPane):
         return rows
 
     def action_reload(self) -> None:
-        def reload(session: Session) -> Result:
-            # After the end nothing is left to run, so the new code gets the whole run again.
-            if session.cursor is None or session.position.status != "finished":
-                return session.reload()
-            end, recording = session.position, session.recording
-            first = recording.first(
-                after=Cursor(end.moment.run, end.cursor.branch), phases=["plan"]
-            )
-            session.move(end.cursor._replace(moment=first.id) if first else end.cursor)
-            try:
-                return session.reload()
-            except Refused:
-                session.move(end.cursor)
-                raise
-
-        self.client.do("reload", reload)
+        self.client.do("reload", lambda session: where_it_matters(session, session.reload))
 
     def open_in_editor(self, location: FileLocation | None) -> None:
         file, line = location or self._likely_location()
+        if file_on_disk(file) != file:
+            file, line = file_on_disk(file), 0
         if not os.path.isfile(file):
             raise Refused(f"There is no file {file} to open.")
         external.edit_file(self.app, file, line)
@@ -75,6 +60,10 @@ class SourcePane(ListPane):
         own += [FileLocation(code.file, code.line) for _, code in codes if code.file]
         program = FileLocation(split_target(self.client.session.launch.target)[0], 0)
         return next(
-            (each for each in own if os.path.isfile(each.file) and not library_of(each.file)),
+            (
+                each
+                for each in own
+                if os.path.isfile(file_on_disk(each.file)) and not library_of(each.file)
+            ),
             program,
         )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
 
 from graphdbg.core.debug.commands import Refusal
 from graphdbg.core.debug.session import Session
@@ -15,6 +14,9 @@ from graphdbg.tui.panes.base import ListPane
 from graphdbg.tui.rows.base import Rows
 from graphdbg.tui.screen_state import ScreenState
 from graphdbg.tui.widgets.row_view import RowView
+
+_FormFields = tuple[Sequence[InputField], Sequence[InputField]]
+"""Those of the input, and those of the context."""
 
 
 class StartupPane(ListPane):
@@ -62,7 +64,10 @@ class StartupPane(ListPane):
         self.pick("Debug which graph?", dict.fromkeys(self.client.session.choices, ""), choose)
 
     def action_give_input(self, refusal: Refusal | None = None) -> None:
-        self.client.ask(Session.input_fields, partial(self._open_form, refusal))
+        self.client.ask(_form_fields, partial(self._open_form, refusal, False))
+
+    def action_new_thread(self) -> None:
+        self.client.ask(_form_fields, partial(self._open_form, None, True))
 
     def _after_begin(self, has_begun: bool) -> None:
         if not has_begun:
@@ -88,15 +93,27 @@ class StartupPane(ListPane):
         else:
             self.action_give_input(refusal)
 
-    def _open_form(self, refusal: Refusal | None, fields: Sequence[InputField]) -> None:
-        from graphdbg.tui.dialogs.form import InputForm
+    def _open_form(self, refusal: Refusal | None, is_new_thread: bool, fields: _FormFields) -> None:
+        from graphdbg.tui.dialogs.form import InputForm, RunRequest
 
-        def start(given: Any, settle: Settle) -> None:
+        launch = self.client.session.launch
+
+        def start(run: RunRequest, settle: Settle) -> None:
+            context = run.context
+            if isinstance(context, dict) and isinstance(launch.context, dict):
+                context = launch.context | context
+
             def once(session: Session) -> None:
-                if session.activity == "ready":
-                    session.start(given)
+                if is_new_thread and session.cursor == opened_at:
+                    session.new_thread(run.input, config=run.config, context=context)
+                elif session.activity == "ready":
+                    session.start(run.input, config=run.config, context=context)
 
             self.client.ask(once, settle, settle)
 
-        given = self.client.session.launch.input
-        self.app.push_screen(InputForm(fields, given, refusal, self.client.settings, start))
+        opened_at = self.client.session.cursor
+        self.app.push_screen(InputForm(*fields, launch.input, refusal, self.client.settings, start))
+
+
+def _form_fields(session: Session) -> _FormFields:
+    return session.input_fields(), session.context_fields()

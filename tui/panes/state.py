@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import ClassVar
 
 from textual import events
 from textual.binding import Binding
 
+from graphdbg.core.debug.edit_result import EditResult
+from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import Refused
 from graphdbg.core.protocol import Breakpoint
 from graphdbg.core.recording.position import CallState
@@ -15,8 +18,10 @@ from graphdbg.core.tap import UNSET
 from graphdbg.core.values.paths import Path, format_path
 from graphdbg.core.values.text import brief
 from graphdbg.tui.client import Client, Settle
+from graphdbg.tui.forks import where_it_matters
 from graphdbg.tui.panes.base import ListPane
 from graphdbg.tui.rows.base import Rows
+from graphdbg.tui.rows.parts import EditablePart, setting_parts
 from graphdbg.tui.rows.state_tree import Entry, StateTree, fields_of, find
 from graphdbg.tui.rows.value_text import split_pair
 from graphdbg.tui.widgets.row_view import RowView
@@ -118,6 +123,28 @@ class StatePane(ListPane):
 
     def action_edit(self) -> None:
         self._with_entry("Edit", self._edit)
+
+    def action_edit_settings(self) -> None:
+        def read(session: Session) -> list[EditablePart]:
+            values = (session.evaluate(f"runtime.{name}").value for name in ("context", "config"))
+            return setting_parts(next(values), next(values), session.context_fields())
+
+        self.client.ask(read, self._edit_settings)
+
+    def _edit_settings(self, parts: list[EditablePart]) -> None:
+        from graphdbg.tui.dialogs.part_editor import PartEditor
+
+        def submit(part: EditablePart, settle: Settle) -> None:
+            def edit(session: Session) -> EditResult:
+                change = partial(session.edit, "set", part.path, repr(part.value))
+                return where_it_matters(session, change)
+
+            self.client.do_and_go_on("set", edit, f"{part.title} = {part.value!r}", settle)
+
+        if not parts:
+            raise Refused("This run has no context or config. `E` on a call tries another model.")
+        start = "again from its start" if self.state.mode == "finished" else "on from here"
+        self.app.push_screen(PartEditor(parts, f"The run goes {start}.", submit))
 
     def action_add(self) -> None:
         entry: Entry = self.subject

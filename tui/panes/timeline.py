@@ -9,6 +9,7 @@ from textual import events
 from textual.binding import Binding
 from textual.timer import Timer
 
+from graphdbg.core.analysis.branch_comparison import BranchComparison
 from graphdbg.core.analysis.middleware import is_idle_step
 from graphdbg.core.debug.session import Move, Session
 from graphdbg.core.errors import Refused
@@ -171,6 +172,14 @@ class TimelinePane(ListPane):
 
     def search(self, text: str) -> None:
         self.client.do("find", lambda session: session.find(text), text)
+
+    def action_compare(self) -> None:
+        self.client.ask(Session.compare, self.show_comparison)
+
+    def show_comparison(self, comparison: BranchComparison) -> None:
+        from graphdbg.tui.dialogs.compare import CompareView
+
+        self.app.push_screen(CompareView(self.client, comparison))
 
     def action_diff(self, other: int | None = None) -> None:
         from graphdbg.tui.dialogs.diff import Diff

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 from rich.text import Text
 
+from graphdbg.core.analysis.calls import CallRow
 from graphdbg.core.analysis.conversation import Chat, chat_of
 from graphdbg.core.analysis.messages import MessageParts, ToolUse, read_message, role_of
+from graphdbg.core.analysis.model_requests import read_reply
 from graphdbg.core.events import Streamed
 from graphdbg.core.recording.position import call_state
-from graphdbg.core.values.paths import format_path
+from graphdbg.core.values.paths import format_path, lookup
 from graphdbg.renderers.values import line, paragraphs
 from graphdbg.tui.rows.base import Block, Key
 from graphdbg.tui.rows.message import (
@@ -27,6 +29,8 @@ from graphdbg.tui.screen_state import ScreenState
 
 _MOST_RESULTS = 64
 _MOST_TOKENS = 400
+_TEXT_TO_MATCH = 500
+_CALLS_READ = 200
 _NESTED = line(bar_of("assistant"), "  ")
 
 
@@ -51,6 +55,16 @@ class MessageRef(NamedTuple):
     @property
     def value(self) -> Any:
         return read_message(self.message).text or self.message
+
+    def call_in(self, state: ScreenState) -> CallRow | None:
+        """The call of a tool or model that the message came from."""
+        if self.use:
+            found = (c for c in reversed(state.calls) if c.start.event.id == self.use.id)
+            return next(found, None) if self.use.id else None
+        message = read_message(self.message, _TEXT_TO_MATCH)
+        if message.role != "assistant":
+            return None
+        return _call_that_said(state.calls, message)
 
     @property
     def awaits_result(self) -> bool:
@@ -156,6 +170,19 @@ class Conversation:
                 rows.append(line(bar, ("assistant", "warn.strong"), (note, "faint")))
                 rows += paragraphs(f"{text}▍", width, indent=bar)
         return rows
+
+
+def _call_that_said(calls: Sequence[CallRow], message: MessageParts) -> CallRow | None:
+    """By the message's id, or for a message that the program made itself, by its text."""
+    alike = None
+    for call in reversed(calls):
+        if call.kind == "model" and call.end:
+            if message.id and lookup(call.end.event.reply, ["id"]) == message.id:
+                return call
+            if message.text and not alike and calls[-1].number - call.number < _CALLS_READ:
+                said = read_reply(call.end.event.reply, _TEXT_TO_MATCH).text
+                alike = call if said == message.text else None
+    return alike
 
 
 def _is_data(text: str) -> bool:

@@ -9,9 +9,10 @@ from rich.text import Text
 
 from graphdbg.core import wording
 from graphdbg.core.analysis.approvals import read_approval
+from graphdbg.core.analysis.branch_comparison import default_pair
 from graphdbg.core.recording.position import Position
-from graphdbg.core.recording.reader import Branch
 from graphdbg.renderers.values import line
+from graphdbg.tui.rows.calls import totals_text
 from graphdbg.tui.screen_state import Mode, ScreenState
 
 _SPINNER = "◐◓◑◒"
@@ -35,18 +36,16 @@ def spinner(seconds: float) -> str:
     return _SPINNER[int(seconds * 6) % len(_SPINNER)]
 
 
-def branch_name(branch: Branch) -> str:
-    return f"{branch.label} {branch.id}" if branch.id else branch.label
-
-
 def header(state: ScreenState, width: int, playing: bool = False) -> Text:
     words, role = ("▶ PLAYING", "warn") if playing else _BADGES[state.mode]
+    if state.mode == "loading" and state.listening:
+        words, role = "● LISTENING", "good"
     if state.mode == "running" and not playing:
         seconds = state.now - state.running_since
         words = f"{spinner(seconds)} RUNNING {wording.duration_text(seconds)}"
     at, files = state.at, state.changed_files
     changed = Path(files[0]).name if len(files) == 1 else f"{len(files)} files"
-    branch = state.branches[at.cursor.branch] if at and len(state.branches) > 1 else None
+    branch = state.branch_names[at.cursor.branch] if at and len(state.branches) > 1 else ""
     aside = state.is_running and state.mode == "past"
     # Each part has a rank. The highest go first when the terminal is narrow.
     left = [
@@ -59,16 +58,19 @@ def header(state: ScreenState, width: int, playing: bool = False) -> Text:
             7,
             line((f"● {state.reason}" if state.at_breakpoint else "", "bad")),
         ),
+        (9, line((f"checkpoint {at.number}" if at and at.number is not None else "", "muted"))),
     ]
     right = [
         (1, line((f"✎ {changed} changed" if files else "", "warn.strong"))),
-        (4, line((f"branch {branch_name(branch)}" if branch else "", "edit"))),
+        (2, line((totals_text(state.totals), "number"))),
+        (4, line((f"branch {branch[:27]}{'…' * (len(branch) > 27)}" if branch else "", "edit"))),
+        (5, line((f"listening on {state.listening[0]}" if state.listening else "", "good"))),
         (3, line((state.program, "strong"))),
         (6, line((state.engine, "muted"))),
-        (6, line((state.interpreter, "muted"))),
+        (8, line((state.interpreter, "muted"))),
         (4, line(("" if state.has_program else "recording", "type"))),
     ]
-    for rank in range(7, -1, -1):
+    for rank in range(9, -1, -1):
         # That LangGraph's imports are being stood in for must show, even where its title cannot.
         short = [(4, line(("drop-in", "muted")))] if rank < 6 and "drop-in" in state.engine else []
         start, end = _joined(left, rank), _joined(right + short, rank)
@@ -97,6 +99,10 @@ def advice(state: ScreenState) -> str:
         return "The program has a prompt of its own. `i` gives it the terminal."
     if state.mode == "reading":
         return "The program is waiting for a line, which is typed in the Console."
+    if state.mode == "loading" and state.listening:
+        return (
+            f"Listening on `{', '.join(state.listening)}`. A request that calls a graph stops here."
+        )
     if at is None or state.mode == "damaged":
         return {
             "loading": f"Loading {state.program}…",
@@ -107,6 +113,8 @@ def advice(state: ScreenState) -> str:
         }.get(state.mode, "Starting…")
     if state.mode == "running":
         return "`ctrl+c` pauses. The past can be browsed meanwhile, with `N` and `[`."
+    if state.tool_question:
+        return f"`{state.tool_question.tool}` waits: the recorded result, or live? `i` answers."
     if at.failure:
         culprit = f" in `{at.task}`" if at.task else ""
         fixes = " `e` edits the state, `o` the code, and `R` retries." if state.has_program else ""
@@ -120,6 +128,11 @@ def advice(state: ScreenState) -> str:
         if at.questions and (approval := read_approval(at.questions[0].value)):
             return f"`{approval.requests[0].name}` waits for your decision. `i` opens the card."
         return f"`{at.task}` asks a question. `i` answers it." if at.questions else waits
+    if state.mode == "finished" and state.can_compare:
+        a, b = default_pair(state.branches, at.cursor.branch)
+        other = state.branch_names[a if b == at.cursor.branch else b]
+        spent = f" This branch: {state.spent.text()}." if state.spent and any(state.spent) else ""
+        return f"{_reason(state)}Finished. `d` compares it with {other}.{spent}"
     if state.mode == "finished":
         return f"{_reason(state)}The run has finished. `[` rewinds."
     if not state.has_program:
@@ -133,6 +146,10 @@ def _reason(state: ScreenState) -> str:
 
 
 def _doing(at: Position) -> str:
+    if at.call:
+        name = at.call.start.event.name
+        doing = f"has its reply from `{name}`" if at.call.end else f"is about to call `{name}`"
+        return f"`{at.task}` {doing}. `0` `enter` opens the call."
     plan = wording.plan_text(at.here.unfinished)
     return {
         "plan": f"About to run `{plan}`.",

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Literal
 
+from graphdbg.core.analysis.calls import CallRow, money_text
 from graphdbg.core.diagram import Hop
 from graphdbg.core.events import SEVERITIES
 from graphdbg.core.recording.position import CallState
 from graphdbg.core.recording.trails import hops
 from graphdbg.core.topology import END, NodePath
 from graphdbg.renderers.graph.marks import Marks, Status
+from graphdbg.tui.rows.calls import count_text
 from graphdbg.tui.screen_state import ScreenState
 
+Heat = Literal["time", "tokens", "cost"]
 
-def marks_of(state: ScreenState, heat: bool = False) -> Marks:
+
+def marks_of(state: ScreenState, heat: Heat | None = None) -> Marks:
     status: dict[NodePath, Status] = {}
     progress: dict[NodePath, tuple[int, int]] = {}
     running_for: dict[NodePath, float] = {}
@@ -42,8 +48,34 @@ def marks_of(state: ScreenState, heat: bool = False) -> Marks:
         {point.node for point in points if point.kind == "after"},
         {node: finding.severity for finding in findings for node in finding.nodes},
         running_for,
-        heat,
+        heat is not None,
+        None if heat in (None, "time") else _amounts(state.calls, heat == "cost"),
     )
+
+
+def _amounts(calls: Sequence[CallRow], by_cost: bool) -> dict[NodePath, tuple[float, str]]:
+    """A model call counts for its node, and for each node and tool around it.
+
+    One that was replayed counts as it did when it was made.
+    """
+    sums, unpriced = defaultdict[NodePath, float](float), set[NodePath]()
+    tools: dict[int | None, list[NodePath]] = {}
+    for call in calls:
+        node, around = (*call.path, call.node), tools.get(call.parent, [])
+        if call.kind == "tool":
+            tools[call.number] = [*around, (*node, call.name)]
+        elif call.kind == "model" and call.tokens_in is not None:
+            price = call.cost if call.source == "live" else call.saved
+            for path in *around, *(node[:depth] for depth in range(1, len(node) + 1)):
+                sums[path] += (price or 0) if by_cost else call.tokens_in + (call.tokens_out or 0)
+                unpriced.update([path] * (price is None))
+
+    def text(path: NodePath) -> str:
+        if not by_cost:
+            return count_text(int(sums[path]))
+        return "$?" if path in unpriced else money_text(sums[path]).replace("$0.", "$.")
+
+    return {path: (amount, text(path)) for path, amount in sums.items()}
 
 
 def _statuses(frame: CallState) -> dict[NodePath, Status]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from graphdbg.core import wording
 from graphdbg.core.recording.reader import descend
+from graphdbg.core.source import is_library
 from graphdbg.core.topology import Code, Node, NodePath, Topology
 from graphdbg.core.wording import node_text
 from graphdbg.renderers.values import line, paragraphs, wrap
@@ -24,9 +25,10 @@ class FileLocation(NamedTuple):
 
 def library_of(file: str) -> str:
     """The installed package that a file belongs to. Empty for the user's own code."""
-    own = Path(wording.__file__).parent
+    if not is_library(file):
+        return "graphdbg" * Path(file).is_relative_to(Path(wording.__file__).parent)
     installed = re.search(r"[\\/](?:site|dist)-packages[\\/]([^\\/.]+)", file)
-    return installed[1] if installed else "graphdbg" * Path(file).is_relative_to(own)
+    return installed[1] if installed else "Python"
 
 
 def codes_of(graph: Topology, path: NodePath, tool: str | None = None) -> list[tuple[str, Code]]:

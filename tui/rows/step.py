@@ -44,6 +44,7 @@ from graphdbg.renderers.values import (
 from graphdbg.tui.rows.base import NamedValue, Row, Rows
 from graphdbg.tui.rows.headline import spinner
 from graphdbg.tui.rows.source import FileLocation, library_of
+from graphdbg.tui.rows.task_activity import task_activity
 from graphdbg.tui.screen_state import CommittedStep, ScreenState
 
 _DETAILED = 40
@@ -245,6 +246,8 @@ class _StepRowsBuilder:
         started, done = progress.started.get(task.key), progress.finished.get(task.key)
         if task.sent or (started and started.checkpoint is not None):
             self._input(task, started.checkpoint or 0 if started else 0)
+        for text, subject in task_activity(self._state, task.key, progress, self._room):
+            self._add(text, subject=subject)
         for number, (field, value) in enumerate(done.writes if done else ()):
             editable = in_view and self._at.phase == "task_end"
             subject = Write(field, value) if editable else NamedValue(field, value)
@@ -374,6 +377,9 @@ class _StepRowsBuilder:
         start = len(self._rows)
         message = paragraphs(str(failure), self._room, "bad")
         self._add_wrapped(message[:_MESSAGE_ROWS], NamedValue("error", str(failure)))
+        if finding := self._at.explanation:
+            self._section("CAUSE", "warn.strong")
+            self._add_wrapped(wrap(prose(finding.message, "warn"), self._room))
         frames = list(enumerate(failure.lines))[::-1]
         has_own = any(not library_of(frame.file) for _, frame in frames)
         for in_library, group in groupby(frames, lambda f: has_own and bool(library_of(f[1].file))):

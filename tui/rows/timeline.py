@@ -10,11 +10,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from graphdbg.core.analysis.middleware import is_hook, is_idle_step
 from graphdbg.core.analysis.sub_agents import caller_name
 from graphdbg.core.events import (
+    Committed,
+    Moment,
     RunEnded,
 )
 from graphdbg.core.recording import checkpoints
@@ -25,7 +28,6 @@ from graphdbg.renderers.graph.shapes import shorten
 from graphdbg.renderers.text import visible
 from graphdbg.renderers.values import line
 from graphdbg.tui.rows.base import Row, Rows
-from graphdbg.tui.rows.headline import branch_name
 from graphdbg.tui.screen_state import ScreenState
 
 _LINK = " ─ "
@@ -55,7 +57,7 @@ class Timeline:
     def __init__(self, state: ScreenState, width: int) -> None:
         assert state.recording and state.at
         self._state, self._recording, self._at = state, state.recording, state.at
-        self._margin = min(max(len(branch_name(each)) for each in state.branches), 12) + 4
+        self._margin = min(max(map(cell_len, state.branch_names)), max(width // 5, 12)) + 4
         self._room = width - self._margin
         self._flagged = {self._recording.moment(each.moment).checkpoint for each in state.findings}
         self._folds = state.folds_agents and any(is_hook(p[-1]) for p in state.at.graph.paths())
@@ -150,11 +152,18 @@ class Timeline:
     def _ending(self, branch: int, after: int, number: int | None) -> Text:
         """How the run ended, if it did so before another checkpoint."""
         end = self._recording.first(RunEnded, after=Cursor(after, branch))
-        if end and number in (None, end.checkpoint):
+        if end and (number in (None, end.checkpoint) or self._is_last_shown(branch, after, end)):
             ending = _ENDINGS.get(end.event.status)
             if ending and not (end.path and end.event.status == "finished"):
                 return line((_LINK, "rule"), ending)
         return line()
+
+    def _is_last_shown(self, branch: int, after: int, end: Moment[RunEnded]) -> bool:
+        """Whether only folded middleware comes between a moment and the end of its run."""
+        later = self._recording.walk(Committed, at=Cursor(end.id, branch), after=after)
+        return self._folds and all(
+            is_idle_step(each.event) and each.checkpoint != self._at.number for each in later
+        )
 
     def _fork(self, branch: int) -> int:
         """The number of the checkpoint that a branch hangs from."""
@@ -198,7 +207,7 @@ class Timeline:
     def _row(self, branch: int) -> Row:
         cells, fork = self._cells(branch), self._fork_cell(branch)
         current = branch == self._at.cursor.branch
-        name = line((branch_name(self._state.branches[branch]), "strong" if current else "muted"))
+        name = line((self._state.branch_names[branch], "strong" if current else "muted"))
         name.truncate(self._margin - 4, overflow="ellipsis", pad=True)
         start = cells[0].x if cells else self._start(branch)
         if fork and fork.x < start:

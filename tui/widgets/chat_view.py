@@ -84,7 +84,7 @@ class ChatView(FeedView):
                 self.action_choose()
 
     def render_line(self, y: int) -> Strip:
-        strip = super().render_line(y).crop(0, self.room)
+        strip = super().render_line(y)
         is_row = y < min(len(self.lines), self.page_height)
         if is_row and self.has_focus and self.lines[y].key == self._selected:
             tint = self.get_component_rich_style("chat-view--selected").background_style

@@ -82,7 +82,7 @@ class FeedView(Widget, can_focus=True):
         text = self.lines[y].text if y < len(self.lines) else line()
         if self._top and y == self.size.height - 1:
             text = line(("↓ more below; End goes to the latest", "muted"))
-        return strip_of(self, text, self.size.width).apply_style(self.rich_style)
+        return strip_of(self, text, self.room).apply_style(self.rich_style)
 
     def action_move(self, rows: int) -> None:
         if not (self._feed and self.lines):

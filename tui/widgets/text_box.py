@@ -27,10 +27,18 @@ class TextBox(TextArea):
             self._shown, compact=True, highlight_cursor_line=False, placeholder=placeholder
         )
 
+    def start_from(self, text: str) -> None:
+        self._given, self._shown = text, visible(text, multiline=True)
+        self.load_text(self._shown)
+
+    @property
+    def is_changed(self) -> bool:
+        return self.text != self._shown
+
     @property
     def typed(self) -> str:
         """The text. If it was not touched, that is with its tabs and control characters."""
-        return self._given if self.text == self._shown else self.text
+        return self.text if self.is_changed else self._given
 
     def on_key(self, event: events.Key) -> None:
         if event.key == "enter":
