@@ -42,7 +42,7 @@ _MOST_ITEMS = 5000
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
-class Code(NamedTuple):
+class CodeFacts(NamedTuple):
     """What is known of a function or class, with all of the project's code that it names."""
 
     digest: str
@@ -56,7 +56,7 @@ class Code(NamedTuple):
 
 
 _sources: dict[str, bytes | None] = {}
-_known: weakref.WeakKeyDictionary[Any, Code] = weakref.WeakKeyDictionary()
+_known: weakref.WeakKeyDictionary[Any, CodeFacts] = weakref.WeakKeyDictionary()
 _held: dict[int, tuple[object, str]] = {}
 _parts: dict[int, tuple[object, str]] = {}
 _opened: set[int] = set()
@@ -79,7 +79,7 @@ def digest_of(value: Any) -> str:
     return digest(_spell(value, 0))
 
 
-def code_of(subject: Any) -> Code:
+def code_of(subject: Any) -> CodeFacts:
     """`subject` is a class, or anything that can be called."""
     while isinstance(subject, functools.partial | MethodType):
         subject = subject.func if isinstance(subject, functools.partial) else subject.__func__
@@ -234,7 +234,7 @@ def _bound_by(node: ast.AST) -> Iterator[str]:
                 yield from _bound_by(child)
 
 
-def _read(subject: FunctionType | type) -> Code:
+def _read(subject: FunctionType | type) -> CodeFacts:
     module = sys.modules.get(subject.__module__)
     if isinstance(subject, FunctionType) and getattr(module, "__dict__", None) is not (
         names := subject.__globals__
@@ -243,11 +243,11 @@ def _read(subject: FunctionType | type) -> Code:
         vars(module).update(names)
     file = _project_file(module)
     if (file is None and hasattr(module, "__file__")) or subject.__module__ == "builtins":
-        return Code(digest(subject.__qualname__), None)
+        return CodeFacts(digest(subject.__qualname__), None)
     parsed = _parse(file) if file else None
     nodes = list(_definitions(subject, parsed.tree)) if parsed else []
     if not (module and nodes):
-        return Code(digest(f"{_UNKNOWN} {id(getattr(subject, '__code__', subject))}"), None)
+        return CodeFacts(digest(f"{_UNKNOWN} {id(getattr(subject, '__code__', subject))}"), None)
     walk = _Walk()
     for node in nodes:
         walk.add(module, node)
@@ -295,7 +295,7 @@ class _Walk:
                 case ast.Import() | ast.ImportFrom():
                     self._follow(module, node, None)
 
-    def finish(self) -> Code:
+    def finish(self) -> CodeFacts:
         while pending := [
             (module, name)
             for module in self._imported
@@ -311,7 +311,7 @@ class _Walk:
             if not parsed.assigned[name] & self._texts.keys()
         ]
         text = "\n".join(sorted(filter(None, self._texts.values())))
-        return Code(digest(text), frozenset(self._names), tuple(variables))
+        return CodeFacts(digest(text), frozenset(self._names), tuple(variables))
 
     def _look_up(self, module: ModuleType, name: str) -> None:
         if name in self._modules[module]:

@@ -29,17 +29,17 @@ _LIBRARIES: dict[str, Hook] = {
 
 
 @functools.cache
-def install_hooks() -> _Finder:
+def install_hooks() -> _AfterImport:
     """They stay for the life of the process, and do nothing outside a task that is followed."""
     remember_sources()
-    finder = _Finder()
+    finder = _AfterImport()
     sys.meta_path.insert(0, finder)
     for name, hook in _LIBRARIES.items():
         finder.after_import(name, hook)
     return finder
 
 
-class _Finder:
+class _AfterImport:
     """An import hook that leaves the finding to the others, and acts once a module has run."""
 
     def __init__(self) -> None:
@@ -59,7 +59,7 @@ class _Finder:
         others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
         spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
         if spec and spec.loader:
-            spec.loader = _Loader(spec.loader, lambda module: self._imported(name, module))  # type: ignore[assignment]
+            spec.loader = _NotifyingLoader(spec.loader, lambda module: self._imported(name, module))  # type: ignore[assignment]
         return spec
 
     def _imported(self, name: str, module: ModuleType) -> None:
@@ -67,7 +67,7 @@ class _Finder:
             hook(module)
 
 
-class _Loader:
+class _NotifyingLoader:
     """A module's own loader, with something to do afterwards."""
 
     def __init__(self, loader: Any, then: Hook) -> None:

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from graphdbg.core.calls import wrappers
-from graphdbg.core.calls.fingerprint import Code, code_of, digest_of
+from graphdbg.core.calls.fingerprint import CodeFacts, code_of, digest_of
 from graphdbg.core.calls.scope import (
     CallAnswer,
     CallOutcome,
@@ -170,7 +170,7 @@ def _class_names(cls: type) -> frozenset[str]:
     return frozenset(each.__name__ for each in cls.__mro__)
 
 
-def _config_digest(code: Code) -> str:
+def _config_digest(code: CodeFacts) -> str:
     """Of the settings that a tool can read, less the ids that differ from run to run."""
     from langchain_core.runnables.config import var_child_runnable_config
 
