@@ -9,9 +9,11 @@ from __future__ import annotations
 import copy
 import functools
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, count, pairwise
+from operator import is_not
 from types import ModuleType
 from typing import Any
 from weakref import WeakValueDictionary
@@ -59,8 +61,12 @@ _SHOWN_FIELDS = frozenset(
 )
 """Other fields are only digested: providers keep credentials in all sorts of them."""
 _DIGESTED_OPTIONS = ("extra_body", "mcp_servers")
+_PLACEHOLDER_ID = re.compile(r"lc_[0-9a-f]{8}-")
 _FINISH_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 
+_CONVERSATIONS = 16
+_conversations: dict[str, list[Any]] = {}
+"""The latest request of each, by how it opens."""
 _met: WeakValueDictionary[int, Any] = WeakValueDictionary()
 """The models whose keys have been given to the scrubber."""
 _counters: defaultdict[type, set[str]] = defaultdict(lambda: {"i", "name"})
@@ -103,7 +109,7 @@ class ModelCall(wrappers.Intercepted):
             learn_from(model, lasting=True)
         names = (fields.get(field) for field in _NAME_FIELDS)
         name = next((each for each in names if each and type(each) is str), cls.__name__)
-        request, hidden = {"model": name, "messages": self._given["messages"]}, []
+        request, hidden = {"model": name, "messages": _shared(self._given["messages"])}, []
         for field in sorted(model.model_fields_set - _counters[cls]):
             if field in _NAME_FIELDS or not decides_reply(field) or fields.get(field) is None:
                 continue
@@ -146,7 +152,7 @@ class ModelCall(wrappers.Intercepted):
         common = (result.llm_output or {}) if len(generations) == 1 else {}
         messages = [_completed(generation, common) for generation in generations]
         for index, message in enumerate(messages):
-            if manager and message.id is None:
+            if manager and (message.id is None or _PLACEHOLDER_ID.match(message.id)):
                 message.id = f"lc_run--{manager.run_id}-{index}"
         return self._outcome_of(messages)
 
@@ -217,6 +223,26 @@ class ModelCall(wrappers.Intercepted):
         )
 
 
+def _shared(messages: Any) -> Any:
+    """With an earlier request's messages in place of those that differ only in their ids.
+
+    LangChain makes messages of dicts and templates anew for each call, and gives them new ids.
+    """
+    if type(messages) is not list or not messages:
+        return messages
+    opening = messages[min(1, len(messages) - 1)].content
+    key = opening[:200] if type(opening) is str else ""
+    shared, earlier = list(messages), _conversations.pop(key, ())
+    for at in compress(count(), map(is_not, messages, earlier)):
+        new, old = messages[at], earlier[at]
+        if new.id != old.id and vars(new) | {"id": old.id} == vars(old):
+            shared[at] = old
+    _conversations[key] = shared
+    if len(_conversations) > _CONVERSATIONS:
+        _conversations.pop(next(iter(list(_conversations))), None)
+    return shared
+
+
 def _is_same_option(shown: Any, value: Any) -> bool:
     return same(shown_option(shown), shown_option(value))
 
@@ -247,9 +273,9 @@ def _finish_of(message: Any) -> dict[str, Any]:
 def _usage(counts: dict[str, Any]) -> Usage:
     given, made = counts.get("input_token_details") or {}, counts.get("output_token_details") or {}
     written = given.get("cache_creation") or sum(
-        count or 0 for name, count in given.items() if name.startswith("ephemeral_")
+        each or 0 for name, each in given.items() if name.startswith("ephemeral_")
     )
-    read = sum(count or 0 for name, count in given.items() if name.endswith("cache_read"))
+    read = sum(each or 0 for name, each in given.items() if name.endswith("cache_read"))
     thought = made.get("reasoning") or 0
     return Usage(counts["input_tokens"], counts["output_tokens"], read, written, thought)
 

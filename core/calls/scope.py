@@ -88,7 +88,7 @@ class CallScope(Protocol):
         """A number for work that the task hands to a thread, the same each time that it runs."""
 
     def is_early(self, call: CallRequest) -> bool:
-        """Whether calls that run beside this one had started first when it was recorded."""
+        """Whether to wait a little for calls beside it, which came first when it was recorded."""
 
     def start(self, call: CallRequest, parent: Any, thread: int) -> OpenCall:
         """May block at a stop, or raise `Restart`."""

@@ -25,9 +25,7 @@ from graphdbg.core.events import CallKind
 
 Function = Callable[..., Any]
 
-_PATIENCE = 200
 _PAUSE_SECONDS = 0.005
-"""A call that has overtaken those beside it waits up to a second, to keep the recorded order."""
 
 
 class Intercepted:
@@ -68,17 +66,13 @@ class Intercepted:
 
     def start(self) -> CallAnswer | None:
         request = self._request()
-        for _ in range(_PATIENCE if thread_number() else 0):
-            if not self.caller.scope.is_early(request):
-                break
+        while thread_number() and self.caller.scope.is_early(request):
             time.sleep(_PAUSE_SECONDS)
         return self._open(request)
 
     async def astart(self) -> CallAnswer | None:
         request = self._request()
-        for _ in range(_PATIENCE):
-            if not self.caller.scope.is_early(request):
-                break
+        while self.caller.scope.is_early(request):
             await sys.modules["asyncio"].sleep(_PAUSE_SECONDS)
         return self._open(request)
 

@@ -24,6 +24,10 @@ from graphdbg.core.values.capture import capture
 if TYPE_CHECKING:
     from graphdbg.core.debuggee.graph_call import GraphCall
 
+_PATIENCE_SECONDS = 1.0
+"""A tool that has overtaken those beside it waits this long, to keep the recorded order."""
+_REPLAYED_FIELDS = ("reply", "usage", "model", "finish", "sizes", "request")
+
 
 class SteeredCalls(TaskCalls):
     """The `CallScope` of a task under the debugger."""
@@ -40,6 +44,10 @@ class SteeredCalls(TaskCalls):
         if self._retry:
             self._replay.offer_again(place.round, key)
         self._is_live = not (self._retry or self._replays.is_replaying(place.run, place.branch))
+        if key in self.recorder.events.progress.interrupted and not (self._is_live or self._past):
+            self._replay.offer_again(place.round, key, only_edits=True)
+        self._has_patience, self._waiting = True, (-1, 0.0)
+        """How many tools had started when a call began to wait for another, and when that was."""
 
     @property
     def _replay(self) -> BranchReplay:
@@ -55,8 +63,13 @@ class SteeredCalls(TaskCalls):
         with self.recorder.log.lock:
             self._gate.wait(self._graph_call)
             slot = call.kind, call.name, self._replay.known.keys.of(capture(call.request).value)[0]
-            step = self.recorder.place.step
-            return self._replay.recorded_position(slot, self.key, step) > self.tools
+            step, now = self.recorder.place.step, self._gate.clock.now()
+            if self._replay.recorded_position(slot, self.key, step) <= self.tools:
+                return False
+            if self._waiting[0] != self.tools:
+                self._waiting = self.tools, now
+            self._has_patience &= now - self._waiting[1] < _PATIENCE_SECONDS
+            return self._has_patience
 
     def start(self, call: CallRequest, parent: CallUnderWay | None, thread: int) -> CallUnderWay:
         with self.recorder.log.lock:
@@ -206,7 +219,8 @@ class SteeredCalls(TaskCalls):
     def _question(self, call: CallUnderWay, verdict: Verdict) -> ToolQuestion | None:
         """Only the user knows whether a tool should run again."""
         choices, replay, name = self._replays.choices, self._replay, call.event.name
-        if not (choices.asks and call.kind == "tool") or name in replay.known.graph_runners:
+        is_edit = verdict.nearest and verdict.nearest.is_edited
+        if not choices.asks or call.kind != "tool" or is_edit or name in replay.known.graph_runners:
             return None
         question = ToolQuestion("repeat", name, call.number, self._gate.goal, verdict.reason)
         if verdict.is_doubt:
@@ -227,9 +241,6 @@ class SteeredCalls(TaskCalls):
     @property
     def _first_moment(self) -> int:
         return int(self.recorder.log.recorder.first_moment)
-
-
-_REPLAYED_FIELDS = ("reply", "usage", "model", "finish", "sizes", "request")
 
 
 def _is_tool(start: Moment[CallStarted]) -> bool:

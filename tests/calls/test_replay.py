@@ -305,9 +305,9 @@ def test_an_edited_reply_is_seen_by_all_that_follows_and_only_there(lab):
     assert sources(debugger) == ["live", "edited", "replayed", "live"]
     assert lab.effects == ["start"]
 
-    do(debugger, "branch 0", "reply 3 = 'Edited'", "continue", *AGAIN)
+    do(debugger, "branch 0", "reply 3 = 'Edited'", "continue")
     assert debugger.state["log"][0] == "Edited"
-    do(debugger, "branch 0", *AGAIN)
+    do(debugger, *AGAIN)
     assert debugger.state["log"][0] == "This is reply 2."
     assert "reply N = EXPR" in refusal(debugger, "reply 2")
     assert "no call 99" in refusal(debugger, "reply 99 = 'x'")
@@ -416,3 +416,46 @@ def test_a_tools_store_writes_and_chunks_are_made_again_and_its_reads_checked(la
     assert (debugger.state["log"], lab.effects) == (["tides", "Hello", "salt"], ["salt"])
     do(debugger, "rewind 0", "set topic = 'Ada'", "continue")
     assert (debugger.state["log"][::2], lab.effects) == (["Ada", "salt"], ["salt", "salt"])
+
+
+def test_an_edited_reply_outlasts_its_nodes_interrupt(lab):
+    def draft(state):
+        return {"log": [lab.gpt.invoke("Draft").text, lab.interrupt("Send?")]}
+
+    debugger = lab.run(lab.line(draft), "reply 1 = 'Mine'", "continue", "resume 'yes'")
+    assert (debugger.state["log"], lab.provider.requests) == (["Mine", "yes"], 1)
+
+
+def test_a_result_that_cannot_stand_in_for_the_tool_is_not_replayed(lab):
+    @tool
+    def connect() -> object:
+        """Give something that cannot be rebuilt."""
+        lab.effects.append("connect")
+        return (each for each in "ab")
+
+    def work(state):
+        return {"log": list(connect.invoke({}))}
+
+    debugger = lab.run(lab.line(work), *AGAIN)
+    assert (debugger.state["log"], lab.effects) == (["a", "b"], ["connect"] * 2)
+    assert do(debugger, "call 2").value["reason"] == "its result cannot be rebuilt"
+
+
+def test_a_router_of_start_and_a_refused_call_are_recorded_and_cannot_be_edited(lab):
+    @tool
+    def count(up_to: int) -> int:
+        """Count."""
+        return up_to
+
+    def work(state):
+        with pytest.raises(ValueError, match="up_to"):
+            count.invoke({"up_to": "many"})
+
+    builder = lab.StateGraph(lab.MessagesState).add_node("work", work).add_edge("work", lab.END)
+    builder.add_conditional_edges(lab.START, lambda _: lab.gpt.invoke("?") and "work", ["work"])
+    debugger = lab.run(builder, input={"messages": []})
+
+    routed, refused = do(debugger, "calls").value
+    assert (routed["node"], refused["error"][:15]) == ("__start__", "ValidationError")
+    assert "before the first step" in refusal(debugger, "reply 1 = 'x'")
+    assert "refused its arguments" in refusal(debugger, "reply 2 = 1")

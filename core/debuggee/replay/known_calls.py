@@ -110,6 +110,7 @@ class KnownCalls:
         """By the moment of the start."""
         self.answers: dict[int, Answer] = {}
         """By the moment of the end."""
+        self.edits: list[Answer] = []
         self.inside: dict[int, list[Asked]] = {}
         """The calls that are part of another, by its number."""
         self.graph_runners: set[str] = set()
@@ -133,6 +134,8 @@ class KnownCalls:
                 self.inside.setdefault(event.parent, []).append(asked)
         elif began := self.asked.get(event.start):
             self.answers[moment.id] = Answer(began, moment)
+            if self.answers[moment.id].is_edited:
+                self.edits.append(self.answers[moment.id])
             if event.ran_graph:
                 self.graph_runners.add(began.event.name)
 

@@ -103,10 +103,11 @@ class BranchReplay:
         """Each reply is used once on a branch, so a loop that asks again gets the next."""
         self._used.add(answer.origin)
 
-    def offer_again(self, round: int, task: str) -> None:
-        """A task has failed, and what it was told may serve its next try."""
+    def offer_again(self, round: int, task: str, *, only_edits: bool = False) -> None:
+        """A task runs again, and what it was told may serve once more."""
         for answer in self.ends.values():
-            if (answer.end.round, answer.end.event.task) == (round, task):
+            is_own = (answer.end.round, answer.end.event.task) == (round, task)
+            if is_own and (answer.is_edited or not only_edits):
                 self._used.discard(answer.origin)
                 self._offer(answer, rank=-1)
 
@@ -140,6 +141,8 @@ class BranchReplay:
     def judge(self, call: Asked, task: Circumstances) -> Verdict:
         alike = [each for each in self._by_slot.get(call.slot, ()) if call.asks_as(each.asked)]
         unused = sorted(self._unused(alike), key=lambda each: self._preference(call, each))
+        if unused and unused[0].is_edited and not task.is_bare_retry:
+            return Verdict(unused[0], is_same=True)
         if reason := self._never(call, task):
             return Verdict(next(iter(unused), None), reason, bool(unused))
         misses = []
@@ -168,14 +171,15 @@ class BranchReplay:
             for moment in known.along(branch):
                 history.add(moment)
                 answer = known.answers.get(moment.id)
-                if answer and (branch in sources or not self._holds_edit(answer)):
+                if answer and not self._holds_edit(answer):
                     self._offer(answer, rank)
 
     def _holds_edit(self, answer: Answer) -> bool:
+        """An edit serves only the branches that have it in their past."""
         first = self.first_of(answer)
         if parts := self.known.parts_of(first.asked):
-            inner = (each for each in self.known.answers.values() if each.asked in parts)
-            if any(each.is_edited and each.end.branch == first.end.branch for each in inner):
+            inner = (each for each in self.known.edits if each.asked in parts)
+            if any(self.known.recording.leads_to(first.end.branch, *each.end[:2]) for each in inner):
                 return True
         return answer.is_edited
 
@@ -199,7 +203,7 @@ class BranchReplay:
         """Tasks and threads that ask the same each get their own reply back."""
         then = answer.asked
         elsewhere = then.address != call.address, then.event.thread != call.event.thread
-        return self._ranks[answer.end.id], *elsewhere, then.start.id
+        return not answer.is_edited, self._ranks[answer.end.id], *elsewhere, then.start.id
 
     def _nearest(self, call: Asked) -> Answer | None:
         def distance(answer: Answer) -> tuple[int, ...]:
