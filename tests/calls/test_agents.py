@@ -66,7 +66,11 @@ def test_commands_and_injected_state_are_replayed_only_where_they_hold(lab, is_a
     do(debugger, "live model", "rewind 0", "set user = 'Bob'", "continue")
     assert (lab.effects[2:], said(debugger)[2:4]) == (["whoami"], ["Bob", "bye"])
     asked, answered = debugger.state["messages"][1], debugger.state["messages"][3]
-    assert answered["tool_call_id"] == asked["tool_calls"][1]["id"] == "call_3_1"
+    assert (
+        answered["tool_call_id"]
+        == asked["tool_calls"][1]["id"]
+        != first["messages"][3]["tool_call_id"]
+    )
 
 
 def test_what_a_script_streamed_serves_a_fork_that_invokes(agent, project, provider):

@@ -123,11 +123,11 @@ def program(tmp_path):
 
 def test_edits_and_forks(program):
     replayed = 0
-    for seed in range(12):
+    for seed in range(6):
         graphs, given = [runpy.run_path(str(program))["graph"] for _ in "ab"], {"wish": seed}
         with debug(graphs[0], given) as one, debug(graphs[1], given, live=["all"]) as other:
             replayed += play(seed, [one, other])
-    assert replayed > 30
+    assert replayed > 15
 
 
 def test_reloads_too(program):

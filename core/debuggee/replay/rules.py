@@ -179,7 +179,9 @@ class BranchReplay:
         first = self.first_of(answer)
         if parts := self.known.parts_of(first.asked):
             inner = (each for each in self.known.edits if each.asked in parts)
-            if any(self.known.recording.leads_to(first.end.branch, *each.end[:2]) for each in inner):
+            if any(
+                self.known.recording.leads_to(first.end.branch, *each.end[:2]) for each in inner
+            ):
                 return True
         return answer.is_edited
 

@@ -1,0 +1,58 @@
+"""Calls on disk: format 2 keeps opening, and a long chat stays small."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+from langchain_core.messages import HumanMessage
+
+from driving import do
+from graphdbg.cli.api import debug
+from graphdbg.core import END, MessagesState, StateGraph
+from graphdbg.core.events import AttemptFailed
+from graphdbg.core.recording.reader import end_of
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def test_format_2_opens_whole_and_still_answers_its_program():
+    with debug(FIXTURES / "version_2.graphdbg", program=str(FIXTURES / "shop.py")) as debugger:
+        recording = debugger.session.recording
+        assert len(list(recording.since(after=0, until=recording.newest()))) == recording.newest()
+        assert debugger.state["log"] == ["sail", "held", "shipped"]
+        assert [row["source"] for row in do(debugger, "calls").value] == ["edited", "live"]
+
+        assert do(debugger, "branch 0", "print basket.item").value == "ROPE"
+        assert do(debugger, "cost").value["cost"] == pytest.approx(0.00021)
+        assert do(debugger, "store").value[0]["key"] == "ROPE"
+        (attempt,) = recording.walk(AttemptFailed, at=end_of(0))
+        assert attempt.event.failure.message == "the courier is away"
+
+        rows = do(debugger, "rewind 0", "replay", "continue", "calls").value
+        assert [row["source"] for row in rows] == ["replayed", "replayed"]
+
+
+@pytest.mark.parametrize("resends", ["its messages", "new copies"])
+def test_a_chat_that_resends_its_history_stores_it_once(tmp_path, resends):
+    model, picture, turns = runpy.run_path(str(FIXTURES / "shop.py"))["Echo"](), "A" * 200_000, 150
+
+    def size(ask):
+        def talk(state):
+            return {"messages": [ask(state["messages"]), HumanMessage("Tell me more. " * 15)]}
+
+        builder = StateGraph(MessagesState).add_node(talk).set_entry_point("talk")
+        builder.add_conditional_edges(
+            "talk", lambda state: "talk" if len(state["messages"]) < 2 * turns else END
+        )
+        given = {"messages": [("user", picture), ("user", "Hello")]}
+        with debug(builder.compile(), given, config={"recursion_limit": 999}) as debugger:
+            do(debugger, "continue", f"save {tmp_path / 'chat.graphdbg'}")
+        return (tmp_path / "chat.graphdbg").stat().st_size
+
+    def ask(messages):
+        if resends == "new copies":
+            messages = [(message.type, message.content) for message in messages]
+        return model.invoke([("system", "Be helpful. " * 40), *messages])
+
+    added = size(ask) - size(lambda messages: ("ai", messages[-1].content.upper()))
+    assert added / turns < (1000 if resends == "its messages" else 2200)
