@@ -52,7 +52,8 @@ def main() -> None:
         asked = milliseconds(lambda number: model.invoke(f"Question {number}"))
         times.append((asked, milliseconds(lambda number: double.invoke({"number": number}))))
 
-    graph = StateGraph(MessagesState).add_node(work).set_entry_point("work").compile()
+    builder = StateGraph(MessagesState).add_node(work).set_entry_point("work")
+    graph = builder.set_finish_point("work").compile()
     graph.invoke({"messages": []})
     with debug(graph, {"messages": []}) as debugger:
         debugger.session.forward("continue")

@@ -258,10 +258,12 @@ class CallList(Result):
     totals: CallTotals
 
     def describe(self) -> str:
-        depths: dict[int | None, int] = {}
-        table = []
+        lineages: dict[int | None, tuple[int, ...]] = {}
         for row in self.rows:
-            depth = depths[row.number] = depths.get(row.parent, -1) + 1
+            lineages[row.number] = (*lineages.get(row.parent, ()), row.number)
+        table = []
+        for row in sorted(self.rows, key=lambda row: lineages[row.number]):
+            depth = len(lineages[row.number]) - 1
             place = "/".join((*row.path, node_text(row.node)))
             title = f"{'  ' * depth}{row.kind} {row.title}"
             table.append(

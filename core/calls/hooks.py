@@ -29,17 +29,17 @@ _LIBRARIES: dict[str, Hook] = {
 
 
 @functools.cache
-def install_hooks() -> _AfterImport:
+def install_hooks() -> ImportWatcher:
     """They stay for the life of the process, and do nothing outside a task that is followed."""
     remember_sources()
-    finder = _AfterImport()
+    finder = ImportWatcher()
     sys.meta_path.insert(0, finder)
     for name, hook in _LIBRARIES.items():
         finder.after_import(name, hook)
     return finder
 
 
-class _AfterImport:
+class ImportWatcher:
     """An import hook that leaves the finding to the others, and acts once a module has run."""
 
     def __init__(self) -> None:

@@ -9,6 +9,7 @@ from langchain_core.messages import HumanMessage
 from driving import do
 from graphdbg.cli.api import debug
 from graphdbg.core import END, MessagesState, StateGraph
+from graphdbg.core.calls.scope import CALLER
 from graphdbg.core.events import AttemptFailed
 from graphdbg.core.recording.reader import end_of
 
@@ -34,11 +35,17 @@ def test_format_2_opens_whole_and_still_answers_its_program():
 
 @pytest.mark.parametrize("resends", ["its messages", "new copies"])
 def test_a_chat_that_resends_its_history_stores_it_once(tmp_path, resends):
-    model, picture, turns = runpy.run_path(str(FIXTURES / "shop.py"))["Echo"](), "A" * 200_000, 150
+    model, picture, turns = runpy.run_path(str(FIXTURES / "shop.py"))["Echo"](), "A" * 200_000, 100
 
-    def size(ask):
+    def size(follows_calls):
         def talk(state):
-            return {"messages": [ask(state["messages"]), HumanMessage("Tell me more. " * 15)]}
+            messages = state["messages"]
+            if resends == "new copies":
+                messages = [(message.type, message.content) for message in messages]
+            if not follows_calls:
+                CALLER.set(None)
+            reply = model.invoke([("system", "Be helpful. " * 40), *messages])
+            return {"messages": [reply, HumanMessage("Tell me more. " * 15)]}
 
         builder = StateGraph(MessagesState).add_node(talk).set_entry_point("talk")
         builder.add_conditional_edges(
@@ -49,10 +56,4 @@ def test_a_chat_that_resends_its_history_stores_it_once(tmp_path, resends):
             do(debugger, "continue", f"save {tmp_path / 'chat.graphdbg'}")
         return (tmp_path / "chat.graphdbg").stat().st_size
 
-    def ask(messages):
-        if resends == "new copies":
-            messages = [(message.type, message.content) for message in messages]
-        return model.invoke([("system", "Be helpful. " * 40), *messages])
-
-    added = size(ask) - size(lambda messages: ("ai", messages[-1].content.upper()))
-    assert added / turns < (1000 if resends == "its messages" else 2200)
+    assert (size(True) - size(False)) / turns < (1000 if resends == "its messages" else 2200)

@@ -14,24 +14,33 @@ from graphdbg.core.recording.reader import LATEST, Cursor, Recording
 from graphdbg.core.recording.writer import WritePosition
 
 
+class History(NamedTuple):
+    """Digests of the tool calls that came before a tool call."""
+
+    all: int = 0
+    plain: int = 0
+    """Less the sub-agents of its task."""
+    overlaps: bool = False
+    """One of those was still at work."""
+
+    def follows_as(self, then: History) -> bool:
+        """A sub-agent that is replayed may be over before a call that was beside it starts."""
+        return self.all == then.all or (then.overlaps and self.plain == then.all)
+
+
 class Asked:
     """A call's start. All that is costly to know about it is worked out once, when needed."""
 
     def __init__(self, start: Moment[CallStarted], recording: Recording, keys: RequestKeys) -> None:
         self.start, self.event = start, start.event
-        self.history = 0
-        """For a tool, a digest of the tool calls that came before it."""
-        self.overlaps = False
-        """It started while a sub-agent of its task was at work."""
-        self.history_beside = 0
-        """Less its task's sub-agents, which may be replayed before a call beside them starts."""
+        self.history = History()
         self._recording, self._keys = recording, keys
 
     @functools.cached_property
     def key(self) -> RequestKey:
         return self._keys.of(self.event.request, is_model=self.event.kind == "model")
 
-    @property
+    @functools.cached_property
     def slot(self) -> tuple[str, str, int]:
         """Calls in different slots are different."""
         return self.event.kind, self.event.name, self.key.digest
@@ -153,7 +162,7 @@ class KnownCalls:
     def store_uses(self, answer: Answer) -> list[Moment[StoreUsed]]:
         """What a tool, or any call inside it, did with a store."""
         asked, end = answer
-        if asked.event.kind != "tool":
+        if asked.event.kind != "tool" or end.id == asked.start.id + 1:
             return []
         numbers = {each.event.number for each in (asked, *self.parts_of(asked))}
         uses = self.recording.walk(StoreUsed, at=Cursor(end.id, end.branch), after=asked.start.id)

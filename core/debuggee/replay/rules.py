@@ -140,7 +140,8 @@ class BranchReplay:
 
     def judge(self, call: Asked, task: Circumstances) -> Verdict:
         alike = [each for each in self._by_slot.get(call.slot, ()) if call.asks_as(each.asked)]
-        unused = sorted(self._unused(alike), key=lambda each: self._preference(call, each))
+        if len(unused := list(self._unused(alike))) > 1:
+            unused.sort(key=lambda each: self._preference(call, each))
         if unused and unused[0].is_edited and not task.is_bare_retry:
             return Verdict(unused[0], is_same=True)
         if reason := self._never(call, task):
@@ -259,9 +260,7 @@ class BranchReplay:
             return ""
         if changed := call.changed_from(answer.asked):
             return f"its {' and '.join(changed)} changed"
-        then = answer.asked
-        ran_beside = then.history == call.history_beside and then.overlaps
-        if call.history != then.history and not ran_beside:
+        if not call.history.follows_as(answer.asked.history):
             return "other tool calls came before it"
         return ""
 

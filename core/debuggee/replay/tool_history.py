@@ -7,12 +7,42 @@ history does not depend on which thread was faster.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
-from graphdbg.core.debuggee.replay.known_calls import Asked, KnownCalls
+from graphdbg.core.debuggee.replay.known_calls import Asked, History, KnownCalls
 from graphdbg.core.events import CallStarted, Moment
+
+_PRIME, _BASE = 2**61 - 1, 1_000_003
+
+
+class _Digest(NamedTuple):
+    """Of a sequence of tool calls. Two are joined without going through their calls again."""
+
+    value: int = 0
+    scale: int = 1
+
+    @staticmethod
+    def of(*facts: object) -> _Digest:
+        return _Digest(hash(facts) % _PRIME, _BASE)
+
+    def then(self, later: _Digest) -> _Digest:
+        value = self.value * later.scale + later.value
+        return _Digest(value % _PRIME, self.scale * later.scale % _PRIME)
+
+
+class _Before(NamedTuple):
+    """What came before an entry."""
+
+    all: _Digest = _Digest()
+    plain: _Digest = _Digest()
+    """Less the sub-agents of its own task, and of the tasks around that."""
+    overlaps: bool = False
+    """One of those was still at work, and so is not in `all` either."""
+
+    def then(self, digest: _Digest) -> _Before:
+        return _Before(self.all.then(digest), self.plain.then(digest), self.overlaps)
 
 
 @dataclass(eq=False)
@@ -23,43 +53,39 @@ class _Entry:
     outer: _Entry | None
     siblings: list[_Entry]
     frame: int
-    tool: Asked | None = None
+    is_tool: bool = False
     runs_graph: bool = False
-    digest: int = 0
+    own: _Digest = field(default_factory=_Digest)
+    """A tool's own; for a graph call, that of its tools in the steps before `round`."""
     end: int | None = None
     round: int = 0
-    past: list[int] = field(default_factory=list)
-    """For a graph call, the digests of its tools in the steps before `round`."""
     inner: dict[str, list[_Entry]] = field(default_factory=dict)
     """By task. A tool has one list."""
+    known_before: _Before | None = None
 
-    def digests(self) -> list[int]:
+    def whole(self) -> _Digest:
         """What a tool that is replayed whole calls inside is left out, as it is not made again."""
-        if self.tool and not self.runs_graph:
-            return [self.digest]
-        inner = _flat(entry for _, entries in sorted(self.inner.items()) for entry in entries)
-        return [*self.past, *inner, *([self.digest] if self.tool else [])]
+        if self.is_tool and not self.runs_graph:
+            return self.own
+        inner = (entry.whole() for _, entries in sorted(self.inner.items()) for entry in entries)
+        return reduce(_Digest.then, inner, self.own)
 
-    def overlaps(self) -> bool:
-        earlier = self.siblings[: self.siblings.index(self)] if self.outer else ()
-        beside = (e for e in earlier if e.runs_graph and (e.end or self.start) >= self.start)
-        return any(beside) or (self.outer is not None and self.outer.overlaps())
-
-    def before(self, *, with_graphs: bool = True) -> list[int]:
+    def before(self) -> _Before:
         if (outer := self.outer) is None:
-            return []
-        own = [outer.digest] if outer.tool and not outer.runs_graph else outer.past
-        earlier = [
-            entry
-            for entry in self.siblings[: self.siblings.index(self)]
-            # A sub-agent that is still at work runs beside this one.
-            if not entry.runs_graph or (with_graphs and (entry.end or self.start) < self.start)
-        ]
-        return [*outer.before(with_graphs=with_graphs), *own, *_flat(earlier)]
-
-
-def _flat(entries: Iterable[_Entry]) -> list[int]:
-    return [digest for entry in entries for digest in entry.digests()]
+            return _Before()
+        at = len(self.siblings) - 1 if self.siblings[-1] is self else self.siblings.index(self)
+        last = self.siblings[at - 1] if at else None
+        if last and last.known_before and not (last.runs_graph or last.known_before.overlaps):
+            return last.known_before.then(last.own)
+        found = outer.before() if outer.runs_graph else outer.before().then(outer.own)
+        for entry in self.siblings[:at]:
+            if not entry.runs_graph:
+                found = found.then(entry.whole())
+            elif (entry.end or self.start) < self.start:
+                found = found._replace(all=found.all.then(entry.whole()))
+            else:
+                found = found._replace(overlaps=True)
+        return found
 
 
 class ToolHistory:
@@ -81,18 +107,17 @@ class ToolHistory:
         outer, siblings = self._place(start.frame, start.round, event.task, event.parent)
         if event.position == 0:  # Its task has begun again. Only its graph calls go on.
             held = [e for entry in siblings for e in (entry, *entry.inner.get("", ()))]
-            siblings[:] = [entry for entry in held if not entry.tool]
+            siblings[:] = [entry for entry in held if not entry.is_tool]
             for entry in siblings:
                 entry.outer, entry.siblings = outer, siblings
         runs_graph = event.name in self._known.graph_runners
-        entry = _Entry(start.id, outer, siblings, start.frame, asked, runs_graph)
+        entry = _Entry(start.id, outer, siblings, start.frame, True, runs_graph)
         depends = [(name, key.digest) for name, key in sorted(asked.depends.items())]
-        entry.digest = hash((asked.slot, asked.other_times(asked.key), *depends))
+        entry.own = _Digest.of(asked.slot, asked.other_times(asked.key), *depends)
         siblings.append(entry)
         self._tools[event.number] = entry
-        asked.history = hash(tuple(entry.before()))
-        asked.overlaps = entry.overlaps()
-        asked.history_beside = hash(tuple(entry.before(with_graphs=False)))
+        before = entry.known_before = entry.before()
+        asked.history = History(before.all.value, before.plain.value, before.overlaps)
 
     def _ended(self, asked: Asked, end: Moment[Any]) -> None:
         if (entry := self._tools.get(asked.event.number)) is None:
@@ -101,9 +126,9 @@ class ToolHistory:
         if end.event.ran_graph:
             # Its code holds its sub-agent's prompts. What came of them is what matters.
             entry.runs_graph = True
-            entry.digest = hash((asked.slot, key_of(end.event.reply).digest))
+            entry.own = _Digest.of(asked.slot, key_of(end.event.reply).digest)
         elif end.event.request is not None:
-            entry.digest = hash((entry.digest, key_of(end.event.request)))
+            entry.own = _Digest.of(entry.own, key_of(end.event.request))
 
     def _place(
         self, frame: int, round: int, task: str, parent: int | None
@@ -113,7 +138,7 @@ class ToolHistory:
             return tool, tool.inner.setdefault("", [])
         entry = self._frames.get(frame) or self._enter(frame, parent)
         if round > entry.round:
-            entry.past, entry.inner, entry.round = entry.digests(), {}, round
+            entry.own, entry.inner, entry.round = entry.whole(), {}, round
         return entry, entry.inner.setdefault(task, [])
 
     def _enter(self, frame: int, parent: int | None) -> _Entry:
