@@ -1,4 +1,4 @@
-"""What following, replaying and listing model and tool calls costs: `python benchmarks/calls.py`."""
+"""What recording, replaying and listing calls costs: `python benchmarks/calls.py`."""
 
 from __future__ import annotations
 

@@ -36,6 +36,8 @@ _UNSENT = frozenset(
 )
 _CALL_IDS = frozenset({"tool_call_id", "tool_use_id", "call_id"})
 _CALLS = ("tool_call", "tool_use", "function", "invalid_tool_call", "server_tool_use")
+_NAMED_BY_PROVIDER = ("message", "text", "reasoning", "function_call", "function_call_output")
+"""The id of any other block is content, such as that of an uploaded file."""
 _DATA = frozenset({"args", "input", "arguments", "source", "file"})
 """Inside these, an `id` or an `index` is the user's own."""
 
@@ -157,12 +159,13 @@ class _PlainReader:
         """A message or a part of one. `skips_calls` drops a provider's copy of its tool calls."""
         plain: dict[Any, Any] = {}
         kind = box.get("type")
+        has_own_id = skips_calls or kind in _NAMED_BY_PROVIDER or box.get("role") is not None
         for key, part in sorted(box.members(), key=_by_name):
             if key in _CALL_IDS or (key == "id" and kind in _CALLS):
                 self.ids.append(text_of(part))
             elif key == "content":
                 plain[key] = self._content(part, skips_calls)
-            elif key not in _UNSENT or kind == "item_reference":
+            elif key not in _UNSENT and not (key == "id" and has_own_id):
                 plain[self._name(key)] = self.read(part, key not in _DATA)
         if skips_calls and type(extra := plain.get("additional_kwargs")) is dict:
             extra.pop("tool_calls", None)

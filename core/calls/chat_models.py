@@ -111,7 +111,8 @@ class ModelCall(wrappers.Intercepted):
         name = next((each for each in names if each and type(each) is str), cls.__name__)
         request, hidden = {"model": name, "messages": _shared(self._given["messages"])}, []
         for field in sorted(model.model_fields_set - _counters[cls]):
-            if field in _NAME_FIELDS or not decides_reply(field) or fields.get(field) is None:
+            is_its_name = field in _NAME_FIELDS and fields.get(field) == name
+            if is_its_name or not decides_reply(field) or fields.get(field) is None:
                 continue
             if field in _SHOWN_FIELDS:
                 request[field] = shown_option(fields[field])

@@ -21,6 +21,7 @@ _LIBRARIES: dict[str, Hook] = {
     "langchain_core.language_models.chat_models": chat_models.hook_chat_models,
     "langchain_core.tools.base": tools.hook_tools,
     "langchain_core.retrievers": tools.hook_retrievers,
+    "graphdbg.core.runtime.agents.tool_calls": tools.hook_function_tools,
     "httpx._client": http.hook_httpx,
     "httpx2._client": http.hook_httpx,
     "urllib3.connectionpool": http.hook_urllib3,

@@ -1,4 +1,4 @@
-"""The hooks on LangChain's tools and retrievers."""
+"""The hooks on tools and retrievers."""
 
 from __future__ import annotations
 
@@ -122,16 +122,12 @@ class ToolCall(wrappers.Intercepted):
             if not (is_secret_name(name) or name.startswith("_"))
         ]
         code = code_of(function)
-        depends = {
+        depends: dict[str, Any] = {
             "code": digest_of(function),
             "fields": digest_of(tuple(own)),
             "config": _config_digest(code),
         }
-        for name, value in injected.items():
-            if _is_a(value, "ToolRuntime"):
-                depends |= {"state": value.state} if code.may_use("state") else {}
-            elif not (_is_a(value, "BaseStore") or (type(value) is str and value == self._id)):
-                depends[name] = value
+        depends |= _injected_parts(injected, code, self._id)
         return CallRequest("tool", tool.name, request, depends, id=self._id)
 
     def amend(self, request: Any) -> None:
@@ -141,6 +137,44 @@ class ToolCall(wrappers.Intercepted):
 
     def result(self, answer: CallAnswer) -> Any:
         return readdressed(answer.reply, answer.id, self._id)
+
+
+def hook_function_tools(module: ModuleType) -> None:
+    """For the runtime's own tools, which it uses where LangChain is not installed."""
+
+    class FunctionToolCall(wrappers.Intercepted):
+        kind = "tool"
+
+        def describe(self) -> CallRequest:
+            tool, call = self.owner, self.arguments[0]
+            function, request = tool.func or tool.coroutine, dict(call["args"])
+            names = [name for name in module.injections_of(tool) if name in request]
+            injected, id = {name: request.pop(name) for name in names}, call["id"] or ""
+            depends = _injected_parts(injected, code_of(function), id)
+            depends["code"] = digest_of(function)
+            return CallRequest("tool", tool.name, request, depends, id=id)
+
+        def amend(self, request: Any) -> None:
+            call, *rest = self.arguments
+            self.arguments = ({**call, "args": call["args"] | request}, *rest)
+
+        def result(self, answer: CallAnswer) -> Any:
+            return readdressed(answer.reply, answer.id, self.arguments[0]["id"])
+
+    tool = module.FunctionTool
+    tool.invoke = wrappers.whole(tool.invoke, FunctionToolCall)
+    tool.ainvoke = wrappers.awaited(tool.ainvoke, FunctionToolCall)
+
+
+def _injected_parts(injected: dict[str, Any], code: CodeFacts, id: str) -> dict[str, Any]:
+    """What a result may depend on, of the arguments that the program puts in."""
+    parts: dict[str, Any] = {}
+    for name, value in injected.items():
+        if _is_a(value, "ToolRuntime"):
+            parts |= {"state": value.state} if code.may_use("state") else {}
+        elif not (_is_a(value, "BaseStore") or (type(value) is str and value == id)):
+            parts[name] = value
+    return parts
 
 
 def _split(tool: Any, named: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

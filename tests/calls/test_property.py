@@ -79,7 +79,8 @@ builder.add_conditional_edges(
     "choose", lambda s: [Send("review", {"about": a}) for a in s["log"][-3::2]], ["review"]
 )
 builder.add_node("tally", lambda state: {}).add_edge("review", "tally")
-graph = builder.add_conditional_edges("tally", onward, ["choose", END]).compile(store=InMemoryStore())
+builder.add_conditional_edges("tally", onward, ["choose", END])
+graph = builder.compile(store=InMemoryStore())
 '''
 
 

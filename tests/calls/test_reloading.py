@@ -75,3 +75,26 @@ def test_a_tool_that_is_not_there_is_refused(project):
     with pytest.raises(LoadError, match="Did you mean `mark`"):
         debug(project.file, {}, engine="native", tools=["app:marks"])
     assert project.calls == []
+
+
+def test_the_runtimes_own_tools_are_followed_without_langchain(tmp_path):
+    (tmp_path / "sums.py").write_text("""
+import sys
+sys.modules["langchain_core"] = None
+from graphdbg.core import END, START, MessagesState, StateGraph, ToolNode
+
+def add(a: int, b: int):
+    print("adding")
+    return a + b
+
+def ask(state):
+    call = {"name": "add", "args": {"a": 2, "b": 3}, "id": "one"}
+    return {"messages": [{"role": "assistant", "content": "", "tool_calls": [call]}]}
+
+builder = StateGraph(MessagesState).add_node(ask).add_node("tools", ToolNode([add]))
+graph = builder.add_edge(START, "ask").add_edge("ask", "tools").add_edge("tools", END).compile()
+""")
+    commands = "continue", "rewind 0", "reload", "continue", "request 2 a = 7", "continue"
+    outcome = run(tmp_path / "sums.py", *commands, flags=["--input", '{"messages": []}'])
+    assert outcome.err.count("adding") == 2
+    assert outcome.summary["state"]["messages"][-1]["content"] == "10"
