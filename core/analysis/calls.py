@@ -14,7 +14,7 @@ from graphdbg.core.analysis.prices import price_of
 from graphdbg.core.analysis.result import Result
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import CallEnded, CallKind, CallSource, CallStarted, Moment
-from graphdbg.core.recording.calls import RecordedCall, ended_at
+from graphdbg.core.recording.calls import RecordedCall, calls_to, ended_at
 from graphdbg.core.recording.reader import Cursor, Recording, end_of
 from graphdbg.core.topology import NodePath
 from graphdbg.core.values.tree import text_of
@@ -93,6 +93,8 @@ class CallRow(NamedTuple):
 def row_of(call: RecordedCall) -> CallRow:
     start, end = call
     began = start.event
+    if began.kind == "model" and call.request is not began.request:
+        began = began._replace(name=text_of(call.request.get("model")) or began.name)
     head = began.number, began.kind, began.name, began.node, start.step, start.path, began.parent
     if end is None:
         return CallRow(*head, "live", None, None, None, None, None, None, start, None)
@@ -184,7 +186,8 @@ def total(rows: Iterable[CallRow]) -> CallTotals:
 class _BranchCalls:
     """What has been read of one branch's calls."""
 
-    def __init__(self) -> None:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
         self.seen = 0
         self.starts: list[int] = []
         self.rows: list[CallRow] = []
@@ -198,9 +201,25 @@ class _BranchCalls:
             self.starts.append(moment.id)
             self.rows.append(row_of(RecordedCall(moment)))
         elif (at := bisect_right(self.starts, moment.event.start) - 1) >= 0:
-            row = self.rows[at] = row_of(RecordedCall(self.rows[at].start, moment))
+            row = row_of(RecordedCall(self.rows[at].start, moment))
+            if row.kind == "tool" and row.source == "replayed":
+                row = row._replace(saved=_cost_inside(self._recording, moment.event.origin))
+            self.rows[at] = row
             self.ends.append(moment.id)
             self.totals.append(self.totals[-1].plus(CallTotals.of(row)))
+
+
+def _cost_inside(recording: Recording, end: int) -> float | None:
+    """Of the model calls that a tool made, which its replay does not."""
+    start, ended = ended_at(recording, end)
+    if ended is None or end == start.id + 1:
+        return None
+    numbers, cost = {start.event.number}, 0.0
+    for call in calls_to(recording, Cursor(end, ended.branch), after=start.id):
+        if call.start.event.parent in numbers:
+            numbers.add(call.number)
+            cost += (row := row_of(call)).cost or row.saved or 0
+    return cost or None
 
 
 class CallLedger:
@@ -241,7 +260,7 @@ class CallLedger:
 
     def _read(self, cursor: Cursor) -> _BranchCalls:
         with self._lock:
-            known = self._branches.pop(cursor.branch, None) or _BranchCalls()
+            known = self._branches.pop(cursor.branch, None) or _BranchCalls(self.recording)
             self._branches[cursor.branch] = known
             if len(self._branches) > _KEPT_BRANCHES:
                 del self._branches[next(iter(self._branches))]

@@ -21,18 +21,8 @@ from graphdbg.core.values.tree import RECORDS, SEQUENCES, SETS, Box, Value, text
 _CONVERSATIONS = ("messages", "input")
 _DELIVERY = ("stream", "stream_options")
 _UNSENT = frozenset(
-    [
-        "id",
-        "response_metadata",
-        "usage_metadata",
-        "artifact",
-        "tool_call_chunks",
-        "chunk_position",
-        "index",
-        "partial_json",
-        "parsed",
-        "parsed_arguments",
-    ]
+    {"response_metadata", "usage_metadata", "artifact", "tool_call_chunks", "chunk_position"}
+    | {"index", "partial_json", "parsed", "parsed_arguments"}
 )
 _CALL_IDS = frozenset({"tool_call_id", "tool_use_id", "call_id"})
 _CALLS = ("tool_call", "tool_use", "function", "invalid_tool_call", "server_tool_use")

@@ -119,7 +119,7 @@ class ModelCall(wrappers.Intercepted):
             else:
                 hidden.append((field, fields[field]))
         for option, value in self._given.items():
-            if option in _DIGESTED_OPTIONS:
+            if option in _DIGESTED_OPTIONS or option.startswith("_"):
                 hidden.append((option, value))
             elif option != "messages" and value is not None and decides_reply(option):
                 request[option] = shown_option(value)

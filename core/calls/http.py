@@ -198,7 +198,8 @@ class _ModelRequest(_HttpxRequest):
         if response.is_closed:  # A transport that makes its responses in memory.
             finish(response.content)
         else:
-            response.stream = _tee_class(self._httpx)(response.stream, self.call, finish)
+            began = self.call.first_token if self._body.get("stream") else lambda: None
+            response.stream = _tee_class(self._httpx)(response.stream, began, finish)
         return response
 
     def _outcome_of(self, response: Any, raw: bytes) -> CallOutcome:
@@ -237,8 +238,8 @@ def _tee_class(httpx: Any) -> Any:
     class Tee(httpx.SyncByteStream, httpx.AsyncByteStream):  # type: ignore[misc]
         """A response's body, which is reported once it has been read or left."""
 
-        def __init__(self, stream: Any, call: Any, finish: Any) -> None:
-            self._stream, self._call, self._finish = stream, call, finish
+        def __init__(self, stream: Any, began: Any, finish: Any) -> None:
+            self._stream, self._began, self._finish = stream, began, finish
             self._pieces: list[bytes] = []
 
         def __iter__(self) -> Iterator[bytes]:
@@ -260,7 +261,7 @@ def _tee_class(httpx: Any) -> Any:
 
         def _keep(self, piece: bytes) -> bytes:
             if not self._pieces:
-                self._call.first_token()
+                self._began()
             self._pieces.append(piece)
             return piece
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator
+from difflib import get_close_matches
 
 from graphdbg.core import wording
 from graphdbg.core.analysis.evaluation import compile_expression
@@ -90,7 +91,7 @@ def parse_break(text: str, topology: Topology, within: NodePath = ()) -> Breakpo
     # A node that is called `call` keeps its name.
     nodes = {name for path in topology.paths() for name in (path[-1], "/".join(path))}
     if call and call["place"] not in nodes:
-        name = (call["name"] or "").strip("'\"`")
+        name = _call_name(call["name"] or "", topology)
         point = Breakpoint(0, "after call" if call["when"] == "after" else "call", call=name)
         return _with_options(point, options)
     word, _, rest = place.partition(" ")
@@ -99,6 +100,16 @@ def parse_break(text: str, topology: Topology, within: NodePath = ()) -> Breakpo
     return _with_options(
         Breakpoint(0, "after" if qualified and word == "after" else "before", node), options
     )
+
+
+def _call_name(text: str, topology: Topology) -> str:
+    """Any name may turn up, but a slip in a known tool's would let that tool run unseen."""
+    graphs = [descend(topology, inner) for inner in [(), *topology.paths()]]
+    known = {tool.name for graph in graphs for node in graph.nodes for tool in node.tools}
+    name = text.strip("'\"`")
+    if name == text and name not in known and (near := get_close_matches(name, known, 1, 0.85)):
+        raise Refused(f"Did you mean the tool `{near[0]}`? If not, put the name in quotes.")
+    return name
 
 
 def parse_watch(text: str) -> Breakpoint:

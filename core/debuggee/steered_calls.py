@@ -165,6 +165,10 @@ class SteeredCalls(TaskCalls):
     # Replay
 
     def _decide(self, call: CallUnderWay) -> None:
+        known = self._replay.known
+        if any(map(self._is_users, known.parts_of(known.asked[call.start.id]))):
+            call.notes["reason"] = "a call inside it was edited"
+            return
         verdict = self._judge(call)
         while question := self._question(call, verdict):
             cursor = Cursor(call.start.id, self._gate.branch)

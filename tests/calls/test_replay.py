@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import anthropic
@@ -279,6 +281,7 @@ def test_parallel_tools_and_sub_agents_replay_and_stay_in_the_history(lab):
     assert [row["name"] for row in rows if row["parent"] == wrapper["number"]][1] == "dig"
     assert (lab.provider.requests, sorted(lab.effects)) == (4, ["a", "b", "c", "dig"])
 
+    assert "Did you mean the tool `research`?" in refusal(debugger, "break call reserch")
     do(debugger, "break call dig", "reverse-continue", "rerun", "delete 1", "continue")
     assert (lab.provider.requests, lab.effects.count("dig")) == (6, 2)
     assert debugger.status == "finished"
@@ -459,3 +462,49 @@ def test_a_router_of_start_and_a_refused_call_are_recorded_and_cannot_be_edited(
     assert (routed["node"], refused["error"][:15]) == ("__start__", "ValidationError")
     assert "before the first step" in refusal(debugger, "reply 1 = 'x'")
     assert "refused its arguments" in refusal(debugger, "reply 2 = 1")
+
+
+def test_a_tool_that_calls_a_model_is_replayed_whole_unless_that_call_is_edited(lab):
+    @tool
+    def summarise(text: str) -> str:
+        """Shorten a text."""
+        lab.effects.append(text)
+        return lab.gpt.invoke(text).text
+
+    def work(state):
+        return {"log": [summarise.invoke({"text": "long"})]}
+
+    debugger = lab.run(lab.line(work))
+    spent = do(debugger, "cost").value["cost"]
+    assert do(debugger, *AGAIN, "cost").value["saved"] == spent
+    assert lab.effects == ["long"]
+
+    do(debugger, "branch 0", "reply 2 = 'Short'", "continue")
+    assert (debugger.state["log"], lab.provider.requests) == (["Short"], 1)
+    do(debugger, *AGAIN)
+    assert (debugger.state["log"], lab.provider.requests) == (["This is reply 1."], 1)
+
+
+def test_tools_that_one_task_runs_in_threads_are_live_after_one_that_changed(lab):
+    cart, added = [], threading.Event()
+
+    @tool
+    def add(item: str) -> None:
+        """Put an item in the cart."""
+        cart.append(item)
+        added.set()
+
+    @tool
+    def last() -> str:
+        """What was added last."""
+        return cart[-1]
+
+    def work(state):
+        added.clear()
+        with ThreadPoolExecutor() as pool:
+            pool.submit(add.invoke, {"item": state["topic"]})
+            seen = pool.submit(lambda: added.wait() and last.invoke({}))
+        return {"log": [seen.result()]}
+
+    debugger = lab.run(lab.line(work), "rewind 0", "set topic = 'sail'", "continue")
+    assert debugger.state["log"] == ["sail"]
