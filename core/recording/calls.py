@@ -53,7 +53,9 @@ def call_moments(
     return recording.select(matching(CallStarted, CallEnded), at, after, backwards)
 
 
-def calls_to(recording: Recording, cursor: Cursor, run: int | None = None, after: int = 0) -> list[RecordedCall]:
+def calls_to(
+    recording: Recording, cursor: Cursor, run: int | None = None, after: int = 0
+) -> list[RecordedCall]:
     """Those on the way to a cursor, of one run or of all, in the order that they started."""
     calls: dict[int, RecordedCall] = {}
     for moment in call_moments(recording, cursor, after=max(run or 0, after)):

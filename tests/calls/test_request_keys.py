@@ -50,7 +50,11 @@ def test_a_time_is_a_requests_own_only_when_it_was_made(spelling):
     made = datetime(2026, 3, 1, 23, 30, 5, tzinfo=UTC).timestamp()
 
     def states_own_time(when):
-        text = f"{when:.0f}" if spelling == "%s" else f"{datetime.fromtimestamp(when + 3600, UTC):{spelling}}"
+        text = (
+            f"{when:.0f}"
+            if spelling == "%s"
+            else f"{datetime.fromtimestamp(when + 3600, UTC):{spelling}}"
+        )
         _, times = split_times(f"It is {text}.")
         return bool(times) and all(is_own(each, Span(made - 9, made, made, 60)) for each in times)
 
