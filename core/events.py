@@ -455,9 +455,11 @@ class RunEnded(NamedTuple):
 
 
 class Exited(NamedTuple):
-    """The script that made the graph calls has ended."""
+    """The script that made the graph calls has ended; or a test that made some has failed."""
 
     failure: Failure | None = None
+    returned: bool = False
+    """It was a test, so the program goes on."""
 
 
 Event = (

@@ -63,6 +63,8 @@ class Launch:
     """How far the script got in the process before this one."""
     env: dict[str, str | None] = field(default_factory=dict, repr=False)
     """The variables that the target's langgraph.json sets."""
+    folder: str | None = None
+    """Where the program starts, if not where the debugger did."""
     console: bool = False
     """Standard input comes from the debugger, not from the terminal."""
     python: str | None = None

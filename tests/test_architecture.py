@@ -41,7 +41,13 @@ HOLD_SQL = (
     "core/engines/langgraph/stores/",
     "core/engines/native/stored_threads.py",
 )
-RUN_A_PROGRAM_HERE = {"core/debug/testing.py", "cli/api.py", "cli/recording_api.py"}
+RUN_A_PROGRAM_HERE = {
+    "core/debug/testing.py",
+    "cli/api.py",
+    "cli/recording_api.py",
+    "cli/notebook.py",
+    "cli/failing_runs.py",
+}
 """An exported test, `debug(graph)` and `record()` are themselves the program's process."""
 
 
@@ -138,6 +144,7 @@ def test_modules_and_long_classes_say_what_they_are():
         ("graphdbg.core.debuggee.main", "pydantic textual rich langchain_core langgraph"),
         ("graphdbg.core.debug.session", "graphdbg.core.debuggee graphdbg.core.engines"),
         ("graphdbg", "graphdbg.core"),
+        ("graphdbg.cli.pytest_plugin", "graphdbg.core pytest"),
     ],
 )
 def test_importing_loads_nothing_heavy(module, heavy):

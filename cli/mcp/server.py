@@ -14,6 +14,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from graphdbg.cli.mcp.tools import ToolFailed, Tools
+from graphdbg.core.recording.journal import DEFAULT_FOLDER
 
 _INSTRUCTIONS = """\
 graphdbg debugs LangGraph programs and agents. It records every step, model call and tool call, so
@@ -66,6 +67,13 @@ Look at what is open. These commands run no code and cost nothing.
 `more N`: the next part of a reply that was cut
 `help`: every command"""
 
+_RUNS = """\
+List the runs that `graphdbg record -- COMMAND` or `pytest --graphdbg` kept in a folder, newest
+first, each under the name of its recording. To debug one, `open` that recording and inspect
+`run N`. A change needs its program: execute `allow` agrees to run the one that it names."""
+
+Words = Annotated[str, Field(description="Only runs with all these words, such as `failed`")]
+Limit = Annotated[int, Field(ge=1, le=500)]
 Commands = Annotated[list[str], Field(max_length=50, description="Debugger commands")]
 Wait = Annotated[
     float, Field(ge=0, le=3600, description='Seconds to wait before answering "still running"')
@@ -120,6 +128,10 @@ def _server(tools: Tools) -> MCPServer[None]:
     @server.tool(description=_INSPECT, annotations=looks, structured_output=False)
     async def inspect(commands: Commands) -> str:
         return await _in_thread(lambda: tools.inspect(commands))
+
+    @server.tool(description=_RUNS, annotations=looks, structured_output=False)
+    async def runs(folder: str = DEFAULT_FOLDER, words: Words = "", limit: Limit = 20) -> str:
+        return await _in_thread(lambda: tools.runs(folder, words, limit))
 
     return server
 

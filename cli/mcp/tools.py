@@ -7,11 +7,13 @@ import functools
 import io
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from graphdbg.cli import arguments
 from graphdbg.cli.mcp.pages import Pages
 from graphdbg.cli.mcp.worker import CommandWorker, place_text
 from graphdbg.cli.opening import launch_from, open_session, opening_commands
+from graphdbg.cli.runs import listing_text, select_runs
 from graphdbg.core.analysis.result import Result
 from graphdbg.core.debug import commands
 from graphdbg.core.debug.commands.table import number
@@ -28,7 +30,7 @@ PART_SIZE, REPLY_SIZE = 3000, 8000
 RUN_NO_CODE = frozenset(
     [
         *("blame", "branch", "breakpoints", "diff", "find", "findings", "help"),
-        *("print", "rewind", "where", "why"),
+        *("print", "rewind", "run", "runs", "where", "why"),
     ]
 )
 """What `inspect` takes. Moving back by stops is not here: it tests breakpoints' conditions."""
@@ -44,6 +46,14 @@ class Tools:
     def __init__(self) -> None:
         self._worker: CommandWorker | None = None
         self._pages = Pages()
+
+    def runs(self, folder: str, words: str, limit: int) -> str:
+        try:
+            selection = select_runs(Path(folder).expanduser(), limit, words)
+        except LoadError as error:
+            raise ToolFailed(str(error)) from None
+        listing = listing_text(selection._replace(runs=selection.runs[::-1]))
+        return self._pages.first("\n".join([listing, *selection.folder.problems]), REPLY_SIZE)
 
     def open(self, target: str, options: Sequence[str], wait: float) -> str:
         named = target.split() if target.startswith("-m ") else [target]

@@ -57,6 +57,7 @@ class ChildLink:
         self._process = system.start_child(
             interpreter.command(),
             [*theirs, *self._spools, *([self.terminal.descriptor] if self.terminal else [])],
+            cwd=launch.folder,
             env=interpreter.variables(),
             stdin=subprocess.DEVNULL if launch.console else None,
             stdout=writers[0],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from graphdbg.core.events import Finding, Pairs
+from graphdbg.core.events import Exited, Finding, Pairs
 from graphdbg.core.protocol import Stop
 from graphdbg.core.recording.failures import format_failure
 from graphdbg.core.recording.position import Position
@@ -52,6 +52,9 @@ def failure_heading(at: Position) -> str:
     """Where the run failed, and the finding that explains it, if one does."""
     place = "/".join((*at.path, *filter(None, [at.task])))
     heading = f"Failed at step {at.step}{f' in {place}' if place else ''}."
+    if isinstance(at.moment.event, Exited) and at.moment.event.returned:
+        was_fine = not (at.ended and at.ended.failure)
+        heading = f"The test failed after step {at.step}." if was_fine else heading
     return f"{heading}\n{finding_text(at.explanation)}" if at.explanation else heading
 
 

@@ -89,7 +89,9 @@ class Mover:
             return Blocked("question", Location(at, view.stop))
         if at.status == "interrupted" and not asked and goal.kind != "continue":
             return None  # It may be an approval, which a key held down must not give.
-        is_over = at.status == "finished" or (isinstance(at.moment.event, Exited) and not at.next)
+        event = at.moment.event
+        has_exited = isinstance(event, Exited) and not event.returned
+        is_over = at.status == "finished" or (has_exited and not at.next)
         if (is_over and not awaits_request) or (not has_program and end != cursor):
             return None
         if not has_program:

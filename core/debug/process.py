@@ -10,6 +10,7 @@ from typing import Literal, TypeVar
 from graphdbg.core.debug.breakpoints import Breakpoints
 from graphdbg.core.debug.child_link import ChildLink
 from graphdbg.core.debug.next_process import NextProcess
+from graphdbg.core.debug.recorded_program import no_program_text, program_of
 from graphdbg.core.debug.viewpoint import Viewpoint
 from graphdbg.core.errors import LoadError, ProcessGone, Refused
 from graphdbg.core.protocol import (
@@ -131,10 +132,8 @@ class ProgramProcess:
     def replace(self, accept: Callable[[Debuggee], _T]) -> _T:
         """Load the program afresh. The old process stays if `accept` refuses the new one."""
         if self.connect is None:
-            raise Refused(
-                "This is a recording, with no program to run. To fork it, name its program:"
-                " `reload app.py`, or --program."
-            )
+            at = self._view.position
+            raise Refused(no_program_text(program_of(self._view.recording, at.moment.run)))
         fresh = self._next = NextProcess(self.connect, self._next_launch())
         try:
             loaded = fresh.load(self._chosen)

@@ -46,6 +46,7 @@ from graphdbg.core.debug.moves import Mover
 from graphdbg.core.debug.node_names import KnownGraphs
 from graphdbg.core.debug.process import Activity as Activity
 from graphdbg.core.debug.process import ProgramProcess
+from graphdbg.core.debug.recorded_program import RecordedProgram, Supplied, program_of
 from graphdbg.core.debug.results import (
     Blocked,
     BranchList,
@@ -109,7 +110,9 @@ class Session:
     def __init__(
         self, launch: Launch, render: exports.Render, connect: Connect | None = ChildLink
     ) -> None:
-        self._render = render
+        self._render, self._named_python = render, launch.python
+        self._is_opened = False
+        """It began with a file, and not with a program."""
         self._view, self._breakpoints = Viewpoint(), breakpoints.Breakpoints()
         self._process = ProgramProcess(launch, connect, self._view, self._breakpoints)
         self._mover = Mover(self._view, self._process, self._breakpoints)
@@ -124,6 +127,7 @@ class Session:
     def open_recording(self, path: Path) -> None:
         """Open a file at its end. If there is a program to fork it with, a copy is used."""
         recording = self._view.opened = Recording(path)
+        self._is_opened = True
         if run_folder.is_unreviewed(recording.about()):
             run_folder.add_findings(recording, self.launch.disabled_rules)
         newest = recording.newest()
@@ -676,6 +680,34 @@ class Session:
         self.move(process.debuggee.rerun(cursor, "reload"))
         script = process.loaded.script if process.loaded else ""
         return NewBranch(self.position, reloaded=True, dropped=dropped, script=script)
+
+    @property
+    def recorded_program(self) -> RecordedProgram | None:
+        """What the recording says made the run at the cursor."""
+        return program_of(self.recording, self.position.moment.run)
+
+    def allow(self) -> RecordedProgram:
+        """Agree that forks run `recorded_program`, in its own folder and interpreter."""
+        self._still_position()
+        if not self._is_opened:
+            raise Refused("The program is running here already.")
+        if (program := self.recorded_program) is None:
+            raise Refused("The recording does not name its program. Use `reload app.py`.")
+        self._work_on_copy()
+        self.dismiss()
+        self._use_program(program.target, ChildLink)
+        self._change_launch(python=self._named_python or program.python, folder=program.folder)
+        return dataclasses.replace(program, python=self.launch.python)
+
+    def supply(self, *, config: dict[str, Any] | None = None, context: Any = None) -> Supplied:
+        """Give the forks of a recording what --config and --context would have."""
+        self._still_position()
+        if not self._is_opened:
+            raise Refused("This is for a recording. To change a setting here, use `set config…`.")
+        self.dismiss()
+        context = self.launch.context if context is None else context
+        self._change_launch(config=config or self.launch.config, context=context)
+        return Supplied()
 
     def turn(self, source: str) -> TurnStarted:
         """At a run's end, call the graph again on its thread, with an expression's value."""

@@ -91,6 +91,8 @@ class CallRecorder:
         """The messages of new findings that are grave enough to stop for."""
         self.to_note: list[Finding] = []
         """Findings that no rule made, to be recorded with the round's own."""
+        self.may_fail = False
+        """Its failure is no stop, since the test that made the call may expect it."""
         self.is_muted = False
         """Its tasks have been left behind, so what they still print is not theirs."""
         self.clock, self.log = clock, kit.log
@@ -341,7 +343,7 @@ class CallRecorder:
             return None
         elif type(event) is RunEnded:
             is_root = self.parent is None and not self.call.nested
-            if is_root and (event.failure or not self.returns):
+            if is_root and ((event.failure and not self.may_fail) or not self.returns):
                 return "end"
         return PHASES.get(type(event))
 

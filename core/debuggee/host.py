@@ -16,6 +16,7 @@ from graphdbg.core.debuggee.call_recorder import CallRecorder, RecordingKit, ans
 from graphdbg.core.debuggee.editing.editor import Editor
 from graphdbg.core.debuggee.editing.settings import edited_call, setting_edits
 from graphdbg.core.debuggee.event_log import EventLog
+from graphdbg.core.debuggee.failed_tests import FailedTests
 from graphdbg.core.debuggee.gate import Gate
 from graphdbg.core.debuggee.graph_call import GraphCall, debugged_task
 from graphdbg.core.debuggee.graphs import GraphRegistry
@@ -102,6 +103,7 @@ class Host:
         self.runner = Runner()
         self.script = Gate(log, self.evaluator, FIRST_PLAN, self.runner.wake)
         self.script_state = ScriptState(self)
+        self.tests = FailedTests(self)
         self.gates = [self.script]
         self.errors: dict[int, BaseException] = {}
         """By the moment at which a run ended, for their locals."""
@@ -166,7 +168,9 @@ class Host:
         if not start.resumption:
             self._introduce(graph, called=not own)
             follows = (job and job.follows) or self._threads.get(_thread_key(graph, call))
-            recorder.start(follows, start.earlier)
+            origin = self.tests.origin() if by_script else None
+            recorder.may_fail = origin is not None
+            recorder.start(follows, start.earlier, origin)
             self.registry.runs[recorder.place.run] = graph, call
             if own and own.site:
                 self.registry.sites[recorder.place.run] = own.site
@@ -233,6 +237,8 @@ class Host:
             action()
 
     def run_ended(self, recorder: CallRecorder, moment: Moment) -> None:
+        if recorder.may_fail:
+            self.tests.run_ended(moment.run)
         if recorder.error:
             self.errors[moment.id] = recorder.error
         if recorder.call.thread is not None:
@@ -282,6 +288,8 @@ class Host:
 
     def advance(self, cursor: Cursor, goal: Goal) -> None:
         """Run on from the end of a branch."""
+        if self.tests.go_on(cursor, goal):
+            return
         run, tip = self.recording.moment(cursor.moment).run, end_of(cursor.branch)
         if rebuilt := self._built_for_edits(run, tip):
             (fresh := resumption(self.recording, run, tip)).check(rebuilt[0].topology)

@@ -25,6 +25,8 @@ _MACHINERY = (
     "importlib.",
     "runpy.",
     "pkgutil.",
+    "_pytest.",
+    "pluggy.",
     "threading.",
 )
 

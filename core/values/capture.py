@@ -19,6 +19,7 @@ from typing import Any
 from graphdbg.core.values.captured import Capture as Capture
 from graphdbg.core.values.chunks import only_appended, regroup, stack
 from graphdbg.core.values.decompose import Mutability, describe, fingerprint, shape_of, splitter_of
+from graphdbg.core.values.known_messages import KNOWN_MESSAGES
 from graphdbg.core.values.mutation_check import MutationCheck
 from graphdbg.core.values.objects import GlobalNames, identity_of, is_from_library, new_identity
 from graphdbg.core.values.scrubbing import (
@@ -123,6 +124,10 @@ class _Capturer:
                 previous = None
         if id(live) in self.seen:
             return self._again(live)
+        knows_messages = KNOWN_MESSAGES.is_used and not (WITHHELD or self.identities or self.budget)
+        if knows_messages and cls in KNOWN_MESSAGES.classes and (same := KNOWN_MESSAGES.find(live)):
+            self.seen[id(live)] = same
+            return same
         if depth > MAX_DEPTH:
             return self._opaque(live, f"<nested deeper than {MAX_DEPTH} levels>")
         if (splitter := splitter_of(cls)) is None:
@@ -158,6 +163,8 @@ class _Capturer:
                 _guard(box, held)
             if previous and _same_box(box, previous.value):
                 taken.value = previous.value
+            if knows_messages and mutability is Mutability.ATTRIBUTES:
+                KNOWN_MESSAGES.add(taken)
         self.seen[id(live)] = taken
         return taken
 

@@ -258,6 +258,11 @@ def reveal(text: str) -> str:
     return text
 
 
+def holds_secret(text: str) -> bool:
+    """Whether a secret that has been learned is in it."""
+    return any(secret in text for secret in list(_known))
+
+
 def masks_in(text: str) -> list[str]:
     return re.findall(_MASK, text) if MARK in text else []
 

@@ -6,12 +6,15 @@ import os
 import re
 import signal
 import subprocess
+from typing import TypedDict
 
 import pytest
 from mcp import Client, StdioServerParameters
 
 from driving import GRAPHDBG, eventually
+from graphdbg import record
 from graphdbg.cli.mcp.tools import REPLY_SIZE, RUN_NO_CODE
+from graphdbg.core import END, START, StateGraph
 from graphdbg.core.debug.commands import COMMANDS
 
 pytestmark = pytest.mark.anyio
@@ -163,3 +166,19 @@ def test_a_running_program_ends_with_the_server(project, ending):
         server.stdin.close() if ending == "closed input" else server.send_signal(ending)
         server.wait(30)
         eventually(lambda: has_ended(program))
+
+
+async def test_recorded_runs_are_listed_and_opened(project):
+    builder = StateGraph(TypedDict("State", {"n": int})).add_node(
+        "split", lambda s: {"n": 6 // s["n"]}
+    )
+    graph = builder.add_edge(START, "split").add_edge("split", END).compile()
+    with record(project.folder / ".graphdbg"):
+        graph.batch([{"n": 0}, {"n": 2}], {"max_concurrency": 1}, return_exceptions=True)
+    async with connect(project.folder) as agent:
+        assert "There is no nowhere" in await agent.call("runs", ok=False, folder="nowhere")
+        _, path, newest, oldest = (await agent.call("runs")).splitlines()
+        assert ("finished" in newest, "failed" in oldest) == (True, True)
+        assert "finished" not in await agent.call("runs", words="zerodivision")
+        await agent.call("open", target=path)
+        assert '{"n": 0}' in await agent.inspect("run 1", "print state")

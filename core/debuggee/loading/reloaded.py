@@ -14,6 +14,7 @@ from graphdbg.core.debuggee.identity import FactoryCall, GraphIdentity
 from graphdbg.core.debuggee.loading import discovery
 from graphdbg.core.debuggee.loading.loader import Loader
 from graphdbg.core.debuggee.loading.outline import Statement
+from graphdbg.core.debuggee.loading.recorded_call import call_as_recorded
 from graphdbg.core.debuggee.runner import UNWATCHED
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import Graph
@@ -79,6 +80,8 @@ class RecordedGraphs:
         host, started = self._host, recording.frame(run)
         loaded, settings = host.registry.loaded, self._carried.get(run)
         call = loaded[0][1] if loaded else host.with_settings(Call())
+        if started.origin and started.origin.program:
+            call = call_as_recorded(call, started.origin, host.launch)
         carried = handover.carried_call(call, settings) if settings else None
         script = host.launch.script
         if carried and script and script.first_run == run:

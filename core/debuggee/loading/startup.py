@@ -25,6 +25,7 @@ from graphdbg.core.debuggee.loading.own_files import compile_afresh
 from graphdbg.core.debuggee.loading.reloaded import LaterDefinitions, RecordedGraphs
 from graphdbg.core.debuggee.loading.sockets import ServerWatch
 from graphdbg.core.debuggee.loading.workers import watch_workers
+from graphdbg.core.debuggee.pytest_watch import watch_tests
 from graphdbg.core.debuggee.quitting import Quit
 from graphdbg.core.debuggee.runner import UNWATCHED, CallSite
 from graphdbg.core.engines import Engines, describe_engine
@@ -136,6 +137,7 @@ class Startup:
         self._wants_graph = bool(launch.graph_only or program.name or program.project)
         self._servers.install()
         watch_workers(loader.program.file, self._before_worker)
+        watch_tests(host.tests.test_ended)
         host.registry.prepare = self._chooser.prepare
         self._script.served_addresses = self._servers.addresses
         self._script.statement_number = self._statement_number
