@@ -1,4 +1,4 @@
-"""Run chats of 20 turns with a tool call in each, and print the CPU time that they took.
+"""For each line of input, run a chat of 20 turns, each with a tool call, and print its time.
 
 It knows nothing of what may be recording or tracing it, but waits for either to finish.
 """
@@ -63,10 +63,8 @@ def settle():
 
 
 if __name__ == "__main__":
-    chat("warm", 1)
-    settle()
-    started = time.process_time()
-    for number in range(int(sys.argv[1])):
-        chat(str(number))
-    settle()
-    print(time.process_time() - started)
+    for thread in sys.stdin:
+        started = time.process_time()
+        chat(thread.strip())
+        settle()
+        print(time.process_time() - started, flush=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from timing import GRAPHDBG, HERE, SCRATCH, duration, row, table
 
-CHATS, ROUNDS = 5, 3
+CHATS = 20
 INFO = {
     "version": "0.12.0",
     "instance_flags": {"zstd_compression_enabled": True},
@@ -50,10 +50,16 @@ class Sink(BaseHTTPRequestHandler):
         pass
 
 
-def cpu_of_a_chat(*prefix, **variables):
+def start_chatting(*prefix, **variables):
     own = {k: v for k, v in os.environ.items() if not k.startswith(("LANGSMITH", "LANGCHAIN"))}
-    words = [*prefix, sys.executable, HERE / "chats.py", str(CHATS)]
-    return float(subprocess.check_output(words, env=own | variables)) / CHATS
+    words = [*prefix, sys.executable, HERE / "chats.py"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen(words, env=own | variables, text=True, **pipes)
+
+
+def cpu_of_a_chat(process, number):
+    print(number, file=process.stdin, flush=True)
+    return float(process.stdout.readline())
 
 
 def main():
@@ -67,15 +73,16 @@ def main():
         }
         folder = tempfile.mkdtemp(dir=SCRATCH.name)
         recording = *GRAPHDBG, "record", "--to", folder, "--"
-        times = [
-            (cpu_of_a_chat(), cpu_of_a_chat(**tracing), cpu_of_a_chat(*recording))
-            for _ in range(ROUNDS)
-        ]
+        processes = start_chatting(), start_chatting(**tracing), start_chatting(*recording)
+        # They take turns, so that all three meet the same noise. The first chat warms them up.
+        times = [[cpu_of_a_chat(each, n) for each in processes] for n in range(CHATS + 1)][1:]
+        for each in processes:
+            each.communicate()
         sink.shutdown()
-    plain, traced, recorded = map(min, zip(*times, strict=True))
+    plain, traced, recorded = (sum(column) / CHATS for column in zip(*times, strict=True))
     written = sum(file.stat().st_size for file in Path(folder).iterdir())
     table(f"A chat of 20 turns, {duration(plain)} alone", "graphdbg record", "LangSmith", "Ratio")
     added = recorded - plain, traced - plain
     row("CPU added", *map(duration, added), f"{added[0] / added[1]:.2f}×")
-    sizes = (f"{size / ROUNDS / CHATS / 1000:.0f} kB" for size in (written, Sink.received))
+    sizes = (f"{size / (CHATS + 1) / 1000:.0f} kB" for size in (written, Sink.received))
     row("Bytes written, or uploaded", *sizes, f"{written / Sink.received:.2f}×")

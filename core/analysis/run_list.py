@@ -119,10 +119,9 @@ RIGHT_ALIGNED = frozenset({"Run", "Time", "Tokens", "Cost", "Findings"})
 
 def matching_runs(runs: Iterable[ListedRun], words: str) -> list[ListedRun]:
     """Those that have every one of the words, in any case."""
-    found = list(runs)
-    for word in words.lower().split():
-        found = [run for run in found if word in run.text]
-    return found
+    if not (wanted := words.lower().split()):
+        return list(runs)
+    return [run for run in runs if all(map(run.text.__contains__, wanted))]
 
 
 def numbered(

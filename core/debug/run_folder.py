@@ -88,10 +88,10 @@ class RecordingRuns:
                     self.about |= validator(dict[str, str])(document["about"])
         finally:
             self._summaries |= {each.run: each for each in validator(list[RunSummary])(found)}
-            rules = {run.summary.run: run.rules for run in self.runs}
+            rules = {run.summary: run.rules for run in self.runs if run.rules is not None}
             runs = numbered(self.path, self._summaries, self.about)
             for run in runs if rules else ():
-                run.rules = rules.get(run.summary.run)
+                run.rules = rules.get(run.summary)
             self.runs, self.is_reviewed = runs, False
 
     def _note_if_ended(self) -> bool:

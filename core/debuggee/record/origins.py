@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from graphdbg.core.debuggee.identity import GraphIdentity, own_frames, place_of
 from graphdbg.core.debuggee.loading.outline import GRAPH_CALLS
+from graphdbg.core.debuggee.pytest_watch import running_test
 from graphdbg.core.debuggee.secrets import is_encrypted
 from graphdbg.core.engines.compiling import origin_of, original_part
 from graphdbg.core.engines.interface import Graph
@@ -20,6 +21,7 @@ from graphdbg.core.events import RunOrigin
 from graphdbg.core.tap import Call
 from graphdbg.core.targets import PROJECT_FILE
 from graphdbg.core.values.capture import capture
+from graphdbg.core.values.objects import own_modules
 
 _NOT_SETTINGS = ("__", "checkpoint_", "thread_id")
 _SET_BY_SERVER = (
@@ -61,12 +63,17 @@ class GraphSources:
         line = lines.setdefault(key, _CompilingLine(len(lines), weakref.ref(compiled.builder)))
         repeat = 0 if line.first_builder() is compiled.builder else line.count
         line.count += 1
-        identity, origin = GraphIdentity(place, line.number, repeat), origin_of(compiled)
-        self._sources[origin] = GraphSource(str(identity), _program_of(frames))
-        weakref.finalize(original_part(compiled), self._sources.pop, origin, None).atexit = False
+        identity = GraphIdentity(place, line.number, repeat)
+        self._keep(compiled, GraphSource(str(identity), _program_of(frames)))
 
     def of(self, graph: Graph) -> GraphSource:
-        return self._sources.get(origin_of(graph.compiled), GraphSource())
+        if (source := self._sources.get(origin_of(graph.compiled))) is None:
+            self._keep(graph.compiled, source := GraphSource("", _defining_file(graph)))
+        return source
+
+    def _keep(self, compiled: Any, source: GraphSource) -> None:
+        self._sources[origin := origin_of(compiled)] = source
+        weakref.finalize(original_part(compiled), self._sources.pop, origin, None).atexit = False
 
 
 def _program_of(frames: list[FrameType]) -> str:
@@ -101,7 +108,7 @@ def origin_of_run(graph: Graph, call: Call, program: str, folder: str) -> RunOri
         options["recursion_limit"] = config["recursion_limit"]
     return RunOrigin(
         running_test(),
-        program or _defining_file(graph),
+        _in_notebook(program),
         tuple(sorted(str(key) for key in settings if not str(key).startswith(ignored))),
         call.context is not None and call.context != {},
         call.is_async,
@@ -110,16 +117,15 @@ def origin_of_run(graph: Graph, call: Call, program: str, folder: str) -> RunOri
     )
 
 
-def running_test() -> str:
-    """The id of the test that pytest is running in this process, if any."""
-    is_here = "_pytest.runner" in sys.modules
-    return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0] if is_here else ""
+def _in_notebook(program: str) -> str:
+    """A kernel names each cell as a file that is not there. Its front end may name the notebook."""
+    names = vars(sys.modules["__main__"]) if "ipykernel" in sys.modules else {}
+    notebook = names.get("__vsc_ipynb_file__") or names.get("__session__")
+    return str(notebook) if notebook and (not program or "ipykernel" in program) else program
 
 
 def _defining_file(graph: Graph) -> str:
     """For a graph that was compiled before the recording began, or is an `@entrypoint`."""
-    from graphdbg.core.values.objects import own_modules
-
     for _, module in reversed(own_modules()):
         for name, value in list(vars(module).items()):
             if value is graph.compiled and (file := vars(module).get("__file__")):

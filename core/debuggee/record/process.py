@@ -17,6 +17,7 @@ from typing import Any
 
 from graphdbg.core.calls.hooks import install_hooks
 from graphdbg.core.debuggee.call_recorder import recorded_task
+from graphdbg.core.debuggee.pytest_watch import PytestVerdict, watch_tests
 from graphdbg.core.debuggee.record.files import Destination
 from graphdbg.core.debuggee.record.libraries import when_imported
 from graphdbg.core.debuggee.record.origins import GraphSources
@@ -27,6 +28,7 @@ from graphdbg.core.engines import Engines
 from graphdbg.core.engines.compiling import watch_compiles
 from graphdbg.core.engines.interface import EngineError, Graph
 from graphdbg.core.tap import Call, Tap
+from graphdbg.core.values.known_messages import KNOWN_MESSAGES
 
 _GRAPHS_KEPT = 32
 """Adopting a graph takes time, so it is kept. But a program may compile one for each request."""
@@ -49,10 +51,12 @@ class RecordedProcess:
         self._lock = threading.RLock()
         install_hooks()
         record_stores()
+        watch_tests(self._test_ended)
         self._prepare_for_endings()
 
     def open(self, destination: Destination) -> BackgroundRecorder:
         with self._lock:
+            KNOWN_MESSAGES.is_used = True
             self.recorders.append(recorder := BackgroundRecorder(destination, self._sources))
         return recorder
 
@@ -74,6 +78,8 @@ class RecordedProcess:
             self.recorders = [each for each in self.recorders if each not in closing]
             if not (self.recorders or is_debugged()):
                 self._engines.uninstall()
+                KNOWN_MESSAGES.is_used = False
+                KNOWN_MESSAGES.clear()
         for each in closing:
             each.close()
 
@@ -116,14 +122,20 @@ class RecordedProcess:
         chosen = _CHOSEN.get()
         return (chosen if chosen in recorders else recorders[-1]).tap(graph, call)
 
+    def _test_ended(self, verdict: PytestVerdict) -> None:
+        for recorder in self.recorders:
+            recorder.note_verdict(verdict.test, verdict.outcome, verdict.failure())
+
     def _note_compiled(self, compiled: Any) -> None:
         with contextlib.suppress(Exception):  # A fork will go by the graph's nodes.
             self._sources.add(compiled)
 
     def _forget_graphs(self) -> None:
         self._new_graphs = 0
-        for holder in *self._engines.attached, *self.recorders:
-            holder.forget_graphs()
+        for engine in self._engines.attached:
+            engine.forget_graphs()
+        for recorder in self.recorders:
+            recorder.forget_graphs()
 
     def _prepare_for_endings(self) -> None:
         atexit.register(self.flush)

@@ -6,9 +6,11 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, cast
 
 from graphdbg.core.analysis.findings import Inspector
+from graphdbg.core.analysis.run_summary import VERDICT
 from graphdbg.core.debuggee.call_recorder import RecordingKit
 from graphdbg.core.debuggee.event_log import EventLog
 from graphdbg.core.debuggee.graphs import GraphRegistry, node_names
@@ -18,7 +20,8 @@ from graphdbg.core.debuggee.record.run_log import GuardedCalls, GuardedRecorder,
 from graphdbg.core.debuggee.record.writing import WritingThread
 from graphdbg.core.debuggee.thread_facts import thread_facts
 from graphdbg.core.engines.interface import Graph
-from graphdbg.core.events import Ending, RunOrigin
+from graphdbg.core.events import Ending, Exited, Failure, RunOrigin
+from graphdbg.core.recording.writer import WritePosition
 from graphdbg.core.source import READS_LATER
 from graphdbg.core.tap import Call, Tap
 from graphdbg.core.values.scrubbing import learn_variables
@@ -27,7 +30,7 @@ RUNS_IN_A_FILE = 250
 OVERLOADED = 20_000
 """With this many moments waiting to be written, new runs are dropped."""
 _SECONDS_BEFORE_RETRY = 10.0
-_NO_RULES = Inspector(())
+_NO_RULES = Inspector(frozenset())
 
 
 class _FileGraphs(GraphRegistry):
@@ -53,7 +56,9 @@ class BackgroundRecorder:
         self.file: OpenFile | None = None
         self._dropped = self._counted = 0
         """The runs that were left out, and how many of them a file has been told of."""
-        self.on_run_end: Callable[[RunLog], None] = lambda log: None
+        self.on_run_end: Callable[[Path, int], None] = lambda path, run: None
+        """Gets the run's file, and the moment that began it."""
+        self._last_in_test: tuple[RunLog, WritePosition] | None = None
         self._sources, self._graphs = sources, _FileGraphs(sources)
         self._lock = threading.RLock()
         self._retry_at: float | None = None
@@ -68,7 +73,7 @@ class BackgroundRecorder:
                     program = self._sources.of(graph).program
                     origin = origin_of_run(graph, call, program, self.folder)
                     thread = self._thread(file, graph, call, origin)
-                    log = RunLog(self, file, thread, origin.is_encrypted)
+                    log = RunLog(self, file, thread, origin)
                     return Tap([self._start(log, graph, call, origin)])
         except Exception as error:
             self.give_up(log, error)
@@ -90,13 +95,23 @@ class BackgroundRecorder:
         tap: Tap | None = parent.run_log.guarded(start)
         return tap
 
-    def run_ended(self, log: RunLog, status: Ending) -> None:
+    def run_ended(self, log: RunLog, status: Ending, place: WritePosition) -> None:
         if log.is_open:
             log.thread.last_run = log.run
             log.thread.unfinished = None if status == "finished" else log.memory
             self._note_environment()
             self._close(log)
-            self.on_run_end(log)
+            self._last_in_test = (log, place) if log.origin.test else None
+            self.on_run_end(log.file.path, log.run)
+
+    def note_verdict(self, test: str, outcome: str, failure: Failure | None = None) -> None:
+        """A test's failure goes after the end of its last run, which is where to look first."""
+        if self._last_in_test and self._last_in_test[0].origin.test == test:
+            log, place = self._last_in_test
+            if failure:
+                log.queue(place, Exited(failure, returned=True), "end")
+            self.writing.jobs.append((log.file, FileWriter.describe, ({VERDICT + test: outcome},)))
+            self.writing.wake()
 
     def give_up(self, log: RunLog | None, error: Exception | None = None) -> None:
         """Record no more of a run."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,7 +14,16 @@ from graphdbg.core.debuggee.call_recorder import CallRecorder
 from graphdbg.core.debuggee.graphs import GraphRegistry
 from graphdbg.core.debuggee.record.files import FileWriter, OpenFile, RecordedThread
 from graphdbg.core.debuggee.task_calls import CallUnderWay, TaskCalls
-from graphdbg.core.events import Cause, Checkpoint, Committed, Ending, Event, Moment, Phase
+from graphdbg.core.events import (
+    Cause,
+    Checkpoint,
+    Committed,
+    Ending,
+    Event,
+    Moment,
+    Phase,
+    RunOrigin,
+)
 from graphdbg.core.recording.position import CallState
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.writer import WritePosition
@@ -63,7 +73,7 @@ class RunLog:
     """Stands in for the `EventLog` of one run, and for its `Recorder`."""
 
     def __init__(
-        self, owner: BackgroundRecorder, file: OpenFile, thread: RecordedThread, is_private: bool
+        self, owner: BackgroundRecorder, file: OpenFile, thread: RecordedThread, origin: RunOrigin
     ) -> None:
         self.owner, self.file, self.thread = owner, file, thread
         self.lock = threading.RLock()
@@ -74,7 +84,7 @@ class RunLog:
         """It has not been given up."""
         self.graphs: GraphRegistry | None = None
         self.idle_place: WritePosition | None = None
-        self._jobs, self._is_private = owner.writing.jobs, is_private
+        self.origin, self._jobs = origin, owner.writing.jobs
 
     @property
     def recorder(self) -> RunLog:
@@ -87,16 +97,26 @@ class RunLog:
         phase: Phase | None = None,
         causes: tuple[Cause, ...] = (),
     ) -> Moment:
+        if not self.is_open:
+            return place.stamp(event, phase, 0, itertools.repeat(0))
+        moment = self.queue(place, event, phase, causes)
+        self.run = moment.run
+        self.memory.add(moment)
+        if self.file.is_lost or len(self._jobs) > MOST_QUEUED:
+            self.owner.give_up(self)
+        return moment
+
+    def queue(
+        self,
+        place: WritePosition,
+        event: Event,
+        phase: Phase | None,
+        causes: tuple[Cause, ...] = (),
+    ) -> Moment:
         file, before = self.file, place.values
         moment = place.stamp(event, phase, next(file.moments), file.checkpoints)
-        if self.is_open:
-            self.run = moment.run
-            self.memory.add(moment)
-            self._jobs.append(
-                (file, FileWriter.add_moment, (moment, causes, before, self._is_private))
-            )
-            if file.is_lost or len(self._jobs) > MOST_QUEUED:
-                self.owner.give_up(self)
+        details = moment, causes, before, self.origin.is_encrypted
+        self._jobs.append((file, FileWriter.add_moment, details))
         return moment
 
     def call_state(self, frame: int, branch: int) -> CallState:
@@ -154,7 +174,7 @@ class GuardedRecorder(CallRecorder):
         # Its traceback holds the program's frames, and they would be kept by a cycle.
         self.error = None
         if self.parent is None:
-            log.owner.run_ended(log, status)
+            log.owner.run_ended(log, status, self.place)
 
     def _review(self, *_: object) -> None:
         pass

@@ -37,7 +37,7 @@ def _step_aside() -> None:
     sys.path[:] = [each for each in sys.path if os.path.abspath(each) != _HERE]
     this = sys.modules.pop("sitecustomize")
     try:
-        import sitecustomize  # noqa: F401
+        __import__("sitecustomize")
     except ImportError as error:
         if error.name != "sitecustomize":
             raise

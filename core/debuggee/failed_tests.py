@@ -1,0 +1,63 @@
+"""Under `graphdbg -m pytest`, the stop that a failed test makes at the end of its last run."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from graphdbg.core.analysis.run_summary import VERDICT
+from graphdbg.core.debuggee.pytest_watch import PytestVerdict, running_test
+from graphdbg.core.events import Exited, RunOrigin
+from graphdbg.core.protocol import Goal
+from graphdbg.core.recording.position import call_state
+from graphdbg.core.recording.reader import Cursor, end_of
+from graphdbg.core.recording.writer import WritePosition
+
+if TYPE_CHECKING:
+    from graphdbg.core.debuggee.host import Host
+
+
+class FailedTests:
+    """A run that fails in a test does not stop, since the test may expect that. The test does."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._test, self._run = "", 0
+        """The latest test that called a graph, and its latest run."""
+        self._held_at: Cursor | None = None
+
+    def origin(self) -> RunOrigin | None:
+        """For a run that the script is starting."""
+        return RunOrigin(test) if (test := running_test()) else None
+
+    def run_ended(self, run: int) -> None:
+        self._test, self._run = running_test(), run
+
+    def test_ended(self, verdict: PytestVerdict) -> None:
+        host, gate = self._host, self._host.script
+        if verdict.test != self._test or host.script_state.is_quitting:
+            return
+        with host.log.lock:
+            host.log.recorder.describe(**{VERDICT + verdict.test: verdict.outcome})
+            if verdict.error is None:
+                return
+            here = call_state(host.recording, self._run, end_of(gate.branch))
+            place = WritePosition.after(here.checkpoint_moment, here.checkpoint, gate.branch)
+            host.log.flush()
+            moment = host.log.record(place, Exited(verdict.failure(), returned=True), "end")
+            host.errors[moment.id] = verdict.error
+            if (stop := gate.stop_at(moment)) is None:
+                return
+            self._held_at = stop.cursor
+            host.runner.promise_to_work()
+            gate.stop(stop)
+        host.script_state.lend_thread_until(lambda: self._held_at is None)
+
+    def go_on(self, cursor: Cursor, goal: Goal) -> bool:
+        """Go on to the next test, if pytest is waiting at this cursor."""
+        if cursor != self._held_at:
+            return False
+        gate, self._held_at = self._host.script, None
+        gate.branch, gate.edited = cursor.branch, set()
+        self._host.abandon_forks()
+        self._host.release(gate, goal)
+        return True

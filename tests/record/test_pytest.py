@@ -1,0 +1,95 @@
+"""Graph runs inside pytest: kept by the plugin, recorded from outside, and debugged."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from driving import do
+from graphdbg import debug
+
+TESTS = """
+import pytest
+from typing import TypedDict
+from graphdbg.core import END, START, StateGraph
+
+def divide(state):
+    return {"n": 12 // state["n"]}
+
+builder = StateGraph(TypedDict("State", {"n": int})).add_node(divide)
+graph = builder.add_edge(START, "divide").add_edge("divide", END).compile()
+
+def test_passes():
+    assert graph.invoke({"n": 3}) == {"n": 4}
+
+def test_expects():
+    with pytest.raises(ZeroDivisionError):
+        graph.invoke({"n": 0})
+
+def test_asserts():
+    result = graph.invoke({"n": 6})
+    assert result["n"] == 3
+
+def test_raises():
+    graph.invoke({"n": 0})
+
+def test_has_no_graph():
+    assert False
+"""
+PYTEST = [sys.executable, "-m", "pytest"]
+OPTIONS = ["-q", "-p", "no:cacheprovider", "-W", "error", "test_shop.py"]
+
+
+@pytest.fixture(autouse=True)
+def suite(tmp_path, monkeypatch):
+    (tmp_path / "test_shop.py").write_text(TESTS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+
+def verdicts(runs):
+    return sorted((run["name"].partition("::test_")[2], run["verdict"]) for run in runs)
+
+
+@pytest.mark.parametrize("workers", [[], ["-p", "xdist", "-n", "1"]])
+def test_the_plugin_keeps_the_runs_of_failed_tests(listed, workers):
+    words = [*PYTEST, "-p", "graphdbg", *workers, "--graphdbg", "--graphdbg-to", "runs", *OPTIONS]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert "3 failed, 2 passed" in done.stdout, done.stdout + done.stderr
+    assert verdicts(listed()) == [("asserts", "failed"), ("raises", "failed")]
+    with debug(re.search(r"::test_asserts\n +graphdbg (\S+)", done.stdout)[1]) as debugger:
+        assert debugger.state == {"n": 2}
+        where = debugger.do("where").text
+        assert ("assert 2 == 3" in where, "pluggy" in where) == (True, False)
+
+
+def test_recording_pytest_gives_every_run_its_tests_name_and_verdict(recording, listed):
+    assert subprocess.run([*recording, *PYTEST, *OPTIONS], capture_output=True).returncode == 1
+    assert verdicts(listed()) == [
+        ("asserts", "failed"),
+        ("expects", "passed"),
+        ("passes", "passed"),
+        ("raises", "failed"),
+    ]
+
+
+def test_the_debugger_stops_only_at_tests_that_fail():
+    with debug("-m pytest", arguments=OPTIONS) as debugger:
+        stop = do(debugger, "continue")
+        assert ("The test failed" in stop.text, "assert 2 == 3" in stop.text) == (True, True)
+        assert debugger.state == {"n": 2}
+        assert '{"n": 2}' in debugger.do("where").text
+        runs = debugger.do("runs").value
+        assert [(run["status"], run["verdict"]) for run in runs] == [
+            ("finished", "passed"),
+            ("failed", "passed"),
+            ("finished", "failed"),
+        ]
+
+        do(debugger, "run 3", "set n = 4", "continue")
+        assert debugger.state == {"n": 3}
+        stop = do(debugger, "branch 0", "continue")
+        assert "Failed at step 1 in divide" in stop.text
+        assert debugger.do("runs").value[-1]["name"] == "test_shop.py::test_raises"
+        assert "SystemExit" in do(debugger, "continue").text
