@@ -84,6 +84,9 @@ class SteeredCalls(TaskCalls):
             is_answerable = call.kind != "http" and call.api != "refused"
             if not (opened.is_past or self._amend(opened) or self._is_live) and is_answerable:
                 self._decide(opened)
+            if call.kind == "tool" and not opened.answer:
+                # What has been paid for is safe from whatever the tool does to the process.
+                self.recorder.log.flush()
         opened.start_timer()
         return opened
 

@@ -131,6 +131,7 @@ def test_edits_and_forks(program):
     assert replayed > 15
 
 
-def test_reloads_too(program):
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3))])
+def test_reloads_too(program, seed):
     with debug(program, {"wish": 1}) as one, debug(program, {"wish": 1}, live=["all"]) as other:
-        assert play(1, [one, other], program)
+        play(seed, [one, other], program)

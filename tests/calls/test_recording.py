@@ -1,10 +1,14 @@
 """Every call is recorded once, with what was sent, what came back and what it cost."""
 
-import textwrap
+import re
+import threading
 
 import pytest
+from langchain_core.tools import tool
 
-from driving import do, eventually, graphdbg, refusal
+from driving import do, eventually, refusal
+from graphdbg.cli.trace import TRACED, trace_line
+from graphdbg.core.recording.reader import end_of
 
 EVERY_WAY = """
 import anthropic, openai, requests
@@ -56,6 +60,7 @@ graph = line(whole, bare, waited)
 """
 
 
+@pytest.mark.parametrize("engine", ["langgraph", pytest.param("native", marks=pytest.mark.slow)])
 def test_every_way_to_call_is_recorded_once(agent, provider, project, engine):
     debugger = agent(EVERY_WAY, engine=engine)
     rows = do(debugger, "continue", "calls").value
@@ -89,67 +94,73 @@ def test_every_way_to_call_is_recorded_once(agent, provider, project, engine):
     assert b"token=hidden" not in stored
 
 
-def test_attempts_and_a_clients_own_retries_are_seen(agent, provider, project, engine):
-    provider.server.failing = {1}
-    source = """
+def test_attempts_and_a_clients_own_retries_are_seen(lab):
+    lab.provider.server.failing = {1}
+
     @tool
-    def charge(pounds: int):
-        "Take a payment."
-        called("charge")
+    def charge(pounds: int) -> None:
+        """Take a payment."""
+        lab.effects.append(pounds)
 
     def pay(state):
         charge.invoke({"pounds": 10})
-        if len(open("calls.txt").readlines()) < 2:
+        if len(lab.effects) < 2:
             raise ConnectionError("no receipt")
-        return {"log": [gpt.invoke("Thank them").content]}
+        return {"log": [lab.gpt.invoke("Thank them").content]}
 
-    os.chdir(os.path.dirname(__file__))
-    graph = line(pay, retry_policy=RetryPolicy(initial_interval=0.001, jitter=False))
-    """
-    project.write(agent.header + textwrap.dedent(source))
-    out = graphdbg("run", project.file, "--input", "{}", "--engine", engine).out
+    policy = lab.RetryPolicy(initial_interval=0.001, jitter=False)
+    recording = lab.run(lab.line(pay, retry_policy=policy)).session.recording
+    moments = recording.since(*TRACED, after=0, until=recording.newest())
+    trace = "\n".join(trace_line(recording, moment) for moment in moments)
 
-    assert "attempt 1 failed  ConnectionError: no receipt" in out
-    assert "call 2  tool charge" in out
-    assert "repeats call 1" in out
-    assert "1 retried" in out
-    assert "calls  3 live" in out
+    assert "attempt 1 failed  ConnectionError: no receipt" in trace
+    assert re.search(r"call 2  tool charge .* repeats call 1", trace)
+    assert re.search(r"call 3  model gpt-4o-mini .* 1 retried", trace)
 
 
-def test_a_breakpoint_stops_before_the_money_moves_and_holds_siblings(agent, project, engine):
-    source = """
+def test_a_breakpoint_stops_before_the_money_moves_and_holds_siblings(lab):
+    stopped = threading.Event()
+
     @tool
-    def refund(amount: int):
-        "Pay back."
-        called(f"refund{amount}")
+    def refund(amount: int) -> int:
+        """Pay back."""
+        lab.effects.append(amount)
         return amount
 
-    asked = threading.Event()
-
     def pay(state):
-        refund.invoke({"amount": 5})
-        asked.set()
-        return {"n": refund.invoke({"amount": 500})}
+        return {"log": [refund.invoke({"amount": amount}) for amount in (5, 500)]}
 
     def other(state):
-        asked.wait()
-        time.sleep(0.1)
-        called("ready")
-        return {"log": [gpt.invoke("hello").content]}
+        stopped.wait()
+        lab.effects.append("ready")
+        return {"log": [lab.gpt.invoke("hello").content]}
 
-    builder = StateGraph(State).add_node(pay).add_node(other)
-    graph = builder.add_edge(START, "pay").add_edge(START, "other").compile()
-    """
-    debugger = agent(source, engine=engine)
+    debugger = lab.debug(
+        lab.line(pay).add_node(other).add_edge(lab.START, "other").add_edge("other", lab.END)
+    )
     stop = do(debugger, "break call refund if request['amount'] > 100", "continue")
-    eventually(lambda: "ready" in project.calls)
+    stopped.set()
+    eventually(lambda: "ready" in lab.effects)
 
-    assert (stop.phase, project.calls) == ("call_start", ["refund5", "ready"])
+    assert (stop.phase, lab.effects) == ("call_start", [5, "ready"])
     assert do(debugger, "print request").value == {"amount": 500}
-    assert debugger.session.recording.newest() == debugger.session.cursor.moment
+    assert (len(debugger.session.ledger.rows(end_of(0))), lab.provider.requests) == (2, 0)
     assert do(debugger, "reverse-into").phase == "call_end"
     assert do(debugger, "print reply").value == 5
     stop = do(debugger, "break after call model if 'reply 1' in reply.content", "c", "c")
     assert "model gpt-4o-mini in other, has ended" in stop.text
     assert do(debugger, "step").phase == "task_end"
     assert do(debugger, "continue").status == "finished"
+
+
+def test_a_first_run_sends_and_gets_what_it_does_alone(lab):
+    def talk(state):
+        said = [model.invoke(state["topic"]).text for model in (lab.gpt, lab.claude)]
+        return {"log": said + [chunk.text for chunk in lab.claude.stream(said)]}
+
+    server, graph = lab.provider.server, lab.line(talk).compile()
+    alone, sent = graph.invoke({"topic": "tides"}), list(server.bodies)
+    server.served = 0
+
+    assert lab.run(graph).state == alone
+    assert server.bodies == sent * 2

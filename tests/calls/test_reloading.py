@@ -5,6 +5,7 @@ import pytest
 from driving import do, graphdbg, run
 from graphdbg.cli.api import debug
 from graphdbg.core.errors import LoadError
+from graphdbg.core.protocol import ReplayChoices
 
 SHOP = """
 from langchain.agents import create_agent
@@ -98,3 +99,48 @@ graph = builder.add_edge(START, "ask").add_edge("ask", "tools").add_edge("tools"
     outcome = run(tmp_path / "sums.py", *commands, flags=["--input", '{"messages": []}'])
     assert outcome.err.count("adding") == 2
     assert outcome.summary["state"]["messages"][-1]["content"] == "10"
+
+
+CART = """
+CART = []
+
+def add(item):
+    called("add")
+    CART.append(item)
+
+def count(why):
+    called("count")
+    if os.path.exists(os.path.dirname(__file__) + "/crash"):
+        os._exit(3)
+    return len(CART)
+
+def shop(state):
+    add("rope")
+    return {"n": count(state["n"])}
+
+graph = StateGraph(State).add_node(shop).add_edge(START, "shop").add_edge("shop", END).compile()
+"""
+CART_TOOLS = ["app:add", "app:count"]
+
+
+def test_a_cart_that_a_new_process_lacks_is_asked_about(project):
+    debugger = project.debug(CART, {"n": 1}, tools=CART_TOOLS)
+    session = debugger.session
+    session.choose_replay(ReplayChoices(recorded=frozenset({"add"}), asks=True))
+    do(debugger, "continue", "rewind 0", "reload", "set n = 2", "continue")
+
+    question = session.tool_question
+    assert (question.topic, question.tool, question.missing) == ("missing", "count", ("add",))
+    assert project.calls == ["add", "count"]
+    assert "effects of `add` may be missing" in do(debugger, "continue").text
+    do(debugger, "live add", "rewind 0", "replay", "set n = 3", "continue")
+    assert debugger.state["n"] == 1
+
+
+def test_a_call_before_a_kill_or_a_crash_is_not_made_again(project):
+    (project.folder / "crash").touch()
+    debugger = project.debug(CART, {"n": 1}, tools=CART_TOOLS)
+    assert do(debugger, "continue").status == "failed"
+    (project.folder / "crash").unlink()
+    do(debugger, "break call count", "retry", "kill", "delete 1", "continue")
+    assert (debugger.status, project.calls) == ("finished", ["add", "count", "count"])
