@@ -14,6 +14,7 @@ MODES = {
     "last": "reopen the latest recording",
     "record": "run a command unchanged, and record every graph call in it",
     "runs": "list recorded runs",
+    "replay": "run today's code on recorded inputs and calls, offline",
     "mcp": "serve a coding agent on standard input and output",
 }
 
@@ -29,6 +30,7 @@ A visual, time-travelling debugger for LangGraph-style state graphs.
   graphdbg last                                      reopen the latest recording
   graphdbg record [--to FOLDER] -- COMMAND...        run it unchanged, and record every graph call
   graphdbg runs [FOLDER] [--json]                    list recorded runs
+  graphdbg replay RECORDING... [--program TARGET]    today's code on recorded inputs and calls
   graphdbg mcp                                       serve a coding agent"""
 
 _EXAMPLES = """\
@@ -56,7 +58,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         **dict.fromkeys(
             ["target", "input", "context", "record", "thread", "checkpoints", "program", "python"]
         ),
-        **{name: [] for name in ("before", "after", "commands", "disable", "live", "tools")},
+        **{
+            name: []
+            for name in ("before", "after", "commands", "disable", "live", "tools", "trust")
+        },
         mode=mode,
         arguments=tuple(words[cut + 1 :]),
         json=False,
@@ -67,7 +72,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         from graphdbg.cli import record_arguments
 
         return record_arguments.parse(words, MODES[mode], defaults)
-    if "-m" in own[:-1] and mode not in ("demo", "last"):
+    if "-m" in own[:-1] and mode not in ("demo", "last", "replay"):
         return _parse_with_module(own, defaults)
     return _parser(mode).parse_args(own, defaults)
 
@@ -98,7 +103,9 @@ def _parser(mode: str, takes_target: bool = True) -> argparse.ArgumentParser:
     add("--version", action=_Version, nargs=0, help="show the version and exit")
     if mode == "mcp":
         return parser
-    if mode == "demo":
+    if mode == "replay":
+        add("recordings", nargs="+", metavar="RECORDING", help="a recording, or a folder of them")
+    elif mode == "demo":
         add("target", nargs="?", metavar="NAME", help="which sample; `list` names them")
     elif mode != "last" and takes_target:
         add(
@@ -125,6 +132,9 @@ def _parser(mode: str, takes_target: bool = True) -> argparse.ArgumentParser:
     if mode == "export":
         add("-o", "--output", required=True, metavar="FILE", help="the file to write")
         return parser
+    if mode == "replay":
+        _add_replaying(add)
+        return parser
     add("--disable", action="append", metavar="RULE", help="switch a finding's rule off")
     if mode in ("run", "check"):
         add("--json", action="store_true", help="print one JSON object a line")
@@ -138,6 +148,15 @@ def _parser(mode: str, takes_target: bool = True) -> argparse.ArgumentParser:
             help="exit with 1 on a finding at least this severe",
         )
     return parser
+
+
+def _add_replaying(add: Any) -> None:
+    repeated = {"action": "append", "default": [], "metavar": "NAME"}
+    add("--program", metavar="TARGET", help="the code to run; by default, each run's own")
+    add("--context", metavar="JSON", help="the runs' context: JSON, or @file")
+    add("--live", help="really call this tool, model or host", **repeated)
+    add("--trust", help="replay this tool although its code has changed", **repeated)
+    add("--json", action="store_true", help="print one JSON object a line")
 
 
 def _add_debugging(add: Any) -> None:

@@ -70,6 +70,10 @@ def _dispatch(options: argparse.Namespace) -> int:
         from graphdbg.cli.runs import list_runs
 
         return list_runs(options)
+    if options.mode == "replay":
+        from graphdbg.cli.replay import replay
+
+        return replay(options)
     if options.mode == "last":
         options.target = str(folder.latest())
     elif options.mode == "demo":

@@ -37,6 +37,8 @@ Ending = Literal["finished", "interrupted", "failed", "abandoned"]
 Severity = Literal["error", "warning", "hint"]
 SEVERITIES: tuple[Severity, ...] = ("hint", "warning", "error")
 """From the mildest to the gravest."""
+MISSED = "not recorded"
+"""The `finish` of a call that an offline replay had no reply for."""
 
 
 class Cause(NamedTuple):

@@ -65,6 +65,8 @@ class Launch:
     """The variables that the target's langgraph.json sets."""
     folder: str | None = None
     """Where the program starts, if not where the debugger did."""
+    variables: dict[str, str] = field(default_factory=dict, repr=False)
+    """Those that the program's process gets over the ones that it inherits."""
     console: bool = False
     """Standard input comes from the debugger, not from the terminal."""
     python: str | None = None
@@ -412,6 +414,9 @@ class Debuggee(Protocol):
         self, start: Cursor, end: int | None, path: StatePath, source: str, goal: Goal
     ) -> Cursor:
         """Start a branch on which that call is made live, with a part of its request changed."""
+
+    def replay_offline(self, run: int, end: Cursor, goal: Goal) -> Cursor:
+        """Run again, on a new branch, the run that ends there. A call that it lacks is a stop."""
 
     def choose_replay(self, choices: ReplayChoices, trusted: str = "") -> None:
         """A `trusted` tool is replayed on the running branch even where that is in doubt."""

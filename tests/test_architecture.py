@@ -74,7 +74,7 @@ def test_imports_go_one_way():
         own = layer(path.relative_to(ROOT).with_suffix("").parts)
         allowed = {own, *MAY_IMPORT[own]}
         if str(path.relative_to(ROOT)) in RUN_A_PROGRAM_HERE:
-            allowed |= {"debuggee", "engines", "stores"}
+            allowed |= {"debuggee", "engines", "stores", "calls"}
         for name in imports(path):
             package, *parts = name.split(".")
             if package == "graphdbg" and layer(parts) not in allowed:

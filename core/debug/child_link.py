@@ -58,7 +58,7 @@ class ChildLink:
             interpreter.command(),
             [*theirs, *self._spools, *([self.terminal.descriptor] if self.terminal else [])],
             cwd=launch.folder,
-            env=interpreter.variables(),
+            env=interpreter.variables() | launch.variables,
             stdin=subprocess.DEVNULL if launch.console else None,
             stdout=writers[0],
             stderr=writers[1],

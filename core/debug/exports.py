@@ -17,7 +17,7 @@ from graphdbg.core.topology import Topology
 Render = Callable[[Topology, str, Trail | None], bytes]
 """Draws a graph in a format. It is passed in, since `core` knows no renderer."""
 
-TEST_MARK = "Written by graphdbg from a recorded task"
+TEST_MARK = "Written by graphdbg from a recorded"
 REPORTS = ".html", ".md"
 
 _BEGINNINGS = {
@@ -37,7 +37,7 @@ def export_drawing(render: Render, topology: Topology, trail: Trail | None, path
     drawings = [suffix for suffix in _BEGINNINGS if suffix != ".py"]
     if path.suffix.lower() not in drawings:
         raise Refused(f"{path} does not say what to export. End the name in {', '.join(drawings)}.")
-    _check_replaceable(path)
+    check_replaceable(path)
     write_export(path, render(topology, path.suffix.lower()[1:], trail))
 
 
@@ -45,7 +45,7 @@ def export_report(render: Render, ledger: CallLedger, branch: int, path: Path) -
     from graphdbg.core.debug.reports.html import html_report
     from graphdbg.core.debug.reports.markdown import markdown_report
 
-    _check_replaceable(path)
+    check_replaceable(path)
     report = Report.of(ledger, branch)
     if path.suffix.lower() == ".md":
         text = markdown_report(report)
@@ -56,7 +56,7 @@ def export_report(render: Render, ledger: CallLedger, branch: int, path: Path) -
 
 
 def write_export(path: Path, content: bytes) -> None:
-    _check_replaceable(path)
+    check_replaceable(path)
     with replacing(path) as draft:
         draft.write_bytes(content)
         # Unlike a recording, an export is made to be shared.
@@ -65,7 +65,7 @@ def write_export(path: Path, content: bytes) -> None:
         draft.chmod(path.stat().st_mode if path.exists() else 0o666 & ~mask)
 
 
-def _check_replaceable(path: Path) -> None:
+def check_replaceable(path: Path) -> None:
     try:
         if not path.exists():
             return

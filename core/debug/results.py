@@ -348,12 +348,18 @@ class FileWritten(Result):
     kind: Literal["graph", "report", "test", "recording"]
     file: Path
     task: str | None = None
-    """The one that a test runs."""
+    """The one that a test runs. None for a test of a whole run."""
+    recording: Path | None = None
+    """The file that answers a test's calls."""
+    warning: str = ""
 
     def describe(self) -> str:
         done = {"graph": "Exported the graph", "recording": "Saved the recording"}
         done["report"] = "Wrote a report of this branch"
-        return f"{done.get(self.kind, f'Wrote a test of {self.task}')} to {self.file}"
+        what = done.get(self.kind, f"Wrote a test of {self.task or 'the run'}")
+        calls = f", and its calls to {self.recording}" if self.recording else ""
+        return f"{what} to {self.file}{calls}\n{self.warning}".rstrip()
 
     def to_json(self) -> dict[str, Any]:
-        return {"kind": self.kind, "file": str(self.file), "task": self.task}
+        calls = {"recording": str(self.recording)} if self.recording else {}
+        return {"kind": self.kind, "file": str(self.file), "task": self.task, **calls}

@@ -65,7 +65,8 @@ from graphdbg.core.debug.results import (
     ThreadStarted,
     TurnStarted,
 )
-from graphdbg.core.debug.task_test import test_source
+from graphdbg.core.debug.run_test import export_run
+from graphdbg.core.debug.task_test import export_task
 from graphdbg.core.debug.viewpoint import Viewpoint
 from graphdbg.core.diagram import Trail
 from graphdbg.core.errors import LoadError, Refused
@@ -124,8 +125,8 @@ class Session:
         """Start loading the program."""
         self._process.load()
 
-    def open_recording(self, path: Path) -> None:
-        """Open a file at its end. If there is a program to fork it with, a copy is used."""
+    def open_recording(self, path: Path, copy: Path | None = None) -> None:
+        """Open a file at its end. If there is a program to fork it with, a `copy` is used."""
         recording = self._view.opened = Recording(path)
         self._is_opened = True
         if run_folder.is_unreviewed(recording.about()):
@@ -135,7 +136,7 @@ class Session:
             raise LoadError(f"{path} is empty: it holds no run.")
         self._view.move(tip)
         if self.has_program:
-            self._work_on_copy()
+            self._work_on_copy(copy)
 
     def choose(self, name: str) -> None:
         """Pick one of `choices`."""
@@ -648,6 +649,11 @@ class Session:
         """Start a branch here, on which calls are answered from the recording where they can be."""
         return self._branch_here("replay")
 
+    def replay_offline(self, run: int, end: Cursor) -> int:
+        """Set a recorded run going again from its input, with no live call. Returns its branch."""
+        goal = Goal("continue")
+        return self._process.run(lambda debuggee: debuggee.replay_offline(run, end, goal), goal, 0)
+
     def _branch_here(self, label: str) -> NewBranch:
         cursor = self._still_position().cursor
         self.move(self._process.debuggee.rerun(cursor, label))
@@ -761,16 +767,17 @@ class Session:
     def export(self, path: Path, *, plain: bool = False, node: str | None = None) -> FileWritten:
         """Draw the graph, with the path taken unless `plain`; or for `.py`, test a node's task."""
         if path.suffix == ".py":
-            target = self.launch.target
-            source, task = test_source(self.recording, self.position, target, path, node)
-            exports.write_export(path, source.encode())
-            return FileWritten("test", path, task)
+            return export_task(self.recording, self.position, self.launch.target, path, node)
         if path.suffix.lower() in exports.REPORTS:
             exports.export_report(self._render, self.ledger, self.position.cursor.branch, path)
             return FileWritten("report", path)
         trail = None if plain or self.cursor is None else self.trail()
         exports.export_drawing(self._render, self.topology, trail, path)
         return FileWritten("graph", path)
+
+    def export_run(self, path: Path) -> FileWritten:
+        """Write the cursor's run as a test that needs no network."""
+        return export_run(self.recording, self._still_position(), self.launch, path)
 
     def save(self, path: Path) -> FileWritten:
         """Keep the recording as one self-contained file."""
@@ -818,10 +825,10 @@ class Session:
         self._change_launch(target=target)
         self._process.connect = connect
 
-    def _work_on_copy(self) -> None:
+    def _work_on_copy(self, path: Path | None = None) -> None:
         """Go on in a copy of an opened recording, so that forking it leaves the file as it was."""
         if not (opened := self.recording).live:
-            path = folder.new_recording_path()
+            path = path or folder.new_recording_path()
             file.copy(opened.connection, path)
             self._view.opened = Recording(path, live=True)
             self._change_launch(recording=path)

@@ -69,6 +69,8 @@ class GraphCall(Controller):
         self.retries: dict[str, Retry] = {}
         """The tasks that are about to be run again after a failure."""
         recorder.follow_calls = lambda _, key, node: SteeredCalls(self, key, node)
+        if host.offline:
+            recorder.follow_calls = host.offline(self)
 
     @property
     def tap(self) -> Tap:

@@ -25,6 +25,7 @@ from graphdbg.core.debuggee.memories import SubgraphMemories, memory_of
 from graphdbg.core.debuggee.replay.replays import Replays
 from graphdbg.core.debuggee.runner import CallSite, Runner
 from graphdbg.core.debuggee.script_state import ScriptState
+from graphdbg.core.debuggee.secrets import api_key_names
 from graphdbg.core.debuggee.seed import Resumption, resumption, revive
 from graphdbg.core.debuggee.session_stores import SessionStores
 from graphdbg.core.engines import describe_engine
@@ -95,11 +96,15 @@ class Host:
 
     def __init__(self, launch: Launch, notify: Callable[[Notice], None], log: EventLog) -> None:
         self.launch, self.notify, self.log = launch, notify, log
+        self.program = launch.target
+        """With the name of the graph, if the user chose one of a project's."""
         self.namespace = ChainMap[str, Any]()
         """Where expressions find the program's names."""
         self.evaluator = Evaluator(self.namespace, copies=True)
         self.registry = GraphRegistry()
         self.replays = Replays(log, launch.replay)
+        self.offline: Callable[[GraphCall], Any] | None = None
+        """In an offline replay, it gives each graph call its recorder's `follow_calls`."""
         self.runner = Runner()
         self.script = Gate(log, self.evaluator, FIRST_PLAN, self.runner.wake)
         self.script_state = ScriptState(self)
@@ -188,7 +193,8 @@ class Host:
     def _introduce(self, graph: Graph, called: bool) -> None:
         if not (self.registry.runs or self.launch.continues):
             name, title = describe_engine(graph.engine)
-            self.log.recorder.describe(program=self.launch.target, engine=name, title=title)
+            self.log.recorder.describe(program=self.program, engine=name, title=title)
+            self.log.recorder.describe(keys=api_key_names(), tools=" ".join(self.launch.tools))
             if called:
                 self.notify(Loaded(graph.topology, name, title, called=True))
 

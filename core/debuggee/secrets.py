@@ -6,6 +6,7 @@ node, and what the program keeps out of its own checkpoints: an `UntrackedValue`
 
 from __future__ import annotations
 
+import os
 import typing
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
@@ -55,6 +56,11 @@ def conceal_fields(graph: Graph, values: Iterable[tuple[str, Any]]) -> None:
             withhold(_private_parts(value, private[name]), name)
         elif private:
             disclose(value)
+
+
+def api_key_names() -> str:
+    """The variables that hold API keys. An offline replay makes up values for those it lacks."""
+    return " ".join(sorted(name for name in os.environ if name.endswith(("API_KEY", "APIKEY"))))
 
 
 def is_encrypted(graph: Graph, saver: object = None) -> bool:

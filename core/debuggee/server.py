@@ -240,6 +240,11 @@ class Server:
         host.advance(at, goal)
         return at
 
+    def replay_offline(self, run: int, end: Cursor, goal: Goal) -> Cursor:
+        from graphdbg.core.debuggee.offline_runs import start_offline
+
+        return start_offline(self._host, run, end, goal)
+
     def choose_replay(self, choices: ReplayChoices, trusted: str = "") -> None:
         self._host.replays.choose(choices, trusted)
 

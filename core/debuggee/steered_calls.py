@@ -9,13 +9,11 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any
 
-from graphdbg.core.calls.errors import rebuild_error
-from graphdbg.core.calls.scope import LEFT_EARLY, CallAnswer, CallOutcome, CallRequest
-from graphdbg.core.debuggee.replay.known_calls import Answer, Asked
+from graphdbg.core.calls.scope import LEFT_EARLY, CallOutcome, CallRequest
+from graphdbg.core.debuggee.replay.answers import give_answer, rebuilt_answer, repeat_task_effects
+from graphdbg.core.debuggee.replay.known_calls import Asked
 from graphdbg.core.debuggee.replay.rules import BranchReplay, Circumstances, Verdict
-from graphdbg.core.debuggee.seed import revive
 from graphdbg.core.debuggee.task_calls import CallUnderWay, TaskCalls
-from graphdbg.core.errors import Refused
 from graphdbg.core.events import CallStarted, Moment
 from graphdbg.core.protocol import Stop, ToolQuestion
 from graphdbg.core.recording.reader import Cursor
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
 
 _PATIENCE_SECONDS = 1.0
 """A tool that has overtaken those beside it waits this long, to keep the recorded order."""
-_REPLAYED_FIELDS = ("reply", "usage", "model", "finish", "sizes", "request")
 
 
 class SteeredCalls(TaskCalls):
@@ -93,9 +90,7 @@ class SteeredCalls(TaskCalls):
     def repeat_effects(self, call: CallUnderWay) -> None:
         if call.store_uses_due:
             self._graph_call.host.stores.repeat(call.store_uses_due)
-        for kind, value in call.effects_due:
-            effect = value.get(0) if kind == "interrupt" else value
-            self.recorder.graph.repeat_effect(kind, revive(effect, f"what call {call.number} did"))
+        repeat_task_effects(call)
 
     def end(self, call: CallUnderWay, outcome: CallOutcome) -> None:
         with self.recorder.log.lock:
@@ -121,7 +116,7 @@ class SteeredCalls(TaskCalls):
             is_live = self._replays.choices.is_live(call.kind, call.event.name)
             is_usable = not event.unfit or event.finish == LEFT_EARLY
             if is_usable and (done.is_edited or not is_live):
-                call.answer = self._answer_of(done)
+                call.answer = rebuilt_answer(self._replay, done)
             if not (call.answer or event.ran_graph):
                 call.notes["repeated"] = call.kind == "tool"
                 return False
@@ -179,7 +174,7 @@ class SteeredCalls(TaskCalls):
             self._gate.wait(self._graph_call, call.start.id)
             verdict = self._judge(call)
         if verdict.nearest and not verdict.reason:
-            if self._use(call, verdict.nearest):
+            if give_answer(self._replay, call, verdict.nearest):
                 return
             verdict = verdict._replace(reason="its reply cannot be rebuilt here")
         call.notes |= {
@@ -197,31 +192,6 @@ class SteeredCalls(TaskCalls):
             self._replays.choices, reads_alike, self.answers(), self._retry == "bare"
         )
         return replay.judge(replay.known.asked[call.start.id], task)
-
-    def _use(self, call: CallUnderWay, answer: Answer) -> bool:
-        first = self._replay.first_of(answer)
-        if (reply := self._answer_of(first)) is None:
-            return False
-        event = first.end.event
-        self._replay.take(answer)
-        call.answer, call.effects_due = reply, list(event.effects)
-        call.store_uses_due = self._replay.known.store_uses(first)
-        call.notes |= {name: getattr(event, name) for name in _REPLAYED_FIELDS}
-        call.notes |= {
-            "origin": first.end.id,
-            "source": "edited" if first.is_edited else "replayed",
-        }
-        return True
-
-    def _answer_of(self, answer: Answer) -> CallAnswer | None:
-        event, id = answer.end.event, self._replay.first_of(answer).asked.event.id
-        try:
-            if event.failure and event.reply is None:
-                error = rebuild_error(revive(event.error, "the error")) if event.error else None
-                return CallAnswer(error=error) if error else None
-            return CallAnswer(revive(event.reply, "the reply"), None, event.sizes, id)
-        except Refused:
-            return None
 
     def _question(self, call: CallUnderWay, verdict: Verdict) -> ToolQuestion | None:
         """Only the user knows whether a tool should run again."""

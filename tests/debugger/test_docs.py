@@ -1,8 +1,11 @@
 """The manual says what the debugger does."""
 
 import re
+import runpy
 import shutil
 from pathlib import Path
+
+import pytest
 
 from driving import SAMPLES, do
 from graphdbg.cli.api import debug
@@ -11,10 +14,9 @@ from graphdbg.core.debug.commands import COMMANDS
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def test_the_tutorial_goes_as_it_is_told(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    program = Path(shutil.copy(SAMPLES / "bug_hunt.py", "checkout.py"))
-    blocks = re.findall(r"(?s)```(text|diff)\n(.*?)```", (DOCS / "tutorial.md").read_text("utf-8"))
+def follow_tutorial(part, program):
+    text = (DOCS / "tutorial.md").read_text("utf-8").split("\n## ")[part]
+    blocks = re.findall(r"(?s)```(text|diff)\n(.*?)```", text)
     with debug(program) as debugger:
         for kind, block in blocks:
             if kind == "diff":
@@ -25,7 +27,22 @@ def test_the_tutorial_goes_as_it_is_told(tmp_path, monkeypatch):
                     reply = do(debugger, line)
                 else:
                     assert line in reply.text
+    return text
+
+
+def test_the_first_hunt_goes_as_it_is_told(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow_tutorial(1, Path(shutil.copy(SAMPLES / "bug_hunt.py", "checkout.py")))
     assert (tmp_path / "hunt.graphdbg").exists()
+
+
+def test_the_second_hunt_ends_in_a_test_that_fails_as_it_is_told(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = follow_tutorial(2, Path(shutil.copy(SAMPLES / "support_desk.py", "desk.py")))
+    shutil.copy(SAMPLES / "support_desk.py", "desk.py")
+    with pytest.raises(AssertionError) as failure:
+        runpy.run_path("test_refund.py")["test_refund"]()
+    assert f"AssertionError: {failure.value}\n```" in text
 
 
 def test_every_command_is_listed_with_its_help():

@@ -17,16 +17,18 @@ from graphdbg.tui.dialogs.picker import ChoiceList
 
 
 class ExportChoice(NamedTuple):
-    """The file to write, and whether to leave out the path taken."""
+    """The file to write, whether to leave out the path taken, and whether to test a whole run."""
 
     file: str
     plain: bool
+    run: bool
 
 
 class _Kind(NamedTuple):
     note: str
     file: str
     plain: bool = False
+    run: bool = False
 
 
 _KINDS = {
@@ -38,7 +40,8 @@ _KINDS = {
     "Mermaid": _Kind("for Markdown", "{program}.mmd"),
     "DOT": _Kind("for Graphviz", "{program}.dot"),
     "Text": _Kind("as on this screen", "{program}.txt"),
-    "Test": _Kind("a pytest file that runs the selected task again", "test_{node}.py"),
+    "Run test": _Kind("a pytest file that replays this run offline", "test_{program}.py", run=True),
+    "Task test": _Kind("a pytest file that runs the selected task again", "test_{node}.py"),
     "Recording": _Kind("every step and branch, to open anywhere", "{program}" + SUFFIX),
 }
 
@@ -86,4 +89,4 @@ class Export(Dialog[None]):
         file = event.value.strip()
         if file and not Path(file).suffix:
             file += Path(self._kind.file).suffix
-        self._submit(ExportChoice(file, self._kind.plain), self.settle)
+        self._submit(ExportChoice(file, self._kind.plain, self._kind.run), self.settle)

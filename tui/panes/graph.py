@@ -134,10 +134,13 @@ class GraphPane(Pane):
                 path = parse_file(choice.file, "graph.svg")
                 if path.suffix == SUFFIX:
                     return session.save(path)
+                if choice.run and path.suffix == ".py":
+                    return session.export_run(path)
                 return session.export(path, plain=choice.plain, node=node)
 
             name = "save" if choice.file.endswith(SUFFIX) else "export"
-            self.client.do(name, work, "plain " * choice.plain + choice.file, settle)
+            option = "plain " * choice.plain + "run " * (choice.run and choice.file.endswith(".py"))
+            self.client.do(name, work, option + choice.file, settle)
 
         first = "Recording" if recording else "Report" if self.state.has_calls else "SVG"
         self.app.push_screen(Export(self.state.program, node, first, write))

@@ -22,12 +22,14 @@ def parse_file(text: str, example: str) -> Path:
 
 @command(
     "Files",
-    "export [plain] FILE",
-    "A report (html md), the graph (svg png dot mmd txt), or a task as test_*.py",
+    "export [plain|run] FILE",
+    "A report (html md), the graph (svg png dot mmd txt), or a task or run as test_*.py",
     "x",
     takes="file",
 )
 def export(session: Session, text: str) -> Result:
+    if text.partition(" ")[0] == "run":
+        return session.export_run(parse_file(text[3:].strip(), "export run test_agent.py"))
     path = parse_file(text.removeprefix("plain ").strip(), "export graph.svg")
     return session.export(path, plain=text.startswith("plain "))
 

@@ -130,7 +130,8 @@ class Startup:
         quitting.expect_interrupts()
         compile_afresh(host.notify)
         offered = programs(launch.target)
-        program = offered[ask(list(offered), host, self.choices)]
+        program = offered[name := ask(list(offered), host, self.choices)]
+        host.program += f":{name}" if len(offered) > 1 else ""
         self.engines.install(launch.engine)
         loader = self._loader = self._open(program)
         self._chooser = GraphChooser(host, self.engines, loader, self.choices)

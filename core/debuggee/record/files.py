@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from graphdbg.core.analysis.run_summary import RunTally
 from graphdbg.core.debuggee.record.without_values import without_values
+from graphdbg.core.debuggee.secrets import api_key_names
 from graphdbg.core.engines.interface import Engine
 from graphdbg.core.events import Cause, Moment
 from graphdbg.core.recording import file
@@ -130,7 +131,7 @@ class FileWriter(RowWriter):
             self._about[self._text(key)] = self._text(value)
 
     def describe_engine(self, engine: Engine) -> None:
-        self.describe({"engine": engine.name, "title": engine.title})
+        self.describe({"engine": engine.name, "title": engine.title, "keys": api_key_names()})
 
     def add_branch(self, branch: int, label: str) -> None:
         self.insert("branches", branch, None, 0, self._text(label), None, None)

@@ -61,6 +61,9 @@ def replays(known: KnownCalls, branch: int) -> bool:
 class BranchReplay:
     """The recorded replies that one branch of a run can still use."""
 
+    is_offline = False
+    """Then a retriever is replayed too, and a prompt's own time may be of another day."""
+
     def __init__(self, known: KnownCalls, branch: int) -> None:
         self.known, self.branch = known, branch
         self.ends: dict[int, Answer] = {}
@@ -139,7 +142,8 @@ class BranchReplay:
         return bool(self._by_slot.get(call.slot))
 
     def judge(self, call: Asked, task: Circumstances) -> Verdict:
-        alike = [each for each in self._by_slot.get(call.slot, ()) if call.asks_as(each.asked)]
+        in_slot = self._by_slot.get(call.slot, ())
+        alike = [each for each in in_slot if call.asks_as(each.asked, on_any_date=self.is_offline)]
         if len(unused := list(self._unused(alike))) > 1:
             unused.sort(key=lambda each: self._preference(call, each))
         if unused and unused[0].is_edited and not task.is_bare_retry:
@@ -227,7 +231,7 @@ class BranchReplay:
     def _never(self, call: Asked, task: Circumstances) -> str:
         if task.choices.is_live(call.event.kind, call.event.name):
             return "it is set to be live"
-        if call.event.kind == "retriever":
+        if call.event.kind == "retriever" and not self.is_offline:
             return "a retriever's index may have changed"
         if call.event.kind == "model" and task.is_bare_retry:
             return "the same reply would fail the same way"
@@ -247,7 +251,7 @@ class BranchReplay:
         if not all(same(question.get(1), answers) for question in questions):
             return "its question has another answer"
         for part in self.known.parts_of(first.asked):
-            if part.event.kind == "retriever":
+            if part.event.kind == "retriever" and not self.is_offline:
                 return "it calls a retriever, whose index may have changed"
             if part.event.kind != "http" and task.choices.is_live(part.event.kind, part.event.name):
                 return f"it calls {wording.code(part.event.name)}, which is set to be live"
