@@ -72,15 +72,15 @@ def open_session(
     if is_recording(launch.target):
         if program:
             programs(program)
-            find_interpreter(launch.python, _absolute(program))
-        recorded = dataclasses.replace(launch, target=_absolute(program or ""))
+            find_interpreter(launch.python, absolute_target(program))
+        recorded = dataclasses.replace(launch, target=absolute_target(program or ""))
         session = Session(recorded, render, ChildLink if program else None)
         session.open_recording(Path(launch.target))
         return session
     programs(launch.target)
-    find_interpreter(launch.python, _absolute(launch.target))
+    find_interpreter(launch.python, absolute_target(launch.target))
     launch = dataclasses.replace(
-        launch, target=_absolute(launch.target), recording=recording_path(record)
+        launch, target=absolute_target(launch.target), recording=recording_path(record)
     )
     session = Session(launch, render)
     session.load()
@@ -172,7 +172,7 @@ def _json(text: str | None, flag: str) -> Any:
     )
 
 
-def _absolute(target: str) -> str:
+def absolute_target(target: str) -> str:
     """The program may change folder, and a recording may be opened from another."""
     place, name = split_target(target)
     if not place or not Path(place).exists():

@@ -16,6 +16,7 @@ from graphdbg.cli.opening import launch_from, open_session, opening_commands
 from graphdbg.cli.runs import listing_text, select_runs
 from graphdbg.core.analysis.result import Result
 from graphdbg.core.debug import commands
+from graphdbg.core.debug.commands.stores import edits_store
 from graphdbg.core.debug.commands.table import number
 from graphdbg.core.debug.describe import whereabouts
 from graphdbg.core.debug.session import Session
@@ -29,8 +30,8 @@ PART_SIZE, REPLY_SIZE = 3000, 8000
 
 RUN_NO_CODE = frozenset(
     [
-        *("blame", "branch", "breakpoints", "diff", "find", "findings", "help"),
-        *("print", "rewind", "run", "runs", "where", "why"),
+        *("blame", "branch", "breakpoints", "call", "calls", "compare", "cost", "diff", "find"),
+        *("findings", "help", "print", "rewind", "run", "runs", "store", "where", "why"),
     ]
 )
 """What `inspect` takes. Moving back by stops is not here: it tests breakpoints' conditions."""
@@ -111,6 +112,8 @@ class Tools:
         command, rest = commands.parse(line)
         if command.name not in RUN_NO_CODE:
             raise Refused(f"`{command.name}` can run code, so give it to `execute`.")
+        if command.name == "store" and edits_store(rest):
+            raise Refused("An edit of the store can run code, so give it to `execute`.")
         session = self._opened().session
         session.catch_up()
         result = commands.attempt(

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-import os
+import functools
 import re
 from pathlib import Path
+from typing import Any
 
-from graphdbg.core.debug.exports import TEST_MARK
+from graphdbg.core.debug import exports
+from graphdbg.core.debug.results import FileWritten
+from graphdbg.core.debug.run_test import program_source, target_of, write_test
 from graphdbg.core.debug.store_reads import store_reads
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import (
+    Failed,
+    Moment,
     Task,
+    TaskFinished,
+    TaskStarted,
 )
+from graphdbg.core.recording.file import SUFFIX
 from graphdbg.core.recording.position import Position
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import Recording, end_of
-from graphdbg.core.targets import split_target
+from graphdbg.core.recording.runs import RunSpan, copy_run, run_spans
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.literals import Unspellable, source
 from graphdbg.core.values.tree import Shape, Value
@@ -29,8 +37,13 @@ _IMPORTS = {
 }
 
 
+_REPLAYED = """but not its calls.
+
+Each model and tool call is answered from the recording beside this file, or fails the test.
+"""
+
 _TEMPLATE = '''\
-"""{mark}. The node really runs, side effects included."""
+"""{mark} task. The node really runs, {effects}"""
 
 {imports}
 
@@ -45,28 +58,34 @@ def test_{name}():
 '''
 
 
-def test_source(
+def export_task(
     recording: Recording, at: Position, target: str, path: Path, selected: str | None
-) -> tuple[str, str]:
-    """The file's text, and the task that it tests."""
-    program = _program_source(recording, target, path)
+) -> FileWritten:
+    """If the task made calls, a recording of them is written beside the test."""
+    program = _program_source(recording, target_of(recording, at.moment.run, target), path)
     task, progress = _chosen_task(recording, at, selected)
     parts = _data(recording, at, task, progress)
     try:
         data = "\n".join(f"    {n} = {source(v, _class_source, 4)}" for n, v in parts.items())
     except Unspellable as value:
         raise Refused(f"The task's data holds {value}, which has no source to write.") from None
-    node = [*at.path, task.node]
+    node, beside = [*at.path, task.node], path.with_suffix(SUFFIX)
+    span, calls = _calls_of(recording, at, progress.started.get(task.key))
+    if calls:
+        program.append(f"recording=Path(__file__).parent / {beside.name!r}")
     imports = [
         "from pathlib import Path",
         *(line for mark, line in _IMPORTS.items() if mark in data),
     ]
     failed = "assert written is not None  # It raised when it was recorded."
     text = _TEMPLATE.format(
-        mark=TEST_MARK,
+        mark=exports.TEST_MARK,
+        effects=_REPLAYED if calls else "side effects included.",
         imports="\n".join(sorted(imports, key=lambda line: (line.startswith("from"), line))),
         name=re.sub(r"[^0-9A-Za-z]+", "_", "_".join(node)).strip("_") or "node",
-        program=program,
+        program="".join(f"\n        {each}," for each in program) + "\n    "
+        if calls
+        else ", ".join(program),
         data=data,
         node=node,
         arguments=", ".join(
@@ -74,18 +93,39 @@ def test_source(
         ),
         check="assert written == expected" if "expected" in parts else failed,
     )
-    return text, "/".join((*at.path, task.key))
+    copy = functools.partial(copy_run, span, beside, lambda call: call.start.id in calls)
+    write_test(path, text, copy if calls else None)
+    return FileWritten("test", path, "/".join((*at.path, task.key)), beside if calls else None)
 
 
-def _program_source(recording: Recording, target: str, test: Path) -> str:
+def _calls_of(
+    recording: Recording, at: Position, started: Moment | None
+) -> tuple[RunSpan, set[int]]:
+    """The run as far as the task's end, and the starts of the calls that led to its outcome."""
+    span = run_spans(recording, at.cursor.branch)[at.moment.run]
+    if started is None or not isinstance(started.event, TaskStarted):
+        return span, set()
+    key = started.event.task
+    kinds: tuple[Any, ...] = TaskFinished, Failed
+    ends = recording.walk(*kinds, at=span.end, after=started.id, round=started.round)
+    last = next((end.id for end in ends if end.event.task == key), span.end.moment)
+    span = RunSpan(recording, span.run, span.end._replace(moment=last))
+    # A task starts again after a pause, while a graph that it called goes on.
+    starts = [
+        start
+        for start, _ in span.calls
+        if start.id > (started.id if start.frame == started.frame else started.round)
+        and span.task_in(started.frame, start) == key
+    ]
+    is_replayable = any(start.event.kind != "http" for start in starts)
+    return span, {start.id for start in starts if is_replayable}
+
+
+def _program_source(recording: Recording, target: str, test: Path) -> list[str]:
     about = recording.about()
-    place, name = split_target(target or about.get("program", ""))
-    if not place:
-        raise Refused("A test needs a program to load. Debug the graph's file, not the object.")
-    relative = os.path.relpath(Path(place).absolute(), test.absolute().parent)
-    arguments = [f"Path(__file__).parent / {relative!r}" if Path(place).exists() else repr(place)]
-    arguments += [repr(name)] if name else []
-    return ", ".join(arguments + (["as_script=True"] if "settings" in about else []))
+    place, name = program_source(target, test, "Path(__file__).parent")
+    arguments = [place, repr(name)] if name else [place]
+    return arguments + (["as_script=True"] if "settings" in about else [])
 
 
 def _data(recording: Recording, at: Position, task: Task, progress: Progress) -> dict[str, Value]:

@@ -4,14 +4,17 @@ import contextlib
 import json
 import os
 import re
+import runpy
+import shutil
 import signal
 import subprocess
+from pathlib import Path
 from typing import TypedDict
 
 import pytest
 from mcp import Client, StdioServerParameters
 
-from driving import GRAPHDBG, eventually
+from driving import GRAPHDBG, SAMPLES, eventually
 from graphdbg import record
 from graphdbg.cli.mcp.tools import REPLY_SIZE, RUN_NO_CODE
 from graphdbg.core import END, START, StateGraph
@@ -138,10 +141,47 @@ async def test_the_descriptions_name_real_commands_and_mark_what_only_looks(tmp_
     async with connect(tmp_path) as agent:
         tools = {tool.name: tool for tool in (await agent.client.list_tools()).tools}
     looking = {name for name, tool in tools.items() if tool.annotations}
-    assert looking == {"inspect"}
+    assert looking == {"inspect", "runs"}
     named = set(re.findall(r"`([a-z-]+)", tools["inspect"].description))
     assert named - {"more"} >= RUN_NO_CODE - {"breakpoints"}
-    assert set(COMMANDS) >= RUN_NO_CODE
+    assert set(COMMANDS) >= RUN_NO_CODE >= named - {"more"}
+    everywhere = {name for tool in tools.values() for name in commands_in(tool.description)}
+    others = {"more", "graphdbg", "pytest", *tools}
+    assert everywhere - others - set(COMMANDS) == set()
+    assert {"into", "request", "compare", "export"} <= everywhere
+
+
+def commands_in(description):
+    return [span.split()[0] for span in re.findall(r"`([^`]+)`", description)]
+
+
+async def test_the_method_in_the_descriptions_finds_and_mends_the_samples_bug(tmp_path):
+    program = Path(shutil.copy(SAMPLES / "support_desk.py", tmp_path / "desk.py"))
+    async with connect(tmp_path) as agent:
+        await agent.call("open", target="desk.py")
+        assert "Refunded 3400.00 euros" in await agent.execute("continue")
+        assert "No findings" in await agent.inspect("findings")
+        assert "`billing`" in await agent.inspect("blame messages[-2]")
+
+        calls = await agent.inspect("calls")
+        asked = re.search(r"(?m)^ *(\d+) .*billing/model", calls)[1]
+        assert "Prices in order records are in euros." in await agent.inspect(f"call {asked}")
+        assert "gpt-4o" in await agent.inspect("cost", "runs", "store")
+        for edit in "store set a/b = open('made', 'w')", "store remove a/b":
+            assert "give it to `execute`" in await agent.inspect(edit, ok=False)
+
+        guess = f"request {asked} messages[0].content = 'Refund it. Prices are in cents.'"
+        assert "euros=34.0" in await agent.execute(guess, "continue")
+        assert "Refunded 34.00 euros" in await agent.inspect("print messages[-1].content")
+
+        program.write_text(program.read_text("utf-8").replace("in euros.", "in cents."), "utf-8")
+        mended = await agent.execute("rewind 0", "reload", "continue")
+        assert re.search(r"2 live .*, 8 replayed", mended)
+        assert re.search(r"(?s)\[-3400.*\{\+34\b", await agent.inspect("compare 0"))
+        await agent.execute("export run test_refund.py")
+    exported = runpy.run_path(tmp_path / "test_refund.py")
+    exported["test_refund"]()
+    assert "'euros': 34.0" in (tmp_path / "test_refund.py").read_text("utf-8")
 
 
 @pytest.mark.parametrize("ending", ["closed input", signal.SIGTERM, signal.SIGKILL])

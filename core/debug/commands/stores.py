@@ -14,6 +14,10 @@ _EDIT = re.compile(r"""(set|remove)\s+((?:"[^"]*"|'[^']*'|[^=])+)(?:=(.*))?""", 
 _USAGE = "Write `store set NAMESPACE/KEY = EXPR`, or `store remove NAMESPACE/KEY`."
 
 
+def edits_store(text: str) -> bool:
+    return _EDIT.fullmatch(text.strip()) is not None
+
+
 @command(
     "Look",
     "store [NAMESPACE]",

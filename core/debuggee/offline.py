@@ -1,0 +1,186 @@
+"""Offline replay: each call is answered by the rules of any fork, and a miss ends the run."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from graphdbg.core import wording
+from graphdbg.core.calls.scope import LEFT_EARLY, CallOutcome, CallRequest
+from graphdbg.core.debuggee.replay.answers import give_answer, repeat_task_effects
+from graphdbg.core.debuggee.replay.known_calls import Answer, Asked, KnownCalls
+from graphdbg.core.debuggee.replay.rules import BranchReplay, Circumstances, Verdict
+from graphdbg.core.debuggee.task_calls import CallUnderWay, TaskCalls
+from graphdbg.core.events import MISSED, CallEnded, Moment, StoreUsed
+from graphdbg.core.protocol import ReplayChoices, Stop
+from graphdbg.core.recording.reader import Cursor
+from graphdbg.core.recording.runs import RunSpan
+from graphdbg.core.tap import Restart
+
+if TYPE_CHECKING:
+    from graphdbg.core.debuggee.call_recorder import CallRecorder
+    from graphdbg.core.debuggee.graph_call import GraphCall
+
+_NOT_RECORDED = ("config", "context")
+"""A recording holds neither, so a replay cannot be expected to have them as they were."""
+
+
+class _CallsOfRun(KnownCalls):
+    """Reads only one run's calls, however many runs follow it."""
+
+    def __init__(self, span: RunSpan) -> None:
+        super().__init__(span.recording, span.run)
+        for start, end in span.calls:
+            self.add(start)
+            if end:
+                self.add(end)
+
+    def catch_up(self) -> None:
+        """The replay's own calls are added as they are made."""
+
+
+class OfflineReplay(BranchReplay):
+    """The replies of a recorded run, for a branch that is to make no call of its own."""
+
+    is_offline = True
+
+    def __init__(self, span: RunSpan, branch: int, choices: ReplayChoices) -> None:
+        self.choices = choices
+        self._tools = defaultdict[tuple[int, str, int], list[Answer]](list)
+        """Those that one thread of a task called, in order."""
+        self._asked: set[tuple[str, str, int]] = set()
+        super().__init__(_CallsOfRun(span), branch)
+        self.trusted |= choices.recorded
+
+    def judge(self, call: Asked, task: Circumstances) -> Verdict:
+        self._asked.add(call.slot)
+        return super().judge(call, task)
+
+    def _offer_other_branches(self) -> None:
+        for answer in self.known.answers.values():
+            self._offer(answer, rank=0)
+            if answer.asked.event.kind == "tool" and answer.asked.event.api != "refused":
+                self._tools[_thread_of(answer.asked)].append(answer)
+
+    def _preference(self, call: Asked, answer: Answer) -> tuple[int, ...]:
+        """An edited reply keeps its turn among the others."""
+        then = answer.asked
+        return then.address != call.address, then.event.thread != call.event.thread, then.start.id
+
+    def _flaw(self, first: Answer, task: Circumstances) -> str:
+        # Today's code may read no further in the stream than the recorded code did.
+        return "" if first.end.event.finish == LEFT_EARLY else super()._flaw(first, task)
+
+    def _doubt(self, call: Asked, answer: Answer) -> str:
+        if call.event.name in self.trusted:
+            return ""
+        changed = call.changed_from(answer.asked, on_any_date=True)
+        if changed := [name for name in changed if name not in _NOT_RECORDED]:
+            return f"its {' and '.join(changed)} changed"
+        earlier = self._tools[_thread_of(answer.asked)] if call.event.kind == "tool" else ()
+        for asked, end in earlier:
+            is_before = (
+                end.id < answer.asked.start.id and asked.event.parent == answer.asked.event.parent
+            )
+            if is_before and asked.slot not in self._asked:
+                return f"{wording.code(asked.event.name)} was called before it in the recording"
+        return ""
+
+    def _was_survived(self, end: Moment[CallEnded]) -> bool:
+        """A run that failed is to fail again."""
+        return True
+
+
+def _thread_of(call: Asked) -> tuple[int, str, int]:
+    return call.start.round, call.event.task, call.event.thread
+
+
+class OfflineCalls(TaskCalls):
+    """The `CallScope` of a task that is replayed offline. A miss unwinds the graph call."""
+
+    def __init__(self, replay: OfflineReplay, recorder: CallRecorder, key: str, node: str) -> None:
+        super().__init__(recorder, key, node)
+        self._replay = replay
+
+    def start(self, call: CallRequest, parent: CallUnderWay | None, thread: int) -> CallUnderWay:
+        opened = super().start(call, parent, thread)
+        with self.recorder.log.lock:
+            self._replay.known.add(opened.start)
+            miss = None if call.api == "refused" else self._answer(opened)
+            if miss:
+                opened.notes |= {
+                    "reason": miss.reason,
+                    "nearest": miss.nearest and miss.nearest.end.id,
+                }
+                self._stop(self.record_end(opened, CallOutcome(finish=MISSED)) or opened.start)
+        return opened
+
+    def repeat_effects(self, call: CallUnderWay) -> None:
+        self._use_store(call.store_uses_due)
+        repeat_task_effects(call)
+
+    def _answer(self, call: CallUnderWay) -> Verdict | None:
+        """Give it its reply, or let it run. Returns why neither can be done."""
+        replay, choices = self._replay, self._replay.choices
+        reads_alike = functools.partial(self._use_store, check_only=True)
+        asked = replay.known.asked[call.start.id]
+        verdict = replay.judge(asked, Circumstances(choices, reads_alike, self.answers()))
+        if call.kind == "http" and not _is_live(call, choices):
+            return Verdict(None, "the replies to plain HTTP requests are not recorded")
+        is_sub_agent = verdict.is_same and verdict.nearest and verdict.nearest.end.event.ran_graph
+        if is_sub_agent or _is_live(call, choices):
+            if verdict.nearest and verdict.is_same:
+                replay.take(verdict.nearest)
+                call.notes["nearest"] = verdict.nearest.end.id
+            return None
+        if verdict.reason or verdict.nearest is None:
+            return verdict
+        if not give_answer(replay, call, verdict.nearest):
+            return verdict._replace(reason="its reply cannot be rebuilt here")
+        if changed := asked.changed_from(verdict.nearest.asked, on_any_date=True):
+            call.notes["reason"] = f"its {' and '.join(changed)} changed"
+        return None
+
+    def _use_store(self, uses: Sequence[Moment[StoreUsed]], check_only: bool = False) -> bool:
+        """Do what a replayed tool did with a store. Returns whether it would read the same."""
+        return True
+
+    def _stop(self, miss: Moment[Any]) -> None:
+        raise Restart(None)
+
+
+def _is_live(call: CallUnderWay, choices: ReplayChoices) -> bool:
+    """A tool that is set to be live makes its own HTTP requests too."""
+    parent = call.parent if call.kind == "http" else None
+    return choices.is_live(call.kind, call.event.name) or bool(parent and _is_live(parent, choices))
+
+
+class DebuggedOfflineCalls(OfflineCalls):
+    """Under the debugger, a miss is a stop, and stores are as the branch has them."""
+
+    def __init__(
+        self,
+        graph_call: GraphCall,
+        replay: OfflineReplay,
+        recorder: CallRecorder,
+        key: str,
+        node: str,
+    ) -> None:
+        super().__init__(replay, recorder, key, node)
+        self._graph_call = graph_call
+
+    def start(self, call: CallRequest, parent: CallUnderWay | None, thread: int) -> CallUnderWay:
+        with self.recorder.log.lock:
+            self._graph_call.gate.wait(self._graph_call)
+            return super().start(call, parent, thread)
+
+    def _use_store(self, uses: Sequence[Moment[StoreUsed]], check_only: bool = False) -> bool:
+        return not uses or self._graph_call.host.stores.repeat(uses, check_only=check_only)
+
+    def _stop(self, miss: Moment[Any]) -> None:
+        gate = self._graph_call.gate
+        gate.stop(Stop(Cursor(miss.id, gate.branch), "problem", MISSED))
+        gate.wait(self._graph_call, miss.id)
+        super()._stop(miss)

@@ -1,0 +1,154 @@
+"""`graphdbg replay`, on the files of the debugger and of `graphdbg record`."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from driving import do, graphdbg
+
+DESK = """
+from langgraph.config import get_store
+
+def recall(state):
+    seen = get_store().get(("desk",), "seen")
+    get_store().put(("desk",), "seen", {"n": (n := seen.value["n"] + 1 if seen else 1)})
+    return {"n": n}
+
+def answer(state):
+    if state["log"][-1] == "crash":
+        raise ValueError("no such thing")
+    return {"log": [gpt.invoke(f"Answer: {state['log']}").text]}
+
+def check(state):
+    return {"log": [interrupt("Send it?")]} if state["log"][0] == "careful" else {}
+
+graph = line(recall, answer, check, checkpointer=InMemorySaver(), store=InMemoryStore())
+
+if __name__ == "__main__":
+    on = lambda thread: {"configurable": {"thread_id": thread}}
+    graph.invoke({"log": ["hello"]}, on("a"))
+    graph.invoke({"log": ["careful"]}, on("b"))
+    graph.update_state(on("b"), {"n": 40})
+    graph.invoke(Command(resume="yes"), on("b"))
+    graph.invoke({"log": ["again"]}, on("a"))
+    graph.invoke({"log": ["careful"]}, on("c"))
+    try:
+        graph.invoke({"log": ["crash"]}, on("d"))
+    except ValueError:
+        pass
+"""
+
+
+def statuses(outcome):
+    return [line["status"] for line in outcome.of("run")]
+
+
+@pytest.mark.parametrize(
+    "maker", ["record", pytest.param("langgraph", marks=pytest.mark.slow), "native"]
+)
+def test_many_runs_with_turns_pauses_a_store_and_a_failure(agent, maker):
+    agent.write(DESK)
+    if maker == "record":
+        made = graphdbg("record", "--to", "runs", "--", sys.executable, "app.py")
+    else:
+        Path("runs").mkdir()
+        made = graphdbg("run", "app.py", "--engine", maker, "--record", "runs/all.graphdbg")
+    assert made.status == 0, made.err
+    [file] = Path("runs").glob("*.graphdbg")
+    before, nothing_was_called = file.read_bytes(), agent.go_offline()
+
+    same = graphdbg("replay", "runs", "--json")
+    assert (same.status, statuses(same)) == (0, ["same"] * 5), same.out + same.err
+    assert [line["replayed"] for line in same.of("run")] == [1, 1, 1, 1, 0]
+    assert same.summary == {"type": "summary", "same": 5, "differ": 0, "not_tried": 0}
+
+    agent.edit("f\"Answer: {state['log']}\"", "f\"Answer: {state['log'][-2:]}\"")
+    agent.edit("Send it?", "Delete it?")
+    changed = graphdbg("replay", file, "--json")
+    assert changed.status == 1
+    kinds = [[each["about"] for each in line["differences"]] for line in changed.of("run")]
+    assert kinds == [[], ["questions"], ["call"], ["questions"], []]
+    assert (
+        "+ Answer: ['This is reply 1.', 'again']" in changed.of("run")[2]["differences"][0]["text"]
+    )
+    assert nothing_was_called()
+    assert file.read_bytes() == before
+
+
+STEPS = """
+def first(state):
+    return {"n": 1}
+
+def second(state):
+    return {"log": ["two"]}
+
+builder = StateGraph(State).add_sequence([first, second])
+graph = builder.add_edge(START, "first").compile()
+"""
+
+
+def test_each_difference_is_put_in_words(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    do(project.debug(STEPS, {}), "continue", "save run")
+    source = project.file.read_text("utf-8")
+
+    def replayed(old, new):
+        Path("new.py").write_text(source.replace(old, new), "utf-8")
+        outcome = graphdbg("replay", "run.graphdbg", "--program", "new.py")
+        return outcome.status, outcome.out
+
+    assert replayed('START, "first"', 'START, "second"') == (
+        1,
+        "run.graphdbg run 1, LangGraph: differs\n"
+        "  The path differs:\n    - first\n      second\n"
+        "  The result differs:\n    - n = 1\n"
+        "0 the same, 1 different\n",
+    )
+    status, said = replayed('["two"]', "[1 / 0]")
+    assert (status, "finished when recorded, and has failed now" in said) == (1, True)
+    assert "ZeroDivisionError" in said
+    status, said = replayed("def first", "import nowhere\ndef first")
+    assert (status, "not tried" in said, "nowhere" in said) == (2, True, True)
+    status, said = replayed('["two"]', "[input()]")
+    assert (status, "standard input" in said) == (2, True)
+
+    Path("broken.graphdbg").write_text("no")
+    outcome = graphdbg("replay", "broken.graphdbg", "run.graphdbg")
+    assert (outcome.status, outcome.out.splitlines()[-1]) == (
+        2,
+        "1 the same, 0 different, 1 not tried",
+    )
+    project.file.unlink()
+    assert "--program" in graphdbg("replay", "run.graphdbg").out
+
+
+FETCH = """
+import httpx, openai
+
+async def fetch(state, config):
+    client = openai.AsyncOpenAI()
+    question = [{"role": "user", "content": f"Hello from {config['configurable'].get('user')}"}]
+    reply = await client.chat.completions.create(model="gpt-4o-mini", messages=question)
+    status = httpx.get(os.environ["OPENAI_BASE_URL"] + "/page").status_code
+    return {"log": [reply.choices[0].message.content], "n": status}
+
+graph = line(fetch)
+
+if __name__ == "__main__":
+    asyncio.run(graph.ainvoke({}, {"configurable": {"user": "ada"}}))
+"""
+
+
+@pytest.mark.slow
+def test_what_is_not_recorded_is_neither_guessed_nor_fetched(agent):
+    agent.write(FETCH)
+    assert graphdbg("record", "--to", "runs", "--", sys.executable, "app.py").status == 0
+    agent.go_offline()
+    outcome = graphdbg("replay", "runs")
+    assert (outcome.status, "`user` in its config" in outcome.out) == (2, True), outcome.out
+    config = "--config", '{"configurable": {"user": "ada"}}'
+    outcome = graphdbg("replay", "runs", *config)
+    assert (outcome.status, "HTTP request to 127.0.0.1" in outcome.out) == (2, True), outcome.out
+    outcome = graphdbg("replay", "runs", *config, "--live", "127.0.0.1")
+    assert (outcome.status, "same (1 call replayed)" in outcome.out) == (0, True), outcome.out
