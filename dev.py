@@ -62,6 +62,8 @@ def main() -> int:
         sys.exit("graphdbg needs Python 3.11 or later.")
     extras, commands = TASKS[sys.argv[1]]
     os.chdir(ROOT)
+    # The tests start hundreds of processes, each of which would compile graphdbg again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     install(extras)
     if sys.argv[1] == "lint":
         link_for_mypy()
