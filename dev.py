@@ -21,7 +21,7 @@ ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / "bin" / "python"
 
 TASKS = {
-    "demo": ("", [["-m", "graphdbg", "demo"]]),
+    "demo": ("[langgraph]", [["-m", "graphdbg", "demo"]]),
     "test": (
         "[test]",
         [["-m", "pytest", "--quiet", "-n", "auto", "--maxprocesses", "8", "-m", "not slow"]],

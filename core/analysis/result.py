@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 from graphdbg.core.recording.reader import Cursor
 
 
 class Result:
     """An answer as data. Front ends read its fields, or take its text or its JSON."""
+
+    is_aside: ClassVar[bool] = False
+    """Its text is said after where the cursor is, and not in place of that."""
 
     def describe(self) -> str:
         """For a person. Empty where there is no more to say than where the cursor is."""

@@ -240,6 +240,7 @@ class Resumed(Result):
     waiting: int = 0
     """How many questions must still be answered before the run goes on."""
     lacks_checkpointer: bool = False
+    is_aside = True
 
     def describe(self) -> str:
         return _NO_CHECKPOINTER.format("be resumed") if self.lacks_checkpointer else ""
@@ -260,6 +261,7 @@ class TurnStarted(Result):
     branch: int
     input: str
     lacks_checkpointer: bool = False
+    is_aside = True
 
     def describe(self) -> str:
         return _NO_CHECKPOINTER.format("remember a turn") if self.lacks_checkpointer else ""

@@ -115,7 +115,8 @@ def test_say_adds_a_message_to_any_chat(project, annotation, kept):
 
 def test_only_a_question_about_tool_calls_can_be_approved(project):
     asking = ASKING.replace('[interrupt("seat?")]', "[str(interrupt(QUESTION))]")
-    debugger = project.debug(f"QUESTION = {{'action_requests': [1, 2]}}{asking}", {})
+    question = {"action_requests": [{"name": "pay", "args": {}}] * 2}
+    debugger = project.debug(f"QUESTION = {question}{asking}", {})
     do(debugger, "continue", "reject too dear")
     assert debugger.state["log"][1] == str(
         {"decisions": [{"type": "reject", "message": "too dear"}] * 2}

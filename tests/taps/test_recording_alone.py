@@ -19,7 +19,7 @@ THREAD = {"configurable": {"thread_id": "t"}}
 @pytest.fixture
 def log(tmp_path):
     log = EventLog(tmp_path / "run.graphdbg", lambda notice: None, pytest.fail)
-    kit = RecordingKit(log, GraphRegistry(()), Inspector(()))
+    kit = RecordingKit(log, GraphRegistry(), Inspector(()))
 
     def watch(graph, call):
         with log.lock:

@@ -118,7 +118,9 @@ def reply(session: Session, line: str, result: Result | None) -> Reply:
         return Reply(line, ok, value=value, text=text)
     at = session.position
     place = at.status, at.phase, at.step, list(at.path), at.number, at.next
-    text = text or "\n".join([whereabouts(at, session.stop), *session.spending().lines()])
+    if not text or (result and result.is_aside):
+        lines = whereabouts(at, session.stop), *session.spending().lines(), text
+        text = "\n".join(filter(None, lines))
     return Reply(line, ok, *place, value, text, jump)
 
 
