@@ -11,7 +11,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal
 
-from graphdbg.cli.opening import call_options, open_session, recording_path, render
+from graphdbg.cli.opening import allows_spare, call_options, open_session, recording_path, render
 from graphdbg.core.debug import commands
 from graphdbg.core.debug.commands import Reply
 from graphdbg.core.debug.session import Session
@@ -122,6 +122,7 @@ def debug(
         recording=Path() if named else recording_path(record),
         graph_only=graph_only,
         python=str(python),
+        keeps_spare=named and allows_spare(),
         **call_options(live, tools, program or str(target) if named else ""),
     )
     if named:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
+import os
 import re
 import tomllib
 from collections.abc import Iterable
@@ -58,9 +59,14 @@ def launch_from(options: argparse.Namespace, console: bool) -> Launch:
         graph_only=options.mode in ("export", "check") or any(each is not None for each in wanted),
         only_looks=options.mode in ("export", "check"),
         console=console,
+        keeps_spare=allows_spare() and (console or any("reload" in c for c in options.commands)),
         python=options.python,
         **call_options(options.live, options.tools, options.program or target),
     )
+
+
+def allows_spare() -> bool:
+    return os.environ.get("GRAPHDBG_SPARE") != "0"
 
 
 def open_session(

@@ -35,6 +35,24 @@ class ReplayChoices(NamedTuple):
         return not self.live.isdisjoint(("all", kind, name))
 
 
+class Surroundings(NamedTuple):
+    """What a library may read of its process as it is imported."""
+
+    variables: dict[str, str]
+    folder: str
+    path: list[str]
+    arguments: list[str]
+
+
+class ImportStep(NamedTuple):
+    """A top-level statement of the program, and the installed modules that it imported."""
+
+    statement: str
+    is_import: bool
+    surroundings: Surroundings
+    modules: list[str]
+
+
 @dataclass(frozen=True)
 class Launch:
     """How to open a program."""
@@ -74,6 +92,10 @@ class Launch:
     replay: ReplayChoices = field(default_factory=ReplayChoices)
     tools: tuple[str, ...] = ()
     """Plain functions to follow as tools, each as `module:function`."""
+    keeps_spare: bool = False
+    """Somebody may reload, so a spare process is kept ready."""
+    imports_ahead: tuple[ImportStep, ...] | None = field(default=None, repr=False)
+    """Makes the process a spare: it takes these steps, and waits for another `Launch`."""
 
 
 ScriptFate = Literal["", "waits", "serves", "ended"]
@@ -121,6 +143,16 @@ class FileLoaded(NamedTuple):
 
     file: str
     modified: int
+
+
+class Imported(NamedTuple):
+    """The program has loaded, and a spare could take these steps ahead of it."""
+
+    steps: tuple[ImportStep, ...]
+
+
+class SpareUnfit(NamedTuple):
+    """A spare would not behave as a new process does, and waits to be ended."""
 
 
 class Settings(NamedTuple):
@@ -307,6 +339,8 @@ Notice: TypeAlias = (
     | Opened
     | EarlyOutput
     | FileLoaded
+    | Imported
+    | SpareUnfit
     | Settings
     | ScriptProgress
     | Listening

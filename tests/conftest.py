@@ -37,6 +37,7 @@ def own_folders(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     for kind in "CACHE", "CONFIG", "DATA", "STATE":
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
+    monkeypatch.setenv("GRAPHDBG_SPARE", "0")  # It would double the cost of each process.
 
 
 @pytest.fixture(params=["native", "langgraph"])

@@ -11,6 +11,7 @@ from graphdbg.core.debug.breakpoints import Breakpoints
 from graphdbg.core.debug.child_link import ChildLink
 from graphdbg.core.debug.next_process import NextProcess
 from graphdbg.core.debug.recorded_program import no_program_text, program_of
+from graphdbg.core.debug.spare import Spare
 from graphdbg.core.debug.viewpoint import Viewpoint
 from graphdbg.core.errors import LoadError, ProcessGone, Refused
 from graphdbg.core.protocol import (
@@ -21,6 +22,7 @@ from graphdbg.core.protocol import (
     EarlyOutput,
     FileLoaded,
     Goal,
+    Imported,
     InputKind,
     InputLine,
     Launch,
@@ -56,7 +58,7 @@ class ProgramProcess:
     def __init__(
         self, launch: Launch, connect: Connect | None, view: Viewpoint, breakpoints: Breakpoints
     ) -> None:
-        self.launch = launch
+        self.launch = self._started_as = launch
         self.connect = connect
         self.activity: Activity = "idle"
         self.loaded: Loaded | None = None
@@ -74,6 +76,7 @@ class ProgramProcess:
         self._view, self._breakpoints = view, breakpoints
         self._link: ProgramLink | None = None
         self._next: NextProcess | None = None
+        self._spare = Spare()
         self._reads_in_run = False
         self._then: Activity = "idle"
         """What the program goes back to when the running call stops."""
@@ -117,7 +120,7 @@ class ProgramProcess:
 
     def load(self) -> None:
         assert self.connect
-        launch = self._with_environment(self.launch)
+        launch = self._started_as = self._with_environment(self.launch)
         self._drop_link()
         with self._view.changed:
             self.activity, self.problem, self._sources, self._chosen = "loading", None, {}, []
@@ -134,12 +137,13 @@ class ProgramProcess:
         if self.connect is None:
             at = self._view.position
             raise Refused(no_program_text(program_of(self._view.recording, at.moment.run)))
-        fresh = self._next = NextProcess(self.connect, self._next_launch())
+        fresh = self._next = NextProcess(self.connect, self._next_launch(), self._spare)
         try:
             loaded = fresh.load(self._chosen)
             accepted = accept(fresh.link.debuggee)
         except BaseException:
             fresh.link.close(at_once=True)
+            self._spare.renew()
             raise
         finally:
             self._next = None
@@ -151,6 +155,8 @@ class ProgramProcess:
             self._link, self.loaded, self._sources = fresh.link, loaded, fresh.sources
             self.activity, self.live_stop = "idle", None
             fresh.hand_over(self._on_notice)
+        if fresh.imported:
+            self._spare.prepare(fresh.launch, fresh.imported.steps)
         if loaded.script == "serves":
             fresh.link.debuggee.take_over(Goal("continue", tuple(self._breakpoints)))
         return accepted
@@ -165,6 +171,7 @@ class ProgramProcess:
         if loading := self._next:
             loading.cancel()
         self._drop_link()
+        self._spare.close()
 
     # Running
 
@@ -298,6 +305,8 @@ class ProgramProcess:
                 self.activity, self.choices = "choosing", notice.names
             case FileLoaded():
                 self._sources[notice.file] = notice.modified
+            case Imported():
+                self._spare.prepare(self._started_as, notice.steps)
             case Settings():
                 self._settings[notice.run] = notice
             case ScriptProgress():
