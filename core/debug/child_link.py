@@ -69,9 +69,18 @@ class ChildLink:
         self._replies: queue.SimpleQueue[Response | None] = queue.SimpleQueue()
         self._asking = threading.Lock()
         self._closing = self._gone = False
-        self._pipe.send(launch)
+        if launch.imports_ahead is None:
+            self.wake(launch)
+        else:
+            self._pipe.send(launch)
         self._listener = threading.Thread(target=self._listen, name="graphdbg-link", daemon=True)
         self._listener.start()
+
+    def wake(self, launch: Launch) -> None:
+        """Have the process load the program."""
+        if self.terminal:
+            self.terminal.remember_modes()
+        self._pipe.send(launch)
 
     def _request(self, request: Request) -> Any:
         with self._asking:

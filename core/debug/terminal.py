@@ -13,6 +13,7 @@ import termios
 import time
 import tty
 from collections.abc import Callable
+from typing import Any
 
 _TICK_SECONDS = 0.03
 _BETWEEN_QUESTIONS = 0.5
@@ -23,13 +24,18 @@ class ProgramTerminal:
     """The debugger's side of it. `descriptor` is the side that the program is given."""
 
     def __init__(self, behind_screen: bool) -> None:
-        self._modes = termios.tcgetattr(0)
+        self._modes: list[Any] | None = None
         self._master: int | None = None
         if behind_screen:
             self._master, self.descriptor = os.openpty()
         else:
             self.descriptor = os.open(os.ttyname(0), os.O_RDWR | os.O_NOCTTY)
         self._is_closed = False
+
+    def remember_modes(self) -> None:
+        """Call it before the program can change them, for `close` to put back."""
+        with contextlib.suppress(termios.error):
+            self._modes = termios.tcgetattr(0)
 
     def join(self, meanwhile: Callable[[], object]) -> None:
         """Pass keys and output between the two terminals until the program stops asking."""
@@ -55,7 +61,7 @@ class ProgramTerminal:
         self._is_closed = True
         if self._master is not None:
             os.close(self._master)
-        else:
+        elif self._modes:
             # A program that was killed at a prompt has left the real one as it had set it.
             with contextlib.suppress(OSError, termios.error):
                 if termios.tcgetattr(0) != self._modes and os.tcgetpgrp(0) == os.getpgrp():

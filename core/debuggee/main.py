@@ -159,6 +159,8 @@ class ChildProcess:
                         self._lines.put(data)
                     case Choose(name):
                         self._startup.choices.put(name)
+                    case Launch():
+                        self._startup.launches.put(message)
                     case Request():
                         self._requests.put(message)
         threading.Thread(target=self._startup.quit, name="graphdbg-quit", daemon=True).start()

@@ -14,7 +14,7 @@ GRAPH_CALLS = frozenset(
     {"invoke", "ainvoke", "stream", "astream", "stream_events", "astream_events", "batch", "abatch"}
 )
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-_FILLERS = ("add_", "set_", "append", "extend", "update", "setdefault")
+FILLERS = ("add_", "set_", "append", "extend", "update", "setdefault")
 """How the methods begin that fill a builder or a container, and so are part of its definition."""
 
 
@@ -30,7 +30,7 @@ class Outline:
 
     def __init__(self, statements: Sequence[Statement]) -> None:
         self.statements = statements
-        self.guards = [each for each in statements if _is_main_guard(each.node)]
+        self.guards = [each for each in statements if is_main_guard(each.node)]
         self._definitions: dict[str, list[ast.AST]] = {}
         for node, _ in statements:
             if isinstance(node, _DEFINITIONS):
@@ -60,7 +60,7 @@ class Outline:
     def called_names(self) -> set[str]:
         """The names on which the top level could call `invoke` or the like."""
         nodes = [each.node for each in self.statements if not isinstance(each.node, _DEFINITIONS)]
-        return {name for each in _called(self._reached(nodes)) if (name := _base_name(each))}
+        return {name for each in _called(self._reached(nodes)) if (name := base_name(each))}
 
     def calls_up_to(self, file: str, line: int) -> int:
         """How many statements could call a graph, up to the one that holds a line."""
@@ -113,7 +113,7 @@ class Outline:
         return [
             Statement(step, file)
             for node, file in self.statements
-            for step in (node.body if isinstance(node, ast.If) and _is_main_guard(node) else [node])
+            for step in (node.body if isinstance(node, ast.If) and is_main_guard(node) else [node])
         ]
 
     @cached_property
@@ -138,10 +138,10 @@ class Outline:
 
     def _sets_something_shared(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
-            return _base_name(node) in {"os", *self._globals_read}
+            return base_name(node) in {"os", *self._globals_read}
         if isinstance(node, ast.Attribute) and node.attr in ("set", "chdir"):
             return True
-        return isinstance(node, ast.Global) or _last_name(node) == "load_dotenv"
+        return isinstance(node, ast.Global) or last_name(node) == "load_dotenv"
 
     def _holds_a_graph(self, node: ast.stmt) -> bool:
         is_binding = isinstance(node, ast.Assign | ast.AnnAssign) and not _called(ast.walk(node))
@@ -151,15 +151,15 @@ class Outline:
         """Every part of some statements, and of the file's functions and classes that they call."""
         pending, seen = list(nodes), set[str]()
         for root in pending:
-            for node in _executed(root):
+            for node in executed(root):
                 yield node
-                name = _last_name(node.func) if isinstance(node, ast.Call) else ""
+                name = last_name(node.func) if isinstance(node, ast.Call) else ""
                 if name in self._definitions and name not in seen:
                     seen.add(name)
                     pending += self._definitions[name]
 
 
-def _executed(root: ast.AST) -> Iterator[ast.AST]:
+def executed(root: ast.AST) -> Iterator[ast.AST]:
     """As `ast.walk`, but not into the functions that it only defines, such as a factory's nodes."""
     pending = [root]
     for node in pending:
@@ -170,7 +170,7 @@ def _executed(root: ast.AST) -> Iterator[ast.AST]:
                 pending.append(child)
 
 
-def _is_main_guard(node: ast.stmt) -> bool:
+def is_main_guard(node: ast.stmt) -> bool:
     parts = list(ast.walk(node.test)) if isinstance(node, ast.If) else []
     has_name = any(isinstance(each, ast.Name) and each.id == "__name__" for each in parts)
     return has_name and any(getattr(each, "value", None) == "__main__" for each in parts)
@@ -178,8 +178,8 @@ def _is_main_guard(node: ast.stmt) -> bool:
 
 def _makes_a_graph(node: ast.AST) -> bool:
     if isinstance(node, ast.Attribute) and node.attr == "compile":
-        return _base_name(node) not in ("re", "regex", "torch")
-    return _last_name(node) in GRAPH_MAKERS
+        return base_name(node) not in ("re", "regex", "torch")
+    return last_name(node) in GRAPH_MAKERS
 
 
 def _called(nodes: Iterable[ast.AST]) -> list[ast.expr]:
@@ -190,16 +190,16 @@ def _called(nodes: Iterable[ast.AST]) -> list[ast.expr]:
 def _graph_of(call: Statement) -> Statement:
     """A statement that makes only the graph of one such as `build().invoke(...)`."""
     is_simple = isinstance(call.node, ast.Expr | ast.Assign | ast.AnnAssign | ast.For)
-    graphs = _called(_executed(call.node)) if is_simple else []
+    graphs = _called(executed(call.node)) if is_simple else []
     node = ast.Expr(graphs[0]) if graphs and isinstance(graphs[0], ast.Call) else ast.Pass()
     return call._replace(node=ast.copy_location(node, call.node))
 
 
-def _last_name(node: ast.AST) -> str:
+def last_name(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else getattr(node, "attr", "")
 
 
-def _base_name(node: ast.AST) -> str:
+def base_name(node: ast.AST) -> str:
     """The `a` of `a.b(c)[d].e`."""
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
         node = node.func if isinstance(node, ast.Call) else node.value
@@ -225,11 +225,11 @@ def _changed(statement: ast.stmt) -> set[str]:
     if isinstance(statement, _DEFINITIONS):
         return {statement.name}
     names = set()
-    for node in _executed(statement):
+    for node in executed(statement):
         if isinstance(getattr(node, "ctx", None), ast.Store) or (
-            isinstance(node, ast.Attribute) and node.attr.startswith(_FILLERS)
+            isinstance(node, ast.Attribute) and node.attr.startswith(FILLERS)
         ):
-            names.add(_base_name(node))
+            names.add(base_name(node))
         elif isinstance(node, ast.alias):
             names.add(node.asname or node.name.partition(".")[0])
     return names - {""}

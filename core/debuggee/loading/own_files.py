@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import linecache
 import os
 from collections.abc import Callable
@@ -16,7 +17,9 @@ def is_own(file: str) -> bool:
     return not (file.startswith("<") or is_library(file))
 
 
-def compile_afresh(report: Callable[[FileLoaded], None]) -> None:
+def compile_afresh(
+    report: Callable[[FileLoaded], None], prepare: Callable[[bytes, str], bytes | ast.Module]
+) -> None:
     """Bypass cached bytecode for the program's own files, and report each as it is loaded.
 
     Bytecode is trusted by size and whole seconds, so a quick edit can go unnoticed.
@@ -29,6 +32,7 @@ def compile_afresh(report: Callable[[FileLoaded], None]) -> None:
         report(FileLoaded(loader.path, os.stat(loader.path).st_mtime_ns))
         # Read now, so that tracebacks and the recording show the code that ran.
         linecache.getlines(loader.path)
-        return compile(loader.get_data(loader.path), loader.path, "exec", dont_inherit=True)
+        source = prepare(loader.get_data(loader.path), loader.path)
+        return compile(source, loader.path, "exec", dont_inherit=True)
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]

@@ -22,6 +22,7 @@ from graphdbg.core.debuggee.loading.chooser import GraphChooser, ask
 from graphdbg.core.debuggee.loading.loader import Loader, loader_for
 from graphdbg.core.debuggee.loading.messages import explain, say
 from graphdbg.core.debuggee.loading.own_files import compile_afresh
+from graphdbg.core.debuggee.loading.prelude import Prelude
 from graphdbg.core.debuggee.loading.reloaded import LaterDefinitions, RecordedGraphs
 from graphdbg.core.debuggee.loading.sockets import ServerWatch
 from graphdbg.core.debuggee.loading.workers import watch_workers
@@ -33,8 +34,12 @@ from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError
 from graphdbg.core.protocol import (
     FileLoaded,
+    Imported,
+    Launch,
     Loaded,
     ScriptFate,
+    ScriptProgress,
+    SpareUnfit,
 )
 from graphdbg.core.stores.access import CLIENT_FINDERS
 from graphdbg.core.tap import Call, Restart, Tap
@@ -60,7 +65,11 @@ class Startup:
 
     def __init__(self, host: Host) -> None:
         self.choices: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self._host, self._launch = host, host.launch
+        self.launches: queue.SimpleQueue[Launch] = queue.SimpleQueue()
+        """Where a spare gets the launch that wakes it."""
+        self._host = host
+        self._prelude = Prelude(self._give_up)
+        self._has_reported_imports = False
         self._script = host.script_state
         self.engines = Engines(self._watch, owns_process=True)
         self.engines.on_compile = host.registry.compilations.add
@@ -71,11 +80,15 @@ class Startup:
         self._halted_threads: set[threading.Thread] = set()
         """Those that were running when the graph was found, and must not get to call it."""
         self._later: LaterDefinitions | None = None
-        self._typed_before = deque(self._launch.script.typed if self._launch.script else ())
+        self._typed_before = deque[bytes]()
         self._servers = ServerWatch(self._before_bind, self._on_serving)
         self._has_warned = False
         self._had_a_choice = False
         """The script read its input, started workers or exited, so it does more than define."""
+
+    @property
+    def _launch(self) -> Launch:
+        return self._host.launch
 
     def run(self) -> None:
         """Load the program, then make graphdbg's calls in this thread until the user quits."""
@@ -93,6 +106,7 @@ class Startup:
     def may_read(self) -> bool:
         """Whether the script gets standard input, rather than its end. May never return."""
         self._had_a_choice = True
+        self._prelude.end()
         if self._wants_graph and not self._typed_before:
             self._halt_if_loaded()
             return False
@@ -126,13 +140,20 @@ class Startup:
 
     def _load(self) -> None:
         gc.set_threshold(_IMPORTING_THRESHOLD)
-        host, launch = self._host, self._launch
+        host = self._host
         quitting.expect_interrupts()
-        compile_afresh(host.notify)
+        compile_afresh(host.notify, self._prelude.prepare)
+        self.engines.install(host.launch.engine)
+        if host.launch.imports_ahead is not None:
+            self._prelude.import_ahead(host.launch.imports_ahead)
+            host.launch = self.launches.get()
+            self._script.progress = host.launch.script or ScriptProgress()
+            self._prelude.check_libraries()
+        launch = host.launch
+        self._typed_before += self._script.progress.typed
         offered = programs(launch.target)
         program = offered[name := ask(list(offered), host, self.choices)]
         host.program += f":{name}" if len(offered) > 1 else ""
-        self.engines.install(launch.engine)
         loader = self._loader = self._open(program)
         self._chooser = GraphChooser(host, self.engines, loader, self.choices)
         self._wants_graph = bool(launch.graph_only or program.name or program.project)
@@ -142,6 +163,8 @@ class Startup:
         host.registry.prepare = self._chooser.prepare
         self._script.served_addresses = self._servers.addresses
         self._script.statement_number = self._statement_number
+        if launch.keeps_spare:
+            self._prelude.begin()
         if not self._wants_graph or self._needs_main():
             self._run_script(loader.run_as_main)
             return
@@ -149,6 +172,17 @@ class Startup:
             loader.import_it()
         if not self._settle(final=program.project is not None or not loader.outline.guards):
             self._run_script(loader.run_main_guard)
+
+    def _give_up(self) -> NoReturn:
+        """As a spare that is of no use. Nothing more of the program runs, not even a `finally`."""
+        self._host.notify(SpareUnfit())
+        while True:
+            threading.Event().wait()
+
+    def _report_imports(self) -> None:
+        if self._launch.keeps_spare and not self._has_reported_imports:
+            self._has_reported_imports = True
+            self._host.notify(Imported(self._prelude.end()))
 
     def _open(self, program: ProgramSpec) -> Loader:
         host, launch = self._host, self._launch
@@ -228,6 +262,7 @@ class Startup:
         host = self._host
         if UNWATCHED.get():
             return None
+        self._prelude.end()
         if self._wants_graph and os.getpid() != self._process:
             raise LoadError("graphdbg is only loading the graph, so a worker may not call it.")
         if os.getpid() != self._process:
@@ -241,6 +276,7 @@ class Startup:
                 self._halt(until=lambda: not self._halted_threads)
             _collect_as_usual()
             self._share_names()
+            self._report_imports()
         return host.tap(graph, call)
 
     def _halt_at_call(self, graph: Graph, call: Call) -> Tap:
@@ -332,6 +368,7 @@ class Startup:
         with self._settling:
             if self._later:
                 return False
+            self._prelude.end()
             later, host.runner.home = LaterDefinitions(self._loader), CallSite.here()
             offered = self._offered(final, called, later)
             if not (offered or called or fate == "serves"):
@@ -342,6 +379,7 @@ class Startup:
             self._halted_threads = set(threading.enumerate())
         _collect_as_usual()
         self._share_names()
+        self._report_imports()
         host.log.flush()
         if halts:
             host.runner.promise_to_work()
@@ -415,6 +453,7 @@ class Startup:
             if os.getpid() != self._process:
                 raise
             if not (isinstance(error, Restart) or self._script.is_quitting):
+                self._prelude.end()
                 host.log.flush()
                 host.notify(explain(self._launch.target, error))
             host.runner.wait_until(lambda: self._script.is_quitting)
