@@ -36,6 +36,8 @@ HOLD_SQL = (
     "core/recording/",
     "core/values/storage.py",
     "core/runtime/checkpoints/",
+    "core/engines/file_copies.py",
+    "core/engines/sqlite_",
     "core/engines/langgraph/saver",
     "core/engines/langgraph/stored_threads.py",
     "core/engines/langgraph/stores/",

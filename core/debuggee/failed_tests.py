@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from graphdbg.core.analysis.run_summary import VERDICT
+from graphdbg.core.debuggee.error_locals import locals_of
 from graphdbg.core.debuggee.pytest_watch import PytestVerdict, running_test
 from graphdbg.core.events import Exited, RunOrigin
 from graphdbg.core.protocol import Goal
@@ -44,7 +45,7 @@ class FailedTests:
             place = WritePosition.after(here.checkpoint_moment, here.checkpoint, gate.branch)
             host.log.flush()
             moment = host.log.record(place, Exited(verdict.failure(), returned=True), "end")
-            host.errors[moment.id] = verdict.error
+            host.error_locals[moment.id] = locals_of(verdict.error)
             if (stop := gate.stop_at(moment)) is None:
                 return
             self._held_at = stop.cursor

@@ -15,6 +15,7 @@ from graphdbg.core.calls.functions import hook_named_functions
 from graphdbg.core.debuggee.call_recorder import CallRecorder, RecordingKit, answers_in
 from graphdbg.core.debuggee.editing.editor import Editor
 from graphdbg.core.debuggee.editing.settings import edited_call, setting_edits
+from graphdbg.core.debuggee.error_locals import Locals, locals_of
 from graphdbg.core.debuggee.event_log import EventLog
 from graphdbg.core.debuggee.failed_tests import FailedTests
 from graphdbg.core.debuggee.gate import Gate
@@ -110,8 +111,8 @@ class Host:
         self.script_state = ScriptState(self)
         self.tests = FailedTests(self)
         self.gates = [self.script]
-        self.errors: dict[int, BaseException] = {}
-        """By the moment at which a run ended, for their locals."""
+        self.error_locals: dict[int, Locals] = {}
+        """By the moment at which a run or the script failed."""
         self._kit = RecordingKit(log, self.registry, Inspector(launch.disabled_rules))
         self.memories = SubgraphMemories(log, launch)
         self.stores = SessionStores(self)
@@ -246,7 +247,7 @@ class Host:
         if recorder.may_fail:
             self.tests.run_ended(moment.run)
         if recorder.error:
-            self.errors[moment.id] = recorder.error
+            self.error_locals[moment.id] = locals_of(recorder.error)
         if recorder.call.thread is not None:
             self._threads[_thread_key(recorder.graph, recorder.call)] = moment.run
 
@@ -261,7 +262,7 @@ class Host:
                 place, Exited(describe_failure(error) if error else None), "end"
             )
             if error:
-                self.errors[moment.id] = error
+                self.error_locals[moment.id] = locals_of(error)
             gate.stop(Stop(Cursor(moment.id, gate.branch)))
 
     def call(

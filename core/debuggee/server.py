@@ -41,7 +41,6 @@ from graphdbg.core.protocol import (
     dispatch,
 )
 from graphdbg.core.recording.calls import ended_at
-from graphdbg.core.recording.failures import own_frames
 from graphdbg.core.recording.position import CallState, Position, call_state, locate
 from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.recording.store_items import Address
@@ -51,7 +50,6 @@ from graphdbg.core.topology import Topology
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.paths import Path
 from graphdbg.core.values.restore import RestoreError, find_class
-from graphdbg.core.values.text import brief
 from graphdbg.core.values.tree import RECORDS, Box
 
 if TYPE_CHECKING:
@@ -258,19 +256,8 @@ class Server:
         )
 
     def locals(self, at: Cursor) -> list[dict[str, str]]:
-        errors = self._host.errors
-        recording = self._host.recording
-        ended = recording.last(RunEnded, Exited, at=at)
-        if ended is None or ended.id not in errors:
-            return []
-        return [
-            {
-                name: brief(capture(value).value, 200)
-                for name, value in list(frame.f_locals.items())
-                if frame.f_code.co_name != "<module>"
-            }
-            for frame, _ in own_frames(errors[ended.id])
-        ]
+        ended = self._host.recording.last(RunEnded, Exited, at=at)
+        return self._host.error_locals.get(ended.id, []) if ended else []
 
     def enter_pdb(self, at: Cursor, goal: Goal) -> Cursor:
         from graphdbg.core.debuggee.pdb_entry import arm
