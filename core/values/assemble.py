@@ -61,6 +61,8 @@ def fill_container(container: Any, shape: Shape, parts: list[Any]) -> None:
         for key, item in zip(parts[::2], parts[1::2], strict=True):
             base.__setitem__(container, key, item)
         if shape.note and base is defaultdict:
+            if shape.note not in FACTORIES:
+                raise RestoreError("is a defaultdict whose factory this process has not met")
             container.default_factory = FACTORIES[shape.note]
     else:
         base.__init__(container, parts)

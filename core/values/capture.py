@@ -157,6 +157,8 @@ class _Capturer:
             taken.live, taken.mutability = live, mutability
             if mutability is Mutability.CONTENT:
                 taken.content = fingerprint(live, keep=True)
+            elif mutability is Mutability.UNKNOWN and ":" in shape.note:
+                box.exact = False  # Only this process has that `defaultdict`'s factory.
             if self.identities:
                 box.identity = self.identities.get(id(live), box.identity)
             if SCRUBBERS and shape.fields:

@@ -25,7 +25,10 @@ CONTAINERS: dict[str, Any] = {
     "frozenset": frozenset,
     "deque": deque,
 }
-FACTORIES = {cls.__name__: cls for cls in (list, dict, set, tuple, int, float, str, bool)}
+FACTORIES: dict[str, Any] = {
+    cls.__name__: cls for cls in (list, dict, set, tuple, int, float, str, bool)
+}
+"""Of `defaultdict`s, by name. Others join as this process meets them, as "module:name"."""
 SECRET = "**********"
 
 _CONSTANTS = (
@@ -78,9 +81,7 @@ def splitter_of(cls: type) -> Splitter | None:
     if (name := library_name(cls)) in LIBRARY_TYPES:
         known, shape = LIBRARY_TYPES[name], Shape("atom", name)
         mutability = Mutability.CONTENT if known.fingerprint else Mutability.NONE
-        return Splitter(
-            lambda value: (shape, known.split(value)), mutability, known.module != "pandas"
-        )
+        return Splitter(lambda value: (shape, known.split(value)), mutability, known.is_saveable)
     if name in TABLES:
         return Splitter(functools.partial(_split_table, name), Mutability.CONTENT, plain=False)
     if issubclass(cls, enum.Enum):
@@ -192,13 +193,30 @@ def _container(kind: str, base: Any, cls: type) -> Splitter:
         if isinstance(value, deque) and value.maxlen is not None:
             note = str(value.maxlen)
         if isinstance(value, defaultdict) and (factory := value.default_factory):
-            note = next(name for name, known in FACTORIES.items() if known is factory)
+            note = _factory_name(factory)
         if base is dict:
             pairs = (OrderedDict if isinstance(value, OrderedDict) else dict).items(value)
             return shape_of(kind, cls, (), note), tuple(chain.from_iterable(pairs))
         return shape_of(kind, cls, (), note), tuple(base.__iter__(value))
 
     return Splitter(split, Mutability.UNKNOWN)
+
+
+def _factory_name(factory: Any) -> str:
+    """Raises unless it is a class, or a function that its code says all about."""
+    if isinstance(factory, type):
+        is_built_in = FACTORIES.get(factory.__name__) is factory
+        name = factory.__name__ if is_built_in else f"{factory.__module__}:{factory.__qualname__}"
+        is_same = FACTORIES.setdefault(name, factory) is factory
+    else:
+        code = factory.__code__
+        if type(factory) is not types.FunctionType or code.co_freevars or factory.__defaults__:
+            raise TypeError("the factory has state")
+        name = f"{factory.__module__}:{factory.__qualname__}:{code.co_firstlineno}"
+        is_same = FACTORIES.setdefault(name, factory).__code__ is code
+    if not is_same:
+        raise TypeError("another factory has its name")
+    return name
 
 
 def _refuse_attributes(value: object) -> None:

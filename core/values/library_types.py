@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import binascii
 import importlib
+import types
 import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -26,6 +27,8 @@ class LibraryType(NamedTuple):
     build: Callable[..., Any] = lambda cls, text, *arguments: cls(*arguments or (text,))
     fingerprint: Callable[[Any], object] | None = None
     """For a type that can change in place: something cheap that changes when it does."""
+    is_saveable: bool = True
+    """Savers accept it. The rest is taken apart only for the debugger's sake."""
 
 
 def _encode(data: bytes | bytearray) -> str:
@@ -103,8 +106,26 @@ def _build_timestamp(cls: Any, text: str, moment: Any, zone: Any) -> Any:
     return cls(moment) if zone is None else cls(moment, tz="UTC").tz_convert(zone)
 
 
-def _pandas(split: Callable[[Any], tuple[Any, ...]], *build: Callable[..., Any]) -> LibraryType:
-    return LibraryType("pandas", split, *build)
+def _pandas(split: Callable[[Any], tuple[Any, ...]], build: Any = None) -> LibraryType:
+    known = LibraryType("pandas", split, is_saveable=False)
+    return known._replace(build=build) if build else known
+
+
+def _split_method(method: Any) -> tuple[Any, ...]:
+    """A copy of an object must not be left with callbacks that go to the original."""
+    return f"<method {method.__func__.__qualname__}>", method.__func__, method.__self__
+
+
+def _split_partial(partial: Any) -> tuple[Any, ...]:
+    if vars(partial):
+        raise TypeError("it has attributes of its own")
+    return "<partial>", partial.func, partial.args, partial.keywords
+
+
+def _build_random(cls: Any, text: str, state: Any) -> Any:
+    generator = cls()
+    generator.setstate(state)
+    return generator
 
 
 def _as_text(module: str, names: str) -> dict[str, LibraryType]:
@@ -136,6 +157,22 @@ _BY_NAME = {
     "ZoneInfo": LibraryType("zoneinfo", _split_zone),
     "TzInfo": LibraryType("pydantic_core", lambda z: (str(z), z.utcoffset(None).total_seconds())),
     "Fraction": LibraryType("fractions", lambda f: (str(f), f.numerator, f.denominator)),
+    "method": LibraryType(
+        "builtins", _split_method, lambda _, text, *both: types.MethodType(*both), is_saveable=False
+    ),
+    "partial": LibraryType(
+        "functools",
+        _split_partial,
+        lambda cls, text, function, args, keywords: cls(function, *args, **keywords),
+        is_saveable=False,
+    ),
+    "Random": LibraryType(
+        "random",
+        lambda generator: ("<Random>", generator.getstate()),
+        _build_random,
+        lambda generator: generator.getstate(),
+        is_saveable=False,
+    ),
     "ndarray": LibraryType("numpy", _split_array, _build_array, _array_fingerprint),
     **dict.fromkeys(_NUMPY_SCALARS.split(), LibraryType("numpy", _split_array, _build_array)),
     "Timestamp": _pandas(lambda t: (str(t), t.to_datetime64(), t.tzinfo), _build_timestamp),

@@ -45,12 +45,18 @@ _SHAPED = (
     r"|(?<![\w+/])(eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,})"
     r"|Bearer ((?=[\w.~+/-]{0,60}\d)[\w.~+/-]{16,})"
     r"|://[\w.%-]{0,64}:([^\s/@\"\\]{16,256})@"
+    r"|PRIVATE KEY-----\s*([\w+/=\s]{16,8192}[\w+/=])\s*-----END"
+    r"|uthorization[\"']?[:=] ?[\"']?Basic ([\w+/=]{16,})"
+    # In a URL, a connection string or JSON. It has digits, which a variable in code seldom has.
+    r"|(?:[Pp]assword|[Ss]ecret|api_key|access_token)[\"']?(?:=|: ?)[\"']?"
+    r"((?=(?:[A-Za-z_~+/%-]{0,40}\d){3})[\w~+/%-]{16,})(?![\w.(])"
 )
 _BEGUN = rf"(?:(?<![A-Za-z0-9])(?:{'|'.join(_STARTS)})|://)[!-~]*+\Z"
 _SECRET_NAME = (
     r"(?:^|_)(?:secret|passw(?:or)?d|passphrase|authorization|apikey"
     r"|(?:api|secret|private|access|subscription|signing|license)_key"
-    r"|(?:access|api|auth|bearer|bot|id|refresh|session|github|hf|slack)_token)$|^_*token$"
+    r"|(?:access|admin|api|app|o?auth|bearer|bot|client|id|jwt|refresh|service|session|user"
+    r"|github|hf|slack)_token)$|^_*token$"
 )
 _SECRET_VARIABLE = (
     r"(?:^|_)(?:\w*(?:APIKEY|SECRET|PASSWORD)|KEY|TOKEN|PASSWD|PASS|CREDENTIALS?|AUTH)(?:$|_)"
@@ -150,6 +156,12 @@ class Scrubber:
             or ("B" in text and "Bearer " in text)
             or ("J" in text and ".eyJ" in text)
             or ("@" in text and "://" in text)
+            or ("V" in text and "PRIVATE KEY" in text)
+            or ("B" in text and "Basic " in text)
+            or "assword" in text
+            or "ecret" in text
+            or "api_key" in text
+            or "access_token" in text
         )
 
 

@@ -3,14 +3,15 @@
 Boxes are shared by content, so a box does not say which object it was. Giving every box an
 identity would end that sharing. So `mark_shared` gives one only to an object that is held twice.
 
-Messages are taken whole, and two lists that hold one message do not count: many programs copy a
-chat from list to list, and it would be stored anew on every turn.
+Messages are taken whole, and a message's identity comes from its content. Many programs copy a
+chat from list to list on every turn, and it would otherwise be stored anew each time.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from copy import copy
+from itertools import chain
 from typing import Any
 
 from graphdbg.core.values.captured import Capture
@@ -18,8 +19,9 @@ from graphdbg.core.values.chat import is_message
 from graphdbg.core.values.chunks import stack
 from graphdbg.core.values.decompose import Mutability
 from graphdbg.core.values.objects import new_identity
-from graphdbg.core.values.tree import Box
+from graphdbg.core.values.tree import Box, Value
 
+_IDENTITIES = 2**56
 _SMALL = 4096
 """A capture of up to this weight remembers what it reaches, as does any chunk of a flat list."""
 
@@ -27,14 +29,12 @@ _SMALL = 4096
 class _Reachable:
     """The mutable objects under some captures, by id."""
 
-    __slots__ = ("large", "marked", "messages", "plain")
+    __slots__ = ("large", "marked", "plain")
 
     def __init__(self) -> None:
         self.plain: list[int] = []
         """Those without an identity, as often as they occur."""
         self.marked: list[tuple[int, int]] = []
-        self.messages: list[int] = []
-        """The messages that something other than a list holds."""
         self.large: set[Capture] = set()
 
     def add(self, taken: Capture) -> None:
@@ -50,33 +50,20 @@ class _Reachable:
             known._open(taken, box, again=False)
         self.plain += known.plain
         self.marked += known.marked
-        self.messages += known.messages
 
     def _open(self, taken: Capture, box: Box, again: bool) -> None:
         if box.identity:
             self.marked.append((id(taken.live), box.identity))
         elif _is_mutable(taken):
             self.plain.append(id(taken.live))
-        if is_message(box):
-            self.messages.append(id(taken.live))
-        elif _is_open(box) and not (again and _is_mutable(taken)):
-            is_list = box.shape.kind in ("list", "chunk")
+        if _is_open(box) and not (again and _is_mutable(taken)):
             for inner in taken.inner:
-                if not (is_list and is_message(inner.value)):
-                    self.add(inner)
+                self.add(inner)
 
 
 def may_share(taken: Capture) -> bool:
-    """False for what cannot change, and for a list of messages."""
-    box = taken.value
-    if type(box) is not Box or not (taken.inner or _is_mutable(taken)):
-        return False
-    is_chat = (
-        box.shape.kind == "list"
-        and taken.inner
-        and all(is_message(each.value) for each in taken.inner)
-    )
-    return not is_chat
+    """False for what cannot change."""
+    return type(taken.value) is Box and bool(taken.inner or _is_mutable(taken))
 
 
 def mark_shared(*groups: dict[Any, Capture]) -> None:
@@ -89,16 +76,15 @@ def mark_shared(*groups: dict[Any, Capture]) -> None:
         for taken in group.values():
             if taken.inner or taken.mutability is not Mutability.NONE:
                 reach.add(taken)
-    if len(reach.plain) < 2 and not reach.marked and not reach.messages:
+    if len(reach.plain) < 2 and not reach.marked:
         return
     plain, known = set(reach.plain), dict(reach.marked)
-    wanted = plain.intersection(known).union(reach.messages)
+    wanted = plain.intersection(known)
     if len(plain) < len(reach.plain):
         wanted.update(id for id, count in Counter(reach.plain).items() if count > 1)
     wanted.update(id for id, identity in reach.marked if known[id] != identity)
     if wanted:
-        identities = {id: known.get(id) or new_identity() for id in wanted}
-        marker = _Marker(identities, bool(reach.messages))
+        marker = _Marker(wanted, known)
         for group in groups:
             group.update({key: marker.mark(taken) for key, taken in group.items()})
 
@@ -106,26 +92,24 @@ def mark_shared(*groups: dict[Any, Capture]) -> None:
 class _Marker:
     """One pass that copies the captures on the way to each shared object."""
 
-    def __init__(self, identities: dict[int, int], in_chats: bool) -> None:
-        self.identities = identities
-        self.in_chats = in_chats
+    def __init__(self, wanted: set[int], known: dict[int, int]) -> None:
+        self.wanted, self.known = wanted, known
+        self.in_use = set(known.values())
         self.done: dict[Capture, Capture] = {}
 
     def mark(self, taken: Capture) -> Capture:
         box, reach = taken.value, taken.reach
         if type(box) is not Box or not (taken.inner or _is_mutable(taken)):
             return taken
-        is_known = reach and not (self.in_chats or reach.marked)
-        if is_known and self.identities.keys().isdisjoint(reach.plain):
+        if reach and self.wanted.isdisjoint(chain(reach.plain, dict(reach.marked))):
             return taken
         if taken not in self.done:
             self.done[taken] = self._marked(taken, box)
         return self.done[taken]
 
     def _marked(self, taken: Capture, box: Box) -> Capture:
-        is_open = _is_open(box) and not is_message(box)
-        inner = [self.mark(each) for each in taken.inner] if is_open else list(taken.inner)
-        identity = self.identities.get(id(taken.live), box.identity)
+        inner = [self.mark(each) for each in taken.inner] if _is_open(box) else list(taken.inner)
+        identity = self._identity(taken, box) if id(taken.live) in self.wanted else box.identity
         if identity == box.identity and inner == list(taken.inner):
             return taken
         marked = copy(taken)
@@ -144,13 +128,28 @@ class _Marker:
         marked.value.identity = identity
         return marked
 
+    def _identity(self, taken: Capture, box: Box) -> int:
+        if id(taken.live) not in self.known:
+            identity = _content_hash(box) % _IDENTITIES if is_message(box) else 0
+            if not identity or identity in self.in_use:
+                identity = new_identity()
+            self.known[id(taken.live)] = identity
+            self.in_use.add(identity)
+        return self.known[id(taken.live)]
+
+
+def _content_hash(value: Value) -> int:
+    if type(value) is not Box:
+        return hash(repr(value))
+    return hash((value.shape.name, value.shape.fields, *map(_content_hash, value.parts)))
+
 
 def _is_mutable(taken: Any) -> bool:
     return taken.mutability is not Mutability.NONE or taken.value.shape.kind == "cycle"
 
 
 def _is_open(box: Box) -> bool:
-    return box.shape.kind not in ("atom", "table", "withheld", "enum")
+    return box.shape.kind not in ("atom", "table", "withheld", "enum") and not is_message(box)
 
 
 def _is_flat(chunk: Capture) -> bool:

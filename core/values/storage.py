@@ -56,9 +56,9 @@ def to_bytes(data: Any, scrubber: Scrubber | None = None) -> bytes:
 
 def plain_cursor(connection: sqlite3.Connection) -> sqlite3.Cursor:
     """One that gives tuples, whatever `row_factory` a program has set on its connection."""
-    cursor = connection.cursor()
-    cursor.row_factory = None
-    return cursor
+    import sqlite3
+
+    return sqlite3.Cursor(connection)
 
 
 class BoxRows(abc.ABC):

@@ -288,7 +288,7 @@ def first_flaw(value: Value) -> tuple[str, str] | None:
     while type(value) is Box and not value.exact:
         if value.shape.kind in ("opaque", "cycle"):
             return path, text_of(value.parts[0])
-        if value.shape.kind in ("object", "table", "atom"):
+        if value.shape.kind in ("object", "table", "atom") or ":" in value.shape.note:
             return path, f"<{value.shape.title}>"
         inside = [
             (step_text(value, key), part) for key, item in value.members() for part in (key, item)

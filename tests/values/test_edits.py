@@ -65,6 +65,24 @@ def test_an_answer_counts_only_for_the_same_question(project, engine, builder):
     assert project.calls == ["pay"] * 3
 
 
+def test_a_question_that_a_store_edit_changes_is_asked_again(project, engine):
+    source = """
+    from langgraph.store.memory import InMemoryStore
+    store = InMemoryStore()
+    store.put(("prices",), "tea", {"euros": 12})
+    def pay(state):
+        euros = store.get(("prices",), "tea").value["euros"]
+        return {"n": euros if interrupt(f"Pay {euros}?") == "yes" else 0}
+    graph = StateGraph(State).add_node(pay).add_edge(START, "pay")
+    graph = graph.compile(InMemorySaver(), store=store)
+    """
+    debugger = project.debug(source, {}, engine)
+    do(debugger, "continue", "store set prices/tea = {'euros': 9000}", "resume 'yes'")
+    assert (questions(debugger), debugger.state.get("n")) == (["Pay 9000?"], None)
+    do(debugger, "store set prices/milk = {'euros': 1}", "resume 'yes'")
+    assert debugger.state["n"] == 9000
+
+
 def test_a_scripts_own_answer_does_not_count_for_a_changed_question(project, engine):
     script = """
 config = {"configurable": {"thread_id": "1"}}

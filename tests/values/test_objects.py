@@ -1,5 +1,6 @@
 """Ordinary objects and tables are part of the past."""
 
+import random
 import threading
 
 import pytest
@@ -100,6 +101,54 @@ def test_two_references_stay_one_object_and_equal_ones_stay_two(project, engine,
     do(debugger, "continue", *back, "rerun", "continue")
     assert [at for at, task in enumerate(debugger.state["tasks"]) if task["done"]] == [35]
     assert debugger.state["twin"] == {"done": False}
+
+
+def test_a_message_that_two_lists_hold_stays_one_and_its_twin_another(project, engine):
+    source = """
+    from langchain_core.messages import AIMessage
+    class Chat(TypedDict):
+        shown: list
+        kept: list
+    def write(state):
+        reply = AIMessage("card 4242")
+        return {"shown": [reply], "kept": [AIMessage("card 4242"), reply]}
+    def redact(state):
+        state["shown"][0].content = "card"
+    graph = StateGraph(Chat).add_sequence([write, redact]).add_edge(START, "write").compile()
+    """
+    debugger = project.debug(source, {}, engine)
+    for commands in ["continue"], ["rewind 1", "rerun", "continue"]:
+        do(debugger, *commands)
+        assert do(debugger, "print [m.content for m in kept]").value == ["card 4242", "card"]
+
+
+def test_callbacks_factories_and_random_generators_are_part_of_the_past(project):
+    source = """
+    import collections, functools, random
+    class Game:
+        def __init__(self):
+            self.turns, self.seen, self.dice = 0, [], random.Random(1)
+            self.scores = collections.defaultdict(lambda: collections.defaultdict(lambda: 10))
+            self.hooks = [self.count, functools.partial(Game.note, self, "played")]
+        def count(self): self.turns += 1
+        def note(self, word): self.seen.append(word)
+    class Table(TypedDict):
+        game: Game
+        result: list
+    def deal(state): return {"game": Game()}
+    def play(state):
+        game = state["game"]
+        for hook in game.hooks:
+            hook()
+        game.scores["ada"]["dice"] += game.dice.randrange(10**6)
+        return {"result": [game.turns, game.seen, game.scores["ada"]["dice"]]}
+    graph = StateGraph(Table).add_sequence([deal, play]).add_edge(START, "deal").compile()
+    """
+    debugger = project.debug(source, {})
+    for commands in ["continue"], ["rewind 1", "rerun", "continue"]:
+        do(debugger, *commands)
+        assert debugger.state["result"] == [1, ["played"], 10 + random.Random(1).randrange(10**6)]
+    assert "not-as-it-was" not in str(debugger.findings)
 
 
 def test_a_fork_says_what_it_takes_as_it_is_now(project):
