@@ -5,11 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
 
+from graphdbg.core.cleanup import run_at_death
 from graphdbg.core.errors import LoadError
 from graphdbg.core.recording import file
 from graphdbg.core.recording.reader import Recording
@@ -18,6 +21,11 @@ from graphdbg.core.values.storage import DamagedError
 KEPT = 20
 KEPT_BYTES = 2**30
 _AUTOMATIC = re.compile(rf"auto-\d{{8}}-\d{{6}}-[0-9a-f]{{8}}{re.escape(file.SUFFIX)}")
+_PATIENCE = 10
+"""Seconds that a killed debugger's program may take to end, and so to let go of the recording."""
+
+_cleanups: dict[Path, Callable[[], None]] = {}
+"""What cancels the cleanup that would follow this process's death, for each open recording."""
 
 
 def recordings_folder() -> Path:
@@ -32,10 +40,10 @@ def new_recording_path() -> Path:
             f"Cannot make {recordings_folder()}: {error.strerror}. Name a file with --record."
         ) from None
     _prune()
-    return (
-        recordings_folder()
-        / f"auto-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}{file.SUFFIX}"
-    )
+    name = f"auto-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}{file.SUFFIX}"
+    path = recordings_folder() / name
+    _cleanups[path] = run_at_death(sys.executable, "-m", __name__, str(path))
+    return path
 
 
 def remember(path: Path) -> None:
@@ -60,7 +68,13 @@ def is_temporary(recording: Recording) -> bool:
 
 
 def discard_if_temporary(path: Path) -> bool:
-    """Delete such a recording, unless a debugger still has it open."""
+    """Delete such a recording as its session ends, unless another debugger has it open."""
+    if cancel := _cleanups.pop(path, None):
+        cancel()
+    return _discard(path)
+
+
+def _discard(path: Path) -> bool:
     if not _is_automatic(path):
         return False
     with contextlib.suppress(OSError, file.RecordingError, DamagedError):
@@ -93,10 +107,22 @@ def _prune() -> None:
     size = 0
     for count, path in enumerate(_automatic(), 1):
         # A journal is what a debugger leaves when it is killed.
-        if Path(f"{path}-wal").exists() and discard_if_temporary(path):
+        if Path(f"{path}-wal").exists() and _discard(path):
             continue
         with contextlib.suppress(OSError, file.RecordingError):
             size += path.stat().st_size
             if count >= KEPT or (count > 1 and size > KEPT_BYTES):
                 file.check_replaceable(path)
                 path.unlink()
+
+
+def _discard_abandoned(path: Path) -> None:
+    with contextlib.closing(Recording(path)) as recording:
+        is_due = is_temporary(recording)
+    give_up = time.monotonic() + _PATIENCE
+    while is_due and not _discard(path) and time.monotonic() < give_up:
+        time.sleep(0.05)
+
+
+if __name__ == "__main__":
+    _discard_abandoned(Path(sys.argv[1]))

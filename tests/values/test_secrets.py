@@ -1,10 +1,14 @@
 """No secret reaches a recording, and a fork has each one back."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driving import do, run
+from driving import do, eventually, run
 from graphdbg.cli.api import debug
 from graphdbg.core.events import Printed
 from graphdbg.core.recording import folder
@@ -63,6 +67,24 @@ def scrubber(monkeypatch):
     scrubber = Scrubber("salt")
     yield scrubber
     scrubber.close()
+
+
+@pytest.mark.parametrize(
+    "around",
+    [
+        "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
+        "Authorization: Basic {}",
+        "host=db password={} dbname=shop",
+        "https://example.test/v1?access_token={}&page=2",
+        '{{"client_secret": "{}"}}',
+    ],
+)
+def test_a_secret_is_told_by_the_text_around_it(scrubber, around):
+    masked = scrubber.text(text := around.format(secret := "Made0Up1For2This3Test"))
+    assert masked == around.format(scrubber.mask(secret))
+    assert json.loads(scrubber.json(json.dumps(text))) == masked
+    code = "Client(api_key=settings_openai_key_v2, password=read_password_1_2_3_from(file))"
+    assert scrubber.text(code) == code
 
 
 def test_no_secret_is_in_the_file_and_a_fork_has_them_back(project, engine, monkeypatch):
@@ -190,6 +212,16 @@ graph = StateGraph(State).add_node("a", mark("a")).add_edge(START, "a").compile(
 )
 graph.invoke({"log": ["CONFIDENTIAL"]}, {"configurable": {"thread_id": "1"}})
 """
+
+
+def test_an_encrypted_thread_is_deleted_when_the_debugger_is_killed(project):
+    driver = "import sys, graphdbg; d = graphdbg.debug(sys.argv[1]); print(flush=True); input()"
+    line = [sys.executable, "-c", driver, project.write(ENCRYPTED)]
+    with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as debugger:
+        debugger.stdout.readline()
+        assert list(folder.recordings_folder().glob("auto-*"))
+        debugger.kill()
+    eventually(lambda: not list(folder.recordings_folder().glob("auto-*")))
 
 
 def test_an_encrypted_thread_stays_on_disk_only_where_the_user_saves_it(project):
