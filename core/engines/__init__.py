@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -57,9 +58,9 @@ class Engines:
 
     def _prepare_process(self) -> None:
         """The program may make these before it imports a graph library."""
-        from graphdbg.core.engines.langgraph.savers import sqlite_connections
+        from graphdbg.core.engines import sqlite_connections
 
-        sqlite_connections.remember_options()
+        sqlite_connections.watch(self._isolation.is_debugging, ExitStack())
         sys.meta_path.insert(0, _AfterImport("uvloop", use_asyncio_for_uvloop))
 
     def uninstall(self) -> None:

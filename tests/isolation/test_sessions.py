@@ -15,6 +15,13 @@ config = {"configurable": {"thread_id": "t"}}
 """
 
 
+def run_alone(file, engine, *arguments):
+    aliases = "from graphdbg.core.engines.aliases import install_aliases as i; i()\n"
+    program = "import sys, runpy; del sys.argv[0]; runpy.run_path(sys.argv[0])"
+    program = aliases * (engine == "native") + program
+    subprocess.run([sys.executable, "-c", program, file, *arguments], check=True)
+
+
 def test_a_fork_saves_nothing_where_the_script_would_find_it(project, engine):
     source = """
     graph = StateGraph(State).add_node("a", mark("a")).add_edge(START, "a").compile(InMemorySaver())
@@ -67,14 +74,103 @@ def test_a_fork_keeps_what_a_subgraph_remembered_before_the_session(project, eng
     graph = builder.compile(SqliteSaver(sqlite3.connect(file, check_same_thread=False)))
     graph.invoke({}, {"configurable": {"thread_id": "t"}})
     """
-    aliases = "from graphdbg.core.engines.aliases import install_aliases as i; i()\n"
-    program = aliases * (engine == "native") + "import sys, runpy; runpy.run_path(sys.argv[1])"
-    subprocess.run([sys.executable, "-c", program, project.write(source)], check=True)
+    run_alone(project.write(source), engine)
     debugger = project.debug(source, engine=engine)
     do(debugger, "continue")
     assert debugger.state["n"] == 2
     do(debugger, "rewind 0", "rerun", "continue")
     assert debugger.state["n"] == 2
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_fork_finds_the_memory_of_a_subgraph_that_the_session_never_called(
+    project, engine, kind, request
+):
+    place = request.getfixturevalue("new_schema")() if kind == "postgres" else project.folder / "db"
+    source = f"""
+    from langgraph.checkpoint.{kind} import {kind.title()}Saver as Saver
+    inner = StateGraph(State).add_node("a", mark("a")).add_edge(START, "a").compile(True)
+    def outer(state):
+        return {{"n": state["n"] and len(inner.invoke({{"log": []}})["log"])}}
+    builder = StateGraph(State).add_node(outer).add_edge(START, "outer")
+    config = {{"configurable": {{"thread_id": "t"}}}}
+    with Saver.from_conn_string({str(place)!r}) as saver:
+        saver.setup()
+        builder.compile(saver).invoke({{"n": len(sys.argv) - 1}}, config)
+    """
+    run_alone(project.write(source), engine, "calls")
+    debugger = project.debug(source, engine=engine)
+    do(debugger, "continue", "rewind 0", "set n = 1", "continue")
+    assert debugger.state["n"] == 2
+
+
+def test_sql_on_a_native_sqlite_savers_connection_meets_the_session(project):
+    source = """
+    import sqlite3
+    from langgraph.checkpoint.sqlite import SqliteSaver
+    builder = StateGraph(State).add_node("a", lambda _: {"log": ["a"]}).add_edge(START, "a")
+    def open_graph():
+        file = os.path.join(os.path.dirname(__file__), "db")
+        return builder.compile(SqliteSaver(sqlite3.connect(file, check_same_thread=False)))
+    def turn(graph, name):
+        called(len(graph.invoke({}, {"configurable": {"thread_id": name}})["log"]))
+    graph, other = open_graph(), open_graph()
+    turn(graph, "old")
+    if len(sys.argv) == 1:
+        turn(graph, "new")
+        with graph.checkpointer.conn as connection:
+            called(*connection.execute("SELECT group_concat(name) FROM threads").fetchone())
+            connection.execute("DELETE FROM checkpoints WHERE thread IN"
+                " (SELECT key FROM threads WHERE name = 'old')")
+        turn(other, "old")
+        turn(other, "new")
+    """
+    run_alone(project.write(source), "native", "first")
+    before = (project.folder / "db").read_bytes()
+    do(project.debug(source), "continue")
+    assert (project.folder / "db").read_bytes() == before
+    debugged = project.calls[1:]
+    run_alone(project.file, "native")
+    assert debugged == project.calls[6:]
+    assert debugged[3:] == ["1", "2"]
+
+
+def test_sql_on_a_native_postgresql_savers_tables_is_refused(project, new_schema):  # noqa: F811
+    url = new_schema()
+    source = f"""
+    from langgraph.checkpoint.postgres import PostgresSaver
+    builder = StateGraph(State).add_node("a", lambda state: None).add_edge(START, "a")
+    with PostgresSaver.from_conn_string({url!r}) as saver:
+        builder.compile(saver).invoke({{"n": 1}}, {{"configurable": {{"thread_id": "t"}}}})
+        for statement in ["DELETE", "SELECT *"][: 2 * (len(sys.argv) == 1)]:
+            try:
+                saver.conn.execute(statement + " FROM graphdbg_threads")
+            except Exception as error:
+                called(type(error).__name__)
+    """
+    run_alone(project.write(source), "native", "first")
+    do(project.debug(source), "continue")
+    assert project.calls == ["EngineError"] * 2
+    assert sql(url, "SELECT name FROM graphdbg_threads") == [("t",)]
+
+
+def test_a_call_that_has_ended_or_failed_keeps_no_loop_alive(project):
+    source = """
+    import gc
+    from langgraph.pregel._loop import PregelLoop
+    graph = StateGraph(State).add_node("a", lambda state: {"n": 1 // state["n"]})
+    graph = graph.add_edge(START, "a").compile()
+    try:
+        graph.invoke({"n": 0})
+    except ZeroDivisionError:
+        pass
+    gc.collect()
+    gc.disable()
+    graph.invoke({"n": 1})
+    called(sum(PregelLoop in type(each).__mro__ for each in gc.get_objects()))
+    """
+    do(project.debug(source, engine="langgraph"), "continue", "continue")
+    assert project.calls == ["0"]
 
 
 def test_a_resume_that_langgraph_rejects_fails_in_the_script(project):

@@ -1,6 +1,8 @@
 """Each kind of saver behaves as it does alone, and what lies under it stays as it was."""
 
+import dbm.dumb
 import json
+import os
 import sqlite3
 import threading
 from contextlib import closing
@@ -16,8 +18,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import CachePolicy
 
+from graphdbg.core.engines import file_copies
 from graphdbg.core.engines.interface import EngineError
-from graphdbg.core.engines.langgraph.savers import file_copies
 from langgraph_engine.graphs import State, line, says, thread
 
 
@@ -84,6 +86,27 @@ def test_the_programs_other_connections_stay_real(watcher, tmp_path):
         own.execute("CREATE TABLE orders (id)")
     with connect(tmp_path / "app.db") as later:
         assert later.execute("SELECT name FROM sqlite_master").fetchall() == [("orders",)]
+
+
+def test_another_connection_finds_the_savers_tables_in_the_copy(file):
+    with connect(file) as own, connect(file) as savers:
+        with own:
+            own.execute('DELETE FROM "checkpoints" WHERE thread_id = ?', ["other"])
+        saver = SqliteSaver(savers)
+        turn(saver, "new", thread("from checkpoints"))
+        query = """SELECT DISTINCT c.thread_id, 1 AS writes FROM checkpoints c, writes
+            WHERE writes.thread_id = c.thread_id ORDER BY 1, writes"""
+        assert own.cursor().execute(query).fetchall() == [("from checkpoints", 1), ("t", 1)]
+        own.executescript("DELETE FROM checkpoints WHERE thread_id <> 'from checkpoints';")
+        assert turn(saver, "again") == ["again", "a"]
+        assert len(turn(saver, "again", thread("from checkpoints"))) == 4
+
+
+def test_a_table_of_the_programs_that_is_named_like_a_savers_stays_real(watcher, tmp_path):
+    with connect(tmp_path / "app.db") as own:
+        own.executescript("CREATE TABLE checkpoints (km); INSERT INTO checkpoints VALUES (5)")
+    with watcher.away(), connect(tmp_path / "app.db") as later:
+        assert later.execute("SELECT * FROM checkpoints").fetchall() == [(5,)]
 
 
 def test_a_persistent_dict_saves_to_a_copy(watcher, tmp_path):
@@ -170,6 +193,57 @@ def test_an_unknown_classs_own_deletion_is_refused(watcher, tmp_path):
     with pytest.raises(EngineError, match=r"`Audited\.purge` would change"):
         Audited(file).purge()
     assert file.exists()
+
+
+class Archiving(Audited):
+    """Its methods have names that say nothing of what they do."""
+
+    def __init__(self, path):
+        super().__init__(path)
+        self.shelf = dbm.dumb
+        self._clear_stale()
+
+    def _clear_stale(self):
+        Path(self.path).unlink()
+
+    def retire(self):
+        os.replace(self.path, f"{self.path}.old")
+
+    def get_or_make(self, name):
+        return self._note(name)
+
+    def _note(self, name):
+        Path(self.path).write_text(name)
+
+    def label(self, name):
+        with self.shelf.open(self.path) as shelf:
+            shelf[name] = "1"
+
+    def flush(self):
+        self._note("everything")
+
+    def save(self):
+        Path(self.path).write_text("everything")
+
+    def summary(self):
+        return Path(self.path).read_text()
+
+    def start_over(self, name):
+        self.delete_thread(name)
+
+
+def test_an_unknown_classs_extra_methods_are_judged_by_their_code(watcher, tmp_path):
+    (file := tmp_path / "audit").write_text("kept")
+    saver = Archiving(file)
+    for write in saver.retire, lambda: saver.get_or_make("x"), lambda: saver.label("x"):
+        with pytest.raises(EngineError, match="would change"):
+            write()
+    saver.save()
+    saver.flush()
+    turn(saver, "old")
+    saver.start_over("t")
+    assert (turn(saver, "new"), saver.summary()) == (["new", "a"], "kept")
+    assert [*tmp_path.iterdir()] == [file]
 
 
 def test_a_subclass_that_stays_in_memory_runs_whole(watcher):

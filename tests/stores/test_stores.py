@@ -200,6 +200,37 @@ def test_a_saved_run_and_a_test_see_an_unknown_store_as_it_was(project, engine, 
     assert file.read_text() == after
 
 
+def test_a_store_of_no_base_class_is_protected_and_so_are_its_extra_methods(project):
+    source = """
+    import json, pathlib
+    from langgraph.store.base import Item
+    FILE = pathlib.Path(__file__).with_name("store.json")
+    class Notes:
+        def get(self, namespace, key):
+            value, now = json.loads(FILE.read_text()).get(key), "2020-01-01"
+            return value and Item(
+                value=value, key=key, namespace=namespace, created_at=now, updated_at=now
+            )
+        def put(self, namespace, key, value):
+            self.overwrite({**json.loads(FILE.read_text()), key: value})
+        def overwrite(self, everything):
+            FILE.write_text(json.dumps(everything))
+        def bump(self):
+            self.put(("notes",), "count", {"n": self.get(("notes",), "count").value["n"] + 1})
+    def count(state, runtime):
+        runtime.store.bump()
+        try:
+            runtime.store.overwrite({})
+        except PermissionError:
+            return {"n": runtime.store.get(("notes",), "count").value["n"]}
+    graph = StateGraph(State).add_node(count).add_edge(START, "count").compile(store=Notes())
+    """
+    (file := project.folder / "store.json").write_text(before := '{"count": {"n": 1}}')
+    debugger = project.debug(source, {}, "langgraph")
+    do(debugger, "continue")
+    assert (debugger.state["n"], file.read_text()) == (2, before)
+
+
 def test_a_store_that_saves_itself_at_the_end_leaves_its_file_alone(project, tmp_path):
     source = """
     import json

@@ -12,10 +12,12 @@ from typing import Any
 
 from langgraph.errors import GraphInterrupt
 
+from graphdbg.core.engines.isolation import FORK
 from graphdbg.core.engines.langgraph import private_api, seeding
 from graphdbg.core.engines.langgraph.channels import ChannelPlan
 from graphdbg.core.engines.langgraph.graph_calls import TappedCall
 from graphdbg.core.engines.langgraph.merges import reporting_merges
+from graphdbg.core.engines.langgraph.savers.overlay import NEEDS_MEMORY
 from graphdbg.core.engines.langgraph.tasks import TappedTask, is_call
 from graphdbg.core.tap import HANDLER, Restart, Seed, Snapshot
 from graphdbg.core.topology import START
@@ -51,7 +53,6 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     def __init__(self, call: TappedCall, input: Any, **settings: Any) -> None:
         self.call, self.tap, self.channel_map = call, call.tap, call.graph.channel_map
         self.controller = call.controller
-        self.unwinding = _Unwinding(self)
         self.aborted: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.runners: set[asyncio.Task[Any]] = set()
         self.recalled: set[str] = set()
@@ -81,6 +82,10 @@ class TappedLoop(_Loop):  # type: ignore[misc]
             self.checkpoint_config: Any = private_api.patch_configurable(
                 self.checkpoint_config, {"checkpoint_id": start}
             )
+        elif FORK.get() and call.graph.compiled.checkpointer is True:
+            self.checkpoint_config = private_api.patch_configurable(
+                self.checkpoint_config, {NEEDS_MEMORY: True}
+            )
 
     def _in_same_namespace(self, config: Any) -> Any:
         scratchpad = config[private_api.CONF].get(private_api.SCRATCHPAD)
@@ -93,6 +98,10 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         return private_api.patch_configurable(config, {private_api.SCRATCHPAD: fixed})
 
     # Restarts
+
+    @property
+    def unwinding(self) -> _Unwinding:
+        return _Unwinding(self)  # Kept, it would be a cycle, and the state would outlive the call.
 
     def abort(self, restart: Restart) -> None:
         """Stop this loop for a restart that one of its tasks met, even if the node catches it."""

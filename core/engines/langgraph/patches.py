@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 from langgraph.checkpoint.memory import PersistentDict
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
+from graphdbg.core.engines import sqlite_connections
 from graphdbg.core.engines.isolation import Isolation
 from graphdbg.core.engines.langgraph import graph_calls, loop, private_api, tasks, timeouts
-from graphdbg.core.engines.langgraph.savers import long_chats, sqlite_connections
+from graphdbg.core.engines.langgraph.savers import long_chats
 from graphdbg.core.engines.langgraph.savers.caches import protect_caches
 from graphdbg.core.engines.langgraph.savers.interception import Interception
 from graphdbg.core.engines.langgraph.savers.persistent_dicts import on_a_copy
@@ -40,17 +41,15 @@ def install(
     wrap(private_api.runner, "run_with_retry", tasks.tapped_run, loop.TappedLoop)
     wrap(private_api.runner, "arun_with_retry", tasks.tapped_arun, loop.TappedLoop)
 
-    savers = Interception(isolation, undo)
-    savers.install()
-    StoreHooks(isolation, savers.copies, undo).install()
+    Interception(isolation, undo).install()
+    StoreHooks(isolation, undo).install()
     copies: dict[str, str] = {}
     for name in ("sync", "load"):
         wrap(PersistentDict, name, on_a_copy, copies, isolation.protects_databases)
     protect_caches(isolation.is_debugging, undo)
     wrap(JsonPlusSerializer, "dumps_typed", long_chats.remembering, isolation.is_debugging)
-    if isolation.owns_process and not sqlite_connections.remembers_options():
-        sqlite_connections.remember_options()
-        undo.callback(sqlite_connections.remember_options, False)
+    if isolation.owns_process:
+        sqlite_connections.watch(isolation.is_debugging, undo)
 
     for module in (private_api.runner, private_api.retry):
         wrap(module, "time", lambda _: _Altered(time, monotonic=timeouts.monotonic))

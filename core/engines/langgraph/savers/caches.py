@@ -12,7 +12,7 @@ from typing import Any
 from langgraph.cache.base import BaseCache
 from langgraph.cache.memory import InMemoryCache
 
-from graphdbg.core.engines.langgraph.savers.class_patches import for_each_subclass, replace
+from graphdbg.core.engines.class_hooks import for_each_subclass, replace
 
 _READING = ContextVar("graphdbg_reading_cache", default=False)
 

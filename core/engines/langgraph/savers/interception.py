@@ -13,7 +13,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import AsyncIterator, Hashable, Iterator
@@ -24,10 +23,11 @@ from typing import Any
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 
-from graphdbg.core.engines.isolation import Isolation
-from graphdbg.core.engines.langgraph.savers import sqlite_connections
-from graphdbg.core.engines.langgraph.savers.class_patches import for_each_subclass, replace
-from graphdbg.core.engines.langgraph.savers.file_copies import SqliteCopies
+from graphdbg.core.engines import sqlite_connections
+from graphdbg.core.engines.class_hooks import for_each_subclass, own_methods, replace
+from graphdbg.core.engines.isolation import FORK, Isolation
+from graphdbg.core.engines.langgraph.savers import closed
+from graphdbg.core.engines.langgraph.savers.extra_methods import MethodGuard, is_setting_up
 from graphdbg.core.engines.langgraph.savers.overlay import (
     Changes,
     Database,
@@ -40,7 +40,6 @@ from graphdbg.core.engines.langgraph.savers.survey import Survey, comparable
 _READS = ("get_tuple", "list", "get_delta_channel_history")
 _WRITES = ("put", "put_writes", "delete_thread", "delete_for_runs", "copy_thread", "prune")
 _SYNC_NAMES = {prefix + name: name for name in (*_READS, *_WRITES) for prefix in ("", "a")}
-_ERASES = re.compile(r"a?(delete|remove|clear|clean|purge|prune|drop|erase|wipe|reset)", re.I)
 _SQLITE = "langgraph.checkpoint.sqlite"
 _POSTGRES = "langgraph.checkpoint.postgres"
 
@@ -48,8 +47,6 @@ _READING: ContextVar[frozenset[tuple[int, str]]] = ContextVar(
     "graphdbg_reading", default=frozenset()
 )
 """Each saver that an overlay is reading through, by id, with the kind of that overlay."""
-_LOADING: ContextVar[object] = ContextVar("graphdbg_loading", default=None)
-"""The subclass of `InMemorySaver` that is being made, and may be filling itself from a file."""
 
 
 class Interception:
@@ -57,11 +54,13 @@ class Interception:
 
     def __init__(self, isolation: Isolation, undo: ExitStack) -> None:
         self._isolation, self._undo = isolation, undo
-        self.copies = SqliteCopies()
         self._changes: dict[Any, Changes] = defaultdict(Changes)
         # By id, each with its saver so that the id stays its own.
         self._surveys: dict[int, tuple[object, Survey]] = {}
         self._guards_statements = False
+        self._guard = MethodGuard(
+            BaseCheckpointSaver, self._survey_if_exposed, _is_being_read, refusal
+        )
 
     def install(self) -> None:
         for_each_subclass(BaseCheckpointSaver, self._wrap_class, self._undo)
@@ -70,15 +69,13 @@ class Interception:
         replace(owner, name, new, self._undo)
 
     def _wrap_class(self, cls: type) -> None:
-        for name, method in _own_methods(cls).items():
+        for name, method in own_methods(cls, BaseCheckpointSaver).items():
             if name in _SYNC_NAMES:
                 self._replace(cls, name, self._overlaid(cls, name, method))
-            elif _ERASES.match(name) and inspect.isfunction(method):
-                self._replace(cls, name, self._refused_if_unknown(name, method))
+            elif self._guard.covers(name, method):
+                self._replace(cls, name, self._guard.wrap(name, method))
         if _library_class(cls, _SQLITE) and "__init__" in vars(cls):
             self._replace(cls, "__init__", self._moving_connection(vars(cls)["__init__"]))
-        if issubclass(cls, InMemorySaver) and cls is not InMemorySaver and "__init__" in vars(cls):
-            self._replace(cls, "__init__", _loading(vars(cls)["__init__"]))
         if _library_class(cls, _POSTGRES):
             self._guard_postgres(cls)
 
@@ -113,7 +110,7 @@ class Interception:
 
     def _overlay_for(self, saver: Any, cls: type, operation: str, is_async: bool) -> str | None:
         """Which kind of overlay takes a call that has reached the method of `cls`, if any."""
-        if cls is InMemorySaver and _LOADING.get() is saver:
+        if cls is InMemorySaver and is_setting_up(saver):  # It is filling itself from a file.
             return None
         passed = _READING.get() if operation in _READS else ()
         if self._isolation.saves_aside() and (id(saver), "fork") not in passed:
@@ -130,13 +127,15 @@ class Interception:
     def _is_unknown(self, saver: Any) -> bool:
         """Whether it may write to something that only its own class understands."""
         if _library_class(saver.__class__, _SQLITE):
-            return not sqlite_connections.move(saver.conn, self.copies)
+            return not sqlite_connections.move(saver.conn)
         if type(saver) is InMemorySaver or _library_class(saver.__class__, _POSTGRES):
             return False
         return self._survey(saver).writes_outside
 
     def _survey(self, saver: Any) -> Survey:
         known = self._surveys.get(id(saver))
+        if not known and is_setting_up(saver):  # It may still lack attributes.
+            return Survey(saver)
         return (known or self._surveys.setdefault(id(saver), (saver, Survey(saver))))[1]
 
     def _on_overlay(
@@ -171,20 +170,13 @@ class Interception:
 
     # Guards
 
-    def _refused_if_unknown(self, name: str, method: Any) -> Any:
-        @functools.wraps(method)
-        def call(saver: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if not (self._isolation.is_debugging() and self._is_exposed(saver)):
-                return method(saver, *args, **kwargs)
-            if any(id(saver) == reader for reader, _ in _READING.get()):
-                # A read that tidies up as it goes can do without.
-                return _nothing() if inspect.iscoroutinefunction(method) else None
-            raise refusal(f"`{type(saver).__name__}.{name}`")
-
-        return call
-
-    def _is_exposed(self, saver: Any) -> bool:
-        return not self._isolation.owns_process or self._is_unknown(saver)
+    def _survey_if_exposed(self, saver: Any) -> Survey | None:
+        if not self._isolation.is_debugging():
+            return None
+        if _library_class(saver.__class__, _SQLITE) and not hasattr(saver, "conn"):
+            return None
+        is_exposed = not self._isolation.owns_process or self._is_unknown(saver)
+        return self._survey(saver) if is_exposed else None
 
     def _moving_connection(self, init: Any) -> Any:
         """The connection moves at once, since the program may run SQL of its own on it."""
@@ -195,7 +187,7 @@ class Interception:
             if self._isolation.protects_databases():
                 # One that is closed, or is another thread's, fails when it is used, as it would.
                 with suppress(sqlite3.Error):
-                    sqlite_connections.move(getattr(saver, "conn", None), self.copies)
+                    sqlite_connections.move(getattr(saver, "conn", None))
 
         return __init__
 
@@ -230,6 +222,9 @@ class _SaverDatabase(Database):
         own = getattr(self._cls, name).__get__(self._saver) if self._cls else None
         call = functools.partial(own or getattr(self._saver, name), *args, **kwargs)
 
+        if self._kind == "fork" and FORK.get() and closed.is_closed(self._saver):
+            return closed.read(self._saver, method, *args, **kwargs)
+
         async def read_async() -> Any:
             with self._passing():
                 return [each async for each in call()] if method == "list" else await call()
@@ -248,16 +243,8 @@ class _SaverDatabase(Database):
             _READING.reset(token)
 
 
-def _loading(init: Any) -> Any:
-    @functools.wraps(init)
-    def __init__(saver: Any, /, *args: Any, **kwargs: Any) -> None:
-        token = _LOADING.set(saver)
-        try:
-            init(saver, *args, **kwargs)
-        finally:
-            _LOADING.reset(token)
-
-    return __init__
+def _is_being_read(saver: Any) -> bool:
+    return any(id(saver) == reader for reader, _ in _READING.get())
 
 
 def _run(steps: Steps[Any]) -> Any:
@@ -283,20 +270,6 @@ async def _run_async(steps: Steps[Any]) -> Any:
 async def _each(steps: Steps[Any]) -> AsyncIterator[Any]:
     for found in await _run_async(steps):
         yield found
-
-
-async def _nothing() -> None:
-    pass
-
-
-def _own_methods(cls: type) -> dict[str, Any]:
-    """What it defines, and what it gets from a mixin that is no saver itself."""
-    owners = {name: base for base in reversed(cls.__mro__) for name in vars(base)}
-    return {
-        name: vars(base)[name]
-        for name, base in owners.items()
-        if base is cls or not issubclass(base, BaseCheckpointSaver)
-    }
 
 
 @functools.lru_cache(maxsize=256)

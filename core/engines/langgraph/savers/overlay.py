@@ -25,6 +25,8 @@ T = TypeVar("T")
 Steps: TypeAlias = Generator[Any, Any, T]
 
 _PIECE = 4096
+NEEDS_MEMORY = "__graphdbg_needs_memory"
+"""In the config of a fork's `checkpointer=True` subgraph, if no seed has what it remembers."""
 
 
 class Serialized(NamedTuple):
@@ -209,7 +211,8 @@ class Overlay:
             wanted = checkpoint_id or max(chain, default="")
             if wanted in chain:
                 return self._tuple(thread, namespace, wanted, chain[wanted])
-        if own.is_deleted or (is_seeded(thread) and not checkpoint_id):
+        is_needed = checkpoint_id or NEEDS_MEMORY in config[CONF] or not is_seeded(thread)
+        if own.is_deleted or not is_needed:
             return None
         stored = yield self._database.read("get_tuple", config)
         return stored and (yield from self._with_changes(stored, thread))

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from graphdbg.core.engines.langgraph.savers.file_copies import path_for_copy
+from graphdbg.core.engines.file_copies import path_for_copy
 
 
 def on_a_copy(plain: Any, copies: dict[str, str], applies: Callable[[], bool]) -> Any:

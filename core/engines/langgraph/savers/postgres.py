@@ -17,14 +17,17 @@ from psycopg.rows import dict_row
 from psycopg.types.json import Jsonb
 
 from graphdbg.core.engines.langgraph.savers.overlay import Changes, Database, Serialized, refusal
+from graphdbg.core.engines.langgraph.savers.postgres_addresses import remember_address
 from graphdbg.core.stores.access import SERVING
+from graphdbg.core.stores.names import facts_of
 
 _UNGUARDED = ContextVar("graphdbg_unguarded", default=False)
 """Set during `setup()` and the overlay's own reads, whose SQL runs as it is written."""
 
 # The table is found as the saver's SQL finds it, so this follows `search_path` however it was set.
 _WHICH_TABLE = """SELECT current_database()::text AS database, pg_postmaster_start_time() AS server,
-    oid::bigint, relrowsecurity FROM pg_class WHERE oid = {}"""
+    oid::bigint, relrowsecurity, current_setting('search_path') AS path
+    FROM pg_class WHERE oid = {}"""
 _AS_JSONB = "SELECT %s::jsonb AS stored"
 _TABLES = r'"?checkpoint(?:s|_blobs|_writes)\b'
 _READS = re.compile(rf"\b(?:from|join)\s+{_TABLES}", re.I)
@@ -54,7 +57,14 @@ class PostgresDatabase(Database):
     def identity(self) -> Any:
         """Raises what the saver would, if the connection is closed or `setup()` was never run."""
         query = _WHICH_TABLE.format("'checkpoints'::regclass")
-        return self._fetch(query, None, lambda row: _identity(row, self._saver.conn))
+        return self._fetch(query, None, self._identify)
+
+    def _identify(self, row: Any) -> Hashable:
+        facts = facts_of(self._saver)
+        if facts.get("path") != row["path"]:
+            facts["path"] = row["path"]
+            remember_address(self._saver)
+        return _identity(row, self._saver.conn)
 
     def as_stored(self, checkpoint: Any, metadata: Any) -> Any:
         # Scalars are kept as JSON, which the server reorders, and refuses if it has a NaN or a NUL.

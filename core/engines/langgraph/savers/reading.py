@@ -19,10 +19,10 @@ from typing import Any
 
 from langgraph.checkpoint.memory import InMemorySaver
 
+from graphdbg.core.engines.file_copies import connect_to_read
 from graphdbg.core.engines.interface import EngineError
 from graphdbg.core.engines.langgraph import private_api
-from graphdbg.core.engines.langgraph.savers.file_copies import connect_to_read
-from graphdbg.core.engines.langgraph.savers.sqlite_connections import original_file
+from graphdbg.core.engines.sqlite_connections import original_file
 
 _SQLITE = "langgraph.checkpoint.sqlite"
 _POSTGRES = "langgraph.checkpoint.postgres"
@@ -155,7 +155,7 @@ class _Blocking:
 def open_location(location: str, serde: Any) -> AbstractContextManager[Any]:
     """Like `open_saver`, for a SQLite file or a PostgreSQL URL."""
     if location.startswith(("postgres://", "postgresql://")):
-        return _reading_postgres(location, serde)
+        return open_postgres(location, serde)
     if "://" in location:
         # The rest of it may hold a password.
         scheme = location.partition("://")[0]
@@ -192,7 +192,7 @@ def _reading_sqlite(
 
 
 @contextmanager
-def _reading_postgres(url: str, serde: Any) -> Iterator[Any]:
+def open_postgres(url: str, serde: Any) -> Iterator[Any]:
     savers, psycopg = _require(_POSTGRES, "postgres"), _require("psycopg", "postgres")
     try:
         parts = psycopg.conninfo.conninfo_to_dict(url)

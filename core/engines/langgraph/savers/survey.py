@@ -1,8 +1,9 @@
 """Read a saver's own code, without running it, for what graphdbg must know of an unknown class.
 
-There are two questions. Can it write outside this process? Then its writes must not run. And what
-besides the thread's id can its reads depend on? That tells one tenant's thread from another's.
-Both are answered by following names from its methods to whatever they can stand for.
+There are three questions. Can it write outside this process? Then its writes must not run. Which
+of its extra methods can? And what besides the thread's id can its reads depend on? That tells one
+tenant's thread from another's. All are answered by following names from its methods to whatever
+they can stand for.
 """
 
 from __future__ import annotations
@@ -18,13 +19,23 @@ from contextvars import ContextVar
 from itertools import islice
 from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, Literal
 
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 _INPUT_OUTPUT = """_io _socket _sqlite3 asyncio.streams asyncio.subprocess ctypes dbm ftplib gzip
     http importlib io mmap multiprocessing os pathlib posix shelve shutil socket sqlite3 ssl
     subprocess tarfile tempfile urllib.request xmlrpc zipfile""".split()  # noqa: SIM905
+_FILES = "_io _sqlite3 gzip importlib io os pathlib posix sqlite3 tempfile".split()  # noqa: SIM905
+"""Those of them whose every way of writing is named below."""
+_WRITING = """copy2 copyfile copytree dump executemany rename rmdir rmtree touch truncate unlink
+    write write_bytes write_text writelines writerow writerows""".split()  # noqa: SIM905
+_PERHAPS_WRITING = ("move", "popen", "remove", "replace", "system", "executescript", "rollback")
+_WRITING_SQL = re.compile(
+    r"\s*(with\b.*)?((insert|replace)\b.*\binto|update\b.*\bset|delete\s+from"
+    r"|(drop|truncate) table)\b|(?-i:VACUUM|UPDATE |TRUNCATE )",
+    re.I | re.S,
+)
 _HARMLESS = """graphdbg langchain_core msgpack orjson ormsgpack pydantic typing_extensions
     langgraph.checkpoint.base langgraph.checkpoint.memory langgraph.checkpoint.serde
     langgraph.checkpoint.sqlite langgraph.checkpoint.postgres langgraph._internal langgraph.config
@@ -66,6 +77,32 @@ class Survey:
             *map(id, self._held),
         )
         """Equal only for savers that were made alike, and so hold the same threads."""
+        self._writing: dict[tuple[str, bool], Literal["yes", "maybe", "no"]] = {}
+
+    def reads(self, method: str) -> bool:
+        """Whether its standard reads can call that method."""
+        return method in self._reads.names
+
+    def writing_of(
+        self, saver: Any, method: str, standard: Iterable[str], with_helpers: bool
+    ) -> Literal["yes", "maybe", "no"]:
+        """Whether a method writes outside the process, by its own code or `with_helpers`.
+
+        What it asks of a server or of another package cannot be told from a read.
+        """
+        if (key := (method, with_helpers)) not in self._writing:
+            owners = type(saver).__mro__
+            fellows = {n for cls in owners for n, v in vars(cls).items() if inspect.isfunction(v)}
+            whole = _Reach(saver, [method], {*standard} - {method})
+            own = whole if with_helpers else _Reach(saver, [method], fellows - {method})
+            if any(map(_WRITING_SQL.match, own.texts)) or (
+                whole.leads_outside and not own.names.isdisjoint(_WRITING)
+            ):
+                self._writing[key] = "yes"
+            else:
+                may_write = whole.leads_to_service or not own.names.isdisjoint(_PERHAPS_WRITING)
+                self._writing[key] = "maybe" if whole.leads_outside and may_write else "no"
+        return self._writing[key]
 
     def tenant_keys(self, config: Any) -> dict[str, Any]:
         """The entries of a config that the saver's reads may depend on."""
@@ -108,8 +145,14 @@ def _is_resource(value: Any) -> bool:
 class _Reach:
     """Everything that some attributes of a saver lead to, by the names that its code uses."""
 
-    def __init__(self, saver: Any, names: Iterable[str]) -> None:
+    def __init__(self, saver: Any, names: Iterable[str], without: Iterable[str] = ()) -> None:
+        """The saver's methods that are named in `without` are not followed."""
         self.leads_outside = False
+        self.leads_to_service = False
+        """To something outside other than plain files and SQLite."""
+        self.texts: set[str] = set()
+        """The strings in the code."""
+        self._classes, self._without = type(saver).__mro__, without
         self.names = set(names)
         self.words: set[str] = set()
         """The names and the strings in the code."""
@@ -130,11 +173,13 @@ class _Reach:
         for namespace, known in self._holders:
             new = self.names.intersection(namespace) - known
             known |= new
+            self.texts.update(namespace[name] for name in new if type(namespace[name]) is str)
             yield from (namespace[name] for name in sorted(new))
 
     def _enter(self, holder: Any) -> Iterable[Any]:
         own = inspect.getattr_static(holder, "__dict__", None) and vars(holder)
-        self._holders.append((own or {}, set()))
+        is_savers = any(holder is cls for cls in self._classes)
+        self._holders.append((own or {}, set(self._without if is_savers else ())))
         return holder.__mro__[1:] if isinstance(holder, type) else [type(holder)]
 
     def _visit(self, found: Any) -> Iterable[Any]:
@@ -168,12 +213,13 @@ class _Reach:
         """Whether it is the program's code, or the saver's. Any other is judged by its name."""
         if _is_within(module, _INPUT_OUTPUT):
             self.leads_outside = True
+            self.leads_to_service |= not _is_within(module, _FILES)
             return False
         if module.partition(".")[0] in sys.stdlib_module_names or _is_within(module, _HARMLESS):
             return False
         file = str(getattr(sys.modules.get(module), "__file__", ""))
         if "-packages" in file:
-            self.leads_outside = True
+            self.leads_outside = self.leads_to_service = True
             return _package(module) in self._packages
         return True
 
@@ -187,13 +233,17 @@ class _Reach:
             codes += [each for each in code.co_consts if type(each) is CodeType]
             yield from (each for each in code.co_consts if type(each) is not CodeType)
             self.words.update(code.co_names, code.co_varnames)
+            self.texts.update(c for c in code.co_consts if type(c) is str and c != function.__doc__)
             for step in dis.get_instructions(code):
                 name = step.argval
                 if step.opname == "LOAD_GLOBAL":
-                    yield function.__globals__.get(name, vars(builtins).get(name))
+                    found = function.__globals__.get(name, vars(builtins).get(name))
+                    self.texts.update([found] if type(found) is str else ())
+                    yield found
                 elif step.opname == "IMPORT_NAME":
                     # What has yet to be imported cannot be read, and may be anything.
                     self.leads_outside |= name not in sys.modules
+                    self.leads_to_service |= name not in sys.modules
                     yield sys.modules.get(name)
                 elif step.opname == "STORE_ATTR":
                     self.assigned.add(name)

@@ -14,7 +14,6 @@ import asyncio
 import contextlib
 import functools
 import inspect
-import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -24,10 +23,11 @@ from langgraph.store.base import BaseStore
 from langgraph.store.base.batch import AsyncBatchedBaseStore
 from langgraph.store.memory import InMemoryStore
 
+from graphdbg.core.engines import sqlite_connections
 from graphdbg.core.engines.class_hooks import for_each_subclass, own_methods, replace
 from graphdbg.core.engines.isolation import Isolation
-from graphdbg.core.engines.langgraph.savers import sqlite_connections
-from graphdbg.core.engines.langgraph.savers.file_copies import SqliteCopies
+from graphdbg.core.engines.langgraph import private_api
+from graphdbg.core.engines.langgraph.savers.extra_methods import MethodGuard, is_setting_up
 from graphdbg.core.engines.langgraph.savers.survey import Survey
 from graphdbg.core.engines.langgraph.stores import operations, plain
 from graphdbg.core.stores import access
@@ -37,9 +37,6 @@ from graphdbg.core.stores.names import facts_of, name_of
 _SYNC_NAMES = {
     prefix + name: name for name in (*operations.METHODS, "batch") for prefix in ("", "a")
 }
-_ERASES = re.compile(r"a?(delete|remove|clear|clean|purge|prune|drop|erase|wipe|reset)", re.I)
-_SAVES = re.compile(r"_*a?(save|flush|persist|dump|sync)", re.I)
-_ENDS = ("close", "aclose", "__exit__", "__aexit__", "__del__")
 _Kind = Literal["memory", "sqlite", "postgres", "wrapper", "local", "unknown"]
 _PACKAGES: dict[str, _Kind] = {
     "langgraph.store.sqlite": "sqlite",
@@ -53,11 +50,29 @@ _passing: set[int] = set()
 class StoreHooks:
     """The wrappers on store classes while the engine is attached."""
 
-    def __init__(self, isolation: Isolation, copies: SqliteCopies, undo: ExitStack) -> None:
-        self._isolation, self._copies, self._undo = isolation, copies, undo
+    def __init__(self, isolation: Isolation, undo: ExitStack) -> None:
+        self._isolation, self._undo = isolation, undo
+        self._guard = MethodGuard(BaseStore, _survey_if_exposed, _is_being_read, _refusal)
+        self._lookalikes: set[type] = set()
 
     def install(self) -> None:
         for_each_subclass(BaseStore, self._hook_class, self._undo)
+        init = private_api.Pregel.__init__
+
+        @functools.wraps(init)
+        def __init__(graph: Any, /, *args: Any, **kwargs: Any) -> None:
+            init(graph, *args, **kwargs)
+            self._hook_lookalike(graph.store)
+
+        replace(private_api.Pregel, "__init__", __init__, self._undo)
+
+    def _hook_lookalike(self, store: Any) -> None:
+        """LangGraph takes any object as a store, so its class need not be one of `BaseStore`'s."""
+        cls = type(store)
+        if not (store is None or isinstance(store, BaseStore) or cls in self._lookalikes):
+            self._lookalikes.add(cls)
+            if hasattr(cls, "put") or hasattr(cls, "aput"):
+                self._hook_class(cls)
 
     def _hook_class(self, cls: type) -> None:
         methods = own_methods(cls, BaseStore)
@@ -68,12 +83,8 @@ class StoreHooks:
                 hooked = _hooked(method, functools.partial(self._call, cls, name, method))
             elif name == "sweep_ttl":
                 hooked = _hooked(method, functools.partial(self._sweep, cls, method))
-            elif _ERASES.match(name):
-                hooked = _hooked(method, functools.partial(_refuse_if_unknown, name))
-            elif _SAVES.match(name) or (name in _ENDS and issubclass(cls, InMemoryStore)):
-                hooked = _hooked(method, functools.partial(_skip_if_unknown, method))
-            elif name == "__init__" and cls is not InMemoryStore and issubclass(cls, InMemoryStore):
-                hooked = _loading_itself(method)
+            elif self._guard.covers(name, method):
+                hooked = self._guard.wrap(name, method)
             else:
                 continue
             replace(cls, name, hooked, self._undo)
@@ -100,9 +111,9 @@ class StoreHooks:
                     remember_file(store)
                     self._is_moved(store)
             elif kind == "postgres":
-                from graphdbg.core.engines.langgraph.stores.postgres import remember_address
+                from graphdbg.core.engines.langgraph.savers import postgres_addresses
 
-                remember_address(store)
+                postgres_addresses.remember_address(store)
             elif type(store) is InMemoryStore and not access.SERVING.get():
                 name_of(store)
 
@@ -110,7 +121,7 @@ class StoreHooks:
 
     def _is_moved(self, store: Any) -> bool:
         may_move = self._isolation.protects_databases()
-        return may_move and sqlite_connections.move(store.conn, self._copies)
+        return may_move and sqlite_connections.move(store.conn)
 
     def _guard_postgres(self, cls: type, library: type) -> None:
         from graphdbg.core.engines.langgraph.savers import postgres
@@ -130,7 +141,7 @@ class StoreHooks:
         self, cls: type, name: str, method: Any, store: Any, client: StoreClient, *given: Any
     ) -> Callable[[], Any] | None:
         args, kwargs = given
-        if cls is InMemoryStore and facts_of(store).get("is_loading"):
+        if cls is InMemoryStore and is_setting_up(store):  # It is filling itself from a file.
             return None
         kind, operation = _kind_of(store), _SYNC_NAMES[name]
         is_async = name != operation
@@ -178,7 +189,7 @@ class StoreHooks:
             ops = [operations.from_library(store, op) for op in given]
         except TypeError:
             if client.protects and kind == "unknown":
-                raise _refusal(store, "batch") from None
+                raise _refusal(f"`{type(store).__name__}.batch`") from None
             return lambda: method(store, given)
         real = self._real(store, client, kind, run_async if is_async else run, is_async)
         return lambda: _driver(is_async)(store, access.serve(real, client, ops))
@@ -192,7 +203,7 @@ class StoreHooks:
             asked = operations.of_method_call(store, operation, args, kwargs)
         except TypeError:  # The class has arguments of its own.
             if client.protects and operation in ("put", "delete"):
-                raise _refusal(store, name) from None
+                raise _refusal(f"`{type(store).__name__}.{name}`") from None
             return None
         except (ValueError, NotImplementedError):
             if client.protects and operation in ("put", "delete"):
@@ -269,22 +280,6 @@ def _with_unhooked_queue(init: Any) -> Any:
     return __init__
 
 
-def _loading_itself(init: Any) -> Any:
-    """A subclass of `InMemoryStore` fills its memory from its file, which writes nothing."""
-
-    @functools.wraps(init)
-    def __init__(store: Any, /, *args: Any, **kwargs: Any) -> None:
-        facts = facts_of(store)
-        was_loading, facts["is_loading"] = facts.get("is_loading"), True
-        try:
-            init(store, *args, **kwargs)
-        finally:
-            facts["is_loading"] = was_loading
-            facts.pop("survey", None)  # It may have lacked attributes.
-
-    return __init__
-
-
 @contextlib.contextmanager
 def _passing_on(ops: list[Any]) -> Iterator[list[Any]]:
     # Copies, as the program may be asking for the very same objects in another thread.
@@ -300,24 +295,19 @@ def _driver(is_async: bool) -> Callable[..., Any]:
     return access.drive_async if is_async else access.drive
 
 
-def _refuse_if_unknown(name: str, store: Any, client: StoreClient, *_: Any) -> None:
-    if client.protects and _kind_of(store) == "unknown":
-        raise _refusal(store, name)
+def _survey_if_exposed(store: Any) -> Survey | None:
+    client = current_client(None)
+    return _survey(store) if client and client.protects and _kind_of(store) == "unknown" else None
 
 
-def _skip_if_unknown(
-    method: Any, store: Any, client: StoreClient, *_: Any
-) -> Callable[[], Any] | None:
-    """What saves a whole store would write what the overlay shows, or leave out what it holds."""
-    if not (client.protects and _kind_of(store) == "unknown"):
-        return None
-    return (lambda: asyncio.sleep(0)) if inspect.iscoroutinefunction(method) else lambda: None
+def _is_being_read(store: Any) -> bool:
+    return id(store) in access.SERVING.get()
 
 
-def _refusal(store: Any, method: str) -> PermissionError:
+def _refusal(what: str) -> PermissionError:
     return PermissionError(
-        f"`{type(store).__name__}.{method}` could change the real store, which graphdbg never does"
-        " while debugging. To run it for real, use `graphdbg record`."
+        f"{what} could change the real store, which graphdbg never does while debugging. To run it"
+        " for real, use `graphdbg record`."
     )
 
 
@@ -335,6 +325,8 @@ def _kind_of(store: Any) -> _Kind:
 
 def _survey(store: Any) -> Survey:
     facts = facts_of(store)
+    if "survey" not in facts and is_setting_up(store):  # It may still lack attributes.
+        return Survey(store)
     return facts.get("survey") or facts.setdefault("survey", Survey(store))  # type: ignore[no-any-return]
 
 

@@ -15,7 +15,7 @@ METHODS = ("get", "search", "list_namespaces", "put", "delete")
 
 def from_library(store: Any, op: Any) -> StoreOp:
     """Raises `TypeError` for an operation that LangGraph does not define."""
-    refreshes = bool(store.supports_ttl and getattr(op, "refresh_ttl", False))
+    refreshes = bool(getattr(store, "supports_ttl", False) and getattr(op, "refresh_ttl", False))
     if isinstance(op, GetOp):
         return StoreOp("get", tuple(op.namespace), op.key, refreshes=refreshes, given=op)
     if isinstance(op, PutOp) and op.value is None:
@@ -53,7 +53,7 @@ def as_method_call(store: Any, op: StoreOp, prefix: str) -> Any:
     if op.action == "list":
         sides = dict(options.pop("patterns", ()))
         return getattr(store, f"{prefix}list_namespaces")(**sides, **options)
-    options |= {"refresh_ttl": False} if store.supports_ttl else {}
+    options |= {"refresh_ttl": False} if getattr(store, "supports_ttl", False) else {}
     address = op.address if op.action == "get" else (op.namespace,)
     return getattr(store, prefix + op.action)(*address, **options)
 
@@ -69,7 +69,10 @@ class _Probe:
     """Takes a store's place in a method of `BaseStore`, to see what that asks for."""
 
     def __init__(self, store: Any) -> None:
-        self.supports_ttl, self.ttl_config = store.supports_ttl, getattr(store, "ttl_config", None)
+        self.supports_ttl, self.ttl_config = (
+            getattr(store, "supports_ttl", False),
+            getattr(store, "ttl_config", None),
+        )
         self._class = type(store)
 
     @property  # type: ignore[misc]

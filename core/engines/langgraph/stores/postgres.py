@@ -13,9 +13,9 @@ from datetime import datetime
 from typing import Any
 
 from langgraph.store.postgres import AsyncPostgresStore, PostgresStore
-from psycopg import conninfo, pq
 from psycopg.types.json import Jsonb
 
+from graphdbg.core.engines.langgraph.savers.postgres_addresses import address_of
 from graphdbg.core.engines.langgraph.stores.database import DatabaseStore
 from graphdbg.core.engines.langgraph.stores.plain import Runner, dot
 from graphdbg.core.stores.access import Address, Namespace, Steps
@@ -28,20 +28,6 @@ _AS_STORED = "SELECT %s::jsonb AS value, now()"
 _MATCHING = "SELECT n FROM jsonb_array_elements(%s::jsonb) WITH ORDINALITY AS items (value, n)"
 _SORTED = "SELECT prefix FROM jsonb_array_elements_text(%s::jsonb) AS prefix ORDER BY prefix"
 _EXPIRED = "SELECT prefix, key, ttl_minutes FROM store WHERE expires_at < now()"
-
-
-def remember_address(store: Any) -> None:
-    """Note how to connect to a store's database, which a closed connection does not say."""
-    source = store.conn
-    if info := getattr(source, "info", None):
-        address = conninfo.make_conninfo(info.dsn, password=info.password or None)
-    elif isinstance(getattr(source, "conninfo", None), str):
-        known = {option.keyword.decode() for option in pq.Conninfo.get_defaults()}
-        given = source.kwargs if isinstance(source.kwargs, dict) else {}
-        address = conninfo.make_conninfo(source.conninfo, **{k: given[k] for k in known & {*given}})
-    else:
-        return
-    facts_of(store)["address"] = address
 
 
 class PostgresServerStore(DatabaseStore):
@@ -109,10 +95,5 @@ class PostgresServerStore(DatabaseStore):
         return bool(self.store.conn.closed)
 
     def _reopened(self) -> Any:
-        address = self._facts["address"]
-        if path := self._facts.get("path"):
-            options = conninfo.conninfo_to_dict(address).get("options", "")
-            escaped = path.replace("\\", "\\\\").replace(" ", "\\ ")
-            address = conninfo.make_conninfo(address, options=f"{options} -csearch_path={escaped}")
         cls = AsyncPostgresStore if self._is_async else PostgresStore
-        return cls.from_conn_string(address, **self._settings())
+        return cls.from_conn_string(address_of(self.store), **self._settings())

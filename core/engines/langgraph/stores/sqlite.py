@@ -13,9 +13,9 @@ from typing import Any
 
 from langgraph.store.sqlite import AsyncSqliteStore, SqliteStore, base
 
-from graphdbg.core.engines.langgraph.savers.sqlite_connections import original_file
 from graphdbg.core.engines.langgraph.stores.database import DatabaseStore
 from graphdbg.core.engines.langgraph.stores.plain import Runner, filtered_by
+from graphdbg.core.engines.sqlite_connections import original_file
 from graphdbg.core.stores.access import Namespace, Steps, at_once
 from graphdbg.core.stores.names import facts_of, name_of
 

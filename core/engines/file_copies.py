@@ -7,12 +7,14 @@ import itertools
 import os
 import re
 import sqlite3
-import subprocess
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+
+from graphdbg.core.cleanup import run_at_death
 
 LARGE_FILE = 16 * 2**20
 """From this many bytes on, a file's rows are copied only when a statement needs them."""
@@ -28,20 +30,7 @@ _numbers = itertools.count(1)
 @functools.cache
 def _folder() -> Path:
     folder = tempfile.mkdtemp(prefix="graphdbg-copies-")
-    # This process may be killed. A shell outside its group waits for it to let go of a pipe.
-    watched, _held = os.pipe()
-    script = 'exec 3<&0; (read line <&3; rm -rf -- "$0") &'
-    quiet = subprocess.DEVNULL
-    subprocess.run(
-        ["/bin/sh", "-c", script, folder],
-        stdin=watched,
-        stdout=quiet,
-        stderr=quiet,
-        cwd="/",
-        start_new_session=True,
-        check=True,
-    )
-    os.close(watched)
+    run_at_death("rm", "-rf", "--", folder)
     return Path(folder)
 
 
@@ -74,8 +63,10 @@ class SqliteCopy:
                 copy.execute(f"PRAGMA {setting} = {value}").fetchall()
         self._tables = [name for kind, name, _ in schema if kind == "table"]
 
-    def fill_for(self, connection: sqlite3.Connection, statement: str, parameters: Any) -> None:
-        """Copy the rows that a statement is about to use."""
+    def fill_for(
+        self, connection: sqlite3.Connection | None, statement: str, parameters: Any
+    ) -> None:
+        """Copy the rows that a statement is about to use. Only a saver's connection is given."""
         if self.is_whole or not _USES_ROWS.search(statement):
             return
         threads = None
@@ -85,7 +76,8 @@ class SqliteCopy:
             if not threads:
                 return
         # Only the saver's own writes can be pending, and they hold the lock that filling needs.
-        connection.commit()
+        if connection:
+            connection.commit()
         with self._lock, closing(self._connect()) as copy:
             if self.is_whole:
                 return
@@ -157,15 +149,36 @@ class SqliteCopies:
 
     def __init__(self) -> None:
         self._copies: dict[tuple[int, int], SqliteCopy] = {}
-        self._lock = threading.Lock()
+        self._waiting: dict[tuple[int, int], Callable[[SqliteCopy], None]] = {}
+        self._lock = threading.RLock()
 
     def of(self, file: Path) -> SqliteCopy:
         with self._lock:
-            status = file.stat()
-            identity = status.st_dev, status.st_ino
-            if identity not in self._copies:
+            if (identity := _identity(file)) not in self._copies:
                 self._copies[identity] = SqliteCopy(file)
                 # Held open, so that a file made in place of a deleted one is not taken for it.
                 # It is never closed, which would drop SQLite's locks on the file.
                 os.open(file, os.O_RDONLY)
+            if action := self._waiting.pop(identity, None):
+                action(self._copies[identity])
             return self._copies[identity]
+
+    def when_copied(self, file: Path, action: Callable[[SqliteCopy], None]) -> None:
+        """For a saver that needs a copy only if the program's own SQL does. It may be at once."""
+        with self._lock:
+            self._waiting[identity := _identity(file)] = action
+            if identity in self._copies:
+                self.of(file)
+
+    def is_wanted(self, file: Path) -> bool:
+        """Whether a saver or a store has opened the file."""
+        return file.exists() and _identity(file) in {*self._copies, *self._waiting}
+
+    def forget(self) -> None:
+        self._copies.clear()
+        self._waiting.clear()
+
+
+def _identity(file: Path) -> tuple[int, int]:
+    status = file.stat()
+    return status.st_dev, status.st_ino
