@@ -10,7 +10,7 @@ import copy
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.debuggee.call_recorder import CallRecorder
 from graphdbg.core.debuggee.graph_call import GraphCall, debugged_task
@@ -232,6 +232,12 @@ class StoreView:
     def expired(self, real: RealStore) -> Steps[list[Address]]:
         self._name = yield from self._stores.name(real, self._task and self._task[0])
         return (yield from self._overlay().expired(real))
+
+    def known(self, real: RealStore) -> dict[Address, Any]:
+        facts = facts_of(real.store)
+        self._name = facts.get("recorded") or facts["name"]
+        found = access.drive(real.store, self._overlay().under(real, ()))
+        return {address: each.item for address, each in found.items()}
 
     def note(self, real: RealStore, op: StoreOp, answer: StoreAnswer) -> None:
         stores, log = self._stores, self._stores.host.log

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from graphdbg.core.calls.scope import current_caller
 from graphdbg.core.debuggee.call_recorder import CallRecorder, recorded_task
@@ -42,6 +43,9 @@ class StoreRecorder:
             event = store_event(self._name, op, answer)
             event = event._replace(source="real", of_graph=real.is_graphs())
             record_in_task(self._recorder, self._task, event)
+
+    def known(self, real: RealStore) -> dict[Address, Any]:
+        return {}
 
     def expired(self, real: RealStore) -> Steps[list[Address]]:
         return access.at_once([])

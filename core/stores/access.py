@@ -168,6 +168,9 @@ class StoreClient(Protocol):
     def expired(self, real: RealStore) -> Steps[list[Address]]:
         """What a sweep deletes. Only asked if it `protects`."""
 
+    def known(self, real: RealStore) -> dict[Address, Any]:
+        """The items that it lays over a store that has been used. None stands for no item."""
+
 
 CLIENT_FINDERS: list[Callable[[], StoreClient | None]] = []
 """Each says who follows the stores in the context that it is called in. The last comes first."""

@@ -54,6 +54,9 @@ class GivenStores:
                 stacklevel=1,
             )
 
+    def known(self, real: RealStore) -> dict[Address, Any]:
+        return {}
+
     def expired(self, real: RealStore) -> Steps[list[Address]]:
         return access.at_once([])
 

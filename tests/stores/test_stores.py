@@ -109,6 +109,8 @@ with Audited.from_conn_string(sys.argv[1], ttl={"default_ttl": 60}) as store:
             called(type(error).__name__)
     called(store.sweep_ttl())
     StateGraph(State).add_node(read).add_edge(START, "read").compile().invoke({"n": 1})
+    for row in store.conn.execute("SELECT key FROM store WHERE key LIKE %s", ["%e%"]):
+        called(row["key"])
 """
 
 
@@ -126,7 +128,7 @@ def test_postgres_is_never_written_and_a_fork_says_when_it_reads_it(project, dat
         debugger = project.debug(ON_POSTGRES, None, "langgraph", arguments=[database])
         do(debugger, "continue")
         assert debugger.state["log"] == ["old", "text", "audited"]
-        assert project.calls == ["EngineError", "EngineError", "1"]
+        assert project.calls == ["EngineError", "EngineError", "1", "new"]
         assert rows() == before
         assert "may hold more" in do(debugger, "store").text
 

@@ -18,19 +18,27 @@ from psycopg.types.json import Jsonb
 
 from graphdbg.core.engines.langgraph.savers.overlay import Changes, Database, Serialized, refusal
 from graphdbg.core.engines.langgraph.savers.postgres_addresses import remember_address
-from graphdbg.core.stores.access import SERVING
+from graphdbg.core.stores.access import SERVING, RealStore, current_client
 from graphdbg.core.stores.names import facts_of
 
 _UNGUARDED = ContextVar("graphdbg_unguarded", default=False)
 """Set during `setup()` and the overlay's own reads, whose SQL runs as it is written."""
 
+STORES: dict[Hashable, RealStore] = {}
+"""The store that last used each `store` table, by its server, database and oid."""
+
 # The table is found as the saver's SQL finds it, so this follows `search_path` however it was set.
 _WHICH_TABLE = """SELECT current_database()::text AS database, pg_postmaster_start_time() AS server,
     oid::bigint, relrowsecurity, current_setting('search_path') AS path
     FROM pg_class WHERE oid = {}"""
+_WHICH_TABLES = """SELECT current_database()::text AS database,
+    pg_postmaster_start_time() AS server,
+    oid::bigint, relrowsecurity, to_regclass('store')::oid::bigint AS store
+    FROM (SELECT) AS always LEFT JOIN pg_class ON oid = to_regclass('checkpoints')"""
 _AS_JSONB = "SELECT %s::jsonb AS stored"
 _TABLES = r'"?checkpoint(?:s|_blobs|_writes)\b'
 _READS = re.compile(rf"\b(?:from|join)\s+{_TABLES}", re.I)
+_STORE_READS = re.compile(r'\b(?:from|join)\s+"?store\b(?!\.)', re.I)
 _WRITES_TO = (
     r"\b(?:insert\s+into|merge\s+into|update|delete\s+from|truncate|drop\s+table|alter\s+table)"
     r"""(?:\s+(?:table|only|if\s+exists))*\s+(?:[\w."]+\s*,\s*)*(?:[\w"]+\.)?"""
@@ -166,14 +174,13 @@ class StatementGuard:
 
     def __init__(self, applies: Callable[[], bool], changes: Callable[[Any], Changes | None]):
         self._applies, self._changes = applies, changes
-        self._which = _WHICH_TABLE.format("to_regclass('checkpoints')")
 
     def execute(self, plain: Any) -> Any:
         @functools.wraps(plain)
         def execute(cursor: Any, query: Any, *args: Any, **kwargs: Any) -> Any:
             if text := self._read_in(cursor, query):
                 with cursor.connection.cursor(row_factory=dict_row) as own:
-                    row = own.execute(self._which).fetchone()
+                    row = own.execute(_WHICH_TABLES).fetchone()
                 query = self._over_changes(cursor, row, text, args, kwargs)
             return plain(cursor, query, *args, **kwargs)
 
@@ -184,7 +191,7 @@ class StatementGuard:
         async def execute(cursor: Any, query: Any, *args: Any, **kwargs: Any) -> Any:
             if text := self._read_in(cursor, query):
                 async with cursor.connection.cursor(row_factory=dict_row) as own:
-                    row = await (await own.execute(self._which)).fetchone()
+                    row = await (await own.execute(_WHICH_TABLES)).fetchone()
                 query = self._over_changes(cursor, row, text, args, kwargs)
             return await plain(cursor, query, *args, **kwargs)
 
@@ -200,20 +207,25 @@ class StatementGuard:
         guards_store = "langgraph.store.postgres" in sys.modules and not SERVING.get()
         if found := _WRITES.search(text) or (guards_store and _STORE_WRITES.search(text)):
             raise refusal(f"`{found[0]}`")
-        return text if _READS.search(text) and re.match(r"(?i)\s*(select|with)\b", text) else None
+        reads = _READS.search(text) or (guards_store and _STORE_READS.search(text))
+        return text if reads and re.match(r"(?i)\s*(select|with)\b", text) else None
 
     def _over_changes(self, cursor: Any, row: Any, text: str, args: Any, kwargs: Any) -> str:
         source = getattr(cursor.connection, "_pool", None) or cursor.connection
-        changes = row and self._changes(_identity(row, source))
-        if not changes:
+        tables = []
+        if changes := self._changes(_identity(row, source)):
+            with changes.lock:
+                deleted = [name for name, thread in changes.threads.items() if thread.is_deleted]
+                tables = [
+                    _table_with(cursor, table, key, [*rows(changes)], "thread_id", deleted)
+                    for table, (key, rows) in _ROWS.items()
+                    if re.search(rf"(?i)\b{table}\b", text)
+                ]
+        real = STORES.get((row["server"], row["database"], row["store"]))
+        if real and _STORE_READS.search(text) and (client := current_client(real.store)):
+            tables.append(_store_with(cursor, client.known(real)))
+        if not tables:
             return text
-        with changes.lock:
-            deleted = [name for name, thread in changes.threads.items() if thread.is_deleted]
-            tables = [
-                _table_with(cursor, table, key, [*rows(changes)], deleted)
-                for table, (key, rows) in _ROWS.items()
-                if re.search(rf"(?i)\b{table}\b", text)
-            ]
         prefix = "WITH " + ", ".join(tables)
         if (args[0] if args else kwargs.get("params")) is not None:
             prefix = prefix.replace("%", "%%")
@@ -224,15 +236,29 @@ class StatementGuard:
         return f"{prefix} {text}"
 
 
-def _table_with(cursor: Any, table: str, key: str, rows: list[Any], deleted: list[str]) -> str:
+def _table_with(
+    cursor: Any, table: str, key: str, rows: list[Any], by: str, deleted: list[str]
+) -> str:
     def literal(value: Any) -> str:
-        return psycopg.sql.Literal(json.dumps(value)).as_string(cursor)
+        return psycopg.sql.Literal(json.dumps(value, default=str)).as_string(cursor)
 
     own = f"jsonb_populate_recordset(NULL::{table}, {literal(rows)})"
     return f"""own_{table} AS (SELECT DISTINCT ON ({key}) * FROM {own}),
-        {table} AS (SELECT * FROM {table} WHERE NOT {literal(deleted)}::jsonb @> to_jsonb(thread_id)
+        {table} AS (SELECT * FROM {table} WHERE NOT {literal(deleted)}::jsonb @> to_jsonb({by})
             AND ({key}) NOT IN (SELECT {key} FROM own_{table})
             UNION ALL SELECT * FROM own_{table})"""
+
+
+def _store_with(cursor: Any, known: dict[Any, Any]) -> str:
+    rows = [
+        {"prefix": ".".join(namespace), "key": key, "value": item.value}
+        | {"created_at": item.created_at, "updated_at": item.updated_at}
+        for (namespace, key), item in known.items()
+        if item
+    ]
+    # A label has no dot at its end, so two of them keep a prefix apart from a key.
+    deleted = [f"{'.'.join(namespace)}..{key}" for namespace, key in known]
+    return _table_with(cursor, "store", "prefix, key", rows, "prefix || '..' || key", deleted)
 
 
 def _saved(changes: Changes) -> Iterator[tuple[dict[str, Any], Any]]:

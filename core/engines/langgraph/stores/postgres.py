@@ -15,6 +15,7 @@ from typing import Any
 from langgraph.store.postgres import AsyncPostgresStore, PostgresStore
 from psycopg.types.json import Jsonb
 
+from graphdbg.core.engines.langgraph.savers.postgres import STORES
 from graphdbg.core.engines.langgraph.savers.postgres_addresses import address_of
 from graphdbg.core.engines.langgraph.stores.database import DatabaseStore
 from graphdbg.core.engines.langgraph.stores.plain import Runner, dot
@@ -44,6 +45,7 @@ class PostgresServerStore(DatabaseStore):
         if "table" not in self._facts or not self._needs_reopening():
             (row,) = yield self._rows(_WHICH_TABLE)
             self._facts.update(path=row.pop("path"), table=tuple(row.values()))
+            STORES[self._facts["table"]] = self
         return name_of(self.store, "PostgresStore", self._facts["table"])
 
     def as_stored(self, value: Any) -> Steps[tuple[Any, datetime]]:
