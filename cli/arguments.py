@@ -31,6 +31,7 @@ A visual, time-travelling debugger for LangGraph-style state graphs.
   graphdbg record [--to FOLDER] -- COMMAND...        run it unchanged, and record every graph call
   graphdbg runs [FOLDER] [--json]                    list recorded runs
   graphdbg replay RECORDING... [--program TARGET]    today's code on recorded inputs and calls
+  graphdbg FOLDER                                    browse recorded runs, and follow them live
   graphdbg mcp                                       serve a coding agent"""
 
 _EXAMPLES = """\

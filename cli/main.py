@@ -12,6 +12,7 @@ import sys
 from collections.abc import Sequence
 
 from graphdbg.cli import arguments
+from graphdbg.cli.browse import browse, is_run_folder
 from graphdbg.cli.opening import launch_from, open_session, opening_commands
 from graphdbg.core import system
 from graphdbg.core.debug.session import Session
@@ -88,10 +89,12 @@ def _dispatch(options: argparse.Namespace) -> int:
         options.mode = "threads"
     on_screen = options.mode in ("debug", "demo", "last")
     launch = launch_from(options, console=on_screen)
+    is_folder = options.mode == "debug" and is_run_folder(options.target)
     if on_screen and not (sys.stdin and sys.stdin.isatty() and sys.stdout.isatty()):
-        raise LoadError(
-            f"The screen needs a terminal. Without one, use `graphdbg run {launch.target}`."
-        )
+        other = f"graphdbg {'runs' if is_folder else 'run'} {launch.target}"
+        raise LoadError(f"The screen needs a terminal. Without one, use `{other}`.")
+    if is_folder:
+        return browse(launch, options)
     # The program starts to load before anything that draws or prints is imported.
     with contextlib.closing(open_session(launch, options.record, options.program)) as session:
         if on_screen:

@@ -28,6 +28,8 @@ class Context(NamedTuple):
     subject: Any = None
     """What the selected row of the focused pane stands for."""
     has_jump: bool = False
+    from_list: bool = False
+    """The run was opened from a folder's list."""
 
 
 Test = Callable[[Context], object]
@@ -170,7 +172,7 @@ GROUPS: dict[str, list[Action]] = {
         Action("C", "reverse", "Back to a breakpoint, or to the start", "timeline.backward('continue')", _begun),
         Action("[", "rewind", "Rewind to the previous checkpoint", "timeline.hop(-1)", _begun, _always, 2),
         Action("]", "forward", "Forward to the next checkpoint", "timeline.hop(1)", _begun, _mode("past"), 3),
-        Action("{", "branch", "To the end of the previous branch", "timeline.switch_branch(-1)", _begun, lambda c: c.state.at and c.state.at.cursor.branch, 7),
+        Action("{", "branch", "To the end of the previous branch", "timeline.switch_branch(-1)", _begun, lambda c: c.state.at and c.state.at.cursor.branch != c.state.branches[0].id, 7),
         Action("}", "next branch", "To the end of the next branch", "timeline.switch_branch(1)", _begun),
         Action("J", "jump there", "Jump to the step that made the selected message", "messages.jump", _selected(MessageRef), _always, 3),
         Action("J", "jump there", "Jump to the selected call", "calls.jump", _selected(CallRow), _always, 4),
@@ -198,6 +200,7 @@ GROUPS: dict[str, list[Action]] = {
         Action("- delete", "remove", "Remove the selected breakpoint", "breakpoints.remove", _selected(Breakpoint), _always, 4),
         Action("- delete", "remove", "Remove the selected value", "state.remove", _changeable(Entry), _always, 4),
         Action("M", "settings", "Change the run's context or config, such as its model", "state.edit_settings", _still, lambda c: c.state.has_calls and c.state.mode in ("finished", "past"), 6),
+        Action("F", "fork", "Let forks of a recording run the program that made it", "explain_recording", lambda c: c.state.at and not c.state.has_program, _always, 3),
         Action("ctrl+n", "new", "Start another run on a new thread", "startup.new_thread", _still, _mode("finished"), 7),
         Action("g", "goto", "Go to a node: replace the plan", "step.goto", _still),
         Action("R", "retry", "Retry the failed tasks, keeping their finished siblings", "step.retry", lambda c: _still(c) and c.state.mode == "failed", _always, 1),
@@ -212,6 +215,7 @@ GROUPS: dict[str, list[Action]] = {
         Action("enter", "its call", "Open the call behind the selected message, with its prompt", "open_call", _from_a_call, _always, 0),
         Action("right", "open", "Open a sub-agent's conversation in place", "messages.open(True)", _sub_agent(is_open=False), _always, 2),
         Action("left", "close", "Close a sub-agent's conversation", "messages.open(False)", _sub_agent(is_open=True), _always, 2),
+        Action("L", "runs", "List the runs, by test or thread", "app.show_runs", lambda c: c.from_list or c.state.at, lambda c: c.from_list or c.state.has_other_runs, 1),
         Action("0", "calls", "Show the calls to models and tools", "show_pane('calls')", _always, lambda c: c.state.has_calls and c.pane not in ("calls", "messages"), 3),
         Action("=", "store", "Show the store", "show_pane('store')", _always, lambda c: c.state.has_store and c.pane != "store", 6),
         Action("p", "print", "Print an expression", "prompt('print ')", _begun, _pane("console"), 4),

@@ -27,8 +27,8 @@ _TERMINAL_CHECK_SECONDS = 0.5
 _LEAVING_SECONDS = 4
 
 
-class DebuggerApp(App[None], inherit_bindings=False):
-    """The debugger as a Textual application."""
+class ThemedApp(App[None], inherit_bindings=False):
+    """The themes, and the order of keys, that all of graphdbg's screens share."""
 
     TITLE = "graphdbg"
     ENABLE_COMMAND_PALETTE = False
@@ -50,7 +50,7 @@ class DebuggerApp(App[None], inherit_bindings=False):
     SelectCurrent Static#label { color: $text-quiet; }
     """
 
-    def __init__(self, session: Session, commands: Sequence[str] = ()) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self._settings = SavedSettings("settings")
         for theme in list(self.available_themes.values()):
@@ -62,16 +62,12 @@ class DebuggerApp(App[None], inherit_bindings=False):
         kept = self._settings.get("theme", "")
         self.theme = kept if kept in self.available_themes else themes.DARK.name
         self.console.push_theme(themes.roles(self.get_css_variables()))
-        self.client = Client(session)
-        self.main = MainScreen(self.client, commands)
+        self.client: Client | None = None
         self.type_ahead = TypeAhead(self)
 
     def get_css_variables(self) -> dict[str, str]:
         variables = super().get_css_variables()
         return variables | {"text-quiet": themes.quiet_text(variables).hex}
-
-    def get_default_screen(self) -> Screen[Any]:
-        return self.main
 
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, self._restyle, immediate=True)
@@ -82,7 +78,11 @@ class DebuggerApp(App[None], inherit_bindings=False):
             self.exit()  # Ahead of the keys that wait, and from any dialog.
         if self.type_ahead.holds(event):
             return
-        if isinstance(event, events.Key | events.MouseDown) and not event.is_forwarded:
+        if (
+            self.client
+            and isinstance(event, events.Key | events.MouseDown)
+            and not event.is_forwarded
+        ):
             is_key = isinstance(event, events.Key)
             self.client.input_time = self.type_ahead.typed_at if is_key else event.time
         await super().on_event(event)
@@ -94,9 +94,31 @@ class DebuggerApp(App[None], inherit_bindings=False):
             self._settings.set("theme", theme.name)
 
 
+class DebuggerApp(ThemedApp):
+    """The debugger on one session."""
+
+    client: Client
+
+    def __init__(self, session: Session, commands: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.client = Client(session)
+        self.main = MainScreen(self.client, commands)
+
+    def get_default_screen(self) -> Screen[Any]:
+        return self.main
+
+    def action_show_runs(self) -> None:
+        from graphdbg.tui.session_runs import show_session_runs
+
+        show_session_runs(self, self.client)
+
+
 def show(session: Session, commands: list[str]) -> int:
+    return run_app(DebuggerApp(session, commands))
+
+
+def run_app(app: ThemedApp) -> int:
     """Run the screen until the user leaves, and return the exit status."""
-    app = DebuggerApp(session, commands)
     handlers = {number: signal.getsignal(number) for number in system.ENDING_SIGNALS}
 
     async def run() -> None:

@@ -67,8 +67,9 @@ class MainScreen(Screen[None]):
     ALLOW_SELECT = False
     DEFAULT_CSS = "MainScreen #bottom { dock: bottom; height: auto; }"
 
-    def __init__(self, client: Client, commands: Sequence[str]) -> None:
+    def __init__(self, client: Client, commands: Sequence[str], *, from_list: bool = False) -> None:
         super().__init__()
+        self._from_list = from_list
         self.client, self.state = client, ScreenState()
         self.graph, self.timeline = GraphPane(client), TimelinePane(client)
         self._values, self._messages = StatePane(client), MessagesPane(client)
@@ -237,7 +238,8 @@ class MainScreen(Screen[None]):
 
     @property
     def _action_context(self) -> Context:
-        return Context(self.state, self.pane.kind, self.pane.subject, self._jump is not None)
+        has_jump = self._jump is not None
+        return Context(self.state, self.pane.kind, self.pane.subject, has_jump, self._from_list)
 
     @property
     def _is_typing(self) -> bool:
@@ -381,7 +383,12 @@ class MainScreen(Screen[None]):
             self.client.go(cursor)
 
     def action_explain_recording(self) -> None:
-        self.say("This is a recording. To fork it, name its program: `:reload app.py`.", "warn")
+        from graphdbg.tui.dialogs.fork_consent import ForkConsent
+
+        if program := self.client.session.recorded_program:
+            self.app.push_screen(ForkConsent(self.client, program))
+        else:
+            self.say("This is a recording. To fork it, name its program: `:reload app.py`.", "warn")
 
     def action_show_pane(self, kind: str) -> None:
         self._bring_forward(self.panes[kind], focus=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from graphdbg.core.analysis.branch_changes import branch_name
+from graphdbg.core.analysis.branch_comparison import related_branches
 from graphdbg.core.analysis.calls import CallRow, CallTotals
 from graphdbg.core.analysis.conversation import Chat, main_chat
 from graphdbg.core.analysis.middleware import idle_hooks, is_idle_step
@@ -23,6 +24,7 @@ from graphdbg.core.events import (
     CallStarted,
     Committed,
     Edited,
+    Exited,
     Line,
     Moment,
     RunEnded,
@@ -95,7 +97,10 @@ class ScreenState:
     has_store: bool = False
     trail: Trail = field(default_factory=Trail)
     branches: tuple[Branch, ...] = ()
-    branch_names: tuple[str, ...] = ()
+    """The cursor's, and those that share its root."""
+    branch_names: Mapping[int, str] = field(default_factory=dict)
+    run_name: str = ""
+    """The run's test, or in what `graphdbg record` wrote, its thread or graph."""
     findings: tuple[RecordedFinding, ...] = ()
     breakpoints: BreakpointList = field(default_factory=BreakpointList)
     reason: str = ""
@@ -135,7 +140,20 @@ class ScreenState:
         """The run has ended, and the script that called the graph waits for its outcome."""
         event = self.at.moment.event if self.at and self.at.ended else None
         waiting = self.has_program and self.mode != "reading"
-        return waiting and isinstance(event, RunEnded) and event.returned
+        return waiting and bool(
+            self.test_failed or (isinstance(event, RunEnded) and event.returned)
+        )
+
+    @property
+    def test_failed(self) -> bool:
+        """Whether the cursor is at a test's failure."""
+        event = self.at and self.at.moment.event
+        return isinstance(event, Exited) and event.returned
+
+    @property
+    def has_other_runs(self) -> bool:
+        """As far as is known without reading: the first run is the recording's first moment."""
+        return bool(self.at and self.at.moment.run > 1)
 
     @property
     def is_chat(self) -> bool:
@@ -244,12 +262,14 @@ def _with_position(state: ScreenState, session: Session) -> ScreenState:
     if not live and (mode != "reading" or past):
         behind = (past and at.status != "failed") or mode == "running"
         mode = "past" if behind else at.status
-    has_tools, branches = any(tool_nodes(at.graph)), tuple(recording.branches())
+    has_tools, origin = any(tool_nodes(at.graph)), recording.frame(at.moment.run).origin
+    branches = tuple(related_branches(recording.branches(), cursor.branch))
     about = {} if session.loaded else recording.about()
     return replace(
         state,
         mode=mode,
         program=state.program or Path(about.get("program") or recording.path).name,
+        run_name=(origin.test.split("::", 1)[-1] or branches[0].label) if origin else "",
         engine=state.engine or about.get("title", ""),
         topology=at.graph,
         recording=recording,
@@ -262,12 +282,14 @@ def _with_position(state: ScreenState, session: Session) -> ScreenState:
         calls=session.ledger.rows(at.cursor),
         totals=session.ledger.totals(at.cursor),
         has_calls=recording.first(CallStarted, after=Cursor(0, at.cursor.branch)) is not None,
-        spent=spending_at(session.ledger, at.cursor).totals if at.cursor.branch else None,
+        spent=spending_at(session.ledger, at.cursor).totals
+        if cursor.branch != branches[0].id
+        else None,
         tool_question=stop.question if stop and mode == "paused" and not live else None,
         has_store=recording.first(StoreUsed, after=Cursor(0, at.cursor.branch)) is not None,
         trail=trail_at(recording, at.moment.run, at.cursor),
         branches=branches,
-        branch_names=tuple(branch_name(recording, each) for each in branches),
+        branch_names={each.id: branch_name(recording, each) for each in branches},
         findings=tuple(recording.findings(at.cursor.branch)),
         reason=stop.reason if stop and not live else "",
         at_breakpoint=bool(stop and not live and stop.breakpoint),

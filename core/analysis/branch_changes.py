@@ -34,7 +34,7 @@ class UserChange(NamedTuple):
 
 def branch_name(recording: Recording, branch: Branch) -> str:
     """Its first change. One with none, such as a rerun, has its label and its number."""
-    if not branch.id:
+    if branch.parent is None:
         return branch.label
     moments = recording.walk(*_KINDS, at=end_of(branch.id), after=branch.fork)
     found = _changes(recording, islice(moments, _MOMENTS_READ_FOR_A_NAME), branch.fork)

@@ -58,11 +58,19 @@ class BranchComparison(Result):
         }
 
 
+def related_branches(branches: Sequence[Branch], current: int) -> list[Branch]:
+    """Those with the same root. A recorded server has a root for each thread, which is no fork."""
+    roots: dict[int, int] = {}
+    for each in branches:
+        roots[each.id] = each.id if each.parent is None else roots[each.parent]
+    return [each for each in branches if roots[each.id] == roots[current]]
+
+
 def default_pair(branches: Sequence[Branch], current: int) -> tuple[int, int]:
     """A branch and the one that it was made from. The first has none, and gets the newest."""
-    if len(branches) == 1:
+    if len(branches := related_branches(branches, current)) == 1:
         raise Refused("There is one branch. An edit in the past, or `rerun`, starts another.")
-    own = branches[current]
+    own = next(each for each in branches if each.id == current)
     if own.parent is None:
         return current, branches[-1].id
     return own.parent if own.source is None else own.source, current

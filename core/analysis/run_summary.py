@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from graphdbg.core.analysis.messages import fields_of, read_message, role_of
-from graphdbg.core.events import CallEnded, CallStarted, Moment, RunEnded, RunStarted
+from graphdbg.core.events import CallEnded, CallStarted, Failure, Moment, RunEnded, RunStarted
 from graphdbg.core.values.chat import is_message_like
 from graphdbg.core.values.text import brief
 from graphdbg.core.values.tree import SEQUENCES, Box, Value, kind_of, text_of
@@ -16,6 +16,8 @@ RunStatus = Literal["running", "finished", "interrupted", "failed", "abandoned",
 
 VERDICT = "verdict "
 """With a test's id after it, the key under which a recording's `about` has that test's outcome."""
+TEST_FAILURE = "failure "
+"""The same for the first line of why it failed."""
 
 _SHOWN = 120
 _SCRUBBED = 4000
@@ -91,6 +93,12 @@ class RunTally:
     def _line(self, text: str) -> str:
         line = " ".join(self._scrub(text[:_SCRUBBED])[: _SHOWN * 4].split())
         return line if len(line) <= _SHOWN else line[: _SHOWN - 1] + "…"
+
+
+def verdict_entries(test: str, outcome: str, failure: Failure | None) -> dict[str, str]:
+    """For a recording's `about`."""
+    why = {TEST_FAILURE + test: str(failure).partition("\n")[0]} if failure else {}
+    return {VERDICT + test: outcome} | why
 
 
 def _first_message(given: Value) -> str:

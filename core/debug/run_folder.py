@@ -60,15 +60,16 @@ class RecordingRuns:
 
     def review(self, disabled: frozenset[str] = frozenset()) -> None:
         """Give each run its findings. That takes some milliseconds a run."""
-        runs, self.is_reviewed = self.runs, True
+        known, self.is_reviewed = {run.summary.run for run in self.runs}, True
         try:
             with contextlib.closing(Recording(self.path)) as recording:
                 rules = add_findings(recording, disabled)
         except _UNREADABLE as error:
             self.problem = self._explain(error)
             return
-        for run in runs:
-            run.rules = rules.get(run.summary.run, ())
+        for run in self.runs:  # Another thread may have refreshed them meanwhile.
+            if run.summary.run in known:
+                run.rules = rules.get(run.summary.run, ())
 
     def _read(self) -> None:
         if not journal.is_journal(self.path):

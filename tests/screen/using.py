@@ -57,10 +57,17 @@ class User:
     """The app runs only while one of these methods does, so a test reads from top to bottom."""
 
     def __init__(self, *words, size=(120, 36)):
-        self.app, self.session = make_app(*words)
+        self.app = self.start(*words)
         self._runner, self._stack = asyncio.Runner(), contextlib.AsyncExitStack()
         self.pilot = self._run(self._stack.enter_async_context(self.app.run_test(size=size)))
         self.main = self.app.main
+
+    def start(self, *words):
+        app, self.session = make_app(*words)
+        return app
+
+    def end(self):
+        self.session.close()
 
     def _run(self, step):
         return self._runner.run(step)
@@ -69,7 +76,7 @@ class User:
         try:
             self._run(self._stack.aclose())
         finally:
-            self.session.close()
+            self.end()
 
     def close(self):
         try:
@@ -79,7 +86,7 @@ class User:
 
     def wait(self):
         self._run(settle(self.pilot))
-        assert "graphdbg failed" not in self.main.state.problem
+        assert "graphdbg failed" not in self.app.main.state.problem
         return self
 
     def until(self, condition):

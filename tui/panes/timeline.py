@@ -9,10 +9,12 @@ from textual import events
 from textual.binding import Binding
 from textual.timer import Timer
 
-from graphdbg.core.analysis.branch_comparison import BranchComparison
+from graphdbg.core.analysis.branch_comparison import BranchComparison, related_branches
 from graphdbg.core.analysis.middleware import is_idle_step
 from graphdbg.core.debug.session import Move, Session
 from graphdbg.core.errors import Refused
+from graphdbg.core.recording import checkpoints
+from graphdbg.core.recording.reader import LATEST
 from graphdbg.tui.client import Client
 from graphdbg.tui.panes.base import ListPane
 from graphdbg.tui.rows.base import Rows
@@ -58,9 +60,10 @@ class TimelinePane(ListPane):
 
     def on_click(self, event: events.Click) -> None:
         x, y = event.screen_offset - self.list.region.offset
-        branch = y + self.list.scroll_offset.y
-        if not (self._timeline and 0 <= y < self.size.height and branch < len(self.state.branches)):
+        row = y + self.list.scroll_offset.y
+        if not (self._timeline and 0 <= y < self.size.height and row < len(self.state.branches)):
             return
+        branch = self.state.branches[row].id
         number = self._timeline.checkpoint_at(branch, x)
         self.say("")
         if number is None:
@@ -156,15 +159,22 @@ class TimelinePane(ListPane):
 
     def action_switch_branch(self, direction: int) -> None:
         def switch(session: Session) -> str:
-            if (count := len(session.recording.branches())) == 1:
+            current = session.position.cursor.branch
+            ids = [each.id for each in related_branches(session.recording.branches(), current)]
+            if len(ids) == 1:
                 return "There is one branch. An edit in the past starts another."
-            session.switch_branch((session.position.cursor.branch + direction) % count)
+            session.switch_branch(ids[(ids.index(current) + direction) % len(ids)])
             return ""
 
         self.client.ask(switch, self._say_if_any)
 
     def action_start(self) -> None:
-        self._rewind(0)
+        def rewind(session: Session) -> None:
+            root = session.recording.lineage(session.position.cursor.branch)[0][0]
+            first = next(checkpoints.on_branch(session.recording, root, 0, LATEST), None)
+            session.rewind(first.number if first else 0)
+
+        self.client.do("rewind", rewind)
 
     def action_end(self) -> None:
         if self.state.at:

@@ -65,7 +65,8 @@ def header(state: ScreenState, width: int, playing: bool = False) -> Text:
         (2, line((totals_text(state.totals), "number"))),
         (4, line((f"branch {branch[:27]}{'…' * (len(branch) > 27)}" if branch else "", "edit"))),
         (5, line((f"listening on {state.listening[0]}" if state.listening else "", "good"))),
-        (3, line((state.program, "strong"))),
+        (3, line((state.run_name[:32] or state.program, "strong"))),
+        (7, line((state.program if state.run_name and state.has_program else "", "muted"))),
         (6, line((state.engine, "muted"))),
         (8, line((state.interpreter, "muted"))),
         (4, line(("" if state.has_program else "recording", "type"))),
@@ -115,6 +116,9 @@ def advice(state: ScreenState) -> str:
         return "`ctrl+c` pauses. The past can be browsed meanwhile, with `N` and `[`."
     if state.tool_question:
         return f"`{state.tool_question.tool}` waits: the recorded result, or live? `i` answers."
+    if state.test_failed:
+        onward = " `c` goes on with the tests." if state.script_goes_on else ""
+        return f"The test failed, and this is its run. `[` rewinds.{onward}"
     if at.failure:
         culprit = f" in `{at.task}`" if at.task else ""
         fixes = " `e` edits the state, `o` the code, and `R` retries." if state.has_program else ""

@@ -57,7 +57,8 @@ class Timeline:
     def __init__(self, state: ScreenState, width: int) -> None:
         assert state.recording and state.at
         self._state, self._recording, self._at = state, state.recording, state.at
-        self._margin = min(max(map(cell_len, state.branch_names)), max(width // 5, 12)) + 4
+        self._margin = min(max(map(cell_len, state.branch_names.values())), max(width // 5, 12)) + 4
+        self._ids = [each.id for each in state.branches]
         self._room = width - self._margin
         self._flagged = {self._recording.moment(each.moment).checkpoint for each in state.findings}
         self._folds = state.folds_agents and any(is_hook(p[-1]) for p in state.at.graph.paths())
@@ -69,8 +70,8 @@ class Timeline:
 
     def rows(self) -> Rows:
         rows = Rows()
-        rows.add_lazily(len(self._state.branches), self._row)
-        rows.focus = self._at.cursor.branch
+        rows.add_lazily(len(self._ids), lambda row: self._row(self._ids[row]))
+        rows.focus = self._ids.index(self._at.cursor.branch)
         return rows
 
     def checkpoint_at(self, branch: int, x: int) -> int | None:
@@ -168,14 +169,14 @@ class Timeline:
     def _fork(self, branch: int) -> int:
         """The number of the checkpoint that a branch hangs from."""
         if branch not in self._forks:
-            _, parent, moment, *_ = self._state.branches[branch]
+            _, parent, moment, *_ = self._recording.branch(branch)
             found = checkpoints.last_before(self._recording, parent or 0, moment)
             self._forks[branch] = found
         return self._forks[branch]
 
     def _fork_cell(self, branch: int) -> Cell | None:
         """The cell that a branch hangs from, if it is in sight."""
-        if not branch or (number := self._fork(branch)) < 0:
+        if branch == self._ids[0] or (number := self._fork(branch)) < 0:
             return None
         cells = self._cells(checkpoints.timeline_entry(self._recording, number).branch)
         holds = (c for c in cells if c.entry.number <= number <= (c.entry.last or c.entry.number))
@@ -202,7 +203,8 @@ class Timeline:
         return fork.x + 3 if fork else self._origin(branch).cell_len
 
     def _origin(self, branch: int) -> Text:
-        return line((f"from {self._fork(branch)}{_LINK}" if branch else "", "faint"))
+        is_root = branch == self._ids[0]
+        return line(("" if is_root else f"from {self._fork(branch)}{_LINK}", "faint"))
 
     def _row(self, branch: int) -> Row:
         cells, fork = self._cells(branch), self._fork_cell(branch)
@@ -212,7 +214,8 @@ class Timeline:
         start = cells[0].x if cells else self._start(branch)
         if fork and fork.x < start:
             # Where the parent's row is not the one above, the corner alone would mislead.
-            origin = f"from {self._fork(branch)} " * (fork.entry.branch != branch - 1)
+            above = self._ids[self._ids.index(branch) - 1]
+            origin = f"from {self._fork(branch)} " * (fork.entry.branch != above)
             origin = origin if len(origin) <= fork.x else ""
             lead = line(
                 (origin.rjust(fork.x), "faint"), ("╰" + "─" * (start - fork.x - 2) + " ", "rule")
@@ -231,7 +234,7 @@ class Timeline:
         """A branch that has no checkpoint of its own in sight."""
         if next(checkpoints.on_branch(self._recording, branch, 0, LATEST), None):
             return line()
-        ending = self._ending(branch, self._state.branches[branch].fork, None)
+        ending = self._ending(branch, self._recording.branch(branch).fork, None)
         return ending[len(_LINK) :] if ending else line(("nothing new yet", "faint"))
 
 

@@ -20,10 +20,10 @@ _MOST_NOTICE_ROWS = 4
 _ARROWS = {"up": "↑", "left": "←", "right": "→"}
 
 
-class _Bar(Widget):
+class Bar(Widget):
     """A few rows of text, which are repainted only when they change."""
 
-    DEFAULT_CSS = "_Bar { height: 1; }"
+    DEFAULT_CSS = "Bar { height: 1; }"
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,7 +48,7 @@ class _Bar(Widget):
         return strip_of(self, text, self.size.width).apply_style(self.rich_style)
 
 
-class Header(_Bar):
+class Header(Bar):
     """The top line: the run's status, its step and the program."""
 
     DEFAULT_CSS = "Header { dock: top; background: $panel; }"
@@ -63,7 +63,7 @@ class Header(_Bar):
         return [header(self._state, width, self._playing)]
 
 
-class Notice(_Bar):
+class Notice(Bar):
     """The last reply, or else advice."""
 
     _words = _role = ""
@@ -84,7 +84,7 @@ class Notice(_Bar):
         return rows
 
 
-class Footer(_Bar):
+class Footer(Bar):
     """The actions that apply now, as many as fit."""
 
     DEFAULT_CSS = "Footer { background: $panel; }"
@@ -100,8 +100,10 @@ class Footer(_Bar):
         self._places: list[tuple[int, int, Action]] = []
 
     def show(self, context: Context, typing: bool) -> None:
-        self._offered = [action for action in available(context) if action.offered(context)]
-        self._typing = typing
+        self.offer([action for action in available(context) if action.offered(context)], typing)
+
+    def offer(self, actions: list[Action], typing: bool = False) -> None:
+        self._offered, self._typing = actions, typing
         self.redraw()
 
     def rows(self, width: int) -> list[Text]:

@@ -61,7 +61,7 @@ class RowView(ScrollView, can_focus=True, inherit_bindings=False):
         super().__init__(id=id)
         self.rows = Rows()
         self.index = 0
-        self._has_cursor = has_cursor
+        self.has_cursor = has_cursor
         self._row_style = Style()
 
     @property
@@ -100,12 +100,12 @@ class RowView(ScrollView, can_focus=True, inherit_bindings=False):
         index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
         if index >= len(self.rows):
             return Strip.blank(width, self._row_style)
-        selected = index == self.index and self.has_focus and self._has_cursor
+        selected = index == self.index and self.has_focus and self.has_cursor
         style = self.get_component_rich_style("row-view--cursor") if selected else self._row_style
         return strip_of(self, self._row(index).text, width).apply_style(style)
 
     def action_move(self, rows: int) -> None:
-        if self._has_cursor:
+        if self.has_cursor:
             self.select(self.index + rows)
             self.post_message(self.Highlighted())
         else:
@@ -123,7 +123,7 @@ class RowView(ScrollView, can_focus=True, inherit_bindings=False):
 
     def on_click(self, event: events.Click) -> None:
         at = event.get_content_offset(self)
-        if at is not None and at.y + self.scroll_offset.y < len(self.rows) and self._has_cursor:
+        if at is not None and at.y + self.scroll_offset.y < len(self.rows) and self.has_cursor:
             self.action_move(at.y + self.scroll_offset.y - self.index)
             self.clicked(event)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from graphdbg.core.analysis.findings import Inspector
-from graphdbg.core.analysis.run_summary import VERDICT
+from graphdbg.core.analysis.run_summary import verdict_entries
 from graphdbg.core.debuggee.call_recorder import RecordingKit
 from graphdbg.core.debuggee.event_log import EventLog
 from graphdbg.core.debuggee.graphs import GraphRegistry, node_names
@@ -110,7 +110,8 @@ class BackgroundRecorder:
             log, place = self._last_in_test
             if failure:
                 log.queue(place, Exited(failure, returned=True), "end")
-            self.writing.jobs.append((log.file, FileWriter.describe, ({VERDICT + test: outcome},)))
+            about = verdict_entries(test, outcome, failure)
+            self.writing.jobs.append((log.file, FileWriter.describe, (about,)))
             self.writing.wake()
 
     def give_up(self, log: RunLog | None, error: Exception | None = None) -> None:
