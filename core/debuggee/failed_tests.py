@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from graphdbg.core.analysis.run_summary import VERDICT
+from graphdbg.core.analysis.run_summary import verdict_entries
 from graphdbg.core.debuggee.error_locals import locals_of
 from graphdbg.core.debuggee.pytest_watch import PytestVerdict, running_test
 from graphdbg.core.events import Exited, RunOrigin
@@ -38,7 +38,7 @@ class FailedTests:
         if verdict.test != self._test or host.script_state.is_quitting:
             return
         with host.log.lock:
-            host.log.recorder.describe(**{VERDICT + verdict.test: verdict.outcome})
+            host.log.recorder.describe(**verdict_entries(*verdict[:2], verdict.failure()))
             if verdict.error is None:
                 return
             here = call_state(host.recording, self._run, end_of(gate.branch))
