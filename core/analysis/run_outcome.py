@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from typing import Any
 
 from graphdbg.core.analysis.conversation import chat_of
 from graphdbg.core.analysis.messages import read_message
-from graphdbg.core.events import Committed, Interrupted, Value
+from graphdbg.core.events import Committed, Interrupted, RunEnded, Value
 from graphdbg.core.recording.calls import RecordedCall
 from graphdbg.core.recording.position import Position, locate
 from graphdbg.core.recording.runs import RunSpan
@@ -105,14 +106,18 @@ class RunOutcome:
     def calls(self) -> list[RecordedCall]:
         """Those of the tasks' own code and of sub-agents. A replayed call has none inside it."""
         places: dict[int | None, tuple[Any, ...]] = {None: ()}
-        kept = []
+        kept, ends = [], [end.id for end in self.span.moments(RunEnded) if not end.path]
         for call in self.span.calls:
             start, end = call.start, call.end
             if start.event.parent in places:
                 # Calls that a task makes side by side keep the order that they were recorded in.
                 like = end and self.recorded and (end.event.origin or end.event.nearest)
                 order = self.span.recording.moment(like).event.start if like else start.id  # type: ignore[union-attr]
-                place = (*places[start.event.parent], (self._place(start.frame, start), order))
+                resumed = bisect.bisect(ends, start.id)
+                place = (
+                    *places[start.event.parent],
+                    (self._place(start.frame, start), resumed, order),
+                )
                 kept.append((place, call))
                 if end is None or end.event.ran_graph:
                     places[start.event.number] = place

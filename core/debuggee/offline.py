@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core import wording
@@ -13,9 +14,9 @@ from graphdbg.core.debuggee.replay.answers import give_answer, repeat_task_effec
 from graphdbg.core.debuggee.replay.known_calls import Answer, Asked, KnownCalls
 from graphdbg.core.debuggee.replay.rules import BranchReplay, Circumstances, Verdict
 from graphdbg.core.debuggee.task_calls import CallUnderWay, TaskCalls
-from graphdbg.core.events import MISSED, CallEnded, Moment, StoreUsed
+from graphdbg.core.events import MISSED, CallEnded, Moment, RunEnded, StoreUsed
 from graphdbg.core.protocol import ReplayChoices, Stop
-from graphdbg.core.recording.reader import Cursor
+from graphdbg.core.recording.reader import Cursor, end_of
 from graphdbg.core.recording.runs import RunSpan
 from graphdbg.core.tap import Restart
 
@@ -51,12 +52,39 @@ class OfflineReplay(BranchReplay):
         self._tools = defaultdict[tuple[int, str, int], list[Answer]](list)
         """Those that one thread of a task called, in order."""
         self._asked: set[tuple[str, str, int]] = set()
+        self._pauses, self._resumed = _pauses_among(span.moments(RunEnded)), 0
+        self._counterparts: dict[int | None, int] = {}
+        """By the number of a call that is really made, that of the recorded one."""
+        self._namesakes: dict[int | None, set[int]] = {}
+        """By a tool call's number, those of the same call in each try of its task."""
         super().__init__(_CallsOfRun(span), branch)
+        self._cut_short = {self.known.asked[start.id].slot for start, end in span.calls if not end}
+        tries = defaultdict[tuple[Any, ...], set[int]](set)
+        for asked in self.known.asked.values():
+            if (event := asked.event).name in self.known.graph_runners:
+                same = tries[asked.start.round, event.task, event.id or event.number]
+                self._namesakes[event.number] = same
+                same.add(event.number)
         self.trusted |= choices.recorded
 
     def judge(self, call: Asked, task: Circumstances) -> Verdict:
         self._asked.add(call.slot)
         return super().judge(call, task)
+
+    def let_run(self, call: Asked, recorded: Answer) -> None:
+        """A call is really made, in the place of a recorded one."""
+        self.take(recorded)
+        self._counterparts[call.event.number] = recorded.asked.event.number
+
+    def resume(self) -> None:
+        """A task runs again. A call that its pause cut short has had to borrow its next reply."""
+        recording, tip = self.known.recording, end_of(self.branch)
+        ends = recording.walk(RunEnded, at=tip, after=recording.branch(self.branch).fork)
+        if (count := len(_pauses_among(ends))) > self._resumed:
+            self._resumed = count
+            for answer in self.known.answers.values():
+                if self._pauses_before(answer) >= count and answer.asked.slot in self._cut_short:
+                    self._used.discard(answer.origin)
 
     def _offer_other_branches(self) -> None:
         for answer in self.known.answers.values():
@@ -65,9 +93,20 @@ class OfflineReplay(BranchReplay):
                 self._tools[_thread_of(answer.asked)].append(answer)
 
     def _preference(self, call: Asked, answer: Answer) -> tuple[int, ...]:
-        """An edited reply keeps its turn among the others."""
-        then = answer.asked
-        return then.address != call.address, then.event.thread != call.event.thread, then.start.id
+        """Sub-agents, and the tries of a task that paused, each get their own replies back."""
+        then, pauses = answer.asked, self._pauses_before(answer)
+        caller = self._counterparts.get(call.event.parent)
+        return (
+            pauses < self._resumed,
+            then.event.parent not in self._namesakes.get(caller, ()),
+            pauses,
+            then.address != call.address,
+            then.event.thread != call.event.thread,
+            then.start.id,
+        )
+
+    def _pauses_before(self, answer: Answer) -> int:
+        return bisect.bisect(self._pauses, answer.asked.start.id)
 
     def _flaw(self, first: Answer, task: Circumstances) -> str:
         # Today's code may read no further in the stream than the recorded code did.
@@ -93,6 +132,10 @@ class OfflineReplay(BranchReplay):
         return True
 
 
+def _pauses_among(ends: Iterable[Moment[RunEnded]]) -> list[int]:
+    return [end.id for end in ends if not end.path and end.event.status == "interrupted"]
+
+
 def _thread_of(call: Asked) -> tuple[int, str, int]:
     return call.start.round, call.event.task, call.event.thread
 
@@ -103,6 +146,8 @@ class OfflineCalls(TaskCalls):
     def __init__(self, replay: OfflineReplay, recorder: CallRecorder, key: str, node: str) -> None:
         super().__init__(recorder, key, node)
         self._replay = replay
+        if key in recorder.events.progress.interrupted:
+            replay.resume()
 
     def start(self, call: CallRequest, parent: CallUnderWay | None, thread: int) -> CallUnderWay:
         opened = super().start(call, parent, thread)
@@ -132,7 +177,7 @@ class OfflineCalls(TaskCalls):
         is_sub_agent = verdict.is_same and verdict.nearest and verdict.nearest.end.event.ran_graph
         if is_sub_agent or _is_live(call, choices):
             if verdict.nearest and verdict.is_same:
-                replay.take(verdict.nearest)
+                replay.let_run(asked, verdict.nearest)
                 call.notes["nearest"] = verdict.nearest.end.id
             return None
         if verdict.reason or verdict.nearest is None:

@@ -152,3 +152,86 @@ def test_what_is_not_recorded_is_neither_guessed_nor_fetched(agent):
     assert (outcome.status, "HTTP request to 127.0.0.1" in outcome.out) == (2, True), outcome.out
     outcome = graphdbg("replay", "runs", *config, "--live", "127.0.0.1")
     assert (outcome.status, "same (1 call replayed)" in outcome.out) == (0, True), outcome.out
+
+
+TEAM = """
+import random
+from langchain_core.messages import AIMessage
+from langgraph.prebuilt import ToolNode
+
+def think(state):
+    time.sleep(random.random() / 100)
+    return {"log": [gpt.invoke("Think.").text + str(roll.invoke("die"))]}
+
+@tool
+def roll(what: str):
+    "Roll."
+    return random.random()
+
+staff = [line(think)]
+
+@tool
+def consult(who: str):
+    "Ask a sub-agent."
+    return staff[0].invoke({})["log"][0]
+
+@tool
+def pay(who: str):
+    "Pay, if the user agrees."
+    return interrupt("Pay?")
+
+def calling(*names):
+    calls = [
+        {"name": name, "args": {"who": str(n), "what": "die"}, "id": str(n)}
+        for n, name in enumerate(names)
+    ]
+    return lambda state: {"messages": [AIMessage("", tool_calls=calls)]}
+
+steps = [
+    ("plan", calling("consult", "consult", "consult")),
+    ("ask", ToolNode([consult])),
+    ("decide", calling("pay", "roll", "roll")),
+    ("act", ToolNode([pay, roll])),
+]
+builder = StateGraph(MessagesState).add_sequence(steps).add_edge(START, "plan")
+graph = builder.compile(checkpointer=InMemorySaver())
+
+async def chat(thread):
+    config = {"configurable": {"thread_id": thread}}
+    await graph.ainvoke({"messages": ["Go."]}, config)
+    await graph.ainvoke(Command(resume="yes"), config)
+
+if __name__ == "__main__":
+    for thread in "abcdef":
+        asyncio.run(chat(thread))
+"""
+
+
+def test_calls_that_ask_the_same_side_by_side_each_get_their_own_reply(agent):
+    agent.write(TEAM)
+    assert graphdbg("record", "--to", "runs", "--", sys.executable, "app.py").status == 0
+    outcome = graphdbg("replay", "runs")
+    assert outcome.out.splitlines()[-1] == "6 the same, 0 different", outcome.out
+
+
+APPROVAL = """
+@tool
+def pay(pounds: int):
+    "Pay."
+    return "paid"
+
+def settle(state):
+    answer = interrupt("Pay?")
+    paid = pay.invoke({"pounds": 3})
+    return {"log": [answer, paid]}
+
+graph = line(settle, checkpointer=InMemorySaver())
+"""
+
+
+def test_a_tool_that_is_moved_before_a_pause_is_seen_to_run_twice(agent):
+    do(agent.debug(APPROVAL, {}, "native"), "continue", "resume 'yes'", "save run")
+    ask, pay = 'answer = interrupt("Pay?")', 'paid = pay.invoke({"pounds": 3})'
+    agent.edit(f"{ask}\n    {pay}", f"{pay}\n    {ask}")
+    outcome = graphdbg("replay", "run.graphdbg")
+    assert (outcome.status, "each recorded reply has been used" in outcome.out) == (1, True)
