@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from typing import Any
 
 from graphdbg.core.analysis.conversation import chat_of
 from graphdbg.core.analysis.messages import read_message
-from graphdbg.core.events import Committed, Interrupted, RunEnded, Value
+from graphdbg.core.events import Committed, Interrupted, Value
 from graphdbg.core.recording.calls import RecordedCall
 from graphdbg.core.recording.position import Position, locate
 from graphdbg.core.recording.runs import RunSpan
@@ -73,12 +72,16 @@ class RunOutcome:
 
     @cached_property
     def tool_calls(self) -> list[tuple[str, Any]]:
-        """The name and the arguments of each, in an order that does not depend on threads."""
+        """The name and the arguments of each, in an order that does not depend on threads.
+
+        When a tool pauses its task, the task starts again, and only that try's calls are listed.
+        """
+        raced = self.span.paused_by_tools
         return [
             (call.start.event.name, self.plain(call.start.event.request))
             for call in self.calls
             if call.start.event.kind in ("tool", "retriever")
-            and not (call.end and call.end.event.finish == "interrupted")
+            and call.start.id > raced.get((call.start.round, call.start.event.task), 0)
         ]
 
     @cached_property
@@ -106,17 +109,16 @@ class RunOutcome:
     def calls(self) -> list[RecordedCall]:
         """Those of the tasks' own code and of sub-agents. A replayed call has none inside it."""
         places: dict[int | None, tuple[Any, ...]] = {None: ()}
-        kept, ends = [], [end.id for end in self.span.moments(RunEnded) if not end.path]
+        kept = []
         for call in self.span.calls:
             start, end = call.start, call.end
             if start.event.parent in places:
                 # Calls that a task makes side by side keep the order that they were recorded in.
                 like = end and self.recorded and (end.event.origin or end.event.nearest)
                 order = self.span.recording.moment(like).event.start if like else start.id  # type: ignore[union-attr]
-                resumed = bisect.bisect(ends, start.id)
                 place = (
                     *places[start.event.parent],
-                    (self._place(start.frame, start), resumed, order),
+                    (self._place(start.frame, start), order),
                 )
                 kept.append((place, call))
                 if end is None or end.event.ran_graph:

@@ -58,7 +58,7 @@ class OfflineReplay(BranchReplay):
         self._namesakes: dict[int | None, set[int]] = {}
         """By a tool call's number, those of the same call in each try of its task."""
         super().__init__(_CallsOfRun(span), branch)
-        self._cut_short = {self.known.asked[start.id].slot for start, end in span.calls if not end}
+        self._raced = span.paused_by_tools
         tries = defaultdict[tuple[Any, ...], set[int]](set)
         for asked in self.known.asked.values():
             if (event := asked.event).name in self.known.graph_runners:
@@ -77,13 +77,14 @@ class OfflineReplay(BranchReplay):
         self._counterparts[call.event.number] = recorded.asked.event.number
 
     def resume(self) -> None:
-        """A task runs again. A call that its pause cut short has had to borrow its next reply."""
+        """A task runs again. A call that raced its pause may have borrowed its next reply."""
         recording, tip = self.known.recording, end_of(self.branch)
         ends = recording.walk(RunEnded, at=tip, after=recording.branch(self.branch).fork)
         if (count := len(_pauses_among(ends))) > self._resumed:
             self._resumed = count
             for answer in self.known.answers.values():
-                if self._pauses_before(answer) >= count and answer.asked.slot in self._cut_short:
+                has_raced = (answer.end.round, answer.end.event.task) in self._raced
+                if has_raced and self._pauses_before(answer) >= count:
                     self._used.discard(answer.origin)
 
     def _offer_other_branches(self) -> None:

@@ -21,6 +21,7 @@ from graphdbg.core.events import (
     Event,
     Exited,
     Failed,
+    Interrupted,
     Moment,
     Printed,
     RunEnded,
@@ -72,6 +73,14 @@ class RunSpan:
             for call in calls_to(self.recording, self.end, self.run)
             if call.start.id > given_up.get((call.start.round, call.start.event.task), 0)
         ]
+
+    @cached_property
+    def paused_by_tools(self) -> dict[tuple[int, str], int]:
+        """By round and task, the last moment at which a tool paused it, racing any beside it."""
+        ends = (end for _, end in self.calls if end and end.event.finish == "interrupted")
+        tasks = {(end.round, end.event.task) for end in ends}
+        pauses = ((each.round, each.event.task, each.id) for each in self.moments(Interrupted))
+        return {(round, task): id for round, task, id in pauses if (round, task) in tasks}
 
     def task_in(self, frame: int, moment: Moment[Any]) -> str | None:
         """The task of a frame on whose behalf something happened, there or in a subgraph."""
