@@ -299,6 +299,8 @@ class Tap(NamedTuple):
 
     listeners: Sequence[Listener]
     controller: Controller | None = None
+    wants_tokens: bool = True
+    """If not, the program's models are spared the callback that reports them."""
 
     def began(self, snapshot: Snapshot, resumed: bool) -> None:
         with self._around("commit"):

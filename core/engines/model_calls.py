@@ -64,5 +64,7 @@ register_configure_hook(_HANDLER, inheritable=False)
 
 def report_to(tap: Tap) -> None:
     """Report every model that is called in this context, which is a task's."""
+    if not tap.wants_tokens:
+        return
     streams = tap.controller and tap.controller.streams
     _HANDLER.set(_StreamingHandler(tap) if streams else _Handler(tap))

@@ -15,7 +15,7 @@ from graphdbg.core.debuggee.identity import GraphIdentity, own_frames, place_of
 from graphdbg.core.debuggee.loading.outline import GRAPH_CALLS
 from graphdbg.core.debuggee.pytest_watch import running_test
 from graphdbg.core.debuggee.secrets import is_encrypted
-from graphdbg.core.engines.compiling import origin_of, original_part
+from graphdbg.core.engines.compiling import context_schema_of, origin_of, original_part
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import RunOrigin
 from graphdbg.core.tap import Call
@@ -98,11 +98,14 @@ def _program_of(frames: list[FrameType]) -> str:
 
 def origin_of_run(graph: Graph, call: Call, program: str, folder: str) -> RunOrigin:
     """`folder` is the one that the process started in."""
-    config = call.config or {}
+    config, context = call.config or {}, call.context
     settings: Mapping[Any, Any] = config.get("configurable") or {}
     ignored: tuple[str, ...] = _NOT_SETTINGS
     if "langgraph_api" in sys.modules and (name := settings.get("graph_id")):
         program, ignored = f"{os.path.join(folder, PROJECT_FILE)}:{name}", ignored + _SET_BY_SERVER
+        # It also gives each call a user, who may be nobody, and the config again as the context.
+        settings = {key: value for key, value in settings.items() if key != "user_id" or value}
+        context = context if context_schema_of(graph.compiled) else None
     options = dict(call.options or {})
     if "recursion_limit" in config:
         options["recursion_limit"] = config["recursion_limit"]
@@ -110,7 +113,7 @@ def origin_of_run(graph: Graph, call: Call, program: str, folder: str) -> RunOri
         running_test(),
         _in_notebook(program),
         tuple(sorted(str(key) for key in settings if not str(key).startswith(ignored))),
-        call.context is not None and call.context != {},
+        context is not None and context != {},
         call.is_async,
         capture(options).value if options else None,
         is_encrypted(graph, settings.get("__pregel_checkpointer")),

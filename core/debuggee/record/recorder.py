@@ -74,7 +74,7 @@ class BackgroundRecorder:
                     origin = origin_of_run(graph, call, program, self.folder)
                     thread = self._thread(file, graph, call, origin)
                     log = RunLog(self, file, thread, origin)
-                    return Tap([self._start(log, graph, call, origin)])
+                    return Tap([self._start(log, graph, call, origin)], wants_tokens=False)
         except Exception as error:
             self.give_up(log, error)
         else:
@@ -90,7 +90,7 @@ class BackgroundRecorder:
             with parent.log.lock:
                 recorder = self._listener(parent.run_log, graph, call, (parent, task))
                 recorder.start_nested()
-            return Tap([recorder])
+            return Tap([recorder], wants_tokens=False)
 
         tap: Tap | None = parent.run_log.guarded(start)
         return tap

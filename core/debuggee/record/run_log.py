@@ -24,11 +24,12 @@ from graphdbg.core.events import (
     Phase,
     RunOrigin,
 )
+from graphdbg.core.recording.event_builder import EventBuilder
 from graphdbg.core.recording.position import CallState
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.writer import WritePosition
 from graphdbg.core.source import READS_LATER
-from graphdbg.core.tap import Listener
+from graphdbg.core.tap import Call, Listener
 from graphdbg.core.topology import Topology
 
 if TYPE_CHECKING:
@@ -165,16 +166,14 @@ class GuardedRecorder(CallRecorder):
         caller, scope = CALLER.get(), self._scopes.get(task)
         return self.run_log.is_open and caller is not None and caller.scope is scope
 
-    def token(self, text: str, message: str) -> None:
-        """A call's end has the whole reply."""
-
     def ended(self, status: Ending, error: BaseException | None = None) -> None:
         log = self.run_log
         log.guarded(super().ended, status, error)
-        # Its traceback holds the program's frames, and they would be kept by a cycle.
-        self.error = None
         if self.parent is None:
             log.owner.run_ended(log, status, self.place)
+        # This object is in a cycle, and must not keep the program's until a collection.
+        self.error, self.call, self._culprits = None, Call(), []
+        self.events = EventBuilder(self.events.topology_index, self._record)
 
     def _review(self, *_: object) -> None:
         pass

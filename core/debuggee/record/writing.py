@@ -17,6 +17,8 @@ from graphdbg.core.values.scrubbing import Scrubber
 
 _SECONDS_BETWEEN_WRITES = 0.25
 """While a run goes on. Its end is written at once."""
+_REST_SECONDS = 0.05
+"""After each write, so that a busy program's runs share the cost of the next."""
 _PATIENCE_SECONDS = 10.0
 _BATCH = 5000
 _FULL_UNPACKED = 16 * 2**20
@@ -44,6 +46,7 @@ class WritingThread:
         self._full_size = int(destination.megabytes * 2**20 / _FILES_IN_A_FOLDER)
         # Unlike an Event, it can be set from a signal handler or a finalizer.
         self._wakes: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._hurries: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._has_warned = False
         self.open_runs: set[object] = set()
 
@@ -60,6 +63,7 @@ class WritingThread:
             done: queue.SimpleQueue[bool] = queue.SimpleQueue()
             self.jobs.append((None, done.put, (True,)))
             self.wake()
+            self._hurries.put(True)
             with contextlib.suppress(queue.Empty):
                 done.get(timeout=_PATIENCE_SECONDS)
 
@@ -86,8 +90,10 @@ class WritingThread:
                 while goes_on:
                     goes_on = self._wakes.get_nowait()
             was_busy = bool(self.jobs)
-            while self.jobs:
+            for _ in range(0, len(self.jobs), _BATCH):
                 self._do_batch()
+            with contextlib.suppress(queue.Empty):
+                self._hurries.get(timeout=_REST_SECONDS if was_busy else 0)
 
     def _do_batch(self) -> None:
         touched: dict[OpenFile, None] = {}
