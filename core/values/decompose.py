@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import marshal
 import re
 import types
 from collections import OrderedDict, defaultdict, deque
@@ -51,6 +52,8 @@ class Mutability(enum.Enum):
     """Iterate over its keys and its values."""
     ATTRIBUTES = enum.auto()
     """Look in its `__dict__`."""
+    PLAIN_DATA = enum.auto()
+    """As `ATTRIBUTES`, and in the dicts and lists there, which have no captures of their own."""
     CONTENT = enum.auto()
     """Compare its `fingerprint`."""
     UNKNOWN = enum.auto()
@@ -108,6 +111,15 @@ def fingerprint(live: object, *, keep: bool = False) -> object:
     """For `Mutability.CONTENT`: it equals the one that was kept unless the object has changed."""
     known = LIBRARY_TYPES.get(library_name(type(live)))
     return known.fingerprint(live) if known and known.fingerprint else TableCopy(live, keep=keep)
+
+
+def plain_data_of(record: object) -> bytes | None:
+    """Bytes that tell a record's attributes exactly. None unless they are of built-in types."""
+    try:
+        # From version 3 on, the bytes depend on which parts are one object.
+        return marshal.dumps(record.__dict__, 2)
+    except ValueError:
+        return None
 
 
 def record_kind(cls: type) -> str | None:

@@ -6,23 +6,18 @@ would be most of what recording costs, so each is looked up by its bytes, and ge
 
 from __future__ import annotations
 
-import marshal
 from collections.abc import Hashable
 from typing import Any
 
 from graphdbg.core.values.captured import Capture
 from graphdbg.core.values.chat import is_message
-from graphdbg.core.values.decompose import Mutability
-from graphdbg.core.values.mutation_check import MutationCheck
+from graphdbg.core.values.decompose import Mutability, plain_data_of
 from graphdbg.core.values.scrubbing import holds_secret
 from graphdbg.core.values.tree import PLAIN, Box, Value
 
 _ROOM = 4 * 2**20
 _LARGEST = _ROOM // 64
-_WITHOUT_REFERENCES = 2
-"""From this version of `marshal` on, the bytes depend on which parts are one object."""
 _PLAIN_SHAPES = PLAIN["dict"], PLAIN["list"], PLAIN["str"]
-_CONTAINERS = frozenset({dict, list})
 
 
 class KnownMessages:
@@ -40,8 +35,8 @@ class KnownMessages:
         if key is None or (box := self._boxes.get(key)) is None:
             return None
         held = tuple(live.__dict__.values())
-        taken = Capture(live, box, held, (), Mutability.ATTRIBUTES)
-        taken.check = _check_of(taken)
+        taken = Capture(live, box, held, (), Mutability.PLAIN_DATA)
+        taken.content = key[-1]
         return taken
 
     def add(self, taken: Capture) -> None:
@@ -64,9 +59,7 @@ class KnownMessages:
 def _key_of(live: Any) -> tuple[type, frozenset[str], bytes] | None:
     if live.__pydantic_extra__ or live.__pydantic_private__:
         return None
-    try:
-        content = marshal.dumps(live.__dict__, _WITHOUT_REFERENCES)
-    except ValueError:  # It holds an instance of some class.
+    if (content := plain_data_of(live)) is None:
         return None
     return type(live), frozenset(live.__pydantic_fields_set__), content
 
@@ -75,22 +68,6 @@ def _is_plain(value: Value) -> bool:
     if type(value) is not Box:
         return True
     return value.shape in _PLAIN_SHAPES and not value.identity and all(map(_is_plain, value.parts))
-
-
-def _check_of(taken: Capture) -> MutationCheck:
-    """As if each container inside had a capture of its own."""
-    check = MutationCheck([taken])
-    containers = [part for part in taken.held if type(part) in _CONTAINERS]
-    for each in containers:
-        if not each:
-            check.empty.append(each)
-            continue
-        for view in (each, each.values()) if type(each) is dict else (each,):
-            check.views.append(view)
-            check.sizes.append(len(each))
-            check.items += view
-        containers += [part for part in view if type(part) in _CONTAINERS]
-    return check
 
 
 KNOWN_MESSAGES = KnownMessages()

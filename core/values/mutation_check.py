@@ -7,7 +7,7 @@ from itertools import chain
 from operator import attrgetter, is_
 from typing import TYPE_CHECKING, Any
 
-from graphdbg.core.values.decompose import Mutability
+from graphdbg.core.values.decompose import Mutability, plain_data_of
 
 if TYPE_CHECKING:
     from graphdbg.core.values.captured import Capture
@@ -67,7 +67,9 @@ class MutationCheck:
         live, held, mutability = taken.live, taken.held, taken.mutability
         if taken.levels or mutability is Mutability.UNKNOWN or mutability is Mutability.CONTENT:
             return False
-        if mutability is Mutability.ATTRIBUTES:
+        if mutability is Mutability.PLAIN_DATA:
+            self._add_plain_data(taken)
+        if mutability is Mutability.ATTRIBUTES or mutability is Mutability.PLAIN_DATA:
             self.objects.append(live)
             self.attributes += held
             if (extra := _extra_fields(live)) is not None:
@@ -83,6 +85,23 @@ class MutationCheck:
             self.sizes += [len(held) // 2] * 2
             self.items += held[::2] + held[1::2]
         return True
+
+    def _add_plain_data(self, taken: Capture) -> None:
+        if plain_data_of(taken.live) != taken.content:
+            self.empty.append(True)  # It has changed already, so the check can never hold.
+            return
+        parts = list(taken.held)
+        for part in parts:
+            if type(part) is not dict and type(part) is not list:
+                continue
+            if not part:
+                self.empty.append(part)
+                continue
+            for view in (part, part.values()) if type(part) is dict else (part,):
+                self.views.append(view)
+                self.sizes.append(len(part))
+                self.items += view
+            parts += view
 
     def holds(self) -> bool:
         if self.views and list(map(len, self.views)) != self.sizes:

@@ -81,6 +81,27 @@ for n in range(51):
     assert opened(runs[-1]).state == {"n": 50}
 
 
+def test_a_disk_that_fills_costs_one_warning_and_leaves_what_fitted(tmp_path, recording, listed):
+    (script := tmp_path / "app.py").write_text("""
+import os, resource, sys
+from typing import TypedDict
+from graphdbg.core import END, START, StateGraph
+
+builder = StateGraph(TypedDict("State", {"text": str}))
+builder.add_node("one", lambda state: {"text": os.urandom(1000).hex()})
+graph = builder.add_edge(START, "one").add_edge("one", END).compile()
+resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+for _ in range(30):
+    print(len(graph.invoke({})["text"]))
+    sys.modules["graphdbg.core.debuggee.record.process"].this_process().flush()
+""")
+    done = subprocess.run([*recording, sys.executable, "-B", script], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "2000\n" * 30)
+    (warning,) = done.stderr.splitlines()
+    assert "File too large" in warning
+    assert 3 < len(listed()) < 10
+
+
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [

@@ -3,8 +3,11 @@
 import asyncio
 import gc
 import os
+import shutil
+import sys
 import threading
 import weakref
+from typing import TypedDict
 
 import pytest
 from langchain.agents import create_agent
@@ -13,7 +16,9 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
 import provider as loopback
+from driving import eventually
 from graphdbg import debug, record
+from graphdbg.core import END, START, StateGraph
 from graphdbg.core.debuggee.record import recorder as recorder_module
 from graphdbg.core.debuggee.record.process import this_process
 from graphdbg.core.recording import journal
@@ -172,6 +177,18 @@ def test_a_folder_that_cannot_be_made_costs_one_warning(api, tmp_path, capfd):
     assert "cannot be written: Not a directory" in warning
 
 
+def test_recording_goes_on_after_the_folder_is_cleared(api, folder, listed, capfd):
+    graph = api.line(one=say("a")).compile()
+    with record(folder):
+        graph.invoke({})
+        this_process().flush()
+        shutil.rmtree(folder)
+        eventually(lambda: this_process().recorders[-1].file.is_full)
+        graph.invoke({"log": ["later"]})
+    assert [run["message"] for run in listed()] == ['{"log": ["later"]}']
+    assert capfd.readouterr().err == ""
+
+
 def test_a_file_replaces_only_a_recording(api, tmp_path, listed, capfd):
     graph, path = api.line(one=say("a")).compile(), tmp_path / "run.graphdbg"
     for count in 2, 1:
@@ -289,3 +306,24 @@ def test_a_journal_that_is_cut_anywhere_opens_and_a_changed_one_is_refused(api, 
     path.write_bytes(whole[:100] + bytes([whole[100] ^ 1]) + whole[101:])
     with pytest.raises(RecordingError, match="fails its checksum"):
         debug(path)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize(("compiles", "runs"), [(False, 100_000), (True, 20_000)])
+def test_memory_stays_flat(folder, compiles, runs):
+    def build():
+        builder = StateGraph(TypedDict("State", {"text": str}))
+        builder.add_node("shout", lambda state: {"text": state["text"].upper()})
+        return builder.add_edge(START, "shout").add_edge("shout", END).compile()
+
+    graph, blocks = build(), []
+    with record(folder):
+        for number in range(runs):
+            (build() if compiles else graph).invoke({"text": f"run {number} " * 20}, thread(number))
+            if number % 500 == 499:
+                this_process().flush()
+            if number + 1 in (runs // 10, runs):
+                gc.collect()
+                blocks.append(sys.getallocatedblocks())
+    assert blocks[1] - blocks[0] < runs / 10

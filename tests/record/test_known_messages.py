@@ -29,9 +29,10 @@ def test_an_equal_message_shares_its_box_until_it_is_changed(tmp_path, change):
         old, second = capture([first]), copy.deepcopy(first)
         taken = capture([second])
         assert taken.value.get(0) is old.value.get(0)
+        unchecked = capture([second])
         assert taken.unchanged()
         change(second)
-        assert not taken.unchanged()
+        assert (taken.unchanged(), unchecked.unchanged()) == (False, False)
         for previous in taken, None:
             assert repr(restore(capture(taken.live, previous).value)) == repr([second])
         assert restore(taken.value) == [first]

@@ -147,6 +147,8 @@ class FileWriter(RowWriter):
         event = moment.event
         if failure := getattr(event, "failure", None):
             event = event._replace(failure=with_source(failure))
+        if moment.id == 1 and event.origin:
+            self.describe({"program": event.origin.program})
         if is_private:
             event, before = without_values(event), None
         moment = Moment(*moment[:9], round(moment.time, 4), moment.path, event)

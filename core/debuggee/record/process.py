@@ -13,6 +13,7 @@ import sys
 import threading
 import weakref
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from graphdbg.core.calls.hooks import install_hooks
@@ -139,31 +140,34 @@ class RecordedProcess:
 
     def _prepare_for_endings(self) -> None:
         atexit.register(self.flush)
-        plain_exit = os._exit
-
-        @functools.wraps(plain_exit)
-        def exit_after_flush(status: int) -> None:
-            """This is how a forked worker ends, with no `atexit`."""
-            try:
-                self.flush()
-            finally:
-                plain_exit(status)
-
-        # Pickle finds a function by these names.
-        exit_after_flush.__module__ = "os"
-        os._exit = exit_after_flush  # type: ignore[assignment]
+        # A forked worker ends by the first. Uvicorn ends by the second, with its own handlers gone.
+        self._flush_before(os, "_exit")
+        self._flush_before(signal, "raise_signal")
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._start_afresh)
         if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
             with contextlib.suppress(ValueError):  # Only the main thread may.
                 signal.signal(signal.SIGTERM, self._die_after_flush)
 
+    def _flush_before(self, module: ModuleType, name: str) -> None:
+        plain = getattr(module, name)
+
+        @functools.wraps(plain)
+        def after_flush(*arguments: Any, **named: Any) -> None:
+            try:
+                self.flush()
+            finally:
+                plain(*arguments, **named)
+
+        after_flush.__module__ = module.__name__  # Pickle finds a function by its names.
+        setattr(module, name, after_flush)
+
     def _die_after_flush(self, number: int, _: object) -> None:
         # A program's handler may call the one that it replaced, and expects SIG_DFL to do nothing.
         if signal.getsignal(signal.SIGTERM) == self._die_after_flush:
             signal.signal(number, signal.SIG_DFL)
             self.flush()
-            signal.raise_signal(number)
+            os.kill(os.getpid(), number)
 
     def _start_afresh(self) -> None:
         """A forked process has no writing thread, and must not share a file."""

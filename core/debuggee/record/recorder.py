@@ -212,8 +212,7 @@ class BackgroundRecorder:
         writing.open_runs.add(log)
         writing.runs_begun += 1
         writing.scrubber.backlog = writing.runs_begun - writing.runs_ended
-        if writing.is_idle:
-            writing.wake()
+        writing.start()
         return recorder
 
     def _listener(

@@ -39,8 +39,7 @@ class WritingThread:
         self.runs_begun = self.runs_ended = 0
         self.lost_runs = 0
         """Those that were recorded, but whose file could not take them."""
-        self.is_idle = True
-        """It waits with no time limit, so it must be woken for a new run to be seen."""
+        self._latest: OpenFile | None = None
         self._is_running = False
         self._destination, self._folder = destination, folder
         self._full_size = int(destination.megabytes * 2**20 / _FILES_IN_A_FOLDER)
@@ -50,11 +49,17 @@ class WritingThread:
         self._has_warned = False
         self.open_runs: set[object] = set()
 
-    def wake(self) -> None:
+    def start(self) -> None:
         if not self._is_running:
             self._is_running = True
             # Unknown to `threading`, since a program may count or join all its threads.
-            _thread.start_new_thread(self._work, ())
+            try:
+                _thread.start_new_thread(self._work, ())
+            except RuntimeError:  # The interpreter is shutting down, or is out of threads.
+                self._is_running = False
+
+    def wake(self) -> None:
+        self.start()
         self._wakes.put(True)
 
     def drain(self) -> None:
@@ -81,19 +86,19 @@ class WritingThread:
             self.wake()
 
     def _work(self) -> None:
-        goes_on = was_busy = True
+        goes_on = True
         while goes_on:
             with contextlib.suppress(queue.Empty):
-                self.is_idle = True  # First, so that a run which begins now is not missed.
-                self.is_idle = not (was_busy or self.open_runs)
-                goes_on = self._wakes.get(timeout=None if self.is_idle else _SECONDS_BETWEEN_WRITES)
+                goes_on = self._wakes.get(timeout=_SECONDS_BETWEEN_WRITES)
                 while goes_on:
                     goes_on = self._wakes.get_nowait()
-            was_busy = bool(self.jobs)
             for _ in range(0, len(self.jobs), _BATCH):
                 self._do_batch()
             with contextlib.suppress(queue.Empty):
-                self._hurries.get(timeout=_REST_SECONDS if was_busy else 0)
+                self._hurries.get(timeout=_REST_SECONDS)
+            # The user may clear the folder, or another process make room in it.
+            if self._latest and not (self._destination.is_file or os.path.exists(self._latest.path)):
+                self._latest.is_full = True
 
     def _do_batch(self) -> None:
         touched: dict[OpenFile, None] = {}
@@ -129,7 +134,7 @@ class WritingThread:
         except Exception as error:
             self._lose(file, error)
             return
-        written = file.writer.journal
+        written, self._latest = file.writer.journal, file
         if (
             written.unpacked_size > journal.LARGEST / 2
             or written.size > self._full_size * _FILES_IN_A_FOLDER
