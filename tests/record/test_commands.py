@@ -95,7 +95,9 @@ for _ in range(30):
     print(len(graph.invoke({})["text"]))
     sys.modules["graphdbg.core.debuggee.record.process"].this_process().flush()
 """)
-    done = subprocess.run([*recording, sys.executable, "-B", script], capture_output=True, text=True)
+    done = subprocess.run(
+        [*recording, sys.executable, "-B", script], capture_output=True, text=True
+    )
     assert (done.returncode, done.stdout) == (0, "2000\n" * 30)
     (warning,) = done.stderr.splitlines()
     assert "File too large" in warning

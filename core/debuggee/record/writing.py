@@ -46,7 +46,7 @@ class WritingThread:
         # Unlike an Event, it can be set from a signal handler or a finalizer.
         self._wakes: queue.SimpleQueue[bool] = queue.SimpleQueue()
         self._hurries: queue.SimpleQueue[bool] = queue.SimpleQueue()
-        self._has_warned = False
+        self._has_warned, self._warning = False, ""
         self.open_runs: set[object] = set()
 
     def start(self) -> None:
@@ -81,8 +81,8 @@ class WritingThread:
         """The first time only, and from any thread."""
         if not self._has_warned:
             self._has_warned = True
-            line = f"graphdbg: {problem} The program goes on; this is said only once.\n"
-            self.jobs.append((None, os.write, (2, line.encode(errors="replace"))))
+            self._warning = f"graphdbg: {problem} The program goes on; this is said only once.\n"
+            self.jobs.append((None, self._say_warning, ()))
             self.wake()
 
     def _work(self) -> None:
@@ -97,7 +97,9 @@ class WritingThread:
             with contextlib.suppress(queue.Empty):
                 self._hurries.get(timeout=_REST_SECONDS)
             # The user may clear the folder, or another process make room in it.
-            if self._latest and not (self._destination.is_file or os.path.exists(self._latest.path)):
+            if self._latest and not (
+                self._destination.is_file or os.path.exists(self._latest.path)
+            ):
                 self._latest.is_full = True
 
     def _do_batch(self) -> None:
@@ -110,6 +112,7 @@ class WritingThread:
             if file is None:
                 while touched:
                     self._flush(touched.popitem()[0])
+                self._say_warning()
                 with contextlib.suppress(Exception):
                     action(*arguments)
             elif not file.is_lost:
@@ -120,6 +123,12 @@ class WritingThread:
                     self._lose(file, error)
         for file in touched:
             self._flush(file)
+
+    def _say_warning(self) -> None:
+        warning, self._warning = self._warning, ""
+        with contextlib.suppress(OSError):
+            if warning:
+                os.write(2, warning.encode(errors="replace"))
 
     def _begin(self, file: OpenFile) -> FileWriter:
         file.writer = FileWriter(file.path, self.scrubber, self._folder)
