@@ -22,7 +22,7 @@ from graphdbg.core.debuggee.pytest_watch import PytestVerdict, watch_tests
 from graphdbg.core.debuggee.record.files import Destination
 from graphdbg.core.debuggee.record.libraries import when_imported
 from graphdbg.core.debuggee.record.origins import GraphSources
-from graphdbg.core.debuggee.record.recorder import BackgroundRecorder
+from graphdbg.core.debuggee.record.recorder import BackgroundRecorder, is_pool_worker
 from graphdbg.core.debuggee.record.run_log import GuardedRecorder
 from graphdbg.core.debuggee.store_recorder import record_stores
 from graphdbg.core.engines import Engines
@@ -145,7 +145,9 @@ class RecordedProcess:
         self._flush_before(signal, "raise_signal")
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._start_afresh)
-        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
+        # Not in a pool's worker: see `_start_afresh`.
+        is_worker = "--multiprocessing-fork" in sys.orig_argv or is_pool_worker()
+        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL and not is_worker:
             with contextlib.suppress(ValueError):  # Only the main thread may.
                 signal.signal(signal.SIGTERM, self._die_after_flush)
 
@@ -172,6 +174,13 @@ class RecordedProcess:
     def _start_afresh(self) -> None:
         """A forked process has no writing thread, and must not share a file."""
         inherited, self.recorders, self._lock = self.recorders, [], threading.RLock()
+        # A pool wakes its workers as it sends them SIGTERM. A handler in Python can miss a signal
+        # that comes just before a wait for a lock, and the pool would then wait for ever.
+        if (
+            "multiprocessing.pool" in sys.modules
+            and signal.getsignal(signal.SIGTERM) == self._die_after_flush
+        ):
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
         for recorder in inherited:
             recorder.disown()
             destination, path = recorder.destination, recorder.destination.path

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -102,6 +103,8 @@ class BackgroundRecorder:
             self._note_environment()
             self._close(log)
             self._last_in_test = (log, place) if log.origin.test else None
+            if is_pool_worker():  # It may be killed as soon as it has answered.
+                self.flush()
             self.on_run_end(log.file.path, log.run)
 
     def note_verdict(self, test: str, outcome: str, failure: Failure | None = None) -> None:
@@ -236,6 +239,12 @@ class BackgroundRecorder:
         if now != self._environment:
             self._environment = dict(now)
             self.writing.jobs.appendleft((None, learn_variables, (os.environ.copy(),)))
+
+
+def is_pool_worker() -> bool:
+    """Whether `multiprocessing` will end this process with SIGTERM."""
+    module = sys.modules.get("multiprocessing.process")
+    return bool(module and module.current_process().daemon)
 
 
 def _is_command(given: object) -> bool:
