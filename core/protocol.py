@@ -92,6 +92,8 @@ class Launch:
     replay: ReplayChoices = field(default_factory=ReplayChoices)
     tools: tuple[str, ...] = ()
     """Plain functions to follow as tools, each as `module:function`."""
+    test: str = ""
+    """The one test that pytest is to run, so that its first graph call gives the graph."""
     keeps_spare: bool = False
     """Somebody may reload, so a spare process is kept ready."""
     imports_ahead: tuple[ImportStep, ...] | None = field(default=None, repr=False)

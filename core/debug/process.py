@@ -257,6 +257,9 @@ class ProgramProcess:
         launch = dataclasses.replace(
             self.launch, carried=carried, through_script=through_script, script=script
         )
+        if self._view.cursor and not goes_on:
+            origin = self._view.recording.frame(self._view.position.moment.run).origin
+            launch = dataclasses.replace(launch, test=origin.test if origin else "")
         return self._with_environment(launch)
 
     def _with_environment(self, launch: Launch) -> Launch:

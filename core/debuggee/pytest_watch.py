@@ -32,6 +32,23 @@ def running_test() -> str:
     return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0] if is_here else ""
 
 
+def select_test(test: str) -> None:
+    """Have pytest run only this test, if it still collects one with that id."""
+
+    def hook(main: ModuleType) -> None:
+        plain = main.Session.perform_collect
+
+        @functools.wraps(plain)
+        def collect(session: Any, *arguments: Any, **options: Any) -> Any:
+            collected = plain(session, *arguments, **options)
+            session.items[:] = [i for i in session.items if i.nodeid == test] or session.items
+            return collected
+
+        main.Session.perform_collect = collect
+
+    install_hooks().after_import("_pytest.main", hook)
+
+
 def watch_tests(listener: Callable[[PytestVerdict], None]) -> None:
     """Give `listener` each verdict from now on, before the test's fixtures are torn down."""
 
