@@ -96,7 +96,17 @@ def recording_cost():
 
     plain = measure("langgraph", "chat", 1000)["seconds"]
     title = "Recording the chat on LangGraph; baseline, its `SqliteSaver`"
-    compare(title, plain, min(once() for _ in range(3)), "0.5×")
+    compare(title, plain, min(once() for _ in range(3)), "0.4×")
+
+
+def step_cost():
+    def whole_run(size):
+        return command_time(*GRAPHDBG, "run", WORKLOADS, "--", "loop", str(size), repeats=3)
+
+    steps = 5000
+    plain = measure("langgraph", "loop", steps)["seconds"]
+    title = "A trivial step under `graphdbg run`; baseline, plain LangGraph"
+    compare(title, plain / steps, (whole_run(steps + SHORT) - whole_run(SHORT)) / steps, "2.5×")
 
 
 def long_history():
@@ -141,5 +151,5 @@ def running():
 
 def main():
     table("Debugger", "Baseline", "graphdbg", "Ratio", "Goal, at most")
-    for section in launch, recording_cost, long_history, running:
+    for section in launch, step_cost, recording_cost, long_history, running:
         section()

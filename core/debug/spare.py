@@ -103,5 +103,5 @@ class _Relay:
 
 def _conditions(launch: Launch) -> object:
     """All that a process is started with, but for what a spare can be told when it is woken."""
-    fixed = dataclasses.replace(launch, carried=(), through_script=False, script=None)
+    fixed = dataclasses.replace(launch, carried=(), through_script=False, script=None, test="")
     return fixed, dict(os.environ), os.getcwd()

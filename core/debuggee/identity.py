@@ -141,13 +141,31 @@ def _variable(code: CodeType, offset: int) -> str:
     return ""
 
 
+@functools.lru_cache(256)
+def _builds_before_calling(code: CodeType, offset: int) -> bool:
+    """Whether a function can be left at its first graph call, with the graph compiled at `offset`.
+
+    Leaving a `with` or a `try` could close what the graph needs, or be caught.
+    """
+    if not GRAPH_CALLS.intersection(code.co_names):
+        return True
+    if code.co_exceptiontable or code.co_flags & (inspect.CO_COROUTINE | inspect.CO_GENERATOR):
+        return False
+    return not any(
+        step.opcode in dis.hasname and step.argval in GRAPH_CALLS
+        if step.offset < offset
+        else "BACKWARD" in step.opname and step.argval <= offset
+        for step in dis.get_instructions(code)
+    )
+
+
 def _factory_call(frames: list[FrameType]) -> FactoryCall | None:
-    """The innermost function, or constructor, if it calls no graph and got only plain data."""
+    """The innermost function, or constructor, if it got only plain data and can be run again."""
     if not frames:
         return None
     code, names = frames[0].f_code, frames[0].f_globals
     name, is_constructor = code.co_qualname.removesuffix(".__init__"), code.co_name == "__init__"
-    if name not in names or GRAPH_CALLS.intersection(code.co_names):
+    if name not in names or not _builds_before_calling(code, frames[0].f_lasti):
         return None
     if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or code.co_posonlyargcount:
         return None

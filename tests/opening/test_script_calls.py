@@ -227,17 +227,49 @@ def test_a_reload_finds_the_graph_by_its_identity(project, calls):
     assert debugger.state["n"] == 101
 
 
-def test_a_graph_that_is_out_of_reach_is_not_replaced_by_its_look_alike(project):
-    source = """
+INLINE = """
     def one():
         small = StateGraph(State).add_node("add", lambda state: {"n": 2}).add_edge(START, "add")
         small.compile().invoke({})
     def two():
         large = StateGraph(State).add_node("add", lambda state: {"n": 101}).add_edge(START, "add")
         large.compile().invoke({})
-    one(), two()
     """
-    debugger = project.debug(source)
+
+
+def test_a_graph_that_a_later_function_builds_and_calls_is_reloaded(project):
+    debugger = project.debug(INLINE + "one(), two()")
+    do(debugger, "continue", "rewind 2")
+    edit(project, "101", "102")
+    do(debugger, "reload", "continue")
+    assert debugger.state["n"] == 102
+
+
+def test_a_later_tests_graph_is_reloaded_with_its_fixtures(project):
+    source = """
+    import pytest
+    @pytest.mark.parametrize("amount", [1, 100])
+    def test_adds(amount, tmp_path):
+        def add(state):
+            called(str(amount))
+            return {"n": state["n"] + amount}
+        graph = StateGraph(State).add_node(add).add_edge(START, "add").compile()
+        graph.invoke({"n": 1})
+    """
+    words = [str(project.write(source)), "-p", "no:cacheprovider"]
+    with debug("pytest", arguments=words, engine="native") as debugger:
+        do(debugger, "continue", "rewind 2")
+        edit(project, "+ amount", "+ 2 * amount")
+        do(debugger, "reload", "continue")
+        assert (debugger.state["n"], project.calls) == (201, ["1", "100", "100"])
+        do(debugger, "branch 0", "rewind 0")
+        assert "another test" in refusal(debugger, "set n = 5")
+        do(debugger, "reload", "continue")
+        assert debugger.state["n"] == 3
+
+
+def test_a_graph_that_is_out_of_reach_is_not_replaced_by_its_look_alike(project):
+    debugger = project.debug(INLINE.replace("    def two():\n", "") + "one()")
     do(debugger, "continue", "rewind 2")
     assert "would repeat the script's work" in refusal(debugger, "reload")
 

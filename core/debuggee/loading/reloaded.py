@@ -15,6 +15,7 @@ from graphdbg.core.debuggee.loading import discovery
 from graphdbg.core.debuggee.loading.loader import Loader
 from graphdbg.core.debuggee.loading.outline import Statement
 from graphdbg.core.debuggee.loading.recorded_call import call_as_recorded
+from graphdbg.core.debuggee.pytest_watch import running_test
 from graphdbg.core.debuggee.runner import UNWATCHED
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import Graph
@@ -30,6 +31,12 @@ _OUT_OF_REACH = (
     " repeat the script's work. Start the program again, or build the graph at the top level or in"
     " a function of its own."
 )
+
+_IN_ANOTHER_TEST = "This run's graph is built in another test. Use `reload` in this run to get it."
+
+
+class CallNotMade(LoadError):
+    """Stands for a graph call that the program makes while only its definitions are wanted."""
 
 
 class LaterDefinitions:
@@ -55,15 +62,21 @@ class LaterDefinitions:
         number, statements = next(self._groups, (None, []))
         if number is None:
             return False
-        self.reached, self.is_running = number, True
-        token = UNWATCHED.set(False)
-        try:
+        self.reached = number
+        with self.running():
             for statement in statements:
                 self._loader.run_statement(statement)
+        return True
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        """Meanwhile a graph call raises `CallNotMade`."""
+        self.is_running, token = True, UNWATCHED.set(False)
+        try:
+            yield
         finally:
             UNWATCHED.reset(token)
             self.is_running = False
-        return True
 
 
 class RecordedGraphs:
@@ -92,7 +105,9 @@ class RecordedGraphs:
         graph = None
         if identity and not self._is_named:
             try:
-                graph = self._by_identity(identity, recorded, carried)
+                graph = self._of_test(recording, run, recorded) or self._by_identity(
+                    identity, recorded, carried
+                )
             except (LoadError, Refused):
                 raise
             except Exception as error:
@@ -110,6 +125,29 @@ class RecordedGraphs:
             return graph, carried.call
         return graph, _on_thread(call, started.thread)
 
+    def _of_test(self, recording: Recording, run: int, recorded: Topology) -> Graph | None:
+        """Only one test has run, so the counts in an identity may not be what they were."""
+        test, started, loaded = (
+            self._host.launch.test,
+            recording.frame(run),
+            self._host.registry.loaded,
+        )
+        if not (test and loaded and test == running_test()):
+            return None
+        runs = (
+            each.event for each in recording.since(RunStarted, after=0, until=recording.newest())
+        )
+        first = next(each for each in runs if each.origin and each.origin.test == test)
+        if started.identity == first.identity:
+            return loaded[0][0]
+        wanted, had = map(GraphIdentity.parse, (started.identity, first.identity))
+        if wanted and had and had.repeat and wanted.place == had.place:
+            if _closes_over_nothing(recorded):
+                return None
+            is_same_test = started.origin and started.origin.test == test
+            raise Refused(_OUT_OF_REACH if is_same_test else _IN_ANOTHER_TEST)
+        return None
+
     def _by_identity(
         self, identity: GraphIdentity, recorded: Topology, carried: handover.CarriedCall | None
     ) -> Graph | None:
@@ -121,7 +159,7 @@ class RecordedGraphs:
             return graph
         if carried and carried.factory:
             factory = carried.factory
-            if graph := self._host.at_home(lambda: self._call_factory(factory)):
+            if graph := self._host.at_home(lambda: self._call_factory(factory, identity)):
                 return graph
         first = self._find(identity._replace(repeat=0))
         if first and _closes_over_nothing(recorded):
@@ -151,7 +189,7 @@ class RecordedGraphs:
         copies = (graph for graph in graphs if compilations.of(graph) is made)
         return next(copies, None) or self._engines.adopt(made.compiled)
 
-    def _call_factory(self, call: FactoryCall) -> Graph | None:
+    def _call_factory(self, call: FactoryCall, identity: GraphIdentity) -> Graph | None:
         module = self._loader.module if call.module == "__main__" else sys.modules.get(call.module)
         names = vars(module) if module else {}
         if not names.keys() >= {call.function, *call.globals.values()}:
@@ -159,7 +197,15 @@ class RecordedGraphs:
         shared = {parameter: names[name] for parameter, name in call.globals.items()}
         compilations = self._host.registry.compilations
         before = len(compilations.all)
-        made = names[call.function](**call.values, **shared)
+        try:
+            with self._later.running():
+                made = names[call.function](**call.values, **shared)
+        except CallNotMade:
+            step = identity.place.split()[-1]
+            same = [
+                each for each in compilations.all[before:] if each.identity.place.endswith(step)
+            ]
+            return self._engines.adopt(same[0].compiled) if len(same) == 1 else None
         with contextlib.suppress(LoadError):
             return discovery.build(call.function, made, self._engines, self._host.runner, {})
         new = compilations.all[before:]

@@ -23,10 +23,10 @@ from graphdbg.core.debuggee.loading.loader import Loader, loader_for
 from graphdbg.core.debuggee.loading.messages import explain, say
 from graphdbg.core.debuggee.loading.own_files import compile_afresh
 from graphdbg.core.debuggee.loading.prelude import Prelude
-from graphdbg.core.debuggee.loading.reloaded import LaterDefinitions, RecordedGraphs
+from graphdbg.core.debuggee.loading.reloaded import CallNotMade, LaterDefinitions, RecordedGraphs
 from graphdbg.core.debuggee.loading.sockets import ServerWatch
 from graphdbg.core.debuggee.loading.workers import watch_workers
-from graphdbg.core.debuggee.pytest_watch import watch_tests
+from graphdbg.core.debuggee.pytest_watch import select_test, watch_tests
 from graphdbg.core.debuggee.quitting import Quit
 from graphdbg.core.debuggee.runner import UNWATCHED, CallSite
 from graphdbg.core.engines import Engines, describe_engine
@@ -160,6 +160,8 @@ class Startup:
         self._servers.install()
         watch_workers(loader.program.file, self._before_worker)
         watch_tests(host.tests.test_ended)
+        if launch.test:
+            select_test(launch.test)
         host.registry.prepare = self._chooser.prepare
         self._script.served_addresses = self._servers.addresses
         self._script.statement_number = self._statement_number
@@ -268,7 +270,7 @@ class Startup:
         if os.getpid() != self._process:
             return None
         if self._later and self._later.is_running:
-            raise LoadError("The graph is built from the result of an earlier graph call.")
+            raise CallNotMade("The graph is built from the result of an earlier graph call.")
         if not (JOB.get() or debugged_task()):
             if self._wants_graph:
                 return self._halt_at_call(graph, call)
@@ -462,6 +464,10 @@ class Startup:
 
 def _collect_as_usual() -> None:
     if gc.get_threshold()[0] == _IMPORTING_THRESHOLD:  # Or the program has chosen its own.
+        if not gc.get_freeze_count():
+            # This makes what was imported old at once, which spares the first steps two passes.
+            gc.freeze()
+            gc.unfreeze()
         gc.set_threshold(_USUAL_THRESHOLD)
 
 
