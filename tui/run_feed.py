@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from operator import itemgetter
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -74,7 +76,9 @@ class _FileAnswer(NamedTuple):
     """One file's part of a listing, which is kept until the file or the query changes."""
 
     query: RunQuery
-    keyed: list[tuple[Any, ListedRun]]
+    runs: list[ListedRun]
+    keys: list[Any]
+    """What each is sorted by, unless that is its start."""
     total: int
     failed: int
     running: int
@@ -159,9 +163,7 @@ class RunFeed:
         known = {path: each for path, each in self._answers.items() if each.query == query}
         self._answers = {p: known.get(p) or _answer(each.runs, query) for p, each in files.items()}
         answers = self._answers.values()
-        keyed = [pair for answer in answers for pair in answer.keyed]
-        keyed.sort(key=itemgetter(0), reverse=True)
-        runs = list(map(itemgetter(1), keyed))
+        runs = _sorted(answers)
         listing = RunListing(
             query,
             _grouped(runs) if query.order == "thread" else runs,
@@ -200,18 +202,25 @@ def _answer(runs: list[ListedRun], query: RunQuery) -> _FileAnswer:
     if query.group:
         found = [run for run in found if group_of(run) == query.group]
     found = matching_runs(found, query.words)[::-1]
-    if query.order in ("started", "thread"):
-        keyed: list[tuple[Any, ListedRun]] = [(run.summary.started, run) for run in found]
-    else:
-        key = ORDERS[query.order]
-        keyed = [((key(run), run.summary.started), run) for run in found]
+    keys = [] if query.order in ("started", "thread") else list(map(ORDERS[query.order], found))
     running = sum([run.summary.status == "running" for run in runs])
-    return _FileAnswer(query, keyed, len(runs), len(failed), running)
+    return _FileAnswer(query, found, keys, len(runs), len(failed), running)
+
+
+def _sorted(answers: Collection[_FileAnswer]) -> list[ListedRun]:
+    """It makes no pair for each run, since collecting those would take longer than sorting."""
+    runs = list(chain.from_iterable(answer.runs for answer in answers))
+    places = list(range(len(runs)))
+    starts = list(map(attrgetter("summary.started"), runs))
+    for keys in starts, list(chain.from_iterable(answer.keys for answer in answers)):
+        if keys:
+            places.sort(key=keys.__getitem__, reverse=True)
+    return list(map(runs.__getitem__, places))
 
 
 def _grouped(latest_first: list[ListedRun]) -> list[ListedRun]:
     """The test or thread with the latest run comes first, and its runs read downwards."""
-    groups: dict[object, list[ListedRun]] = {}
+    groups = defaultdict[object, list[ListedRun]](list)
     for run in latest_first:
-        groups.setdefault(group_of(run) or id(run), []).append(run)
+        groups[run.summary.test or run.summary.thread or id(run)].append(run)
     return [run for group in groups.values() for run in reversed(group)]

@@ -192,7 +192,10 @@ def test_a_fork_asks_before_it_runs_the_program(shop, browse):
     user.press("F", "enter")
     user.sees("Give each a value")
     user.enter("60")
-    for line in "reverse-next", "set parts = 3", "continue":
+    user.sees("Forks will run")
+    user.command("reverse-next")
+    assert user.session.position.next == ["split"], user.text()
+    for line in "set parts = 3", "continue":
         user.command(line)
     assert user.session.evaluate("share").describe() == "20"
     assert len(user.app.main.state.branches) == 2

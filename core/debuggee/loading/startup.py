@@ -191,7 +191,8 @@ class Startup:
         for file in filter(None, [program.project.file if program.project else None, program.file]):
             with contextlib.suppress(OSError):
                 host.notify(FileLoaded(str(file), file.stat().st_mtime_ns))
-        return loader_for(program, launch.arguments, launch.env, host.runner)
+        plugin = ("-p", "graphdbg.core.debuggee.pytest_alone") if program.module == "pytest" else ()
+        return loader_for(program, (*plugin, *launch.arguments), launch.env, host.runner)
 
     def _needs_main(self) -> bool:
         """Whether importing the script would miss something that its graph's calls depend on."""
