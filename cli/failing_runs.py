@@ -7,6 +7,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Generator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -19,24 +20,40 @@ from graphdbg.core.recording.journal import DEFAULT_FOLDER
 
 
 class FailingRuns:
-    """Each test is recorded to a temporary folder. With xdist, each worker has one of these."""
+    """Each test is recorded to a temporary folder. With xdist, each worker has one of these.
+
+    A fixture that outlives a test has files of its own, kept if a test that uses it fails.
+    """
 
     def __init__(self, config: pytest.Config) -> None:
         self._here = config.invocation_params.dir
         named = Path(config.option.graphdbg_to or DEFAULT_FOLDER).expanduser()
         self._kept = Destination(self._here / named)
+        if self._kept.path.is_file():
+            raise pytest.UsageError(f"{self._kept.path} is a file. --graphdbg-to takes a folder.")
         self._drafts = Path(tempfile.mkdtemp(prefix="graphdbg-tests-"))
         self._recorder = this_process().start(Destination(self._drafts))
         self._has_failed = False
         self._lines: list[str] = []
+        self._of_fixtures: dict[str, set[Path]] = {}
+        self._commands: dict[Path, str] = {}
+        """For each draft that has been kept."""
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        is_shared = fixturedef.scope != "function"
+        earlier = self._end_files() if is_shared else set()
+        yield
+        if is_shared:
+            self._of_fixtures[fixturedef.argname] = self._end_files() - earlier
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
         report = (yield).get_result()
         self._has_failed |= report.failed
         if report.when == "teardown":
             # As an attribute of the report, it gets from a worker to the process that prints.
-            report.graphdbg = self._end_test(report)
+            report.graphdbg = self._end_test(item, report)
             self._has_failed = False
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -53,21 +70,28 @@ class FailingRuns:
         this_process().stop(self._recorder)
         shutil.rmtree(self._drafts, ignore_errors=True)
 
-    def _end_test(self, teardown: pytest.TestReport) -> list[str]:
+    def _end_test(self, item: pytest.Item, teardown: pytest.TestReport) -> list[str]:
         """Returns the command that opens each file that was kept."""
         if teardown.failed:
             self._recorder.note_verdict(teardown.nodeid, "failed")
-        if not self._recorder.end_file():
-            return []
-        self._recorder.flush()
-        drafts = sorted(self._drafts.glob(f"*{SUFFIX}"), key=os.path.getmtime)
+        own = self._end_files().difference(*self._of_fixtures.values())
+        used = (self._of_fixtures.get(name, ()) for name in getattr(item, "fixturenames", ()))
         try:
-            return list(map(self._keep, drafts)) if self._has_failed else []
+            drafts = [*chain(*used), *sorted(own, key=os.path.getmtime)] if self._has_failed else []
+            for draft in drafts:
+                self._commands[draft] = self._commands.get(draft) or self._keep(draft)
+            return [self._commands[draft] for draft in drafts]
         except OSError as error:
             return [f"They could not be kept in {self._kept.path}: {error.strerror}."]
         finally:
-            for draft in drafts:
+            for draft in own:
                 draft.unlink(missing_ok=True)
+
+    def _end_files(self) -> set[Path]:
+        """Returns all the drafts. The next run starts another."""
+        if self._recorder.end_file():
+            self._recorder.flush()
+        return set(self._drafts.glob(f"*{SUFFIX}"))
 
     def _keep(self, draft: Path) -> str:
         self._kept.make_room(draft.stat().st_size)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import contextlib
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pytest
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: Any) -> None:
+    # pytest would recompile a plugin's whole package, which is slow and hides it from `record`.
+    with contextlib.suppress(AttributeError):
+        pluginmanager.rewrite_hook._must_rewrite.discard("graphdbg")
     add = parser.getgroup("graphdbg").addoption
     add("--graphdbg", action="store_true", help="keep the graph runs of each test that fails")
     add("--graphdbg-to", metavar="FOLDER", help="keep them there, and not in .graphdbg")

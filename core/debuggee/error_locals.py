@@ -16,7 +16,7 @@ def locals_of(error: BaseException) -> Locals:
         {
             name: brief(capture(value).value, 200)
             for name, value in list(frame.f_locals.items())
-            if frame.f_code.co_name != "<module>"
+            if frame.f_code.co_name != "<module>" and not name.startswith("@")  # pytest's own.
         }
         for frame, _ in own_frames(error)
     ]

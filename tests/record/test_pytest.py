@@ -37,6 +37,27 @@ def test_raises():
 def test_has_no_graph():
     assert False
 """
+SHARED = """
+import pytest
+from test_shop import graph
+
+@pytest.fixture(scope="module")
+def shared():
+    return graph.invoke({"n": 12})
+
+@pytest.fixture(scope="module")
+def unused_by_failures():
+    return graph.invoke({"n": 4})
+
+def test_first(shared, unused_by_failures):
+    graph.invoke({"n": 6})
+
+def test_second(shared):
+    assert shared["n"] == 2
+
+def test_third(shared):
+    assert shared["n"] == 3
+"""
 PYTEST = [sys.executable, "-m", "pytest"]
 OPTIONS = ["-q", "-p", "no:cacheprovider", "-W", "error", "test_shop.py"]
 
@@ -64,8 +85,18 @@ def test_the_plugin_keeps_the_runs_of_failed_tests(listed, workers):
         assert ("assert 2 == 3" in where, "pluggy" in where) == (True, False)
 
 
+def test_a_shared_fixtures_run_is_kept_for_any_test_that_fails_on_it(tmp_path, listed):
+    (tmp_path / "test_shared.py").write_text(SHARED)
+    words = [*PYTEST, "-p", "graphdbg", "--graphdbg-to=runs", *OPTIONS[:-1], "test_shared.py"]
+    output = subprocess.run(words, capture_output=True, text=True).stdout
+    printed = dict(re.findall(r"::test_(\w+)\n +graphdbg (\S+)", output))
+    assert (list(printed), len(set(printed.values()))) == (["second", "third"], 1)
+    assert [run["message"] for run in listed()] == ['{"n": 12}']
+
+
 def test_recording_pytest_gives_every_run_its_tests_name_and_verdict(recording, listed):
-    assert subprocess.run([*recording, *PYTEST, *OPTIONS], capture_output=True).returncode == 1
+    words = [*recording, *PYTEST, "-p", "graphdbg", *OPTIONS]
+    assert subprocess.run(words, capture_output=True).returncode == 1
     assert verdicts(listed()) == [
         ("asserts", "failed"),
         ("expects", "passed"),
@@ -75,11 +106,13 @@ def test_recording_pytest_gives_every_run_its_tests_name_and_verdict(recording, 
 
 
 def test_the_debugger_stops_only_at_tests_that_fail():
-    with debug("-m pytest", arguments=OPTIONS) as debugger:
+    unwanted = ["-p", "xdist", "-n", "2", "-p", "timeout", "--timeout=0.001"]
+    with debug("-m pytest", arguments=[*unwanted, *OPTIONS]) as debugger:
         stop = do(debugger, "continue")
         assert ("The test failed" in stop.text, "assert 2 == 3" in stop.text) == (True, True)
         assert debugger.state == {"n": 2}
-        assert '{"n": 2}' in debugger.do("where").text
+        where = debugger.do("where").text
+        assert ('{"n": 2}' in where, "@py_" in where) == (True, False)
         runs = debugger.do("runs").value
         assert [(run["status"], run["verdict"]) for run in runs] == [
             ("finished", "passed"),
