@@ -168,7 +168,7 @@ def test_the_selected_node_becomes_a_test(debug, tmp_path):
     user = debug(CHAIN.replace('edge("a", "b")', 'edge(START, "b")'), "-c", "step")
     user.press("n", "N")
     user.click(" b ", pane="graph")
-    user.press("x", "up", "up", "enter")
+    user.press("x", *["up"] * 4, "enter")
     user.sees("Wrote a test of b to test_b.py")
     assert "run_node(['b']" in (tmp_path / "test_b.py").read_text()
 
