@@ -13,6 +13,7 @@ from graphdbg.core.calls.scope import LEFT_EARLY, CallOutcome, CallRequest
 from graphdbg.core.debuggee.replay.answers import give_answer, repeat_task_effects
 from graphdbg.core.debuggee.replay.known_calls import Answer, Asked, KnownCalls
 from graphdbg.core.debuggee.replay.rules import BranchReplay, Circumstances, Verdict
+from graphdbg.core.debuggee.runner import UNWATCHED
 from graphdbg.core.debuggee.task_calls import CallUnderWay, TaskCalls
 from graphdbg.core.events import MISSED, CallEnded, Moment, RunEnded, StoreUsed
 from graphdbg.core.protocol import ReplayChoices, Stop
@@ -150,9 +151,16 @@ class OfflineCalls(TaskCalls):
         if key in recorder.events.progress.interrupted:
             replay.resume()
 
+    @property
+    def is_open(self) -> bool:
+        """A thread that outlives its task must not get to make live calls."""
+        return not UNWATCHED.get()
+
     def start(self, call: CallRequest, parent: CallUnderWay | None, thread: int) -> CallUnderWay:
-        opened = super().start(call, parent, thread)
         with self.recorder.log.lock:
+            if self._is_closed:
+                raise RuntimeError(f"`{call.name}` is not called offline once its task has ended.")
+            opened = super().start(call, parent, thread)
             self._replay.known.add(opened.start)
             miss = None if call.api == "refused" else self._answer(opened)
             if miss:

@@ -76,11 +76,15 @@ class RunSpan:
 
     @cached_property
     def paused_by_tools(self) -> dict[tuple[int, str], int]:
-        """By round and task, the last moment at which a tool paused it, racing any beside it."""
+        """By round and task, for each that a tool paused: the moment that ends those tries."""
         ends = (end for _, end in self.calls if end and end.event.finish == "interrupted")
         tasks = {(end.round, end.event.task) for end in ends}
-        pauses = ((each.round, each.event.task, each.id) for each in self.moments(Interrupted))
-        return {(round, task): id for round, task, id in pauses if (round, task) in tasks}
+        kinds: tuple[Any, ...] = TaskStarted, Interrupted
+        return {
+            task: moment.id if type(moment.event) is TaskStarted else self.end.moment
+            for moment in (self.moments(*kinds) if tasks else ())
+            if (task := (moment.round, moment.event.task)) in tasks
+        }
 
     def task_in(self, frame: int, moment: Moment[Any]) -> str | None:
         """The task of a frame on whose behalf something happened, there or in a subgraph."""
