@@ -16,6 +16,7 @@ from graphdbg.core.protocol import (
     Notify,
     ProcessLost,
     ProgramLink,
+    ReplayChoices,
     SpareUnfit,
 )
 
@@ -103,5 +104,7 @@ class _Relay:
 
 def _conditions(launch: Launch) -> object:
     """All that a process is started with, but for what a spare can be told when it is woken."""
-    fixed = dataclasses.replace(launch, carried=(), through_script=False, script=None, test="")
+    fixed = dataclasses.replace(
+        launch, carried=(), through_script=False, script=None, test="", replay=ReplayChoices()
+    )
     return fixed, dict(os.environ), os.getcwd()

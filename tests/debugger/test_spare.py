@@ -9,6 +9,7 @@ from driving import do, eventually, refusal, run
 from graphdbg.cli.api import debug
 from graphdbg.core.debug import spare
 from graphdbg.core.debuggee.loading.effects import Effects
+from graphdbg.core.protocol import ReplayChoices
 
 LIBRARY = """
 import os, string
@@ -90,6 +91,7 @@ def program(tmp_path, monkeypatch):
 
 def test_a_spare_runs_the_edited_files_and_ends_with_the_debugger(program, engine):
     with program.open(engine) as debugger:
+        debugger.session.choose_replay(ReplayChoices(asks=True))  # As the screen does.
         for old, new in ("old", "new"), ("new", "newer"):
             is_warm, seen = program.reload(debugger, "parts.py", old, new)
             assert is_warm and seen == [*USUAL[:3], new, *USUAL[4:]]

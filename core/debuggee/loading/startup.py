@@ -147,6 +147,7 @@ class Startup:
         if host.launch.imports_ahead is not None:
             self._prelude.import_ahead(host.launch.imports_ahead)
             host.launch = self.launches.get()
+            host.replays.choices = host.launch.replay
             self._script.progress = host.launch.script or ScriptProgress()
             self._prelude.check_libraries()
         launch = host.launch
