@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Callable
@@ -328,7 +329,9 @@ class ProgramProcess:
         self._drop_link(at_once)
         crash = None
         if view.opened and was_running:
-            crash = record_crash(view.opened, self._live_branch, problem.message)
+            # Even if the file can take no more, whoever waits for the program must be woken.
+            with contextlib.suppress(Exception):
+                crash = record_crash(view.opened, self._live_branch, problem.message)
         with view.changed:
             self.live_stop, self.problem = None, None if crash else problem
             if crash:

@@ -267,7 +267,7 @@ class _Capturer:
         depth: int,
     ) -> Capture:
         parts, inner, weight, exact = list(held), [], _BOX_WEIGHT, True
-        learns = pairs and SCRUBBERS
+        learns = SCRUBBERS and (pairs or (len(held) == 2 and _is_header(held[0])))
         for index, item in enumerate(held):
             cls = type(item)
             if cls is str:
@@ -341,6 +341,11 @@ class _Capturer:
 
 
 _SCALARS = frozenset({str, float, bool, type(None)})
+
+
+def _is_header(name: object) -> bool:
+    """HTTP libraries keep headers as pairs. Any other pair that starts with "password" is data."""
+    return type(name) is str and ("-" in name or name.lower() == "authorization")
 
 
 def _guard(record: Box, held: tuple[Any, ...]) -> None:

@@ -261,7 +261,9 @@ def test_the_programs_own_timer_ignores_a_stop(watcher):
 def test_a_reader_gets_a_question_while_a_sibling_is_still_running(watcher):
     shown = threading.Event()
     builder = side_by_side(ask=graphs.asks("?"), work=lambda state: {"log": [shown.wait(20)]})
-    for chunk in builder.compile(InMemorySaver()).stream({}, thread()):
+    # With `updates` alone, LangGraph itself may hold a chunk back until the next task ends.
+    modes = ["updates", "custom"]
+    for _, chunk in builder.compile(InMemorySaver()).stream({}, thread(), stream_mode=modes):
         if "__interrupt__" in chunk:
             shown.set()
     assert chunk == {"work": {"log": [True]}}

@@ -45,7 +45,7 @@ def leak(state):
     return {
         "url": "x" * 8180 + f"https://example.test/?key={key}",
         "raw": key.encode(),
-        "headers": {"Authorization": "Bearer header0" + TAIL, key: 1},
+        "headers": {"Authorization": "Bearer header0" + TAIL, key: [("x-api-key", "pair0" + TAIL)]},
         "password": SecretStr("typed0" + TAIL),
     }
 
