@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from graphdbg.core.analysis.contrasts import Contrast, readable
 from graphdbg.core.analysis.request_keys import differences
+from graphdbg.core.analysis.sub_agents import caller_name
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import Answered, CallEnded, Edited, Moment, RunStarted, StoreUsed
 from graphdbg.core.recording.calls import ended_at
@@ -101,9 +102,10 @@ def _call_changes(recording: Recording, moment: Moment[CallEnded]) -> Iterator[U
         contrast = Contrast(f"reply of {began.name}", readable(old), readable(event.reply))
         yield UserChange(contrast, f"{began.name} → {contrast.b}")
         return
+    asker = caller_name(recording, moment.frame) or began.node
     for path, old, new in differences(began.request, call.request, is_model=began.kind == "model"):
         where = format_path(path).removesuffix(".content")
-        name = f"{began.node}: new prompt" if len(path) > 1 else f"{where} = {brief(new, 40)}"
+        name = f"{asker}: new prompt" if len(path) > 1 else f"{where} = {brief(new, 40)}"
         yield UserChange(Contrast(f"{where} for {began.name}", readable(old), readable(new)), name)
 
 
@@ -135,28 +137,35 @@ def _input_text(given: Value) -> str:
 @functools.lru_cache(maxsize=256)
 def _new_code(recording: Recording, branch: Branch) -> tuple[UserChange, ...]:
     """The functions and prompts that a reload changed. What they only import is not recorded."""
-    if branch.graph is None:
+    if branch.graph is None or branch.label != "reload":
         return ()
-    parent = recording.branch(branch.source or 0)
-    was = parent.graph if parent.fork == branch.fork else None
-    old = dict(_texts(recording.graph(was or recording.moment(branch.fork).graph)))
-    new = dict(_texts(recording.graph(branch.graph)))
+    source = recording.branch(branch.source or 0)
+    tip = recording.tip(source.id) or recording.moment(branch.fork)
+    was = source.graph if source.graph and tip.branch != source.id else tip.graph
+    before, after = recording.graph(was), recording.graph(branch.graph)
+    old, added = (
+        dict(_texts(before)),
+        {n.name for n in after.nodes} - {n.name for n in before.nodes},
+    )
+    # A subgraph that a node calls is known only once it has run, so what one side lacks is not new.
     return tuple(
         UserChange(Contrast(title, old.get((title, name), ""), text), name)
-        for (title, name), text in new.items()
-        if text != old.get((title, name))
+        for (title, name), text in _texts(after)
+        if text != old.get((title, name), "" if name in added else text)
     )
 
 
 def _texts(graph: Topology, place: str = "") -> Iterator[tuple[tuple[str, str], str]]:
     """Each piece of code, under a title and a short name."""
     for node in graph.nodes:
-        if node.prompt:
-            yield (f"system prompt of {place}{node.name}", "prompt"), node.prompt
+        yield (f"system prompt of {place}{node.name}", "prompt"), node.prompt
         if node.code:
             yield (f"node {place}{node.name}", node.name), node.code.text
+        if node.tools:
+            yield (f"tools of {place}{node.name}", "tools"), ", ".join(t.name for t in node.tools)
         yield from (((f"tool {tool.name}", tool.name), tool.text) for tool in node.tools)
-        if node.subgraph:
+        # The graphs that a node's tools call take turns as its subgraph.
+        if node.subgraph and not node.tools:
             yield from _texts(node.subgraph, f"{place}{node.name}/")
     for router in graph.routers:
         if router.code:

@@ -116,6 +116,21 @@ def test_a_reload_is_compared_by_its_code_its_prompt_and_its_cost(project):
         assert (side["tokens_in"], side["cost"]) == (1000, pytest.approx(0.0035))
 
 
+def test_a_subgraph_that_was_met_after_the_fork_is_no_change(project):
+    source = """
+    inner = [StateGraph(State).add_node("x", mark("x")).add_edge(START, "x").compile()]
+
+    def outer(state):
+        return inner[0].invoke({"log": []})
+
+    graph = StateGraph(State).add_node(outer).add_edge(START, "outer").compile()
+    """
+    debugger = project.debug(source, {"log": []})
+    do(debugger, "continue")
+    for fork in "replay", "reload":
+        assert do(debugger, "rewind 0", fork, "continue", "compare").value["changes"] == []
+
+
 def test_marked_words_keep_both_texts_and_leave_out_only_what_is_shared():
     old, new = Contrast("", "x " * 500 + "six days", "x " * 500 + "ten days").marked()
     assert [text for text, changed in (*old, *new) if changed] == ["six", "ten"]
