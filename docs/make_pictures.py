@@ -5,45 +5,56 @@ import contextlib
 import os
 import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from graphdbg.cli import demos
 from graphdbg.cli.api import Debugger
 from graphdbg.cli.opening import open_session
+from graphdbg.core.debug.session import Session
 from graphdbg.core.protocol import Launch
 from graphdbg.tui.app import DebuggerApp
 
 DOCS = Path(__file__).resolve().parent
-SIZE = 124, 37
-STORY = [
-    "continue",
-    f'export "{DOCS / "graph.svg"}"',
-    "rewind 1",
-    'set cities = ["Lisbon", "Seville"]',
-    "break review",
-    "continue",
-]
+SIZE = 144, 40
+STORIES = {
+    "tour": ["continue", f'export "{DOCS / "graph.svg"}"'],
+    "support_desk": [
+        "continue",
+        "request 7 messages[0].content = 'Prices are in cents.'",
+        "break call issue_refund",
+        "continue",
+    ],
+}
 
 
 async def photograph(app: DebuggerApp) -> str:
     async with app.run_test(size=SIZE) as pilot:
         while not (app.main.state.at and app.main.graph.is_drawn):
             await pilot.pause(0.1)
+        app.main.graph.picture.select(("orders",))
+        await pilot.press("f", "escape", "0")
         await pilot.pause(0.5)
-        return app.export_screenshot(title="graphdbg demo", simplify=True)
+        return app.export_screenshot(title="graphdbg demo support_desk", simplify=True)
+
+
+@contextlib.contextmanager
+def played(sample: str, folder: str) -> Iterator[Session]:
+    launch = Launch(str(demos.find(sample)), console=True)
+    with contextlib.closing(open_session(launch, Path(folder, f"{sample}.graphdbg"))) as session:
+        debugger = Debugger(session)
+        debugger.open()
+        for command in STORIES[sample]:
+            if not (reply := debugger.do(command)).ok:
+                raise SystemExit(f"{command}: {reply.text}")
+        yield session
 
 
 def main() -> None:
     # A state folder of its own keeps the user's theme and breakpoints out of the picture.
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_STATE_HOME"] = folder
-        launch = Launch(str(demos.find("tour")), console=True)
-        with contextlib.closing(open_session(launch, Path(folder, "tour.graphdbg"))) as session:
-            debugger = Debugger(session)
-            debugger.open()
-            for command in STORY:
-                if not (reply := debugger.do(command)).ok:
-                    raise SystemExit(f"{command}: {reply.text}")
+        with played("tour", folder), played("support_desk", folder) as session:
             picture = asyncio.run(photograph(DebuggerApp(session)))
     (DOCS / "screen.svg").write_text(portable(picture), encoding="utf-8")
 

@@ -91,7 +91,7 @@ def _from_a_call(c: Context) -> object:
 
 
 def _is_agent(c: Context) -> object:
-    return c.state.hidden_hooks or c.state.sub_agents or not c.state.folds_agents
+    return c.state.hidden_hooks or not c.state.folds_agents
 
 
 def _container(c: Context) -> object:

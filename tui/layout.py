@@ -10,7 +10,9 @@ _ROOM_FOR_THREE = 170
 _ROOM_FOR_GRAPH_AND_STATE = 110
 _ROOM_UNDER_THE_GRAPH = 26
 _NARROWEST, _LOWEST = 16, 4
-_CALLS_WIDTH = 58
+_CALLS_WIDTH, _STATE_WIDTH = 58, 28
+_SQUEEZE = 10
+"""The columns that a graph can do without, by shortening its names."""
 
 _VALUES = ("state", "messages", "source", "store")
 _EVENTS = ("step", "calls", "findings", "console", "breakpoints")
@@ -76,13 +78,15 @@ def _plain(left: Region, upper: Region, lower: Region, needs: Needs, width: int)
 def _chat(left: Region, upper: Region, lower: Region, needs: Needs, width: int) -> list[Place]:
     """The conversation at full height."""
     places, values = [Place(left, ("messages",))], _without(_VALUES, "messages")
-    graph_width = min(needs.graph_width, upper.width // 2)
+    graph_width = min(needs.graph_width, upper.width - _STATE_WIDTH)
     if width < _ROOM_FOR_GRAPH_AND_STATE:
         return [*places, Place(upper, ("graph", *values)), Place(lower, _EVENTS)]
     if width < _ROOM_FOR_THREE:
-        # What is left beside the graph is too narrow for code.
-        places += _pair(upper, ("graph",), _without(values, "source"), graph_width)
-        return [*places, Place(lower, (*_EVENTS, "source"))]
+        # What is left beside the graph is too narrow for code, or for the store.
+        values, events = ("state",), Place(lower, (*_EVENTS, "source", "store"))
+        if needs.graph_width > graph_width + _SQUEEZE:
+            return [*places, Place(upper, ("graph", *values)), events]
+        return [*places, *_pair(upper, ("graph",), values, graph_width), events]
     places += _pair(upper, ("graph",), values, graph_width)
     if needs.has_calls:
         return places + _pair(lower, ("calls",), _without(_EVENTS, "calls"))

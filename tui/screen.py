@@ -101,8 +101,14 @@ class MainScreen(Screen[None]):
         self._draw_panes()
         self._show(self.client.state)
         self.set_focus(self.graph.body)
+        self.app.theme_changed_signal.subscribe(self, self._repaint)
         # After the first frame, and while the program is still importing.
         self.call_after_refresh(self.client.warm_up)
+
+    def _repaint(self, _: object) -> None:
+        """What was painted while the theme was changing may have the old one's colours."""
+        for widget in self.query("*"):
+            widget.refresh()
 
     def on_unmount(self) -> None:
         self.client.close()

@@ -6,16 +6,16 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from operator import sub
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from graphdbg.core.analysis.branch_changes import branch_name
 from graphdbg.core.analysis.branch_comparison import related_branches
-from graphdbg.core.analysis.calls import CallRow, CallTotals
+from graphdbg.core.analysis.calls import CallLedger, CallRow, CallTotals
 from graphdbg.core.analysis.conversation import Chat, main_chat
 from graphdbg.core.analysis.middleware import idle_hooks, is_idle_step
-from graphdbg.core.analysis.spending import spending_at
-from graphdbg.core.analysis.sub_agents import caller_name, sub_agents, tool_nodes, tool_visits
+from graphdbg.core.analysis.sub_agents import caller_name, sub_agents, tool_visits
 from graphdbg.core.debug.results import BreakpointList
 from graphdbg.core.debug.session import Session
 from graphdbg.core.diagram import Trail
@@ -262,7 +262,7 @@ def _with_position(state: ScreenState, session: Session) -> ScreenState:
     if not live and (mode != "reading" or past):
         behind = (past and at.status != "failed") or mode == "running"
         mode = "past" if behind else at.status
-    has_tools, origin = any(tool_nodes(at.graph)), recording.frame(at.moment.run).origin
+    chat, origin = main_chat(recording, at), recording.frame(at.moment.run).origin
     branches = tuple(related_branches(recording.branches(), cursor.branch))
     about = {} if session.loaded else recording.about()
     return replace(
@@ -275,14 +275,14 @@ def _with_position(state: ScreenState, session: Session) -> ScreenState:
         recording=recording,
         at=at,
         steps=_recent_steps(recording, at, state.folds_agents),
-        chat=main_chat(recording, at),
-        sub_agents=sub_agents(recording, at.cursor) if has_tools else {},
+        chat=chat,
+        sub_agents=sub_agents(recording, at.cursor) if chat else {},
         tool_visits=tool_visits(recording, at),
         inside="/".join(caller_name(recording, frame.frame) for frame in at.frames[1:]),
         calls=session.ledger.rows(at.cursor),
         totals=session.ledger.totals(at.cursor),
         has_calls=recording.first(CallStarted, after=Cursor(0, at.cursor.branch)) is not None,
-        spent=spending_at(session.ledger, at.cursor).totals
+        spent=_spent_since_fork(session.ledger, at.cursor)
         if cursor.branch != branches[0].id
         else None,
         tool_question=stop.question if stop and mode == "paused" and not live else None,
@@ -296,6 +296,11 @@ def _with_position(state: ScreenState, session: Session) -> ScreenState:
         output_until=at.cursor.moment if past else newest,
         newest=newest,
     )
+
+
+def _spent_since_fork(ledger: CallLedger, cursor: Cursor) -> CallTotals:
+    fork = min(ledger.recording.branch(cursor.branch).fork, cursor.moment)
+    return CallTotals(*map(sub, ledger.totals(cursor), ledger.totals(cursor._replace(moment=fork))))
 
 
 def _hidden_hooks(state: ScreenState) -> frozenset[NodePath]:

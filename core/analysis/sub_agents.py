@@ -23,12 +23,13 @@ _MOST_RECENT = 500
 
 
 class SubAgent(NamedTuple):
-    """A graph call that a tool made."""
+    """A graph call that answers a tool call: made by the tool, or by a node that hands it on."""
 
     frame: int
     use: ToolUse
     message: str
     """The id of the message that asked for the tool."""
+    name: str
 
 
 def sub_agents(recording: Recording, cursor: Cursor) -> dict[tuple[str, str], int]:
@@ -47,16 +48,20 @@ def sub_agent(recording: Recording, frame: int) -> SubAgent | None:
     made = recording.latest_in(start.parent, Cursor(frame, recording.moment(frame).branch))
     topology = recording.topology(made)
     node = topology.node(start.path[-1])
-    if not (node and node.tools) or made.checkpoint is None:
+    if node is None or node.is_subgraph or made.checkpoint is None:
         return None
     checkpoint = recording.checkpoint(made.checkpoint)
     last = lookup(checkpoint.values, [conversation_field(topology, checkpoint.values), -1])
     task = next((each for each in checkpoint.tasks if each.key == start.task), None)
     uses = [use] if task and (use := sent_tool_use(task.arg)) else list(tool_uses_of(last))
-    if len(uses) > 1:
+    if len(uses) > 1 or not node.tools:
         given = brief(start.input, 10_000)
         uses = [use for use in uses if any(word in given for word in _words(use.args))]
-    return SubAgent(frame, uses[0], text_of(lookup(last, ["id"]))) if len(uses) == 1 else None
+    # One that is given the request itself, such as a guard, judges the call and does not answer it.
+    if len(uses) != 1 or (not node.tools and uses[0].id in given):
+        return None
+    name = uses[0].name if node.tools else start.task or node.name
+    return SubAgent(frame, uses[0], text_of(lookup(last, ["id"])), name)
 
 
 def tool_visits(recording: Recording, at: Position) -> Counter[NodePath]:
@@ -94,7 +99,7 @@ def sent_tool_use(arg: Value) -> ToolUse | None:
 def caller_name(recording: Recording, frame: int) -> str:
     """What tells a subgraph call from its siblings: its tool, or its task. Empty for a root."""
     found = sub_agent(recording, frame)
-    return found.use.name if found else recording.frame(frame).task or ""
+    return found.name if found else recording.frame(frame).task or ""
 
 
 def _words(args: Value) -> list[str]:

@@ -4,7 +4,9 @@ import time
 
 import pytest
 
+from driving import SAMPLES
 from graphdbg.core.values.text import to_json
+from graphdbg.tui import themes
 from screen.programs import AGENT
 
 INBOX = """
@@ -105,3 +107,33 @@ def test_a_chat_has_the_full_height_and_the_divider_moves(debug, size):
     width = chat.region.width
     user.press(">", ">", "<")
     assert chat.region.width == width + 4
+
+
+def test_a_node_that_hands_a_tool_call_to_a_graph_shows_that_graph_in_the_conversation(launch):
+    user = launch(SAMPLES / "support_desk.py", "-b", "call issue_refund", "-c", "continue")
+    user.sees("The kettle from order", "▾ its conversation", "⚙ issue_refund(", pane="messages")
+    user.sees("billing ⚙ issue_refund paused", pane="calls")
+    user.press("T")
+    assert themes.DARK.warning not in user.photograph()
+
+
+def test_a_reply_that_went_wrong_says_how_and_a_library_s_frames_are_folded(debug):
+    source = """
+    import json
+    from langchain_core.messages import AIMessage
+
+    def talk(state):
+        call = {"name": "pay", "args": "{oops", "id": "1", "error": None}
+        cut = AIMessage("", response_metadata={"finish_reason": "length"})
+        return {"messages": [AIMessage("", invalid_tool_calls=[call]), cut]}
+
+    def parse(state):
+        return json.loads(state["messages"][-1].content)
+
+    builder = StateGraph(MessagesState).add_sequence([talk, parse]).add_edge(START, "talk")
+    graph = builder.compile()
+    """
+    user = debug(source, "-c", "continue", input='{"messages": "Pay"}', size=(120, 50))
+    user.sees("✗ pay({oops)", "not a valid call", "cut short", pane="messages")
+    user.sees("in parse", "json.loads(", pane="step")
+    assert "decoder.py" not in user.text("step")

@@ -124,7 +124,7 @@ def test_a_reply_is_edited_as_text_and_a_repeated_tool_asks_once_for_good(suppor
     user.sees("What if gpt-4o had answered", '"name": "ask_orders"')
     user.press("escape", "down", "down", "down", "e")
     user.sees("What if lookup_order had answered", "steel kettle")
-    user.press("f7")
+    user.press("ctrl+a")
     user.enter('{"days": 7')
     user.sees("never closed")
     user.type("}")
@@ -152,3 +152,25 @@ def test_another_prompt_is_tried_on_one_call_and_both_replies_show(support):
     user.sees("One part is changed at a time")
     user.press("enter")
     user.sees("- Refunded nothing", "Its reply before the change", "What was changed")
+
+
+def test_documents_are_edited_as_text_and_keep_their_sources(debug):
+    source = """
+    from langchain_core.documents import Document
+    from langchain_core.retrievers import BaseRetriever
+
+    class Handbook(BaseRetriever):
+        def _get_relevant_documents(self, query, *, run_manager):
+            return [Document(text, metadata={"source": text[0]}) for text in ("ab", "cd", "ef")]
+
+    def retrieve(state):
+        found = Handbook().invoke("")
+        return {"log": [f"{d.metadata.get('source')}:{d.page_content}" for d in found]}
+
+    graph = StateGraph(State).add_node(retrieve).add_edge(START, "retrieve").compile()
+    """
+    user = debug(source, "-c", "continue")
+    assert "0 calls" in user.footer
+    user.press("0", "e", "ctrl+a")
+    user.enter("ef\n---\nchanged\n---\nnew")
+    assert log(user) == ["e:ef", "c:changed", "None:new"]

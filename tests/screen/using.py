@@ -157,6 +157,8 @@ class User:
 
     def photograph(self):
         with self.app._context():
+            # Reading the text leaves a dialog's backdrop cached without the screen behind it.
+            self.app.screen.refresh()
             return self.app.export_screenshot(simplify=True)
 
     def sees(self, *texts, pane=None):

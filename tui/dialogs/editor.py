@@ -26,7 +26,7 @@ class TextEditor(Dialog[None]):
     def __init__(
         self, title: str, about: str, text: str, submit: Submit[str], *, selected: bool = True
     ) -> None:
-        super().__init__(title, "enter apply · ctrl+j new line · ctrl+o $EDITOR · esc cancel")
+        super().__init__(title, "enter apply · ctrl+j new line · ctrl+a all · ctrl+o $EDITOR · esc")
         self._about, self._submit, self._selected = about, submit, selected
         self.box = TextBox(text, self.PLACEHOLDER)
 

@@ -43,7 +43,7 @@ class CallsPane(ListPane):
         if not (calls and at):
             return Rows.saying("Calls to models and tools appear here.", width)
         if calls is not self._tree.calls:
-            self._tree = CallTree(calls)
+            self._tree = CallTree(calls, self.state.mode == "running")
         rows = self._tree.rows(width)
         rows.focus = self._tree.index_of(at.call.number) if at.call else len(rows) - 1
         return rows

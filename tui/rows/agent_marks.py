@@ -47,7 +47,7 @@ def as_agent(state: ScreenState, marks: Marks) -> tuple[AgentGraph, Marks]:
 def _stops(state: ScreenState, agent: AgentGraph, kind: str) -> list[NodePath]:
     """The tools that have a breakpoint on their calls."""
     names = [each.call for each in state.breakpoints.points if each.enabled and each.kind == kind]
-    return [(*node, name) for node in agent.tool_nodes for name in names]
+    return [path for path in agent.topology.paths() if agent.real(path)[1] in names]
 
 
 def _most_urgent_last(pair: tuple[NodePath, Status]) -> int:

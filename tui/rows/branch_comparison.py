@@ -48,15 +48,18 @@ def _widths(width: int) -> tuple[int, int]:
 
 def _contrast_rows(contrast: Contrast, width: int) -> Iterator[Text]:
     label, column = _widths(width)
-    phrases = contrast.marked()
-    is_alone = not (contrast.a and contrast.b)
-    sides = [
-        _side(each, column, role if is_alone else f"{role}.marked")
-        for each, role in zip(phrases, _ROLES, strict=True)
-    ]
+    sides = both_sides(contrast, column)
     titles = wrap(line((contrast.title, "muted")), label)
     for cells in zip_longest(titles, *sides, fillvalue=line()):
         yield _across(cells[0], cells[1], cells[2], width)
+
+
+def both_sides(contrast: Contrast, width: int) -> list[list[Text]]:
+    is_alone = not (contrast.a and contrast.b)
+    return [
+        _side(phrases, width, role if is_alone else f"{role}.marked")
+        for phrases, role in zip(contrast.marked(), _ROLES, strict=True)
+    ]
 
 
 def _side(phrases: Sequence[Phrase], width: int, role: str) -> list[Text]:

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from graphdbg.core.analysis.call_detail import CallDetail
 from graphdbg.core.analysis.calls import CallRow
+from graphdbg.core.analysis.contrasts import Contrast, readable
 from graphdbg.core.analysis.messages import (
     MessageParts,
     fields_of,
@@ -26,9 +27,11 @@ from graphdbg.core.analysis.model_requests import (
     system_prompt_of,
 )
 from graphdbg.core.values.chat import is_message
+from graphdbg.core.values.paths import format_path
 from graphdbg.core.values.tree import SEQUENCES, kind_of, text_of
-from graphdbg.renderers.values import change_text, line, literal, paragraphs, value_text, wrap
+from graphdbg.renderers.values import line, literal, paragraphs, value_text, wrap
 from graphdbg.tui.rows.base import Block, Key, Rows
+from graphdbg.tui.rows.branch_comparison import both_sides
 from graphdbg.tui.rows.message import bar_of, message_rows, text_rows, tool_use_rows
 from graphdbg.tui.rows.value_text import in_full
 
@@ -90,7 +93,11 @@ def reply_rows(detail: CallDetail, width: int) -> Rows:
         title = f"How its request differs from call {other.number}'s"
         title = "What was changed" if detail.is_changed else title
         rows.add_all([line(), line((title, "muted.strong"))])
-        rows.add_all(row for each in detail.difference for row in wrap(change_text(each), width))
+        for path, old, new in detail.difference:
+            rows.add(line((format_path(path), "name")))
+            sides = both_sides(Contrast("", readable(old), readable(new)), width - 2)
+            for sign, side in zip((("- ", "bad"), ("+ ", "good")), sides, strict=True):
+                rows.add_all(line(sign, row) for row in side)
     return rows
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from rich.text import Text
 
@@ -17,14 +17,6 @@ SIGNS = {"model": "◆", "tool": "⚙", "retriever": "▤", "http": "⇄"}
 _ROLES = {"model": "edit", "tool": "type", "retriever": "name", "http": "muted"}
 _ROOM_FOR_BAR, _ROOM_FOR_BOTH_COUNTS, _ROOM_FOR_TOKENS = 54, 62, 44
 _BAR = 6
-
-
-class _Branching(NamedTuple):
-    call: CallRow
-    lines: str
-    """Those of the tree, to its left."""
-    parent: CallRow | None
-    starts_task: bool
 
 
 def count_text(count: int) -> str:
@@ -51,62 +43,78 @@ def totals_text(totals: CallTotals) -> str:
 class CallTree:
     """The order of the calls is worked out at once, and each row when it comes into sight."""
 
-    def __init__(self, calls: Sequence[CallRow]) -> None:
-        self.calls = calls
+    def __init__(self, calls: Sequence[CallRow], is_running: bool = False) -> None:
+        self.calls, self._is_running = calls, is_running
         self._children: dict[int | None, list[CallRow]] = defaultdict(list)
         for call in calls:
             self._children[call.parent].append(call)
-        self._order = list(self._under(None, ""))
-        self._slowest = max((call.seconds or 0 for call in calls), default=0)
+        self._order = self._descendants(None)
+        self._slowest = max([call.seconds or 0 for call in calls], default=0)
 
     def index_of(self, number: int) -> int | None:
         places = range(len(self._order))[::-1]
-        return next((n for n in places if self._order[n].call.number == number), None)
+        return next((n for n in places if self._order[n].number == number), None)
 
     def rows(self, width: int) -> Rows:
         rows = Rows()
-        rows.add_lazily(len(self._order), lambda index: self._row(self._order[index], width))
+        rows.add_lazily(len(self._order), lambda index: self._row(index, width))
         return rows
 
-    def _under(self, parent: CallRow | None, lines: str) -> Iterator[_Branching]:
-        siblings, task = self._children[parent.number if parent else None], None
-        for call in siblings:
-            before, task = task, (call.start.round, call.node)
-            own, below = ("└ ", "  ") if call is siblings[-1] else ("├ ", "│ ")
-            yield _Branching(call, lines + own if parent else "", parent, task != before)
-            if call.number in self._children:
-                yield from self._under(call, lines + below if parent else "")
+    def _descendants(self, number: int | None) -> list[CallRow]:
+        found, children = [], self._children
+        for child in children.get(number, ()):
+            found.append(child)
+            if child.number in children:
+                found += self._descendants(child.number)
+        return found
 
-    def _descendants(self, call: CallRow) -> Iterator[CallRow]:
-        for child in self._children.get(call.number, ()):
-            yield child
-            yield from self._descendants(child)
+    def _parent(self, call: CallRow) -> CallRow | None:
+        if call.parent is None:
+            return None
+        return self.calls[bisect_left(self.calls, call.parent, key=lambda each: each.number)]
 
-    def _row(self, entry: _Branching, width: int) -> Row:
-        call, figures = entry.call, self._figures(entry.call, width)
+    def _lines(self, call: CallRow, signs: tuple[str, str] = ("├ ", "└ ")) -> str:
+        """Those of the tree, to a call's left."""
+        if (parent := self._parent(call)) is None:
+            return ""
+        return self._lines(parent, ("│ ", "  ")) + signs[call is self._children[call.parent][-1]]
+
+    def _row(self, index: int, width: int) -> Row:
+        call = self._order[index]
         number = f"{call.number:>{len(str(self.calls[-1].number))}} "
+        figures = self._figures(call, width)
         # A long name may take the place of figures that its call does not have.
         figures = figures[max(len(figures) - len(figures.plain.lstrip()) - 1, 0) :]
-        room = width - figures.cell_len - len(number)
-        inside = call.path[len(entry.parent.path) + 1 :] if entry.parent else call.path
-        is_direct = entry.parent is not None and entry.parent.path == call.path
-        name = "" if is_direct else "/".join((*inside, call.node))
-        node = line((entry.lines, "rule"), (name, "" if entry.starts_task else "faint"))
-        node.truncate(max(width // 6, 9), overflow="ellipsis", pad=True)
-        label = line(node, " ", call_title(call))
+        lines = line((self._lines(call), "rule"))
         if width < _ROOM_FOR_TOKENS:
             # One name has room, and one model's calls are best told apart by their nodes.
             is_named = call.kind == "model" and call.node != "model"
-            label = line((entry.lines, "rule"), call_title(call, call.node * is_named))
-        label.truncate(room, overflow="ellipsis", pad=True)
+            label = line(lines, call_title(call, call.node * is_named))
+        else:
+            node = line(lines, self._node_name(index))
+            node.truncate(max(width // 5, 9), overflow="ellipsis", pad=True)
+            label = line(node, " ", call_title(call))
+        label.truncate(width - figures.cell_len - len(number), overflow="ellipsis", pad=True)
         return Row(line((number, "faint"), label, figures), call)
+
+    def _node_name(self, index: int) -> tuple[str, str]:
+        """As seen from its parent, and faint where it is that of the row above."""
+        call, above = self._order[index], self._order[index - 1]
+        parent = self._parent(call)
+        if parent and parent.path == call.path:
+            return "", ""
+        inside = call.path[len(parent.path) + 1 :] if parent else call.path
+        is_same = index and (above.start.round, above.node) == (call.start.round, call.node)
+        # In a sub-agent, the call's sign says as much as these names do.
+        own = () if inside and call.node in ("model", "agent", "tools") else (call.node,)
+        return "/".join((*inside, *own)), "faint" if is_same else ""
 
     def _figures(self, call: CallRow, width: int) -> Text:
         """A tool that runs models has the sum of theirs."""
         tokens, cost, role = (call.tokens_in, call.tokens_out), "", ""
         if call.kind == "model" and call.end and call.source == "live" and not call.error:
             cost = "$?" if call.cost is None else money_text(call.cost)
-        elif (inner := total(self._descendants(call))).tokens_in:
+        elif (inner := total(self._descendants(call.number))).tokens_in:
             tokens, role = (inner.tokens_in, inner.tokens_out), "faint"
             cost = "$?" if inner.unpriced else money_text(inner.cost)
         counts = ""
@@ -120,7 +128,7 @@ class CallTree:
     def _time(self, call: CallRow, width: int) -> Text:
         room = 8 + (_BAR if width >= _ROOM_FOR_BAR else 0)
         if call.end is None:
-            return line((" running".ljust(room), "warn"))
+            return line((("running" if self._is_running else " paused").ljust(room), "warn"))
         if call.source != "live":
             return line(
                 (f"{call.source:>7}".ljust(room), "good" if call.source == "replayed" else "edit")

@@ -58,17 +58,23 @@ def _amounts(calls: Sequence[CallRow], by_cost: bool) -> dict[NodePath, tuple[fl
 
     One that was replayed counts as it did when it was made.
     """
-    sums, unpriced = defaultdict[NodePath, float](float), set[NodePath]()
-    tools: dict[int | None, list[NodePath]] = {}
+    groups: dict[tuple[NodePath, str, int | None], list[CallRow]] = defaultdict(list)
     for call in calls:
-        node, around = (*call.path, call.node), tools.get(call.parent, [])
-        if call.kind == "tool":
-            tools[call.number] = [*around, (*node, call.name)]
-        elif call.kind == "model" and call.tokens_in is not None:
-            price = call.cost if call.source == "live" else call.saved
-            for path in *around, *(node[:depth] for depth in range(1, len(node) + 1)):
-                sums[path] += (price or 0) if by_cost else call.tokens_in + (call.tokens_out or 0)
-                unpriced.update([path] * (price is None))
+        if call.tokens_in is not None:
+            groups[call.path, call.node, call.parent].append(call)
+    parents = {call.parent for call in calls}
+    around: dict[int | None, list[NodePath]] = {None: []}
+    for call in calls:
+        if call.number in parents:
+            around[call.number] = [*around[call.parent], (*call.path, call.node, call.name)]
+    sums, unpriced = defaultdict[NodePath, float](float), set[NodePath]()
+    for (place, node, parent), group in groups.items():
+        prices = [call.cost if call.source == "live" else call.saved for call in group]
+        tokens = [(call.tokens_in or 0) + (call.tokens_out or 0) for call in group]
+        nodes = [(*place, node)[: depth + 1] for depth in range(len(place) + 1)]
+        for path in *around[parent], *nodes:
+            sums[path] += sum(filter(None, prices)) if by_cost else sum(tokens)
+            unpriced.update([path] * (None in prices))
 
     def text(path: NodePath) -> str:
         if not by_cost:

@@ -80,7 +80,7 @@ class FeedView(Widget, can_focus=True):
 
     def render_line(self, y: int) -> Strip:
         text = self.lines[y].text if y < len(self.lines) else line()
-        if self._top and y == self.size.height - 1:
+        if self._top and self.lines and y == self.size.height - 1:
             text = line(("↓ more below; End goes to the latest", "muted"))
         return strip_of(self, text, self.room).apply_style(self.rich_style)
 

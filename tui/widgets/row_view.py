@@ -157,4 +157,5 @@ class Page(RowView):
         self.remake()
 
     def remake(self) -> None:
-        self.set_rows(self._make(self.room))
+        if self.size.width:
+            self.set_rows(self._make(self.room))

@@ -15,7 +15,10 @@ from graphdbg.renderers.text import visible
 class TextBox(TextArea):
     """Enter submits, as on any other prompt, and ctrl+j starts a new line."""
 
-    BINDINGS: ClassVar = [Binding("ctrl+j,shift+enter", "new_line", show=False)]
+    BINDINGS: ClassVar = [
+        Binding("ctrl+j,shift+enter", "new_line", show=False),
+        Binding("ctrl+a", "select_all", show=False),
+    ]
     DEFAULT_CSS = "TextBox { height: auto; min-height: 3; max-height: 55vh; }"
 
     class Submitted(Message):
