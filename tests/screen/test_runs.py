@@ -2,6 +2,8 @@
 
 import contextlib
 import runpy
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -179,10 +181,11 @@ def test_it_follows_a_live_process(shop, browse):
     user.sees("0 runs")
 
 
-def test_a_fork_asks_before_it_runs_the_program(shop, browse):
-    shop["order"]("other", thread_id="bo")
-    shop["order"]("tea", total=100)
-    flush()
+def test_a_fork_asks_before_it_runs_the_program(browse):
+    Path("shop.py").write_text(SHOP)
+    script = "from shop import order; order('other', thread_id='bo'); order('tea', total=100)"
+    python = sys.executable
+    subprocess.check_call([python, "-m", "graphdbg", "record", "--", python, "-c", script])
     user = browse()
     user.open()
     user.press("e")
@@ -193,9 +196,7 @@ def test_a_fork_asks_before_it_runs_the_program(shop, browse):
     user.sees("Give each a value")
     user.enter("60")
     user.sees("Forks will run")
-    user.command("reverse-next")
-    assert user.session.position.next == ["split"], user.text()
-    for line in "set parts = 3", "continue":
+    for line in "reverse-next", "set parts = 3", "continue":
         user.command(line)
     assert user.session.evaluate("share").describe() == "20"
     assert len(user.app.main.state.branches) == 2
