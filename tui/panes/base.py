@@ -185,3 +185,6 @@ class ListPane(Pane):
             rows = Rows.saying(error_text(error), self.list.room, "bad")
         before, self._about = self._about, self.about()
         self.list.set_rows(rows, follow=before != self._about)
+        if self.has_focus_within:
+            # The footer offers the keys for the selected row, which may only now exist.
+            self.post_message(RowView.Highlighted())
