@@ -62,6 +62,9 @@ class Workspace(Widget):
             shown.add(front)
             front.place(region, [pane for pane in here if pane is front or not pane.is_empty])
         for pane in self._panes.values():
+            if pane in shown and not pane.display:
+                # Textual may tell it nothing, if it was out of sight for less than a frame.
+                self.call_after_refresh(pane.on_show)
             pane.display = pane in shown
 
     def on_resize(self) -> None:
