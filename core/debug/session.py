@@ -111,7 +111,9 @@ class Session:
     def __init__(
         self, launch: Launch, render: exports.Render, connect: Connect | None = ChildLink
     ) -> None:
-        self._render, self._named_python = render, launch.python
+        self._render, self._named = render, launch
+        self._supplied_for: str | int | None = None
+        """The thread, or else the run, that `supply` was last used in."""
         self._is_opened = False
         """It began with a file, and not with a program."""
         self._view, self._breakpoints = Viewpoint(), breakpoints.Breakpoints()
@@ -362,6 +364,7 @@ class Session:
         """Go to the first plan of a run, as `runs` numbers them."""
         start = run_list.start_of_run(self.recording, number, self.position.cursor.branch)
         self.move(run_list.end_of_run(self.recording, start) if to_end else start)
+        self._forget_supplied()
 
     def find(self, text: str) -> search.Found:
         """Go to the next checkpoint where a node of that name ran, or the text appeared."""
@@ -702,17 +705,18 @@ class Session:
         self._work_on_copy()
         self.dismiss()
         self._use_program(program.target, ChildLink)
-        self._change_launch(python=self._named_python or program.python, folder=program.folder)
+        self._change_launch(python=self._named.python or program.python, folder=program.folder)
         return dataclasses.replace(program, python=self.launch.python)
 
     def supply(self, *, config: dict[str, Any] | None = None, context: Any = None) -> Supplied:
-        """Give the forks of a recording what --config and --context would have."""
+        """Give the forks of this recorded thread what --config and --context would have."""
         self._still_position()
         if not self._is_opened:
             raise Refused("This is for a recording. To change a setting here, use `set config…`.")
         self.dismiss()
         context = self.launch.context if context is None else context
         self._change_launch(config=config or self.launch.config, context=context)
+        self._supplied_for = self._thread_or_run()
         return Supplied()
 
     def turn(self, source: str) -> TurnStarted:
@@ -795,7 +799,19 @@ class Session:
     def _still_position(self) -> Position:
         if self.is_running:
             raise Refused("The program is running. Pause it first.")
+        self._forget_supplied()
         return self.position
+
+    def _thread_or_run(self) -> str | int:
+        run = self.position.moment.run
+        return self.recording.frame(run).thread or run
+
+    def _forget_supplied(self) -> None:
+        """One user's settings must not serve a fork of another's run."""
+        if self._supplied_for not in (None, self._thread_or_run()) and not self.is_running:
+            self._supplied_for = None
+            self.dismiss()
+            self._change_launch(config=self._named.config, context=self._named.context)
 
     def _existing(self, checkpoint: int) -> int:
         if not 0 <= checkpoint < (count := self.recording.checkpoint_count()):

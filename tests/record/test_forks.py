@@ -62,3 +62,6 @@ def test_a_fork_finds_its_program_and_asks_for_what_was_not_kept(
     assert debugger.state == {"log": ["first", "bo at Ikea: 5!"], "n": 5}
     assert project.calls == ["first", "greet"] * 2 + ["greet"]
     assert listed()[1] == run
+
+    do(debugger, "run 1", "next")
+    assert "`user` in its config and a context" in debugger.do("set n = 5").text
