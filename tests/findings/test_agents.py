@@ -10,15 +10,15 @@ from langchain.agents import create_agent, middleware
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import RemoveMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
-from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.prebuilt import InjectedState, ToolNode, tools_condition
 
 class Scripted(GenericFakeChatModel):
     def bind_tools(self, tools, **options):
         return self
 
-def model(laps, name="look"):
+def model(laps, name="look", places="xy"):
     def calls(lap):
-        return [{"name": name, "args": {"place": p}, "id": f"{lap}{p}"} for p in "xy"]
+        return [{"name": name, "args": {"place": f"{p}{lap}"}, "id": f"{lap}{p}"} for p in places]
     replies = [AIMessage("", tool_calls=calls(lap)) for lap in range(laps)]
     return Scripted(messages=iter([*replies, AIMessage("done"), AIMessage("bye")]))
 
@@ -47,11 +47,13 @@ graph = builder.compile(checkpointer=InMemorySaver())
 """,
     "agents that hand over by a tool": """
 @tool
-def hand(place: str, id: Annotated[str, InjectedToolCallId]) -> Command:
+def hand(
+    place: str, id: Annotated[str, InjectedToolCallId], state: Annotated[dict, InjectedState]
+) -> Command:
     "Hand over."
-    reply = ToolMessage("handed over", tool_call_id=id)
-    return Command(graph=Command.PARENT, goto="second", update={"messages": [reply]})
-builder = build(MessagesState, "START first", first=create_agent(model(1, "hand"), [hand]),
+    messages = [*state["messages"], ToolMessage("handed over", tool_call_id=id)]
+    return Command(graph=Command.PARENT, goto="second", update={"messages": messages})
+builder = build(MessagesState, "START first", first=create_agent(model(1, "hand", "z"), [hand]),
     second=create_agent(model(2), [look]))
 graph = builder.compile(checkpointer=InMemorySaver())
 """,

@@ -15,7 +15,10 @@ EXCUSED = {
     "analysis/prices.py": {"genai_prices"},
     # These are loaded only for a program that has connected with psycopg.
     "engines/langgraph/savers/postgres.py": {"psycopg"},
+    "engines/langgraph/savers/postgres_addresses.py": {"psycopg"},
     "engines/langgraph/stores/postgres.py": {"psycopg"},
+    # Only pytest loads this, as a plugin.
+    "debuggee/pytest_alone.py": {"pytest"},
 }
 FOR_THE_PROGRAMS_OWN = {"IPython", "langchain", "numpy", "pandas", "psycopg", "psycopg_pool"}
 """Imported only to serve a program that uses the package itself: in a function, or under `try`."""

@@ -95,7 +95,9 @@ def test_a_saved_recording_is_browsed_with_no_program(debug, launch, project):
     user.press("C", "4")
     user.sees("def price(state):", "def size(state):", pane="source")
     user.press("e")
-    user.sees("To fork it, name its program")
+    user.sees("Fork this run?", "enter agree")
+    user.press("escape")
+    assert not user.session.has_program
 
 
 def test_an_unknown_thread_offers_those_that_are_stored(launch, project):

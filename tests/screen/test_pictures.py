@@ -91,7 +91,8 @@ def test_loading_and_running(debug, picture, project, monkeypatch):
     monkeypatch.setattr("graphdbg.tui.screen_state.ScreenState.elapsed", lambda state, started: 2.0)
     gate = 'while not os.path.exists(__file__ + ".open"):\n    time.sleep(0.01)\n'
     user = debug(gate + GATED, wait=False, **SMALL)
-    user.sees("Loading app.py")
+    # The timeline is out of sight until the panes have been told their room.
+    user.sees("Loading app.py", "Checkpoints appear here")
     picture(user, "loading")
     (project.folder / "app.py.open").touch()
     user.sees("PAUSED")

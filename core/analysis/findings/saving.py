@@ -81,7 +81,9 @@ def _refused(context: RuleContext, kind: str | None) -> Iterator[RuleMatch]:
             context.source(task.node).start,
             task.arg,
         )
-        for task in (context.before.tasks if context.before else ())
+        # LangGraph saves in the background, and may raise some steps later.
+        for checkpoint in reversed(context.recent.checkpoints)
+        for task in checkpoint.tasks
     ]
     for who, root, nodes, where, value in suspects:
         for path, part in islice(_parts(value, root), _PARTS):

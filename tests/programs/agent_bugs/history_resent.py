@@ -5,8 +5,7 @@ from typing import Annotated, TypedDict
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph, add_messages
-
-from provider import ChatOffline
+from offline_model import ChatOffline
 
 model = ChatOffline(script=lambda messages, tools: AIMessage(f"Noted: {messages[-1].text}"))
 

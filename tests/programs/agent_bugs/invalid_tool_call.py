@@ -3,8 +3,7 @@
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
-
-from provider import ChatOffline
+from offline_model import ChatOffline
 
 
 @tool

@@ -3,8 +3,7 @@
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-
-from provider import ChatOffline
+from offline_model import ChatOffline
 
 
 def script(messages, tools):

@@ -7,8 +7,7 @@ from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
-
-from provider import ChatOffline
+from offline_model import ChatOffline
 
 SAMPLES = cycle(["Sorry about the soup.", "Have a free dinner on us."])
 model = ChatOffline(script=lambda messages, tools: AIMessage(next(SAMPLES)))

@@ -4,8 +4,7 @@ from typing import TypedDict
 
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, StateGraph
-
-from provider import ChatOffline
+from offline_model import ChatOffline
 
 ALLOWANCE = 9
 

@@ -2,8 +2,7 @@
 
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
-
-from provider import ChatOffline
+from offline_model import ChatOffline
 
 model = ChatOffline(script=lambda messages, tools: AIMessage("Bread worth waking for."))
 

@@ -5,8 +5,7 @@ from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import RetryPolicy
-
-from provider import ChatOffline, call
+from offline_model import ChatOffline, call
 
 LEDGER, PRINTER = [], iter([False, True])
 

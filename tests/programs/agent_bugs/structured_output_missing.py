@@ -4,9 +4,8 @@ from typing import TypedDict
 
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, StateGraph
+from offline_model import ChatOffline
 from pydantic import BaseModel
-
-from provider import ChatOffline
 
 
 class Triage(BaseModel):

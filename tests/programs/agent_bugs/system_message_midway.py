@@ -2,8 +2,7 @@
 
 from langchain_core.messages import AIMessage, SystemMessage
 from langgraph.graph import START, MessagesState, StateGraph
-
-from provider import ChatOffline
+from offline_model import ChatOffline
 
 DIETS = {"ines": "no dairy"}
 model = ChatOffline(script=lambda messages, tools: AIMessage("Try a lentil stew."))

@@ -4,8 +4,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-
-from provider import ChatOffline, call
+from offline_model import ChatOffline, call
 
 
 @tool

@@ -4,8 +4,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
-
-from provider import ChatOffline, call
+from offline_model import ChatOffline, call
 
 
 @tool

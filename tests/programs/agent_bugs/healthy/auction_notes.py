@@ -4,9 +4,8 @@ from langchain_core.messages import AIMessage, SystemMessage
 from langchain_core.tools import tool
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
+from offline_model import ChatOffline, call
 from pydantic import BaseModel
-
-from provider import ChatOffline, call
 
 
 class Valuation(BaseModel):

@@ -4,9 +4,8 @@ from langchain.agents import create_agent
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
+from offline_model import ChatOffline, call
 from pydantic import BaseModel
-
-from provider import ChatOffline, call
 
 PROGRESS = iter(["queued", "20%", "55%", "90%"])
 

@@ -4,8 +4,7 @@ from langchain_core.messages import AIMessage, SystemMessage, ToolMessage, trim_
 from langchain_core.tools import tool
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import Command
-
-from provider import ChatOffline, call
+from offline_model import ChatOffline, call
 
 
 class Desk(MessagesState):

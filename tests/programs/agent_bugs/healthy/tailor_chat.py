@@ -4,8 +4,7 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, Syst
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, interrupt
-
-from provider import ChatOffline
+from offline_model import ChatOffline
 
 model = ChatOffline(script=lambda messages, tools: AIMessage("Very good."))
 
