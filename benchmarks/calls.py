@@ -1,4 +1,4 @@
-"""What recording, replaying and listing calls costs: `python benchmarks/calls.py`."""
+"""What recording, replaying and listing calls costs."""
 
 from __future__ import annotations
 
@@ -66,7 +66,3 @@ def main() -> None:
             debugger.do(command)
     for name, (asked, used) in zip(("alone", "recorded", "replayed"), times, strict=True):
         print(f"A call, {name}: model {asked:.2f} ms, tool {used:.2f} ms")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,6 @@
 """Measure graphdbg beside the installed LangGraph, and print the tables of docs/performance.md.
 
-python3 dev.py bench [runtime] [debugger] [wide] [recording] [reloading]
+python3 dev.py bench [runtime] [debugger] [calls] [wide] [recording] [reloading]
 """
 
 import compileall
@@ -13,7 +13,7 @@ from importlib.metadata import version
 
 from timing import HERE, SCRATCH
 
-SECTIONS = ["runtime", "debugger", "wide", "recording", "reloading"]
+SECTIONS = ["runtime", "debugger", "calls", "wide", "recording", "reloading"]
 
 if __name__ == "__main__":
     if not set(chosen := sys.argv[1:] or SECTIONS) <= set(SECTIONS):
