@@ -58,7 +58,12 @@ class Terminal:
         return self
 
     def key_time(self, keys):
-        return statistics.median(self.press(key).settle() for key in keys)
+        times = []
+        for key in keys:
+            # A slow key must not pass for one that painted nothing.
+            select.select([self.press(key)._screen], [], [], 10)
+            times.append(self.settle())
+        return statistics.median(times)
 
     def quit(self):
         """Returns the most memory that the process used, in bytes."""

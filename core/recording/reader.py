@@ -26,7 +26,7 @@ from graphdbg.core.events import (
     RunStarted,
 )
 from graphdbg.core.recording import file
-from graphdbg.core.recording.filters import ANY_STOP, Filter, Where, matching, tag
+from graphdbg.core.recording.filters import ANY_STOP, IS_RARE, Filter, Where, matching, tag
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.topology import NodePath, Topology
 from graphdbg.core.values.storage import BoxTable, DamagedError
@@ -308,8 +308,10 @@ class Recording:
         self, shape: Any, columns: str, wanted: Filter, at: Cursor, after: int, backwards: bool
     ) -> Iterator[Any]:
         """Rows in pages that grow, since most callers stop at the first. Column one is the id."""
+        # Asked for two rare kinds in order, SQLite would read the whole branch to spare a sort.
+        table = "moments INDEXED BY rare_moments" if wanted.sql.startswith(IS_RARE) else "moments"
         sql = (
-            f"SELECT {columns} FROM moments WHERE branch = ? AND id > ? AND id <= ?"
+            f"SELECT {columns} FROM {table} WHERE branch = ? AND id > ? AND id <= ?"
             f" AND ({wanted.sql}) ORDER BY id {'DESC' if backwards else 'ASC'} LIMIT ?"
         )
         for id, last in self.lineage(at.branch)[:: -1 if backwards else 1]:

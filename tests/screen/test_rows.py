@@ -174,3 +174,22 @@ def test_every_role_of_text_can_be_read_on_every_background(theme):
             for paper in [style.bgcolor.triplet.hex] if style.bgcolor else papers:
                 ink = Color.from_rich_color(style.color)
                 assert themes.contrast(ink, Color.parse(paper)) >= 4.5, role
+
+
+def test_reading_the_screens_state_does_not_go_through_the_history(project):
+    source = """
+        builder = StateGraph(State).add_node("tick", lambda state: {"n": state["n"] - 1})
+        builder.add_conditional_edges("tick", lambda state: "tick" if state["n"] else END)
+        graph = builder.add_edge(START, "tick").compile()
+    """
+    work = []
+    for steps in 64, 1024:
+        debugger = project.debug(source, {"n": steps}, config={"recursion_limit": 2000})
+        do(debugger, "continue")
+        state_of(debugger)
+        do(debugger, "reverse-next")
+        ticks = []
+        debugger.session.recording.connection.set_progress_handler(lambda t=ticks: t.append(1), 100)
+        state_of(debugger)
+        work.append(len(ticks))
+    assert work[1] <= 2 * work[0]
