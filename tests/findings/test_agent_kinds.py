@@ -93,6 +93,14 @@ def test_a_look_alike_is_left_in_peace(run, case):
     assert (debugger.status, debugger.findings) == ("finished", [])
 
 
+@pytest.mark.parametrize(("name", "count"), [("", 1), (":graph", 0)])
+def test_a_graph_picked_by_name_may_get_its_checkpointer_from_a_parent(name, count):
+    target = f"{BUGS / 'interrupt_without_checkpointer.py'}{name}"
+    with debug(target, {"pounds": 120}, engine="native") as debugger:
+        assert do(debugger, "continue").status == "interrupted"
+        assert len(debugger.findings) == count
+
+
 def test_a_finding_jumps_to_its_cause(run):
     given = {"messages": [("user", "When, and how much?")]}
     debugger = run(BUGS, {"file": "unanswered_tool_call.py", "input": given})

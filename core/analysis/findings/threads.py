@@ -14,7 +14,7 @@ from graphdbg.core.analysis.messages import items_of
 from graphdbg.core.events import Moment, RunEnded, RunStarted, Value
 from graphdbg.core.recording.position import call_state
 from graphdbg.core.recording.reader import Cursor
-from graphdbg.core.targets import PROJECT_FILE
+from graphdbg.core.targets import PROJECT_FILE, split_target
 from graphdbg.core.values.chat import conversation_field, is_message_like
 from graphdbg.core.values.text import brief
 from graphdbg.core.values.tree import Box, kind_of, same, shared_run
@@ -27,6 +27,9 @@ _RUNS = 64
 def no_checkpointer(context: RuleContext) -> Iterator[RuleMatch]:
     ended = context.moment.event
     if context.moment.path or not isinstance(ended, RunEnded) or context.run_start.saver != 0:
+        return
+    # A graph that the user picked out of a file may be a part of another, which has the saver.
+    if not ended.returned and split_target(context.recording.about().get("program", ""))[1]:
         return
     asked = [context.recording.moment(question.moment) for question in ended.questions[:1]]
     planned = [task.node for task in context.before.tasks] if context.before else []
