@@ -119,7 +119,8 @@ def test_sql_on_a_native_sqlite_savers_connection_meets_the_session(project):
     if len(sys.argv) == 1:
         turn(graph, "new")
         with graph.checkpointer.conn as connection:
-            called(*connection.execute("SELECT group_concat(name) FROM threads").fetchone())
+            names = connection.execute("SELECT name FROM threads ORDER BY name")
+            called(",".join(name for (name,) in names))
             connection.execute("DELETE FROM checkpoints WHERE thread IN"
                 " (SELECT key FROM threads WHERE name = 'old')")
         turn(other, "old")
