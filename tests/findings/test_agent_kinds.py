@@ -49,6 +49,7 @@ def run(bench, monkeypatch):
     def run(folder, case):
         file = folder / case["file"]
         if case["input"] is None:
+            monkeypatch.setenv("PYTHONPATH", str(BUGS))
             debugger = debug(file, engine=bench.engine)
         else:
             monkeypatch.syspath_prepend(BUGS)

@@ -127,6 +127,11 @@ class RuleContext(NamedTuple):
     def run_calls(self) -> RunCalls:
         return self.call_memory.of_run(self.recording, self.moment)
 
+    def last_model_calls(self) -> list[SeenCall]:
+        """The latest of each node in this graph call."""
+        latest = self.run_calls.last_replies.items()
+        return [call for (frame, _), call in latest if frame == self.moment.frame]
+
     @property
     def cursor(self) -> Cursor:
         return Cursor(self.moment.id, self.moment.branch)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from graphdbg.core.analysis.result import Result
-from graphdbg.core.debug.commands.table import command, number
+from graphdbg.core.debug.commands.table import command, up_to_two
 from graphdbg.core.debug.session import Session
-from graphdbg.core.errors import Refused
 
 
 @command(
@@ -15,7 +14,4 @@ from graphdbg.core.errors import Refused
     takes="number",
 )
 def compare(session: Session, text: str) -> Result:
-    numbers = [number(word, "branch") for word in text.split()]
-    if len(numbers) > 2:
-        raise Refused("Write `compare A B`, with the numbers of two branches.")
-    return session.compare(*numbers)
+    return session.compare(*up_to_two(text, "compare", "branch", "branches"))

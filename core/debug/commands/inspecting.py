@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from graphdbg.core.analysis.result import Result
-from graphdbg.core.debug.commands.table import command, number
+from graphdbg.core.debug.commands.table import command, up_to_two
 from graphdbg.core.debug.session import Session
-from graphdbg.core.errors import Refused
 from graphdbg.core.values.paths import parse_path
 
 
@@ -37,10 +36,7 @@ def why(session: Session, text: str) -> Result:
     takes="number",
 )
 def diff(session: Session, text: str) -> Result:
-    numbers = [number(word, "checkpoint") for word in text.split()]
-    if len(numbers) > 2:
-        raise Refused("Write `diff A B`, with the numbers of two checkpoints.")
-    return session.diff(*numbers)
+    return session.diff(*up_to_two(text, "diff", "checkpoint", "checkpoints"))
 
 
 @command(

@@ -60,3 +60,11 @@ def number(text: str, what: str) -> int:
     if not (text.isascii() and text.isdecimal()) or len(text) > 18:
         raise Refused(f"Give the number of a {what}" + (f", not `{text[:40]}`." if text else "."))
     return int(text)
+
+
+def up_to_two(text: str, name: str, what: str, plural: str) -> list[int]:
+    """The `[A [B]]` of the command `name`."""
+    numbers = [number(word, what) for word in text.split()]
+    if len(numbers) > 2:
+        raise Refused(f"Write `{name} A B`, with the numbers of two {plural}.")
+    return numbers

@@ -190,12 +190,7 @@ def _was_dealt_with(context: RuleContext, call: SeenCall, use: ToolUse) -> bool:
 
 def _last_replies(context: RuleContext) -> list[SeenCall]:
     """The last model call of each node in the graph call that has ended, if it was answered."""
-    latest = context.run_calls.last_replies.items()
-    return [
-        call
-        for (frame, _), call in latest
-        if frame == context.moment.frame and not call.end.failure
-    ]
+    return [call for call in context.last_model_calls() if not call.end.failure]
 
 
 def _has_failed(context: RuleContext) -> bool:

@@ -50,8 +50,8 @@ def _repeated_to_the_limit(context: RuleContext) -> Iterator[RuleMatch]:
     """Polling looks the same, until the run fails of it."""
     failed = context.progress.failed.get(None)
     if failed and failed.failure.type == "GraphRecursionError":
-        for (frame, _), call in context.run_calls.last_replies.items():
-            if frame == context.moment.frame and call.times >= _TIMES:
+        for call in context.last_model_calls():
+            if call.times >= _TIMES:
                 yield _repetition(context, call)._replace(certain=True)
 
 
@@ -105,8 +105,9 @@ def _is_error(result: MessageParts) -> bool:
 def not_bound(context: RuleContext) -> Iterator[RuleMatch]:
     """At the end of a graph call, since a node may offer its tools on only some of its turns."""
     calls, path = context.run_calls, context.moment.path
-    for (frame, node), call in calls.last_replies.items():
-        if frame != context.moment.frame or call.end.failure or calls.offered[path, node]:
+    for call in context.last_model_calls():
+        node = call.node
+        if call.end.failure or calls.offered[path, node]:
             continue
         source = origins.source_at(context, call.moment)
         if source.function is None or not _awaits_tool_calls(context, node):
@@ -184,7 +185,7 @@ def missing_from_node(context: RuleContext) -> Iterator[RuleMatch]:
     ]
     for node, name in lacked:
         # A name that was never offered is the model's own slip.
-        for call in [each for each in _asking(context) if name in each.offered][:1]:
+        for call in [each for each in context.last_model_calls() if name in each.offered][:1]:
             if any(use.name == name for use in call.reply.tool_uses):
                 held = [tool.name for tool in nodes[node].tools] if node in nodes else []
                 has = f", which has only {listing(held[:8])}" if held else ""
@@ -200,13 +201,8 @@ def missing_from_node(context: RuleContext) -> Iterator[RuleMatch]:
                 )
 
 
-def _asking(context: RuleContext) -> list[SeenCall]:
-    latest = context.run_calls.last_replies.items()
-    return [call for (frame, _), call in latest if frame == context.moment.frame]
-
-
 def _name_asked(context: RuleContext, id: str) -> str:
-    uses = (use for call in _asking(context) for use in call.reply.tool_uses)
+    uses = (use for call in context.last_model_calls() for use in call.reply.tool_uses)
     return next((use.name for use in uses if use.id == id), "")
 
 
