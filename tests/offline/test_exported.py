@@ -66,7 +66,7 @@ graph = line(buy, pay, thank, checkpointer=InMemorySaver())
 
 
 def pytest_says(*files):
-    words = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", *files]
+    words = [sys.executable, "-B", "-m", "pytest", "-qrN", "-p", "no:cacheprovider", *files]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     return subprocess.run(words, capture_output=True, text=True, env=environment).stdout
 
