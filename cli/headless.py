@@ -83,7 +83,14 @@ class HeadlessRun:
         severe = any(
             SEVERITIES.index(each.finding.severity) >= threshold for each in found.findings
         )
-        return status or int(session.position.status == "failed" or severe)
+        return status or int(self._error() is not None or severe)
+
+    def _error(self) -> str | None:
+        """Why the run failed. On a full disk, the recording cannot hold the reason."""
+        at, problem = self._session.position, self._session.problem
+        if at.failure:
+            return str(at.failure)
+        return problem.message if problem and at.status == "paused" else None
 
     def _commands(self) -> int:
         session, options = self._session, self._options
@@ -172,17 +179,18 @@ class HeadlessRun:
         session, at = self._session, self._session.position
         path = None if is_temporary(session.recording) else str(session.recording.path)
         if self._options.json:
+            error = self._error()
             emit(
                 {
                     "type": "summary",
-                    "status": at.status,
+                    "status": at.status if error is None else "failed",
                     "engine": session.recording.about().get("engine"),
                     "python": str(session.interpreter.path) if session.interpreter else None,
                     "state": self._debugger.state,
                     "nodes": self._debugger.nodes,
                     "calls": session.call_totals().to_json(),
                     "findings": found.to_json(),
-                    "error": str(at.failure) if at.failure else None,
+                    "error": error,
                     "traceback": format_failure(at.failure) if at.failure else None,
                     "recording": path,
                 }

@@ -327,17 +327,18 @@ class ProgramProcess:
         """End the process. What it had recorded stays, and ends in a failure if it was busy."""
         view, was_running = self._view, self.is_running
         self._drop_link(at_once)
-        crash = None
+        crash, last = None, view.cursor
         if view.opened and was_running:
             # Even if the file can take no more, whoever waits for the program must be woken.
             with contextlib.suppress(Exception):
+                last = self.live_cursor() or last
                 crash = record_crash(view.opened, self._live_branch, problem.message)
         with view.changed:
             self.live_stop, self.problem = None, None if crash else problem
             if crash:
                 view.cursor, view.stop = crash, Stop(crash)
-            elif view.cursor:
-                view.stop = Stop(view.cursor, "problem", problem.message)
+            elif last:
+                view.cursor, view.stop = last, Stop(last, "problem", problem.message)
             self.activity = "idle" if view.cursor else "unloaded"
             view.changed.notify_all()
         view.announce()

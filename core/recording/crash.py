@@ -16,7 +16,7 @@ from graphdbg.core.recording.writer import Recorder, WritePosition
 
 
 def record_crash(recording: Recording, branch: int, message: str) -> Cursor | None:
-    """Returns the end of the branch: the failure, or the last moment if no more can be written."""
+    """Returns where the failure is, or None if the file can take no more."""
     tip = recording.tip(branch)
     if tip is None:
         return None
@@ -32,7 +32,7 @@ def record_crash(recording: Recording, branch: int, message: str) -> Cursor | No
         recorder.flush()
     except sqlite3.Error:
         recording.connection.rollback()
-        return Cursor(tip.id, branch)
+        return None
     return Cursor(last.id, branch)
 
 

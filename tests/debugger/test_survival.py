@@ -4,6 +4,7 @@ import os
 import resource
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -226,6 +227,22 @@ def test_a_full_disk_stops_the_run_and_keeps_what_fitted(project):
     assert outcome.status == 1
     assert "cannot be written" in outcome.summary["error"]
     assert 0 < run(recording, "print n").of("reply")[0]["value"] <= len(project.calls)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_a_crash_that_the_disk_has_no_room_for_is_still_a_failure(project):
+    app = project.write("""
+        import resource
+
+        def die(state):
+            resource.prlimit(os.getppid(), resource.RLIMIT_FSIZE, (0, 0))
+            os._exit(3)
+
+        graph = StateGraph(State).add_node(die).add_edge(START, "die").compile()
+    """)
+    outcome = run(app, flags=["--input", "{}", "--engine", "native"])
+    assert (outcome.status, outcome.summary["status"]) == (1, "failed")
+    assert "exited with status 3" in outcome.summary["error"]
 
 
 def test_a_failed_save_or_export_leaves_the_good_file(project):
