@@ -15,9 +15,9 @@ from typing import Any
 from graphdbg.core import wording
 from graphdbg.core.calls import wrappers
 from graphdbg.core.calls.fingerprint import digest_of
-from graphdbg.core.calls.hooks import install_hooks
 from graphdbg.core.calls.scope import CallRequest
 from graphdbg.core.errors import Refused
+from graphdbg.core.imports import after_import
 from graphdbg.core.versions import signature_of
 
 _HOOK = "graphdbg_hook"
@@ -30,9 +30,7 @@ def hook_named_functions(names: Iterable[str]) -> None:
         if module := _loaded(module_name):
             _hook_member(module, qualname)
         elif _can_be_imported(module_name):
-            install_hooks().after_import(
-                module_name, functools.partial(_hook_member, name=qualname)
-            )
+            after_import(module_name, functools.partial(_hook_member, name=qualname))
         else:
             raise Refused(f"The tool `{name}` cannot be found: there is no module `{module_name}`.")
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from graphdbg.core.calls.hooks import install_hooks
 from graphdbg.core.events import Failure
+from graphdbg.core.imports import after_import
 from graphdbg.core.recording.failures import describe_failure
 
 
@@ -46,7 +46,7 @@ def select_test(test: str) -> None:
 
         main.Session.perform_collect = collect
 
-    install_hooks().after_import("_pytest.main", hook)
+    after_import("_pytest.main", hook)
 
 
 def watch_tests(listener: Callable[[PytestVerdict], None]) -> None:
@@ -68,4 +68,4 @@ def watch_tests(listener: Callable[[PytestVerdict], None]) -> None:
 
         vars(runner)["check_interactive_exception"] = check
 
-    install_hooks().after_import("_pytest.runner", hook)
+    after_import("_pytest.runner", hook)
