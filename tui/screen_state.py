@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from graphdbg.core.analysis.branch_changes import branch_name
 from graphdbg.core.analysis.branch_comparison import related_branches
-from graphdbg.core.analysis.calls import CallLedger, CallRow, CallTotals
+from graphdbg.core.analysis.calls import CallLedger, CallRow, CallTotals, total
 from graphdbg.core.analysis.conversation import Chat, main_chat
 from graphdbg.core.analysis.middleware import idle_hooks, is_idle_step
 from graphdbg.core.analysis.sub_agents import caller_name, sub_agents, tool_visits
@@ -88,7 +88,10 @@ class ScreenState:
     """The subgraph calls that the cursor is in, each by its tool or task."""
     calls: Sequence[CallRow] = ()
     """Those on the way to the cursor."""
+    own_calls: Sequence[CallRow] = ()
+    """Without those of other tests, threads or requests."""
     totals: CallTotals = field(default_factory=CallTotals)
+    """Of `own_calls`."""
     has_calls: bool = False
     """The branch has some, if only after the cursor."""
     spent: CallTotals | None = None
@@ -102,6 +105,7 @@ class ScreenState:
     run_name: str = ""
     """The run's test, or in what `graphdbg record` wrote, its thread or graph."""
     findings: tuple[RecordedFinding, ...] = ()
+    own_findings: tuple[RecordedFinding, ...] = ()
     breakpoints: BreakpointList = field(default_factory=BreakpointList)
     reason: str = ""
     """Why the cursor stopped here, if the user did not simply ask for it."""
@@ -151,9 +155,23 @@ class ScreenState:
         return isinstance(event, Exited) and event.returned
 
     @property
+    def script_failed(self) -> bool:
+        """Whether the script ended badly after a run that did not fail."""
+        at = self.at
+        if not (at and at.failure and isinstance(at.moment.event, Exited)):
+            return False
+        return not (self.test_failed or (at.ended and at.ended.failure == at.failure))
+
+    @property
+    def awaits_request(self) -> bool:
+        """Whether the program is a server that is left to run, and has no run under way."""
+        is_idle = self.at is None or self.at.frames[0].progress.ended is not None
+        return bool(self.listening) and self.mode in ("loading", "running") and is_idle
+
+    @property
     def has_other_runs(self) -> bool:
         """As far as is known without reading: the first run is the recording's first moment."""
-        return bool(self.at and self.at.moment.run > 1)
+        return bool(self.at and (self.at.moment.run > 1 or self.listening))
 
     @property
     def is_chat(self) -> bool:
@@ -221,7 +239,7 @@ def read_screen_state(session: Session, running_since: float, folds: bool = True
     state = replace(_without_position(session, running_since), folds_agents=folds)
     try:
         state = replace(_with_position(state, session), breakpoints=session.breakpoints())
-        return replace(state, hidden_hooks=_hidden_hooks(state))
+        return replace(_with_own(state), hidden_hooks=_hidden_hooks(state))
     except Exception as error:
         return replace(state, mode="damaged", problem=error_text(error))
 
@@ -296,6 +314,26 @@ def _with_position(state: ScreenState, session: Session) -> ScreenState:
         output_until=at.cursor.moment if past else newest,
         newest=newest,
     )
+
+
+def _with_own(state: ScreenState) -> ScreenState:
+    """Runs belong together if they are of one test or thread, or are the turns of one chat."""
+    recording, at = state.recording, state.at
+    if not (recording and at):
+        return state
+    is_one_chat = state.is_chat and not state.listening
+
+    def group(run: int) -> object:
+        start = recording.frame(run)
+        return (start.origin and start.origin.test) or start.thread or (not is_one_chat and run)
+
+    here = group(at.moment.run)
+    findings = [f for f in state.findings if group(recording.moment(f.moment).run) == here]
+    state = replace(state, own_calls=state.calls, own_findings=tuple(findings))
+    if others := {run for run in {c.start.run for c in state.calls} if group(run) != here}:
+        calls = [call for call in state.calls if call.start.run not in others]
+        return replace(state, own_calls=calls, totals=total(calls))
+    return state
 
 
 def _spent_since_fork(ledger: CallLedger, cursor: Cursor) -> CallTotals:
