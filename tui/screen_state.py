@@ -156,11 +156,12 @@ class ScreenState:
 
     @property
     def script_failed(self) -> bool:
-        """Whether the script ended badly after a run that did not fail."""
+        """Whether the script ended badly for a reason that is not its last run's."""
         at = self.at
-        if not (at and at.failure and isinstance(at.moment.event, Exited)):
+        if not (at and at.failure and at.ended and isinstance(at.moment.event, Exited)):
             return False
-        return not (self.test_failed or (at.ended and at.ended.failure == at.failure))
+        own = at.ended.failure
+        return not (self.test_failed or (own and own.type == at.failure.type))
 
     @property
     def awaits_request(self) -> bool:
