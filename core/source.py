@@ -74,8 +74,7 @@ def prompt_of(action: Any) -> str:
     if _is_a(action, "SystemMessage"):
         return action.content if isinstance(action.content, str) else str(action.text)
     if _is_a(action, "ModelNode"):
-        first = next(iter(getattr(action, "prompt", ())), None)
-        return str(first[1]) if isinstance(first, tuple) else prompt_of(first)
+        return prompt_of(getattr(action, "system_message", None))
     if _is_a(action, "RunnableSequence"):
         return prompt_of(action.first)
     if not _is_a(action, "RunnableCallable") or not inspect.isfunction(action.func):

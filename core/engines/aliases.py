@@ -18,7 +18,7 @@ _TOOLS = "InjectedState InjectedStore ToolNode ToolRuntime tools_condition"
 _MIDDLEWARE = (
     "AgentMiddleware AgentState ExtendedModelResponse ModelCallResult ModelRequest ModelResponse "
     "Runtime ToolCallRequest after_agent after_model before_agent before_model dynamic_prompt "
-    "hook_config wrap_model_call wrap_tool_call"
+    "hook_config wrap_model_call wrap_tool_call InputAgentState OutputAgentState"
 )
 _APPROVAL = "HumanInTheLoopMiddleware InterruptOnConfig"
 _NAMES = {
@@ -50,6 +50,7 @@ _NAMES = {
     ".store.memory": "InMemoryStore",
     ".types": "CachePolicy Command Durability Interrupt Overwrite PregelTask RetryPolicy Send "
     "StateSnapshot StateUpdate StreamMode StreamWriter interrupt",
+    ".typing": "ContextT",
 }
 # LangChain's agents are built on LangGraph's internals. The rest of LangChain stays as it is.
 _AGENT_NAMES = {
@@ -58,7 +59,7 @@ _AGENT_NAMES = {
     ".middleware": f"{_MIDDLEWARE} {_APPROVAL}",
     ".middleware.human_in_the_loop": _APPROVAL,
     ".middleware.types": f"{_MIDDLEWARE} OmitFromInput OmitFromOutput OmitFromSchema "
-    "PrivateStateAttr ToolCallWrapper",
+    "PrivateStateAttr ToolCallWrapper ContextT JumpTo ResponseT StateT_co",
     ".structured_output": "AutoStrategy MultipleStructuredOutputsError ProviderStrategy "
     "StructuredOutputError StructuredOutputValidationError ToolStrategy",
 }
@@ -72,17 +73,17 @@ _MODULES = {
 
 def install_aliases() -> None:
     """Replace `langgraph`, even if it is installed. Call this before importing the program."""
-    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+    if not any(isinstance(finder, _AliasFinder) for finder in sys.meta_path):
         for name in list(filter(_is_replaced, sys.modules)):
             del sys.modules[name]
-        sys.meta_path.insert(0, _Finder())
+        sys.meta_path.insert(0, _AliasFinder())
 
 
 def _is_replaced(module: str) -> bool:
     return any(f"{module}.".startswith(f"{package}.") for package in _PACKAGES)
 
 
-class _Finder:
+class _AliasFinder:
     """The import hook that answers for every module of `langgraph` and `langchain.agents`."""
 
     def find_spec(

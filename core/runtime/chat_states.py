@@ -2,7 +2,7 @@
 
 import sys
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, NotRequired, TypeVar
 
 from graphdbg.core.runtime.messages import add_messages
 
@@ -12,7 +12,10 @@ if not TYPE_CHECKING and sys.version_info < (3, 12) and find_spec("pydantic"):
 else:
     from typing import TypedDict
 
-_Response = TypeVar("_Response")
+ContextT = TypeVar("ContextT")
+ResponseT = TypeVar("ResponseT")
+StateT_co = TypeVar("StateT_co", covariant=True)
+JumpTo = Literal["tools", "model", "end"]
 
 
 class MessagesState(TypedDict):
@@ -21,5 +24,15 @@ class MessagesState(TypedDict):
     messages: Annotated[list[Any], add_messages]
 
 
-class AgentState(MessagesState, Generic[_Response]):
+class AgentState(MessagesState, Generic[ResponseT]):
     """An agent's state. Subclass it to add fields."""
+
+
+class InputAgentState(MessagesState):
+    """The type of an agent's input."""
+
+
+class OutputAgentState(MessagesState, Generic[ResponseT]):
+    """The type of an agent's output."""
+
+    structured_response: NotRequired[ResponseT]

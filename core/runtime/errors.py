@@ -11,13 +11,6 @@ if TYPE_CHECKING:
 
 _Class = TypeVar("_Class", bound=type)
 
-RUNNABLE_METHODS = """InputType OutputType abatch_as_completed as_tool assign astream_events
-    astream_log atransform batch_as_completed bind config_schema config_specs get_config_jsonschema
-    get_input_jsonschema get_input_schema get_output_jsonschema get_output_schema get_prompts
-    input_schema map output_schema pick pipe stream_events transform with_alisteners with_fallbacks
-    with_listeners with_retry with_types"""
-"""What LangGraph's graphs and nodes have by being Runnables, and the runtime's lack."""
-
 
 class InvalidUpdateError(Exception):
     """A node's result, or a step's writes together, cannot be applied."""

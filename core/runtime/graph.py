@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from graphdbg.core.runtime.building.program import Node, Program
 from graphdbg.core.runtime.building.topology import describe, find_subgraphs
@@ -14,11 +14,12 @@ from graphdbg.core.runtime.cache import InMemoryCache
 from graphdbg.core.runtime.checkpoints import get_state, update_state
 from graphdbg.core.runtime.checkpoints.savers import BaseCheckpointSaver
 from graphdbg.core.runtime.config import TASK, merge_configs
-from graphdbg.core.runtime.errors import RUNNABLE_METHODS, UnsupportedError, lacking, refuse
+from graphdbg.core.runtime.errors import UnsupportedError, lacking, refuse
 from graphdbg.core.runtime.execution.call_setup import prepare
 from graphdbg.core.runtime.execution.drivers import complete, drive
 from graphdbg.core.runtime.execution.loop import Run
 from graphdbg.core.runtime.execution.streams import ChunkQueue
+from graphdbg.core.runtime.runnables import Chainable
 from graphdbg.core.runtime.store import BaseStore
 from graphdbg.core.runtime.types import Config, StateSnapshot, StateUpdate
 from graphdbg.core.topology import Topology
@@ -32,16 +33,14 @@ Modes = str | Sequence[str]
 _Result = TypeVar("_Result")
 
 
-@lacking(RUNNABLE_METHODS)
 @lacking(
     """attach_branch attach_edge attach_node cache_policy channels get_context_jsonschema
-    input_channels
-    node_error_handler_map output_channels retry_policy schema_to_mapper stream_channels
-    stream_channels_asis stream_channels_list stream_eager stream_transformers trigger_to_nodes
-    validate"""
+    input_channels node_error_handler_map output_channels retry_policy schema_to_mapper
+    stream_channels stream_channels_asis stream_channels_list stream_eager stream_transformers
+    trigger_to_nodes validate"""
 )
 @dataclasses.dataclass(eq=False, repr=False)
-class CompiledStateGraph:
+class CompiledStateGraph(Chainable):
     """What `StateGraph.compile` returns.
 
     The calls that run it also take `interrupt_before`, `interrupt_after`, `durability` and
@@ -255,9 +254,6 @@ class CompiledStateGraph:
         for pair in self.get_subgraphs(**options):
             yield pair
 
-    def get_name(self) -> str:
-        return self.name
-
     @property
     def nodes(self) -> Mapping[str, Node]:
         return self.program.nodes
@@ -289,9 +285,6 @@ class CompiledStateGraph:
     @debug.setter
     def debug(self, wanted: bool) -> None:
         refuse({"debug": wanted}, "compile")
-
-    def __or__(self, other: object) -> NoReturn:
-        raise UnsupportedError("graphs in `|` chains")
 
     def __class_getitem__(cls, schemas: object) -> type[Self]:
         return cls

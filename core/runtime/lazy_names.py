@@ -20,7 +20,8 @@ _NAMES = {
     "agents.tool_types": "InjectedState InjectedStore InjectedToolCallId ToolInvocationError "
     "ToolRuntime",
     "agents.tools": "ToolNode tools_condition",
-    "chat_states": "AgentState MessagesState",
+    "chat_states": "AgentState ContextT InputAgentState JumpTo MessagesState OutputAgentState "
+    "ResponseT StateT_co",
     "checkpoints.postgres": "AsyncPostgresSaver PostgresSaver",
     "checkpoints.sqlite": "AsyncSqliteSaver SqliteSaver",
 }

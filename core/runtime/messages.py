@@ -56,16 +56,14 @@ def add_messages(left: Any = None, right: Any = None, *, format: str | None = No
     if left is None or right is None:
         raise ValueError("`add_messages` got None in place of messages. For no change, write [].")
     merged, arrivals = _identified(left), _identified(right)
-    ids = set(map(_id_of, merged))
-    if None in ids:
-        ids = {_stamp(message).id for message in merged}
-    for message in arrivals:
-        _stamp(message)
+    ids = {_stamp(message).id for message in arrivals if message.type != "remove"}
+    if len(ids) == len(arrivals) and {None, *ids}.isdisjoint(map(_id_of, merged)):
+        merged += arrivals
+        return merged
+    places = {_stamp(message).id: at for at, message in enumerate(merged)}
     for at in reversed(range(len(arrivals))):
         if arrivals[at].id == REMOVE_ALL_MESSAGES and arrivals[at].type == "remove":
             return arrivals[at + 1 :]
-    all_new = ids.isdisjoint(map(_id_of, arrivals))
-    places = {} if all_new else {message.id: at for at, message in enumerate(merged)}
     removed = set()
     for message in arrivals:
         if message.type == "remove":
@@ -90,7 +88,7 @@ def with_ids(update: Any) -> Any:
     if type(update) is Overwrite:
         return Overwrite(with_ids(update.value))
     if isinstance(update, list):
-        return [_with_id(item) for item in update]
+        return list(map(_with_id, update))
     return _with_id(update)
 
 
@@ -104,6 +102,8 @@ def batched(writes: Writes, field: str) -> Writes:
 
 
 def _with_id(item: Any) -> Any:
+    if _is_whole_message(item.__class__):
+        return _stamp(item)
     if isinstance(item, dict):
         is_message = "content" in item and ("role" in item or "type" in item)
         return {**item, "id": new_id()} if is_message and item.get("id") is None else item

@@ -49,6 +49,24 @@ class Command(Generic[_Name_co]):
         return f"Command({', '.join(given)})"
 
 
+def own(value: Any) -> Any:
+    """The runtime's `Command` or `Send` for LangGraph's, alone or in a list. Others stay."""
+    if type(value) in (list, tuple):
+        return list(map(own, value)) if any(map(_is_langgraphs, value)) else value
+    if not _is_langgraphs(value):
+        return value
+    if type(value).__name__ == "Send":
+        return Send(value.node, value.arg, timeout=getattr(value, "timeout", None))
+    return Command(
+        graph=value.graph, update=value.update, resume=value.resume, goto=own(value.goto)
+    )
+
+
+def _is_langgraphs(value: object) -> bool:
+    cls = type(value)
+    return cls.__name__ in ("Command", "Send") and cls.__module__ == "langgraph.types"
+
+
 @dataclass
 class Overwrite:
     """A write that replaces the field's value, bypassing its reducer."""

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from graphdbg.core.values.references import References
 
 _WORTH_A_PROOF = 64
+_WORTH_ADDRESSES = 200
 _flatten = chain.from_iterable
 _attributes: Callable[[Any], dict[str, Any]] = attrgetter("__dict__")
 
@@ -142,4 +143,15 @@ def _extra_fields(record: object) -> dict[str, Any] | None:
 
 
 def same_objects(a: Sequence[Any], b: Sequence[Any]) -> bool:
-    return len(a) == len(b) and all(map(is_, a, b))
+    return len(a) == len(b) and starts_with(a, b)
+
+
+def starts_with(items: Sequence[Any], start: Sequence[Any]) -> bool:
+    """Whether the first of `items` are the very objects in `start`."""
+    if len(start) < _WORTH_ADDRESSES:
+        return len(items) >= len(start) and all(map(is_, items, start))
+    from graphdbg.core.values.references import addresses
+
+    # Names keep the tuples, and so their items, alive for the comparison.
+    items, start = tuple(items), tuple(start)
+    return addresses(items).startswith(addresses(start))

@@ -100,6 +100,11 @@ def test_middleware_jumps_and_interrupts_as_in_langchain():
     assert_same_on_both(scenario)
 
 
+def test_the_topology_has_the_system_prompt():
+    [node] = core.create_agent(Scripted(calls=[]), system_prompt="be brief").topology.nodes
+    assert node.prompt == "be brief"
+
+
 def test_tool_calls_run_in_parallel_and_mistakes_go_back_to_the_model():
     both = threading.Barrier(2, timeout=20)
 

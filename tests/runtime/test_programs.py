@@ -51,6 +51,18 @@ def test_a_langgraph_program_runs_on_the_aliases(setup, home):
     assert python(setup + ALIASED + CHAT) == f"('human', 'ready?') ('ai', 'yes') {home}\n"
 
 
+def test_a_graph_joins_a_chain_although_langchain_is_imported_after_it():
+    assert (
+        python(
+            "from graphdbg.core.dropin import *\n"
+            "graph = StateGraph(dict).add_node(len).add_edge(START, 'len').compile()\n"
+            "from langchain_core.runnables import RunnableLambda\n"
+            "print((RunnableLambda(dict) | graph).invoke({'a': 1}))"
+        )
+        == "1\n"
+    )
+
+
 def test_every_alias_resolves_and_any_other_name_is_refused():
     refusals = python(
         WITHOUT_LANGCHAIN

@@ -356,6 +356,34 @@ def test_each_checkpoint_of_a_chat_that_is_changed_in_place_is_what_the_next_ste
     assert all(message.content.startswith("new") for message in result["messages"])
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda chat: setattr(chat[3], "content", "changed"),
+        lambda chat: chat[3].additional_kwargs.update(flag=True),
+        lambda chat: chat[3].additional_kwargs.update(
+            renamed=chat[3].additional_kwargs.pop("flag")
+        ),
+        lambda chat: chat[40].response_metadata.update(late=None),
+        lambda chat: chat[40].tool_calls.append({"name": "a", "args": {}, "id": "1"}),
+        lambda chat: setattr(chat[40], "extra", 1),
+        lambda chat: chat.insert(0, chat.pop(250)),
+    ],
+)
+def test_a_change_in_place_is_seen_in_a_long_chat_that_has_long_stayed_the_same(change):
+    def speak(state):
+        if len(state["messages"]) == 305:
+            change(state["messages"])
+        return {"messages": [AIMessage("new")]}
+
+    builder = wire(api, "START>speak", api.MessagesState, speak=speak)
+    builder.add_conditional_edges("speak", lambda s: "speak" if len(s["messages"]) < 307 else [])
+    graph = builder.compile(InMemorySaver())
+    old = [AIMessage(str(n), additional_kwargs={"flag": 1}) for n in range(300)]
+    result = graph.invoke({"messages": old}, thread())
+    assert repr(graph.get_state(thread()).values) == repr(result)
+
+
 def chat(saver):
     def reply(state):
         return {"messages": AIMessage(random.Random(len(state["messages"])).randbytes(2000).hex())}

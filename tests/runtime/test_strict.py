@@ -181,7 +181,7 @@ def test_a_wide_merge_leaves_the_lists_it_was_given_alone():
         lambda b: b.add_node("x", echo, error_handler=echo),
         lambda b: b.compile(debug=True),
         lambda b: b.compile().input_schema,
-        lambda b: b.compile() | len,
+        lambda b: b.compile().as_tool,
         lambda b: b.add_node("x", {"n": len}),
         lambda b: b.add_node("x", lambda state: (yield)),
         lambda b: setattr(b.compile(), "debug", True),

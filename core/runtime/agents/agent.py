@@ -55,6 +55,8 @@ def agent_factory(builder: type[StateGraph]) -> Callable[..., CompiledStateGraph
         refuse(unsupported, "create_agent")
         if len({middleware_name(each) for each in middleware}) < len(middleware):
             raise AssertionError("Two of the middleware have one name. Give each its own `name`.")
+        if isinstance(tools, ToolNode):
+            raise TypeError("Give `create_agent` a list of tools. It makes its own `ToolNode`.")
         tools = [*(t for each in middleware for t in getattr(each, "tools", ())), *(tools or ())]
         # A dict describes a tool that the model's provider runs.
         remote = [tool for tool in tools if isinstance(tool, dict)]

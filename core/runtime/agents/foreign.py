@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.runtime.agents.requests import ModelResponse
 from graphdbg.core.runtime.errors import GraphBubbleUp, UnsupportedError
-from graphdbg.core.runtime.types import Command, Send
 
 if TYPE_CHECKING:
     from graphdbg.core.runtime.agents.wrappers import Handler
@@ -31,19 +30,6 @@ def is_middleware(middleware: object) -> bool:
             "`graphdbg.core` has one of the same name"
         )
     return _TYPES in homes
-
-
-def own(value: Any) -> Any:
-    """The runtime's `Command` or `Send` for LangGraph's, alone or in a list. Others stay."""
-    if type(value) in (list, tuple):
-        return [own(item) for item in value]
-    if type(value).__module__ != "langgraph.types":
-        return value
-    if type(value).__name__ == "Send":
-        return Send(value.node, value.arg)
-    return Command(
-        graph=value.graph, update=value.update, resume=value.resume, goto=own(value.goto)
-    )
 
 
 def tool_runtime(cls: Any, runtime: Any) -> Any:

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from graphdbg.core import wording
-from graphdbg.core.runtime.agents import foreign, texts
+from graphdbg.core.runtime.agents import texts
 from graphdbg.core.runtime.agents.nodes import RunnableNode
 from graphdbg.core.runtime.agents.requests import ModelRequest, ModelResponse, as_system_message
 from graphdbg.core.runtime.agents.structured_output import (
@@ -23,13 +23,15 @@ from graphdbg.core.runtime.agents.wrappers import Wrapper
 from graphdbg.core.runtime.building.actions import Action, is_runnable
 from graphdbg.core.runtime.context import current_task
 from graphdbg.core.runtime.messages import REMOVE_ALL_MESSAGES, library
-from graphdbg.core.runtime.types import Command, Config
+from graphdbg.core.runtime.types import Command, Config, own
 
 _Binding = tuple[Action, ToolStrategy | ProviderStrategy | None]
 
 
 class ModelNode(RunnableNode):
     """The node that sends the conversation to the model and appends its reply."""
+
+    name = "model"
 
     def __init__(
         self,
@@ -94,7 +96,7 @@ class ModelNode(RunnableNode):
 
         result = await self.wrappers[depth].call(request, handler, is_async)
         if hasattr(result, "model_response"):
-            added = [foreign.own(result.command)] if result.command else []
+            added = [own(result.command)] if result.command else []
             return result.model_response, commands + added
         if isinstance(result, library().BaseMessage):
             return ModelResponse([result]), commands

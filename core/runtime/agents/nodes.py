@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from graphdbg.core.runtime.agents import foreign
 from graphdbg.core.runtime.building.actions import Action, is_async
 from graphdbg.core.runtime.context import current_task
-from graphdbg.core.runtime.errors import RUNNABLE_METHODS, InvalidUpdateError, lacking
+from graphdbg.core.runtime.errors import InvalidUpdateError, lacking
 from graphdbg.core.runtime.execution.drivers import complete
+from graphdbg.core.runtime.runnables import Chainable
+from graphdbg.core.runtime.types import Config
 from graphdbg.core.versions import signature_of
 
-if TYPE_CHECKING:
-    from graphdbg.core.runtime.types import Config
 
-
-@lacking(f"{RUNNABLE_METHODS} abatch afunc astream batch get_graph stream with_config")
-@lacking("explode_args func_accepts kwargs recurse trace")
-class RunnableNode(abc.ABC):
+@lacking("afunc explode_args func_accepts kwargs recurse trace")
+class RunnableNode(Chainable, abc.ABC):
     """A node written as one coroutine, which serves sync and async runs as a Runnable does."""
 
     @abc.abstractmethod
@@ -36,7 +33,7 @@ class HookNode(RunnableNode):
     """The node that calls one hook of a middleware, such as its `before_model`."""
 
     def __init__(self, name: str, hook: Callable[..., Any], async_hook: Callable[..., Any]) -> None:
-        self.node_name, self.func = name, hook
+        self.name, self.func = name, hook
         self.actions = _action(hook), _action(async_hook)
         self.only_async = self.actions[0].only_async
         self.jumps: Sequence[str] = getattr(
@@ -45,11 +42,11 @@ class HookNode(RunnableNode):
 
     async def run(self, state: Any, config: Config | None, is_async: bool) -> Any:
         task = current_task("A middleware's hook")
-        update = foreign.own(await self.actions[is_async].run(state, task))
+        update = await self.actions[is_async].run(state, task)
         jump = update.get("jump_to") if isinstance(update, dict) else None
         if jump and jump not in self.jumps and task.run.program.strict:
             raise InvalidUpdateError(
-                f"`{self.node_name}` jumped to {jump!r}, which it does not declare. "
+                f"`{self.name}` jumped to {jump!r}, which it does not declare. "
                 f"Decorate it with `@hook_config(can_jump_to=[{jump!r}])`."
             )
         return update

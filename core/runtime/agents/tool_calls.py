@@ -11,12 +11,12 @@ from collections.abc import Callable
 from types import UnionType
 from typing import TYPE_CHECKING, Any, Union, get_args, get_origin, get_type_hints
 
-from graphdbg.core.runtime.agents import foreign, texts
+from graphdbg.core.runtime.agents import texts
 from graphdbg.core.runtime.agents.tool_arguments import injections_of
 from graphdbg.core.runtime.building.actions import is_async, is_runnable, name_of
 from graphdbg.core.runtime.errors import UnsupportedError
 from graphdbg.core.runtime.messages import REMOVE_ALL_MESSAGES, has_langchain, library
-from graphdbg.core.runtime.types import Command, Config, Send
+from graphdbg.core.runtime.types import Command, Config, Send, own
 from graphdbg.core.versions import signature_of
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ class PreparedTool:
         if isinstance(result, library().ToolMessage):
             result.content = _as_content(result.content)
             return result
-        parts = foreign.own(result if type(result) is list else [result])
+        parts = own(result if type(result) is list else [result])
         if parts and all(isinstance(part, Command | library().ToolMessage) for part in parts):
             return parts if type(result) is list else parts[0]
         return reply(call, _as_content(result), "success")

@@ -48,13 +48,14 @@ class ToolRuntime(_DirectlyInjectedToolArg):
     store: Any
     tools: list[Any] = dataclasses.field(default_factory=list)
     execution_info: Any = None
-    server_info: None = None
+    server_info: Any = None
 
     @classmethod
     def of(cls, runtime: Any, state: Any, config: Any, call_id: str, tools: list[Any]) -> Self:
         """The one for a call that is made in the task that has this `Runtime`."""
         context, writer, store = runtime.context, runtime.stream_writer, runtime.store
-        return cls(state, context, config, writer, call_id, store, tools, runtime.execution_info)
+        info, server = (getattr(runtime, n, None) for n in ("execution_info", "server_info"))
+        return cls(state, context, config, writer, call_id, store, tools, info, server)
 
     def __class_getitem__(cls, schemas: object) -> type[Self]:
         return cls

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from graphdbg.core.runtime.agents import foreign, texts
+from graphdbg.core.runtime.agents import texts
 from graphdbg.core.runtime.agents.nodes import RunnableNode, last_reply
 from graphdbg.core.runtime.agents.requests import ToolCallRequest
 from graphdbg.core.runtime.agents.tool_arguments import inject
@@ -19,11 +19,11 @@ from graphdbg.core.runtime.agents.tool_calls import (
     reply,
 )
 from graphdbg.core.runtime.agents.wrappers import Wrapper
-from graphdbg.core.runtime.config import merge_configs
+from graphdbg.core.runtime.config import TASK, merge_configs
 from graphdbg.core.runtime.context import CURRENT, Runtime
 from graphdbg.core.runtime.errors import GraphBubbleUp, refuse
 from graphdbg.core.runtime.execution.drivers import complete
-from graphdbg.core.runtime.types import Config
+from graphdbg.core.runtime.types import Config, own
 
 Handling = bool | str | Callable[..., Any] | type[Exception] | tuple[type[Exception], ...]
 
@@ -61,9 +61,6 @@ class ToolNode(RunnableNode):
             ]
         self.func = self.run
         self.only_async = any(each.only_async for each in self.prepared.values())
-
-    def get_name(self) -> str:
-        return self.name
 
     async def run(self, state: Any, config: Config | None, is_async: bool) -> Any:
         key: str | None = self.messages_key
@@ -121,7 +118,7 @@ class _CallRun:
         if depth == len(self.node.wrappers):
             return await self._execute(request)
         inner = functools.partial(self._through, depth + 1)
-        return foreign.own(await self.node.wrappers[depth].call(request, inner, self.is_async))
+        return own(await self.node.wrappers[depth].call(request, inner, self.is_async))
 
     async def _execute(self, request: ToolCallRequest) -> Any:
         node, call = self.node, request.tool_call
@@ -151,8 +148,10 @@ class _CallRun:
     def _runtime(self, call: ToolCall, state: Any) -> Any:
         from graphdbg.core.runtime.agents.tool_types import ToolRuntime
 
-        task = CURRENT.get()
-        runtime = task.runtime if task else Runtime()
+        settings = self.config.get("configurable") or {}
+        task = settings.get(TASK) or CURRENT.get()
+        # A unit test gives LangGraph's `ToolNode` its runtime under this key.
+        runtime = task.runtime if task else settings.get("__pregel_runtime") or Runtime()
         if state is None:
             state = task.graph_state() if task else {}
         tools = list(self.node.tools_by_name.values())

@@ -32,7 +32,7 @@ class Action:
         """The callable as the user wrote it, for its source and its annotations."""
         self.only_async = False
         self.wants: tuple[str, ...] = ()
-        if hasattr(given, "invoke_as_node"):
+        if hasattr(type(given), "invoke_as_node"):  # A Runnable may pass on a graph's attributes.
             self.function, self.coroutine = given.invoke_as_node, given.ainvoke_as_node
         elif is_runnable(given):
             self.function, self.coroutine, self.wants = given.invoke, given.ainvoke, ("config",)
@@ -56,9 +56,11 @@ class Action:
             )
 
     def call(self, state: Any, task: Task) -> Any:
-        if self.wants:
-            return self.function(state, **self._arguments(task))
-        return self.function(state)
+        if not self.wants:
+            return self.function(state)
+        if self.wants == ("config",):
+            return self.function(state, config=task.config)
+        return self.function(state, **self._arguments(task))
 
     def start(self, state: Any, task: Task) -> Awaitable[Any]:
         assert self.coroutine

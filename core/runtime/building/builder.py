@@ -289,6 +289,11 @@ class StateGraph:
             nodes[name] = Node(
                 name, dataclasses.replace(spec), readers[spec.view], state.stored, is_graph
             )
+        for name, node in nodes.items():
+            node.trigger_names = (f"branch:to:{name}",)
+        for key, join in sorted(self._joins.items()):
+            if join.target != END:
+                nodes[join.target].trigger_names += (f"join:{key}",)
         for source, target in self._edges:
             if target != END:
                 nodes[source].successors += (target,)

@@ -77,6 +77,8 @@ class Node:
     joins: tuple[str, ...] = ()
     """The keys of the joins that wait for it."""
     routers: tuple[Router, ...] = ()
+    trigger_names: tuple[str, ...] = ()
+    """LangGraph's names for what starts it, which its tasks' metadata has."""
 
 
 _serials = itertools.count()

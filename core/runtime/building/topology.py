@@ -91,8 +91,8 @@ def _referenced(action: Any) -> Iterator[Any]:
     while isinstance(action, functools.partial):
         yield from (*action.args, *action.keywords.values())
         action = action.func
-    # The parts of a Runnable that is a chain.
-    yield from (inspect.getattr_static(action, end, None) for end in ("first", "last"))
+    if type(action).__name__ == "RunnableSequence":
+        yield from action.steps
     method = action if inspect.isroutine(action) else getattr(action, "__call__", None)  # noqa: B004
     function = inspect.unwrap(getattr(method, "__func__", method))  # type: ignore[arg-type]
     if not inspect.isfunction(function):

@@ -196,8 +196,11 @@ def check_head(thread: str, namespace: str, known: int | None, actual: int | Non
 
 def id_text(id: int) -> str:
     """An id in the form of a UUID, which sorts as the number does."""
-    d = f"{id:032x}"
-    return f"{d[:8]}-{d[8:12]}-{d[12:16]}-{d[16:20]}-{d[20:]}"
+    return as_uuid(id.to_bytes(16).hex())
+
+
+def as_uuid(digits: str) -> str:
+    return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
 
 
 def id_number(text: object) -> int:

@@ -37,7 +37,7 @@ from graphdbg.core.runtime.execution import start, task_reports
 from graphdbg.core.runtime.execution.schedule import Schedule
 from graphdbg.core.runtime.execution.task import Task
 from graphdbg.core.runtime.messages import batched
-from graphdbg.core.runtime.types import INTERRUPT, Config, Interrupt
+from graphdbg.core.runtime.types import INTERRUPT, Config, Interrupt, own
 from graphdbg.core.tap import Controller, Listener, Restart, Snapshot, Tap, Target, Writes
 from graphdbg.core.topology import ROOT, START
 
@@ -54,6 +54,7 @@ Steps = Generator[Sequence[Task], None, None]
 
 _CYCLE_WINDOW = 200
 _WIDE_STEP = 32
+_IN_METADATA = ("thread_id", "checkpoint_id", "run_id", "assistant_id", "graph_id")
 
 
 class Run:
@@ -110,11 +111,12 @@ class Run:
     has_output = False
     interrupts: Sequence[Interrupt] = ()
     _namespace: str | None = None
+    _metadata: dict[str, Any] | None = None
 
     def __init__(self, graph: CompiledStateGraph, input: Any, is_async: bool) -> None:
         self.graph = graph
         self.program = graph.program
-        self.input = input
+        self.input = input if type(input) is dict else own(input)
         self.is_async = is_async
         self.show(graph.program.output.stored)
         self.born = time.time_ns()
@@ -136,7 +138,7 @@ class Run:
     def _start(self) -> Generator[Sequence[Task], None, BaseException | None]:
         """Run to the end, and return what the caller is to raise."""
         error: BaseException | None = None
-        self.errors, self.halted, self.interrupts = [], False, ()
+        self.errors, self.halted, self.interrupts, self._metadata = [], False, (), None
         try:
             try:
                 start.enter(self)
@@ -349,6 +351,17 @@ class Run:
     @namespace.setter
     def namespace(self, namespace: str) -> None:
         self._namespace = namespace
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The part of their metadata that all its tasks have."""
+        if self._metadata is None:
+            metadata, settings, outermost = {}, self.config["configurable"], self.parent
+            while outermost:
+                metadata["checkpoint_ns"], outermost = outermost.namespace, outermost.run.parent
+            metadata |= {key: settings[key] for key in _IN_METADATA if settings.get(key)}
+            self._metadata = metadata | self.config.get("metadata", {})
+        return self._metadata
 
     @property
     def checkpoint_id(self) -> int:

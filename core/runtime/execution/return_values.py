@@ -10,7 +10,7 @@ from graphdbg.core import wording
 from graphdbg.core.runtime.building.program import Node, Program, Router
 from graphdbg.core.runtime.errors import InvalidUpdateError, ParentCommand
 from graphdbg.core.runtime.messages import with_ids
-from graphdbg.core.runtime.types import Command, Send
+from graphdbg.core.runtime.types import Command, Send, own
 from graphdbg.core.schemas import schema_kind
 from graphdbg.core.tap import Target, Writes
 from graphdbg.core.topology import END, ROOT, START
@@ -36,7 +36,7 @@ def read_result(
         suspect = not node.writable.issuperset(returned)
     else:
         writes, goto, suspect = [], [], True
-        _gather(program, node, returned, writes, goto)
+        _gather(program, node, own(returned), writes, goto)
     if suspect:
         if not node.takes_any_key:
             dropped = [str(key) for key, _ in writes if key not in state.fields]
@@ -70,6 +70,8 @@ def read_route(program: Program, source: str, router: Router, result: Any) -> li
     targets = []
     path_map = router.path_map
     for choice in result if isinstance(result, (list, tuple)) else (result,):
+        if type(choice) is not str and type(choice) is not Send:
+            choice = own(choice)
         if isinstance(choice, Send):
             if choice.node == END:
                 raise InvalidUpdateError(f"`{router.name}` returned a Send to END. Name a node.")
@@ -100,7 +102,7 @@ def _gather(
         if returned.graph == Command.PARENT:
             raise ParentCommand(returned)
         writes += _command_writes(program, returned.update)
-        chosen = returned.goto
+        chosen = own(returned.goto)
         for choice in [chosen] if isinstance(chosen, str | Send) else chosen or ():
             goto.append(_target(program, choice))
     elif isinstance(returned, Send):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from graphdbg.core.runtime import debug_hook, langchain
 from graphdbg.core.runtime.building.program import Node, Router
 from graphdbg.core.runtime.building.state import Conflict, Values
-from graphdbg.core.runtime.checkpoints.savers import id_text
+from graphdbg.core.runtime.checkpoints.savers import as_uuid, id_text
 from graphdbg.core.runtime.config import TASK, join_callbacks
 from graphdbg.core.runtime.context import CURRENT, ExecutionInfo, Runtime
 from graphdbg.core.runtime.errors import (
@@ -40,9 +40,6 @@ from graphdbg.core.topology import END
 if TYPE_CHECKING:
     from graphdbg.core.runtime.execution.loop import Run
     from graphdbg.core.runtime.store import BaseStore
-
-
-_IN_METADATA = ("thread_id", "checkpoint_id", "run_id", "assistant_id", "graph_id")
 
 
 class Task:
@@ -75,6 +72,7 @@ class Task:
     chats: Values | None = None
     """Its writes to chats, as they were merged for its routers."""
     _config: Config | None = None
+    _namespace: str | None = None
 
     def __init__(self, run: Run, node: Node, index: int) -> None:
         self.run = run
@@ -237,39 +235,29 @@ class Task:
 
     @property
     def namespace(self) -> str:
-        return task_namespace(self.run.namespace, self.node.name, self.id)
+        if self._namespace is None:
+            self._namespace = task_namespace(self.run.namespace, self.node.name, self.id)
+        return self._namespace
 
     @property
     def metadata(self) -> dict[str, Any]:
-        run, name = self.run, self.node.name
-        settings = run.config["configurable"]
-        joins = sorted(key for key, join in run.program.joins.items() if join.target == name)
-        triggers = (f"branch:to:{name}", *(f"join:{key}" for key in joins))
-        outermost = self
-        while outermost.run.parent:
-            outermost = outermost.run.parent
-        return {
-            **({"checkpoint_ns": outermost.namespace} if run.parent else {}),
-            **{key: settings[key] for key in _IN_METADATA if settings.get(key)},
-            **run.config.get("metadata", {}),
+        run, node = self.run, self.node
+        metadata = {
+            **run.metadata,
             "langgraph_step": run.step + 1,
-            "langgraph_node": name,
-            "langgraph_triggers": triggers if self.send is None else ("__pregel_push",),
-            "langgraph_path": task_path(name, self.send),
+            "langgraph_node": node.name,
+            "langgraph_triggers": node.trigger_names if self.send is None else ("__pregel_push",),
+            "langgraph_path": task_path(node.name, self.send),
             "langgraph_checkpoint_ns": self.namespace,
-            **(self.node.spec.metadata or {}),
         }
+        return {**metadata, **node.spec.metadata} if node.spec.metadata else metadata
 
     @property
     def config(self) -> Config:
         if self._config is None:
             given = self.run.config
-            self._config = {
-                **{
-                    key: given[key]
-                    for key in ("recursion_limit", "max_concurrency")
-                    if key in given
-                },
+            config = {
+                "recursion_limit": given["recursion_limit"],
                 "tags": list(given.get("tags", ())),
                 "callbacks": join_callbacks(given.get("callbacks"), langchain.handlers(self)),
                 "metadata": self.metadata,
@@ -281,6 +269,9 @@ class Task:
                     TASK: self,
                 },
             }
+            if "max_concurrency" in given:
+                config["max_concurrency"] = given["max_concurrency"]
+            self._config = config
         return self._config
 
     @property
@@ -363,7 +354,7 @@ def task_key(node: str, send: int | None) -> str:
 def task_id(checkpoint: int, namespace: str, step: int, key: str) -> str:
     """The same each time a checkpoint is resumed, so that a subgraph finds its own again."""
     words = f"{checkpoint} {namespace} {step} {key}".encode(errors="surrogatepass")
-    return id_text(int.from_bytes(blake2b(words, digest_size=16).digest()))
+    return as_uuid(blake2b(words, digest_size=16).hexdigest())
 
 
 def task_namespace(namespace: str, node: str, id: str) -> str:
