@@ -1,3 +1,4 @@
+import gc
 import signal
 import textwrap
 
@@ -26,9 +27,20 @@ def mark(name):
 """
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "above_engines: its cases on LangGraph count as slow")
     # A shell's background job ignores SIGINT, and so would every process that a test starts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # Code above the engines is the same for both, and importing LangGraph triples a process's cost.
+    for item in items:
+        engine = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
+        if engine == "langgraph" and item.get_closest_marker("above_engines"):
+            item.add_marker(pytest.mark.slow)
+    gc.freeze()  # Or each full collection would walk all the libraries again.
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import pytest
+
 PROGRAMS = Path(__file__).parent / "programs"
 SAMPLES = Path(__file__).parents[1] / "sample_graphs"
 GRAPHDBG = [sys.executable, "-P", "-m", "graphdbg"]
@@ -67,6 +69,11 @@ def refusal(debugger, command):
     assert not reply.ok, reply.text
     assert (debugger.session.cursor, debugger.session.recording.newest()) == before
     return reply.text
+
+
+def slow(*cases):
+    """Cases of a parameter that only CI runs."""
+    return [pytest.param(case, marks=pytest.mark.slow) for case in cases]
 
 
 def eventually(condition, seconds=30):

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from driving import PROGRAMS, graphdbg, run
+from driving import PROGRAMS, graphdbg, run, slow
 
 APPS = json.loads((PROGRAMS / "apps" / "manifest.json").read_bytes())
 NEED_LANGGRAPH = {"create_agent_fake", "functional_api"}
-each_app = pytest.mark.parametrize("app", APPS, ids=lambda app: app["name"])
+each_app = pytest.mark.parametrize("app", [*APPS[:3], *slow(*APPS[3:])], ids=lambda a: a["name"])
 
 
 @each_app

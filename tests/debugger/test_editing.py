@@ -12,6 +12,8 @@ from driving import do, refusal
 from graphdbg.cli.api import debug
 from graphdbg.core import dropin
 
+pytestmark = pytest.mark.above_engines
+
 TYPED = """
 import datetime, enum
 from pydantic import BaseModel, Field, model_validator

@@ -185,6 +185,7 @@ def test_help_and_version():
     assert subprocess.check_output([*GRAPHDBG, "--version"], text=True).startswith("graphdbg 0.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sample", sorted(SAMPLES.glob("[a-z]*.py")), ids=lambda path: path.stem)
 def test_a_sample_prints_the_same_under_the_debugger(sample):
     assert sample.stem in graphdbg("demo", "list").out

@@ -3,6 +3,8 @@ import pytest
 from debugger.graphs import FAN, JOIN, LINE, LOOP, NESTED, ROUTED
 from driving import do, refusal, run
 
+pytestmark = pytest.mark.above_engines
+
 
 def place(reply):
     return reply.phase, reply.step, reply.path, reply.next

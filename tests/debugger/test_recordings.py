@@ -17,6 +17,8 @@ from graphdbg.core.errors import LoadError
 from graphdbg.core.recording import file, folder
 from graphdbg.core.recording.file import RecordingError
 
+pytestmark = pytest.mark.above_engines
+
 VERSION_1 = Path(__file__).parent / "fixtures" / "version_1.graphdbg"
 LOOKS = [
     "reverse-continue",

@@ -11,6 +11,8 @@ from graphdbg.core.debug.commands import COMMANDS
 from graphdbg.core.errors import Refused
 from graphdbg.core.protocol import Breakpoint, Request
 
+pytestmark = pytest.mark.above_engines
+
 OVERLAPPING = """
 both = threading.Barrier(2)
 

@@ -10,9 +10,11 @@ from pathlib import Path
 import pytest
 
 from debugger.graphs import LINE, LOOP
-from driving import GRAPHDBG, do, eventually, graphdbg, run
+from driving import GRAPHDBG, do, eventually, graphdbg, run, slow
 from graphdbg.cli.api import debug
 from graphdbg.core.debug import commands
+
+pytestmark = pytest.mark.above_engines
 
 
 def misbehaving(action):
@@ -107,6 +109,7 @@ def test_a_node_may_rearrange_its_process(project, action):
     eventually(lambda: not any(is_alive(pid) for pid in project.calls if pid.isdigit()))
 
 
+@pytest.mark.slow
 def test_a_million_printed_lines_all_arrive(project):
     app = project.write(misbehaving("for n in range(10**6): print(n)"))
     outcome = run(app, flags=["--engine", "native", "--input", '{"n": 0}'])
@@ -177,7 +180,7 @@ def test_escape_sequences_in_names_output_and_errors_stay_text(project):
     assert all(text in outcome.out for text in ("[1m[i]", "]0;title", "[2J[/b]"))
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
+@pytest.mark.parametrize("name", ["SIGKILL", *slow("SIGINT", "SIGTERM", "SIGHUP")])
 def test_ending_the_debugger_leaves_no_orphan_and_a_recording(project, name):
     action = f"called(subprocess.Popen(['sleep', '600']).pid); {HANGS[2]}"
     recording = project.folder / "kept.graphdbg"

@@ -29,7 +29,7 @@ if __name__ == "__main__":
 
 @pytest.fixture(autouse=True)
 def nothing_active(monkeypatch, tmp_path):
-    for name in "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV":
+    for name in "VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "PYTHONPATH":
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
 
