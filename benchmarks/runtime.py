@@ -13,7 +13,6 @@ PER_STEP = [
     ("Task of a 1,500-way `Send` fan-out", "fan_out", 1500, 10),
     ("Step with `InMemorySaver`", "in_memory", 1000, 10),
     ("Step with `SqliteSaver`, 500 on a new file", "on_sqlite", 500, 10),
-    ("Turn of `create_agent`, with a tool", "agent_turns", 100, 5),
 ]
 
 
@@ -23,12 +22,20 @@ def both(name, size, repeats=5):
     return theirs, ours
 
 
-def ratio(title, theirs, ours, goal):
-    row(title, duration(theirs), duration(ours), f"{theirs / ours:.1f}×", f"{goal}×")
+def ratio(title, theirs, ours, goal=None):
+    wanted = f"{goal}×" if goal else ""
+    row(title, duration(theirs), duration(ours), f"{theirs / ours:.1f}×", wanted)
 
 
 def per_step(title, name, size, goal):
     ratio(title, *(outcome["seconds"] / size for outcome in both(name, size)), goal)
+
+
+def agent(turns=100):
+    theirs, ours = (outcome["seconds"] / turns for outcome in both("agent_turns", turns))
+    ratio("Turn of `create_agent`, with a tool", theirs, ours, 5)
+    calls = measure("native", "bare_turns", turns, 5)["seconds"] / turns
+    ratio("The same, less LangChain's model and tool calls", theirs - calls, ours - calls)
 
 
 def chat(database, name, size_goal):
@@ -42,6 +49,7 @@ def main():
     table("Runtime", "LangGraph", "graphdbg", "Ratio", "Goal")
     for workload in PER_STEP:
         per_step(*workload)
+    agent()
     chat("SQLite", "chat", "0.89 MB")
     if os.environ.get("GRAPHDBG_TEST_POSTGRES"):
         per_step("Step with `PostgresSaver`", "on_postgres", 500, 3)

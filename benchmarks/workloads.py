@@ -13,6 +13,7 @@ import string
 import sys
 import tempfile
 import uuid
+from types import SimpleNamespace
 from typing import Annotated, TypedDict
 
 from langgraph.graph import END, START, MessagesState, StateGraph
@@ -148,9 +149,7 @@ def chat_on_postgres(size):
     return chat(size, postgres_saver)
 
 
-def agent_turns(size):
-    """Each turn is a question, a tool call, its result and an answer."""
-    from langchain.agents import create_agent
+def model_and_tool():
     from langchain_core.language_models import BaseChatModel
     from langchain_core.messages import AIMessage
     from langchain_core.outputs import ChatGeneration, ChatResult
@@ -177,8 +176,33 @@ def agent_turns(size):
         """Add two numbers."""
         return a + b
 
-    agent = create_agent(Scripted(), [add], system_prompt="Be brief.")
+    return Scripted(), add
+
+
+def agent_turns(size):
+    """Each turn is a question, a tool call, its result and an answer."""
+    from langchain.agents import create_agent
+
+    model, add = model_and_tool()
+    agent = create_agent(model, [add], system_prompt="Be brief.")
     return agent, [{"messages": [("user", "2 + 3?")]} for _ in range(size)]
+
+
+def bare_turns(size):
+    """The calls in `agent_turns` with no graph, which no runtime can beat."""
+    from langchain_core.messages import HumanMessage, SystemMessage
+
+    (model, add), prompt = model_and_tool(), SystemMessage("Be brief.")
+    tools = model.bind_tools([add]).kwargs
+
+    def invoke(given, config):
+        for _ in range(size):
+            chat = [prompt, HumanMessage("2 + 3?")]
+            chat.append(model.invoke(chat, **tools))
+            chat.append(add.invoke(chat[-1].tool_calls[0]))
+            model.invoke(chat, **tools)
+
+    return SimpleNamespace(invoke=invoke, checkpointer=None), None
 
 
 def long_chat(size):

@@ -7,7 +7,7 @@ rounded onto a grid afterwards merge into edges that do not exist.
 2. `grid` cuts every edge into steps between neighbouring rows, and orders each row.
 3. `columns` chooses the columns that keep lines straight.
 4. `channel` routes the steps between two rows, so that lines merge only where that is unambiguous.
-5. `rows` stacks boxes, channels, labels and arrowheads, giving each a row only if it needs one.
+5. `row_placement` stacks boxes, channels, labels and arrowheads, in as few rows as they need.
 
 Where layers would be too wide or too tangled, `stack` takes the place of steps 2 to 5.
 
