@@ -13,6 +13,7 @@ from typing import Any
 
 import pytest
 
+from graphdbg.core.debuggee.pytest_watch import PytestVerdict
 from graphdbg.core.debuggee.record.files import Destination
 from graphdbg.core.debuggee.record.process import this_process
 from graphdbg.core.recording.file import SUFFIX
@@ -36,8 +37,6 @@ class FailingRuns:
         self._has_failed = False
         self._lines: list[str] = []
         self._of_fixtures: dict[str, set[Path]] = {}
-        self._commands: dict[Path, str] = {}
-        """For each draft that has been kept."""
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
@@ -73,14 +72,12 @@ class FailingRuns:
     def _end_test(self, item: pytest.Item, teardown: pytest.TestReport) -> list[str]:
         """Returns the command that opens each file that was kept."""
         if teardown.failed:
-            self._recorder.note_verdict(teardown.nodeid, "failed")
+            self._recorder.note_verdict(PytestVerdict(teardown.nodeid, "failed", None))
         own = self._end_files().difference(*self._of_fixtures.values())
         used = (self._of_fixtures.get(name, ()) for name in getattr(item, "fixturenames", ()))
         try:
             drafts = [*chain(*used), *sorted(own, key=os.path.getmtime)] if self._has_failed else []
-            for draft in drafts:
-                self._commands[draft] = self._commands.get(draft) or self._keep(draft)
-            return [self._commands[draft] for draft in drafts]
+            return list(map(self._keep, drafts))
         except OSError as error:
             return [f"They could not be kept in {self._kept.path}: {error.strerror}."]
         finally:
@@ -89,12 +86,13 @@ class FailingRuns:
 
     def _end_files(self) -> set[Path]:
         """Returns all the drafts. The next run starts another."""
-        if self._recorder.end_file():
+        if self._recorder.end_file() or self._has_failed:
             self._recorder.flush()
         return set(self._drafts.glob(f"*{SUFFIX}"))
 
     def _keep(self, draft: Path) -> str:
         self._kept.make_room(draft.stat().st_size)
-        path = Path(shutil.move(draft, self._kept.path))
+        # A copy, since a fixture's draft may yet be given another test's failure.
+        path = Path(shutil.copy(draft, self._kept.path))
         shown = path.relative_to(self._here) if path.is_relative_to(self._here) else path
         return f"graphdbg {shlex.quote(str(shown))}"

@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 from graphdbg.core import system
+from graphdbg.core.debug.interpreter import environment_with
 from graphdbg.core.errors import LoadError
 
 _STARTUP = Path(system.__file__).parent / "debuggee" / "record" / "startup"
@@ -25,13 +26,17 @@ def run_recorded(options: argparse.Namespace) -> int:
         raise LoadError("Give the command after `--`, as in `graphdbg record -- python app.py`.")
     if folder.exists() and not folder.is_dir():
         raise LoadError(f"{folder} is a file. --to takes a folder.")
-    if shutil.which(command[0]) is None and not Path(command[0]).exists():
-        print(f"graphdbg: There is no command `{command[0]}`.", file=sys.stderr)
-        return _NOT_FOUND
     environment = os.environ | {
         "GRAPHDBG_RECORD": json.dumps([str(folder), options.max_size]),
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")])),
     }
+    if shutil.which(command[0]) is None and not Path(command[0]).exists():
+        if (commands := environment_with(command[0])) is None:
+            print(f"graphdbg: There is no command `{command[0]}`.", file=sys.stderr)
+            return _NOT_FOUND
+        # As if the environment had been activated.
+        environment["PATH"] = os.pathsep.join([str(commands), *os.get_exec_path()])
+        command = shutil.which(command[0], path=commands), *command[1:]
     try:
         if system.WINDOWS:  # There `exec` would leave the shell with nothing to wait for.
             signal.signal(signal.SIGINT, lambda *_: None)

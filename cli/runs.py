@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from graphdbg.cli.headless import emit, say
 from graphdbg.cli.opening import disabled_rules
+from graphdbg.core.analysis.findings import RULES
 from graphdbg.core.analysis.run_list import ORDERS, ListedRun, matching_runs, table_text
 from graphdbg.core.debug.run_folder import RunFolder
 
@@ -39,7 +40,10 @@ def select_runs(
             if not each.is_reviewed:
                 each.review(disabled)
 
-    runs = sorted(matching_runs(folder.runs, words), key=ORDERS["started"])
+    # Findings take time, so a word is looked for in them only if it is a rule's whole name.
+    if rules := RULES.keys() & words.lower().split():
+        review(folder.runs)
+    runs = sorted(matching_runs(folder.runs, words, rules), key=ORDERS["started"])
     if order == "findings":
         review(runs)
     shown = sorted(runs, key=ORDERS[order])[-(limit or 0) :]
@@ -48,19 +52,19 @@ def select_runs(
 
 
 def listing_text(selection: RunSelection) -> str:
-    """A table in which a line names the recording whenever that changes."""
+    """A table, and below it the recordings that it refers to."""
     folder, runs, matching = selection
-    heading, *rows = table_text(runs)
-    lines, recording = (
-        [heading]
-        if runs
-        else ["There are no such runs." if folder.runs else f"There are no runs in {folder.path}."],
-        None,
-    )
-    for run, row in zip(runs, rows, strict=True):
-        if run.recording != recording:
-            lines.append(shown_path(recording := run.recording))
-        lines.append(row)
+    paths = dict.fromkeys(run.recording for run in runs)
+    files = {path: f"#{number}" for number, path in enumerate(paths, 1)}
+    if not runs:
+        lines = [
+            "There are no such runs." if folder.runs else f"There are no runs in {folder.path}."
+        ]
+    elif len(files) == 1:
+        lines = [*table_text(runs), "", f"They are in {shown_path(runs[0].recording)}"]
+    else:
+        lines = [*table_text(runs, files=files), ""]
+        lines += [f"{name} is {shown_path(path)}" for path, name in files.items()]
     if len(runs) < matching:
         lines.append(f"These are {len(runs):,} of {matching:,} runs.")
     if folder.dropped:

@@ -52,9 +52,11 @@ class FolderApp(ThemedApp):
             self.client.ask(lambda session: session.go_to_run(run.number, to_end=True))
         elif run:
             self.runs.say("Opening…")
+            self.runs.feed.pause()
             try:
                 session, held = await asyncio.to_thread(self._open, run)
             except Exception as error:
+                self.runs.feed.resume()
                 is_plain = isinstance(error, LoadError | RecordingError)
                 self.runs.say(str(error) if is_plain else error_text(error), "bad")
                 return

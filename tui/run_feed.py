@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from graphdbg.core.analysis.findings import RULES
 from graphdbg.core.analysis.run_list import ORDERS, ListedRun, matching_runs
-from graphdbg.core.debug.run_folder import RunFolder
+from graphdbg.core.debug.run_folder import RecordingRuns, RunFolder
 from graphdbg.tui.screen_state import error_text
 
 _POLL_SECONDS = 0.4
@@ -22,6 +22,9 @@ _SHARE = 0.25
 """The most of one core that following the files may take."""
 _PARTIAL_SECONDS = 0.3
 """How often the list is shown while a large folder is being read."""
+_TYPING_SECONDS = 0.5
+"""How long a query must stand before all the runs are reviewed for it."""
+_SHORTEST_RULE_WORD = 4
 
 
 class RunQuery(NamedTuple):
@@ -38,9 +41,14 @@ class RunQuery(NamedTuple):
         return bool(self.words.strip() or self.only_failed or self.group)
 
     @property
+    def rule_words(self) -> set[str]:
+        """Nearly any letter or two are a part of some rule's name."""
+        words = (word for word in self.words.lower().split() if len(word) >= _SHORTEST_RULE_WORD)
+        return {word for word in words if any(word in rule for rule in RULES)}
+
+    @property
     def needs_findings(self) -> bool:
-        words = self.words.lower().split()
-        return self.order == "findings" or any(word in rule for word in words for rule in RULES)
+        return self.order == "findings" or bool(self.rule_words)
 
 
 @dataclass(frozen=True)
@@ -69,10 +77,10 @@ def group_of(run: ListedRun) -> tuple[str, str] | None:
 
 def has_failed(run: ListedRun) -> bool:
     """A run whose failure its test expected has not."""
-    return run.verdict == "failed" if run.verdict else run.summary.status == "failed"
+    return run.verdict == "failed" if run.verdict else run.status == "failed"
 
 
-class _FileAnswer(NamedTuple):
+class _FileListing(NamedTuple):
     """One file's part of a listing, which is kept until the file or the query changes."""
 
     query: RunQuery
@@ -80,7 +88,7 @@ class _FileAnswer(NamedTuple):
     keys: list[Any]
     """What each is sorted by, unless that is its start."""
     total: int
-    failed: int
+    failed: list[ListedRun]
     running: int
 
 
@@ -96,10 +104,11 @@ class RunFeed:
     ) -> None:
         self.query = RunQuery()
         self._folder, self._disabled, self._deliver = folder, disabled, deliver
-        self._in_sight: Sequence[Path] = ()
-        self._answers: dict[Path, _FileAnswer] = {}
+        self._in_sight: Sequence[ListedRun] = ()
+        self._asked_at = 0.0
+        self._parts: dict[Path, _FileListing] = {}
         self._reviewed: set[Path] = set()
-        """Files whose findings have changed since the last listing."""
+        """Files whose findings or answers have changed since the last listing."""
         self._stale, self._unreviewed, self._awake = (threading.Event() for _ in range(3))
         self._is_closed = False
         self._is_loading = True
@@ -110,11 +119,11 @@ class RunFeed:
             threading.Thread(target=work, name=f"graphdbg{work.__name__}", daemon=True).start()
 
     def ask(self, query: RunQuery) -> None:
-        self.query = query
+        self.query, self._asked_at = query, time.monotonic()
         self._stale.set()
 
     def look_at(self, runs: Iterable[ListedRun]) -> None:
-        self._in_sight = list(dict.fromkeys(run.recording for run in runs))
+        self._in_sight = list(runs)
         self._unreviewed.set()
 
     def pause(self) -> None:
@@ -139,80 +148,107 @@ class RunFeed:
             self._stale.wait(max(_POLL_SECONDS, (time.thread_time() - began) / _SHARE))
 
     def _catch_up(self) -> None:
-        folder, due = self._folder, time.monotonic() + _PARTIAL_SECONDS
-        changes = folder.refresh()
-        has_news = next(changes)  # Whether files have gone.
-        for path, has_changed in zip(list(folder.files), changes, strict=True):
+        if self._stale.is_set() and not self._is_loading:  # The user is waiting for this.
+            self._publish()
+        has_news, due = self._is_loading, time.monotonic() + _PARTIAL_SECONDS
+        for changed in self._folder.refresh():
             if self._is_closed:
                 return
-            if has_changed:
+            for path in changed:
                 has_news = True
-                self._answers.pop(path, None)
-            if has_news and self._is_loading and (self._stale.is_set() or time.monotonic() > due):
+                self._parts.pop(path, None)
+            if self._is_loading and (self._stale.is_set() or time.monotonic() > due):
                 self._publish()
                 due = time.monotonic() + _PARTIAL_SECONDS
-        was_loading, self._is_loading = self._is_loading, False
-        if has_news or was_loading or self._stale.is_set():
+        self._is_loading = False
+        if has_news or self._stale.is_set():
             self._publish()
 
     def _publish(self) -> None:
         self._stale.clear()
         query, files = self.query, self._folder.files
         while self._reviewed:
-            self._answers.pop(self._reviewed.pop(), None)
-        known = {path: each for path, each in self._answers.items() if each.query == query}
-        self._answers = {p: known.get(p) or _answer(each.runs, query) for p, each in files.items()}
-        answers = self._answers.values()
-        runs = _sorted(answers)
+            self._parts.pop(self._reviewed.pop(), None)
+        known, rule_words = self._parts, query.rule_words
+        self._parts = {
+            path: _file_listing(each.runs, query, rule_words, known.get(path))
+            for path, each in files.items()
+        }
+        parts = self._parts.values()
+        runs = _sorted(parts)
         listing = RunListing(
             query,
             _grouped(runs) if query.order == "thread" else runs,
-            sum(answer.total for answer in answers),
-            sum(answer.failed for answer in answers),
-            sum(answer.running for answer in answers),
+            sum(part.total for part in parts),
+            sum(len(part.failed) for part in parts),
+            sum(part.running for part in parts),
             self._folder.dropped,
             self._folder.problems,
-            {path: dict(each.about) for path, each in files.items()},
+            {path: each.about for path, each in files.items()},
             self._is_loading,
             sum(len(each.runs) for each in files.values() if not each.is_reviewed),
         )
         self._deliver(listing)
 
     def _review(self) -> None:
+        """One file at a time. Each listing brings a `look_at`, and so the next."""
         while self._unreviewed.wait() and self._awake.wait() and not self._is_closed:
             self._unreviewed.clear()
-            files = self._folder.files
-            wanted = [*self._in_sight, *(files if self.query.needs_findings else ())]
-            due = (files[path] for path in wanted if path in files)
-            if each := next((each for each in due if each.runs and not each.is_reviewed), None):
-                began = time.thread_time()
-                try:
+            began, (each, unanswered) = time.thread_time(), self._next_to_read()
+            if each is None:
+                continue
+            try:
+                if unanswered:
+                    self._folder.read_answers(each.path, unanswered)
+                else:
                     each.review(self._disabled)
-                except Exception as error:
-                    each.problem = error_text(error)
-                self._reviewed.add(each.path)
-                self._stale.set()
-                if not each.is_reviewed:  # It is growing, and would be reviewed without a break.
-                    time.sleep((time.thread_time() - began) / _SHARE)
+            except Exception as error:
+                each.problem = error_text(error)
+            for run in unanswered:
+                run.answer = run.answer or ""
+            self._reviewed.add(each.path)
+            self._stale.set()
+            if not (unanswered or each.is_reviewed):  # It is growing, and there would be no break.
+                time.sleep((time.thread_time() - began) / _SHARE)
+
+    def _next_to_read(self) -> tuple[RecordingRuns | None, list[ListedRun]]:
+        """A file, with those of its runs that need their answers. With none, it needs a review."""
+        files, in_sight = self._folder.files, self._in_sight
+        for path in filter(files.__contains__, dict.fromkeys(run.recording for run in in_sight)):
+            unanswered = [run for run in in_sight if run.recording == path and run.answer is None]
+            if unanswered or not files[path].is_reviewed:
+                return files[path], unanswered
+        if self.query.needs_findings:
+            if (pause := self._asked_at + _TYPING_SECONDS - time.monotonic()) > 0:
+                self._unreviewed.wait(pause)
+                self._unreviewed.set()
+            else:
+                due = (each for each in files.values() if each.runs and not each.is_reviewed)
+                return next(due, None), []
+        return None, []
 
 
-def _answer(runs: list[ListedRun], query: RunQuery) -> _FileAnswer:
-    failed = list(filter(has_failed, runs))
+def _file_listing(
+    runs: list[ListedRun], query: RunQuery, rule_words: set[str], last: _FileListing | None
+) -> _FileListing:
+    if last and last.query == query:
+        return last
+    failed = last.failed if last else list(filter(has_failed, runs))
+    running = last.running if last else sum([run.summary.status == "running" for run in runs])
     found = failed if query.only_failed else runs
     if query.group:
         found = [run for run in found if group_of(run) == query.group]
-    found = matching_runs(found, query.words)[::-1]
+    found = matching_runs(found, query.words, rule_words)[::-1]
     keys = [] if query.order in ("started", "thread") else list(map(ORDERS[query.order], found))
-    running = sum([run.summary.status == "running" for run in runs])
-    return _FileAnswer(query, found, keys, len(runs), len(failed), running)
+    return _FileListing(query, found, keys, len(runs), failed, running)
 
 
-def _sorted(answers: Collection[_FileAnswer]) -> list[ListedRun]:
+def _sorted(parts: Collection[_FileListing]) -> list[ListedRun]:
     """It makes no pair for each run, since collecting those would take longer than sorting."""
-    runs = list(chain.from_iterable(answer.runs for answer in answers))
+    runs = list(chain.from_iterable(part.runs for part in parts))
     places = list(range(len(runs)))
     starts = list(map(attrgetter("summary.started"), runs))
-    for keys in starts, list(chain.from_iterable(answer.keys for answer in answers)):
+    for keys in starts, list(chain.from_iterable(part.keys for part in parts)):
         if keys:
             places.sort(key=keys.__getitem__, reverse=True)
     return list(map(runs.__getitem__, places))

@@ -94,7 +94,7 @@ class RunsScreen(Screen[None]):
         #runs, #details { border-subtitle-color: $text-quiet; border-title-style: bold; }
         #runs { height: 1fr; border: round $primary; }
         #details {
-            height: 8;
+            height: 9;
             border: round $foreground 22%;
             border-title-color: $text-quiet;
         }
@@ -196,8 +196,12 @@ class RunsScreen(Screen[None]):
         view.has_cursor = bool(listing.runs)
         view.set_rows(rows)
         self._heading.redraw()
-        self.feed.look_at(listing.runs[top : top + max(view.size.height, 1)])
+        self._look(top)
         self._show_selection()
+
+    def _look(self, top: int) -> None:
+        in_sight = self.listing.runs[top : top + max(self._list.size.height, 1)]
+        self.feed.look_at([*filter(None, [self.selected]), *in_sight])
 
     def on__run_rows_moved(self) -> None:
         self._show_rows()
@@ -205,6 +209,7 @@ class RunsScreen(Screen[None]):
     def on_row_view_highlighted(self) -> None:
         run, is_at_top = self.selected, not self._list.index
         self._chosen = (run.recording, run.summary.run) if run and not is_at_top else None
+        self._look(self._list.scroll_offset.y)
         self.say("")
 
     def _detail_rows(self, width: int) -> Rows:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from textual.app import App
 
-from graphdbg.core.analysis.run_list import ListedRun
+from graphdbg.core.analysis.run_list import ListedRun, answer_of
 from graphdbg.core.debug.run_folder import RecordingRuns, RunFolder
 from graphdbg.core.debug.session import Session
 from graphdbg.tui.client import Client
@@ -23,14 +24,18 @@ class SessionRuns(RunFolder):
         self._file = self.files[self.path] = RecordingRuns(self.path)
         self._file.is_reviewed = True
 
-    def refresh(self) -> Iterator[bool]:
-        yield False
+    def refresh(self) -> Iterator[Iterable[Path]]:
         recording, cursor = self._session.recording, self._session.cursor
         now = recording.newest(), cursor and cursor.branch, recording.about()
-        has_changed, self._seen = now != self._seen, now
-        if has_changed:
+        if now != self._seen:
+            self._seen = now
             self._file.runs, self._file.about = self._session.runs().runs, now[2]
-        yield has_changed
+            yield [self.path]
+
+    def read_answers(self, path: Path, runs: Iterable[ListedRun]) -> None:
+        recording, cursor = self._session.recording, self._session.cursor
+        for run in runs:
+            run.answer = answer_of(recording, run.summary.run, cursor.branch if cursor else None)
 
 
 def show_session_runs(app: App[Any], client: Client) -> None:

@@ -23,7 +23,9 @@ from graphdbg.core.tap import UNSET
 from graphdbg.core.values.chat import is_message
 from graphdbg.core.values.paths import Path, format_path, lookup, require
 from graphdbg.core.values.text import brief, to_json
-from graphdbg.core.values.tree import SEQUENCES, Box, Value, same
+from graphdbg.core.values.tree import SEQUENCES, Box, Value, kind_of, same
+
+_STORED = "was in the thread already, from a call or an update that is not in this recording"
 
 
 @dataclass(frozen=True)
@@ -171,6 +173,25 @@ def _earlier_index(before: Any, after: Box, index: int, item: Any) -> int:
     return places[rank] if rank < len(places) else index
 
 
+def _was_stored(recording: Recording, first: Moment[Any], path: Path) -> bool:
+    """Whether a value in a run's first checkpoint is the checkpointer's, and not the input's."""
+    start, checkpoint = recording.frame(first.frame), first.event.checkpoint
+    if first.path or checkpoint.step <= 0 or kind_of(start.input) != "dict":
+        return False
+    if (given := lookup(start.input, path[:1])) is UNSET:
+        return True
+    now = lookup(checkpoint.values, path[:1])
+    if kind_of(now) == "dict" == kind_of(given):
+        return len(path) > 1 and lookup(given, path[1:2]) is UNSET
+    if kind_of(now) != "list" or len(path) < 2 or type(path[1]) is not int:
+        return False
+    # A reducer puts the input's items last, unless one takes the place of a message with its id.
+    items = list(given.flat()) if kind_of(given) == "list" else [given]
+    ids = [each.get("id") for each in (*items, now.get(path[1])) if is_message(each)]
+    replaces = is_message(now.get(path[1])) and ids[-1] is not None and ids[-1] in ids[:-1]
+    return path[1] % now.size < now.size - len(items) and not replaces
+
+
 def _source(recording: Recording, moment: Moment, path: Path, branch: int) -> ValueSource:
     cursor = Cursor(moment.id, branch)
     event, field = moment.event, str(path[0])
@@ -179,7 +200,12 @@ def _source(recording: Recording, moment: Moment, path: Path, branch: int) -> Va
     assert isinstance(event, Committed)
     declared = recording.topology(moment).field(field)
     if event.checkpoint.source == "resume":
-        return ValueSource("was put in the thread between two calls", cursor)
+        is_first = event.checkpoint.parent is None
+        return ValueSource(
+            _STORED if is_first else "was put in the thread between two calls", cursor
+        )
+    if event.checkpoint.source == "input" and _was_stored(recording, moment, path):
+        return ValueSource(_STORED, cursor)
     if event.checkpoint.source == "input":
         return ValueSource("came with the input", cursor)
     moments = recording.round(moment.round, cursor)

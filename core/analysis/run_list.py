@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,26 @@ from typing import Any
 from graphdbg.core.analysis.calls import money_text
 from graphdbg.core.analysis.prices import price_of
 from graphdbg.core.analysis.result import Result
-from graphdbg.core.analysis.run_summary import VERDICT, RunSummary, RunTally
+from graphdbg.core.analysis.resumes import resume_times
+from graphdbg.core.analysis.run_summary import (
+    SHARED_WITH,
+    VERDICT,
+    RunSummary,
+    RunTally,
+    answer_text,
+)
+from graphdbg.core.analysis.run_times import Waits
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import Committed, Moment, Planned, RunEnded, RunStarted, Usage
+from graphdbg.core.recording.position import call_state
 from graphdbg.core.recording.reader import LATEST, Cursor, Recording, end_of
+from graphdbg.core.values.text import brief
 from graphdbg.core.wording import duration_text
 
 _LONGEST_NAME = 60
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class ListedRun:
     """A run in a list."""
 
@@ -34,6 +44,35 @@ class ListedRun:
     """How its test went."""
     rules: tuple[str, ...] | None = None
     """The rule of each of its findings. None until it has been reviewed."""
+    resumed_at: tuple[float, ...] = ()
+    """As `resume_times` gives them."""
+    resumes: ListedRun | None = field(default=None, repr=False)
+    resumed_by: ListedRun | None = field(default=None, repr=False)
+    opening: str = ""
+    """The message that began it, or the run that it resumes."""
+    answer: str | None = None
+    """What it ended with. None until that has been read."""
+    text: str = ""
+    """What a filter looks in, in lower case."""
+
+    def __post_init__(self) -> None:
+        self.opening = self.summary.message
+        self.index()
+
+    def index(self) -> None:
+        """Bring `text` up to date, after any change."""
+        _, graph, test, thread, _, _, _, _, error, _ = self.summary
+        parts = graph, test, thread or "", self.message, self.status, self.verdict, error
+        self.text = " ".join(parts).lower()
+
+    @property
+    def status(self) -> str:
+        return "resumed" if self.resumed_by else self.summary.status
+
+    @property
+    def message(self) -> str:
+        own = self.summary.message
+        return f"{self.opening} ↳ {own or 'resume'}" if self.resumes else own
 
     @property
     def name(self) -> str:
@@ -41,7 +80,7 @@ class ListedRun:
 
     @property
     def status_text(self) -> str:
-        return self.summary.status + (f", test {self.verdict}" if self.verdict else "")
+        return self.status + (f", test {self.verdict}" if self.verdict else "")
 
     @property
     def tokens(self) -> int:
@@ -59,14 +98,6 @@ class ListedRun:
             total += price
         return total
 
-    @property
-    def text(self) -> str:
-        """All that a filter looks in, in lower case."""
-        _, graph, test, thread, message, _, status, _, error, _ = self.summary
-        rules = " ".join(self.rules or ())
-        parts = graph, test, thread or "", message, status, self.verdict, error, rules
-        return " ".join(parts).lower()
-
     def cells(self) -> dict[str, str]:
         """Its text in each column."""
         summary, is_over = self.summary, self.summary.status not in ("running", "unfinished")
@@ -81,18 +112,17 @@ class ListedRun:
             "Tokens": f"{self.tokens:,}" if summary.usage else "",
             "Cost": "?" if cost is None else money_text(cost) if summary.usage else "",
             "Findings": str(len(self.rules or ()) or ""),
-            "Message": summary.message,
+            "Message": self.message,
         }
 
     def to_json(self) -> dict[str, Any]:
         summary = self.summary
         return {
-            "recording": str(self.recording),
-            "run": self.number,
+            **self._address(),
             "name": self.name,
             "thread": summary.thread,
             "started": datetime.fromtimestamp(summary.started, UTC).isoformat("T", "milliseconds"),
-            "status": summary.status,
+            "status": self.status,
             "seconds": summary.seconds,
             "tokens": self.tokens,
             "cost": self.cost,
@@ -102,7 +132,12 @@ class ListedRun:
             "message": summary.message,
             "error": summary.error or None,
             "verdict": self.verdict or None,
+            "resumes": self.resumes._address() if self.resumes else None,
+            "resumed_by": self.resumed_by._address() if self.resumed_by else None,
         }
+
+    def _address(self) -> dict[str, Any]:
+        return {"recording": str(self.recording), "run": self.number}
 
 
 ORDERS: dict[str, Callable[[ListedRun], Any]] = {
@@ -117,25 +152,38 @@ ORDERS: dict[str, Callable[[ListedRun], Any]] = {
 RIGHT_ALIGNED = frozenset({"Run", "Time", "Tokens", "Cost", "Findings"})
 
 
-def matching_runs(runs: Iterable[ListedRun], words: str) -> list[ListedRun]:
-    """Those that have every one of the words, in any case."""
-    if not (wanted := words.lower().split()):
-        return list(runs)
-    return [run for run in runs if all(map(run.text.__contains__, wanted))]
+def matching_runs(
+    runs: Iterable[ListedRun], words: str, of_rules: Collection[str] = ()
+) -> list[ListedRun]:
+    """Those that have every word, in any case. The words `of_rules` may be in a finding's rule."""
+    for word in words.lower().split():
+        if word in of_rules:
+            runs = [run for run in runs if word in run.text or word in " ".join(run.rules or ())]
+        else:
+            runs = [run for run in runs if word in run.text]
+    return list(runs)
 
 
 def numbered(
-    path: Path, summaries: Mapping[int, RunSummary], about: Mapping[str, str]
+    path: Path,
+    summaries: Mapping[int, RunSummary],
+    about: Mapping[str, str],
+    rules: Callable[[RunSummary], tuple[str, ...] | None],
 ) -> list[ListedRun]:
-    return [
-        ListedRun(path, number, each, about.get(VERDICT + each.test, "") if each.test else "")
-        for number, each in enumerate(map(summaries.__getitem__, sorted(summaries)), 1)
-    ]
+    runs, resumed = [], resume_times(about)
+    for number, each in enumerate(map(summaries.__getitem__, sorted(summaries)), 1):
+        if each.test:
+            each = each._replace(test=about.get(f"{SHARED_WITH}{each.run}", each.test))
+        verdict = about.get(VERDICT + each.test, "") if each.test else ""
+        runs.append(ListedRun(path, number, each, verdict, rules(each), resumed.get(each.run, ())))
+    return runs
 
 
 def runs_in(recording: Recording, branch: int | None = None) -> list[ListedRun]:
     """Each as it went on the way to `branch`, if it lies there, and else as it first went."""
-    tally = RunTally(lambda graph: recording.graph(graph).name)
+    about = recording.about()
+    waits = Waits(recording, about)
+    tally = RunTally(lambda graph: recording.graph(graph).name, waited=waits.between)
     seen_on: dict[int, int] = {}
 
     def counts(run: int, moment: int, on: int) -> bool:
@@ -151,10 +199,22 @@ def runs_in(recording: Recording, branch: int | None = None) -> list[ListedRun]:
     for finding, each in recording.all_findings():
         if counts(each.run, each.id, each.branch):
             rules[each.run].append(finding.rule)
-    runs = numbered(recording.path, tally.summaries, recording.about())
-    for run in runs:
-        run.rules = tuple(rules[run.summary.run])
-    return runs
+    return numbered(recording.path, tally.summaries, about, lambda each: tuple(rules[each.run]))
+
+
+def answer_of(recording: Recording, run: int, branch: int | None = None) -> str:
+    """What a run came to, or the question that it waits on. On `branch` if it lies on that."""
+    at = end_of(_branch_of(recording, recording.moment(run), branch))
+    state = call_state(recording, run, at)
+    if (ended := state.progress.ended) and ended.questions:
+        return f"asks {brief(ended.questions[0].value, 200)}"
+    return answer_text(state.values) if ended and ended.status == "finished" else ""
+
+
+def _branch_of(recording: Recording, start: Moment[Any], branch: int | None) -> int:
+    if branch is not None and recording.leads_to(branch, start.id, start.branch):
+        return branch
+    return start.branch
 
 
 def run_starts(recording: Recording) -> list[Moment[RunStarted]]:
@@ -168,8 +228,7 @@ def start_of_run(recording: Recording, number: int, branch: int | None = None) -
     if not 1 <= number <= len(starts):
         raise Refused(f"There is no run {number}. The last is {len(starts)}.")
     start = starts[number - 1]
-    if branch is None or not recording.leads_to(branch, start.id, start.branch):
-        branch = start.branch
+    branch = _branch_of(recording, start, branch)
     after = Cursor(start.id, branch)
     stops = (
         recording.first(kind, after=after, frame=start.id)
@@ -185,10 +244,13 @@ def end_of_run(recording: Recording, start: Cursor) -> Cursor:
     return next((Cursor(each.id, start.branch) for each in moments if each.round), start)
 
 
-def table_text(runs: Sequence[ListedRun], marked: int | None = None) -> list[str]:
-    """A heading and a line for each run, without the columns that are empty throughout."""
-    rows = [run.cells() for run in runs]
+def table_text(
+    runs: Sequence[ListedRun], marked: int | None = None, files: Mapping[Path, str] | None = None
+) -> list[str]:
+    """A heading and a line for each run, without empty columns. `files` are short names."""
+    rows = [{"File": files[run.recording] if files else ""} | run.cells() for run in runs]
     for row in rows:
+        row["Findings"] = row["Findings"] or "0"
         for column in "Name", "Thread":
             row[column] = _keep_end(row[column])
     widths = {

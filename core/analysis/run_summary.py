@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from graphdbg.core.analysis.messages import fields_of, read_message, role_of
-from graphdbg.core.events import CallEnded, CallStarted, Failure, Moment, RunEnded, RunStarted
+from graphdbg.core.events import (
+    CallEnded,
+    CallStarted,
+    Failure,
+    Moment,
+    RunEnded,
+    RunOrigin,
+    RunStarted,
+)
 from graphdbg.core.values.chat import is_message_like
 from graphdbg.core.values.text import brief
 from graphdbg.core.values.tree import SEQUENCES, Box, Value, kind_of, text_of
@@ -18,10 +26,13 @@ VERDICT = "verdict "
 """With a test's id after it, the key under which a recording's `about` has that test's outcome."""
 TEST_FAILURE = "failure "
 """The same for the first line of why it failed."""
+SHARED_WITH = "shared "
+"""With a run's first moment after it, the key for a later test that failed on that run."""
 
 _SHOWN = 120
 _SCRUBBED = 4000
 """Text is masked before it is cut to be shown, or the start of a secret could be left."""
+_ANSWER = 500
 _LATEST_MESSAGES = 8
 
 
@@ -37,7 +48,7 @@ class RunSummary(NamedTuple):
     started: float
     status: RunStatus = "running"
     seconds: float = 0.0
-    """Without any time that it waited to be resumed."""
+    """Without any time that it waited to be resumed, or stood in the debugger."""
     error: str = ""
     usage: tuple[tuple[str, str, str, int, int, int, int], ...] = ()
     """For each live model call: its name, model and provider, then counts as in `Usage`."""
@@ -48,22 +59,29 @@ class RunTally:
 
     KINDS = RunStarted, RunEnded, CallStarted, CallEnded
 
-    def __init__(self, graph_name: Callable[[int], str], scrub: Callable[[str], str] = str) -> None:
+    def __init__(
+        self,
+        graph_name: Callable[[int], str],
+        scrub: Callable[[str], str] = str,
+        waited: Callable[[Moment, Moment], float] = lambda start, end: 0,
+    ) -> None:
         self.summaries: dict[int, RunSummary] = {}
-        self._graph_name, self._scrub = graph_name, scrub
-        self._since: dict[int, float] = {}
+        self._graph_name, self._scrub, self._waited = graph_name, scrub, waited
+        self._since: dict[int, Moment] = {}
+        """Each run's latest start or end, without its values. The debugger goes on from an end."""
         self._models: dict[int, tuple[str, str]] = {}
 
     def add(self, moment: Moment) -> None:
         event, run = moment.event, moment.run
         known = self.summaries.get(run)
         if type(event) is RunStarted and not moment.path:
-            self._since[run] = moment.time
+            self._since[run] = moment._replace(event=RunStarted())
             self.summaries[run] = (known or self._begin(moment, event))._replace(status="running")
         elif known is None:
             return
         elif type(event) is RunEnded and not moment.path:
-            seconds = known.seconds + moment.time - self._since.pop(run, moment.time)
+            since, self._since[run] = self._since[run], moment._replace(event=RunStarted())
+            seconds = known.seconds + max(moment.time - since.time - self._waited(since, moment), 0)
             error = self._line(str(event.failure or ""))
             self.summaries[run] = known._replace(
                 status=event.status, seconds=round(seconds, 4), error=error
@@ -87,18 +105,25 @@ class RunTally:
             self._scrub(event.origin.test) if event.origin else "",
             event.thread and self._scrub(event.thread),
             self._line(_first_message(event.input)),
-            round(moment.time, 3),
+            round(moment.time, 4),
         )
 
     def _line(self, text: str) -> str:
-        line = " ".join(self._scrub(text[:_SCRUBBED])[: _SHOWN * 4].split())
-        return line if len(line) <= _SHOWN else line[: _SHOWN - 1] + "…"
+        return _one_line(self._scrub(text[:_SCRUBBED]), _SHOWN)
 
 
-def verdict_entries(test: str, outcome: str, failure: Failure | None) -> dict[str, str]:
-    """For a recording's `about`."""
+def _one_line(text: str, limit: int) -> str:
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def verdict_entries(
+    test: str, outcome: str, failure: Failure | None, run: int, origin: RunOrigin | None
+) -> dict[str, str]:
+    """For a recording's `about`. The run is the test's own, or a shared fixture's."""
     why = {TEST_FAILURE + test: str(failure).partition("\n")[0]} if failure else {}
-    return {VERDICT + test: outcome} | why
+    shared = {f"{SHARED_WITH}{run}": test} if origin and origin.test != test else {}
+    return {VERDICT + test: outcome} | why | shared
 
 
 def _first_message(given: Value) -> str:
@@ -106,15 +131,28 @@ def _first_message(given: Value) -> str:
     fields = fields_of(given)
     if kind_of(said := fields.get("messages")) == "str" or type(said) is str:
         return text_of(said, _SCRUBBED)
-    for value in (*fields.values(), given):
+    for message in _latest_messages(given):
+        if role_of(message) in ("human", "user"):
+            return read_message(message, _SCRUBBED).text
+    if type(given) is Box and given.shape.title == "Command" and fields.get("resume") is not None:
+        return f"resume {brief(fields['resume'], _SCRUBBED)}"
+    return "" if given is None else brief(given, _SCRUBBED)
+
+
+def answer_text(values: Value) -> str:
+    """The reply that a run's last state ends with; or else that state itself."""
+    last = next(_latest_messages(values), None)
+    is_reply = last is not None and role_of(last) == "assistant"
+    reply = read_message(last, _SCRUBBED).text if is_reply else ""
+    return _one_line(reply or brief(values, _ANSWER), _ANSWER)
+
+
+def _latest_messages(holder: Value) -> Iterator[Value]:
+    """Of each field in turn, the newest first."""
+    for value in (*fields_of(holder).values(), holder):
         latest = [value]
         if type(value) is Box and value.kind in SEQUENCES and not is_message_like(value):
             latest = [
                 value.get(value.size - 1 - n) for n in range(min(value.size, _LATEST_MESSAGES))
             ]
-        for message in filter(is_message_like, latest):
-            if role_of(message) in ("human", "user"):
-                return read_message(message, _SCRUBBED).text
-    if type(given) is Box and given.shape.title == "Command" and fields.get("resume") is not None:
-        return f"resume {brief(fields['resume'], _SCRUBBED)}"
-    return "" if given is None else brief(given, _SCRUBBED)
+        yield from filter(is_message_like, latest)

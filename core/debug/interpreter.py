@@ -107,6 +107,12 @@ def find_interpreter(named: str | None, target: str) -> Interpreter:
     return next(iter(without_langgraph), _OWN)
 
 
+def environment_with(command: str) -> Path | None:
+    """The folder of commands of the first of the project's environments that has this one."""
+    folders = (_python_in(each).parent for each in _environments("") if each.is_dir())
+    return next((each for each in folders if shutil.which(command, path=each)), None)
+
+
 def _named(text: str) -> Path:
     """A file, an environment's folder or a command. A link is kept: it names the environment."""
     path = Path(text).expanduser()

@@ -6,17 +6,18 @@ import contextlib
 import os
 import platform
 import sqlite3
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from graphdbg.core import system
-from graphdbg.core.analysis.run_list import ListedRun, numbered, run_starts, runs_in
+from graphdbg.core.analysis.resumes import link_resumes
+from graphdbg.core.analysis.run_list import ListedRun, answer_of, numbered, runs_in
 from graphdbg.core.analysis.run_summary import RunSummary
+from graphdbg.core.debug.review import add_findings as add_findings
+from graphdbg.core.debug.review import is_unreviewed as is_unreviewed
 from graphdbg.core.errors import LoadError
 from graphdbg.core.recording import file, journal
 from graphdbg.core.recording.reader import Recording, validator
-from graphdbg.core.recording.writer import Recorder
 from graphdbg.core.values.storage import DamagedError
 
 _UNREADABLE = (
@@ -38,6 +39,8 @@ class RecordingRuns:
         self.about: dict[str, str] = {}
         self.problem = ""
         self.is_reviewed = False
+        self.resumed_threads: set[str | None] = set()
+        self._running: list[ListedRun] = []
         self._seen: object = None
         self._reader: journal.JournalReader | None = None
         self._summaries: dict[int, RunSummary] = {}
@@ -51,7 +54,11 @@ class RecordingRuns:
             has_changed, self._seen = now != self._seen, now
             if has_changed and stat.st_size:
                 self.problem = ""
-                self._read()
+                try:
+                    self._read()
+                finally:
+                    self._running = [run for run in self.runs if run.summary.status == "running"]
+                    self.resumed_threads = {r.summary.thread for r in self.runs if r.resumed_at}
         except _UNREADABLE as error:
             known = self.problem
             self.problem = self._explain(error)
@@ -81,27 +88,31 @@ class RecordingRuns:
             self._reader = journal.JournalReader(self.path, journal.SUMMARIES)
             self._summaries, self.about, self.runs = {}, {}, []
         found: list[object] = []
+        about = dict(self.about)  # Another thread may be reading the last.
         try:
             for document in self._reader.new_documents():
                 document = validator(dict[str, object])(document)
                 found += validator(list[object])(document.get("runs", ()))
                 if "about" in document:
-                    self.about |= validator(dict[str, str])(document["about"])
+                    about |= validator(dict[str, str])(document["about"])
         finally:
+            self.about = about
             self._summaries |= {each.run: each for each in validator(list[RunSummary])(found)}
             rules = {run.summary: run.rules for run in self.runs if run.rules is not None}
-            runs = numbered(self.path, self._summaries, self.about)
-            for run in runs if rules else ():
-                run.rules = rules.get(run.summary)
+            answers = {run.summary: run.answer for run in self.runs if run.answer is not None}
+            runs = numbered(self.path, self._summaries, self.about, rules.get)
+            for run in runs if answers else ():
+                run.answer = answers.get(run.summary)
             self.runs, self.is_reviewed = runs, False
 
     def _note_if_ended(self) -> bool:
         """A run cannot be running if its process has gone."""
-        running = [run for run in self.runs if run.summary.status == "running"]
-        if not running or _is_being_written(self.path, self.about):
+        if not self._running or _is_being_written(self.path, self.about):
             return False
-        for run in running:
+        while self._running:
+            run = self._running.pop()
             run.summary = run.summary._replace(status="unfinished")
+            run.index()
         return True
 
     def _explain(self, error: Exception) -> str:
@@ -140,13 +151,33 @@ class RunFolder:
     def problems(self) -> list[str]:
         return [each.problem for each in self.files.values() if each.problem]
 
-    def refresh(self) -> Iterator[bool]:
-        """Catch up with the files, the latest first. After each, say whether it had changed."""
+    def refresh(self) -> Iterator[Iterable[Path]]:
+        """Catch up with the files, the latest first. At each step, say whose runs have changed."""
         paths, known = self._paths(), self.files
         self.files = {path: known.get(path) or RecordingRuns(path) for path in paths}
-        yield bool(known.keys() - self.files.keys())
+        changed = [each for path, each in known.items() if path not in self.files]
+        yield [each.path for each in changed]
         for each in self.files.values():
-            yield each.refresh()
+            if each.refresh():
+                changed.append(each)
+                yield [each.path]
+        resumed = (
+            set().union(*(each.resumed_threads for each in (*self.files.values(), *changed)))
+            if changed
+            else set()
+        )
+        if threads := resumed.intersection(
+            run.summary.thread for each in changed for run in each.runs
+        ):
+            runs = [run for run in self.runs if run.summary.thread in threads]
+            link_resumes(runs)
+            yield {run.recording for run in runs}
+
+    def read_answers(self, path: Path, runs: Iterable[ListedRun]) -> None:
+        """For some runs of one file. Another thread may call this."""
+        with contextlib.suppress(*_UNREADABLE), contextlib.closing(Recording(path)) as recording:
+            for run in runs:
+                run.answer = answer_of(recording, run.summary.run)
 
     def _paths(self) -> list[Path]:
         if not self.path.is_dir():
@@ -156,27 +187,6 @@ class RunFolder:
             with contextlib.suppress(OSError):
                 found += [(path.stat().st_mtime_ns, path)] if path.is_file() else []
         return [path for _, path in sorted(found, reverse=True)]
-
-
-def is_unreviewed(about: dict[str, str]) -> bool:
-    return about.get("findings") == "unreviewed"
-
-
-def add_findings(recording: Recording, disabled: frozenset[str]) -> dict[int, tuple[str, ...]]:
-    """Apply the rules to an opened journal, in memory. Returns the rules that each run broke."""
-    from graphdbg.core.analysis.findings import Inspector
-    from graphdbg.core.analysis.findings.from_file import review_run
-
-    recorder, inspector = Recorder(recording), Inspector(disabled)
-    found: defaultdict[int, dict[tuple[str, str], None]] = defaultdict(dict)
-    for start in run_starts(recording):
-        if not (start.event.origin and start.event.origin.is_encrypted):
-            for finding, moment in review_run(recording, start.id, inspector):
-                recorder.note(finding, moment)
-                found[start.id][finding.rule, finding.key] = None
-    recorder.describe(findings="reviewed")
-    recorder.flush()
-    return {run: tuple(rule for rule, _ in keys) for run, keys in found.items()}
 
 
 def _is_being_written(path: Path, about: dict[str, str]) -> bool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from graphdbg.core.analysis.run_summary import verdict_entries
 from graphdbg.core.debuggee.error_locals import locals_of
-from graphdbg.core.debuggee.pytest_watch import PytestVerdict, running_test
+from graphdbg.core.debuggee.pytest_watch import PytestVerdict, RunsOfTests, running_test
 from graphdbg.core.events import Exited, RunOrigin
 from graphdbg.core.protocol import Goal
 from graphdbg.core.recording.position import call_state
@@ -22,8 +22,7 @@ class FailedTests:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._test, self._run = "", 0
-        """The latest test that called a graph, and its latest run."""
+        self._runs = RunsOfTests[int]()
         self._held_at: Cursor | None = None
 
     def origin(self) -> RunOrigin | None:
@@ -31,20 +30,21 @@ class FailedTests:
         return RunOrigin(test) if (test := running_test()) else None
 
     def run_ended(self, run: int) -> None:
-        self._test, self._run = running_test(), run
+        self._runs.add(running_test(), run)
 
     def test_ended(self, verdict: PytestVerdict) -> None:
         host, gate = self._host, self._host.script
-        if verdict.test != self._test or host.script_state.is_quitting:
+        if (run := self._runs.of(verdict)) is None or host.script_state.is_quitting:
             return
         with host.log.lock:
-            host.log.recorder.describe(**verdict_entries(*verdict[:2], verdict.failure()))
+            failure, origin = verdict.failure(), host.recording.frame(run).origin
+            host.log.recorder.describe(**verdict_entries(*verdict[:2], failure, run, origin))
             if verdict.error is None:
                 return
-            here = call_state(host.recording, self._run, end_of(gate.branch))
+            here = call_state(host.recording, run, end_of(gate.branch))
             place = WritePosition.after(here.checkpoint_moment, here.checkpoint, gate.branch)
             host.log.flush()
-            moment = host.log.record(place, Exited(verdict.failure(), returned=True), "end")
+            moment = host.log.record(place, Exited(failure, returned=True), "end")
             host.error_locals[moment.id] = locals_of(verdict.error)
             if (stop := gate.stop_at(moment)) is None:
                 return

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from graphdbg.core.analysis.evaluation import Evaluator
 from graphdbg.core.analysis.findings import Inspector
+from graphdbg.core.analysis.run_times import wait_entry
 from graphdbg.core.calls.functions import hook_named_functions
 from graphdbg.core.debuggee.call_recorder import CallRecorder, RecordingKit, answers_in
 from graphdbg.core.debuggee.editing.editor import Editor
@@ -295,6 +296,11 @@ class Host:
 
     def advance(self, cursor: Cursor, goal: Goal) -> None:
         """Run on from the end of a branch."""
+        self._set_running(cursor, goal)
+        # Only now, since finding the graph may have taken some time too.
+        self.log.recorder.describe(**wait_entry(self.recording, cursor.branch))
+
+    def _set_running(self, cursor: Cursor, goal: Goal) -> None:
         if self.tests.go_on(cursor, goal):
             return
         run, tip = self.recording.moment(cursor.moment).run, end_of(cursor.branch)
@@ -406,6 +412,7 @@ class Host:
         with contextlib.suppress(Refused):
             graph = self.registry.graph(self.recording, here.frame)
             place.graph = self.registry.record(self.log.recorder, root, place.path, graph)
+        self.log.recorder.describe(**wait_entry(self.recording, branch))
         moment = self.log.record(place, event, phase)
         for gate in self.gates:
             if gate.branch == branch:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import weakref
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from graphdbg.core.events import Failure
 from graphdbg.core.imports import after_import
 from graphdbg.core.recording.failures import describe_failure
+
+_Run = TypeVar("_Run")
 
 
 class PytestVerdict(NamedTuple):
@@ -24,6 +27,65 @@ class PytestVerdict(NamedTuple):
 
     def failure(self) -> Failure | None:
         return None if self.error is None else describe_failure(self.error)
+
+
+class _Setup:
+    """One setting up of a fixture, whose value several tests may use."""
+
+
+class _Fixtures:
+    """Which fixtures are being set up, and which the latest test has used."""
+
+    def __init__(self) -> None:
+        self.setting_up: list[_Setup] = []
+        self.used: dict[str, list[_Setup]] = {}
+        self._setups = weakref.WeakKeyDictionary[object, _Setup]()
+
+    def watch(self, fixtures: ModuleType) -> None:
+        """pytest calls `execute` for each test, and that sets a fixture up only if it must."""
+        plain = fixtures.FixtureDef.execute
+
+        @functools.wraps(plain)
+        def execute(fixture: Any, request: Any) -> Any:
+            __tracebackhide__ = True
+            before, test = fixture.cached_result, running_test()
+            self.setting_up.append(setup := _Setup())
+            try:
+                return plain(fixture, request)
+            finally:
+                self.setting_up.remove(setup)
+                if fixture.cached_result is not before:
+                    self._setups[fixture] = setup
+                self.used = {test: [*self.used.get(test, ()), self._setups.get(fixture, setup)]}
+
+        fixtures.FixtureDef.execute = execute
+
+
+@functools.cache
+def _fixtures() -> _Fixtures:
+    after_import("_pytest.fixtures", (fixtures := _Fixtures()).watch)
+    return fixtures
+
+
+class RunsOfTests(Generic[_Run]):
+    """Finds the run that a verdict belongs with."""
+
+    def __init__(self) -> None:
+        self._fixtures = _fixtures()
+        self._latest: dict[str, _Run] = {}
+        self._of_fixtures = weakref.WeakKeyDictionary[_Setup, _Run]()
+
+    def add(self, test: str, run: _Run) -> None:
+        """Call this as a run ends."""
+        self._latest = {test: run} if test else {}
+        for setup in self._fixtures.setting_up[-1:]:
+            self._of_fixtures[setup] = run
+
+    def of(self, verdict: PytestVerdict) -> _Run | None:
+        """The test's last. If it failed and has none, the last of a fixture that it shares."""
+        used = self._fixtures.used.get(verdict.test, []) if verdict.error else []
+        shared = (self._of_fixtures[each] for each in reversed(used) if each in self._of_fixtures)
+        return self._latest.get(verdict.test) or next(shared, None)
 
 
 def running_test() -> str:

@@ -35,6 +35,8 @@ class Engines:
         self._watcher, self._isolation = watcher, Isolation(is_debugging, owns_process)
         self.on_compile: Callable[[Any], None] | None = None
         """Gets each graph that is compiled, if it is set before `install`."""
+        self.on_fault: Callable[[Exception], None] | None = None
+        """If set, it gets what is raised as a call is taken up, and the call goes untapped."""
 
     def install(self, choice: str) -> None:
         """Decide what `import langgraph` means in this process."""
@@ -90,8 +92,14 @@ class Engines:
 
     def _attach(self, engine: Engine) -> None:
         def watch(compiled: Any, call: Call) -> Tap | None:
-            graph = engine.adopt(compiled)
-            tap = self._watcher(graph, call) if graph else None
+            try:
+                graph = engine.adopt(compiled)
+                tap = self._watcher(graph, call) if graph else None
+            except Exception as error:
+                if self.on_fault is None:
+                    raise
+                self.on_fault(error)
+                return None
             if tap and tap.controller:
                 tap.controller.clock.drive_running_loop()
             return tap

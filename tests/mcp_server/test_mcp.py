@@ -217,7 +217,8 @@ async def test_recorded_runs_are_listed_and_opened(project):
         graph.batch([{"n": 0}, {"n": 2}], {"max_concurrency": 1}, return_exceptions=True)
     async with connect(project.folder) as agent:
         assert "There is no nowhere" in await agent.call("runs", ok=False, folder="nowhere")
-        _, path, newest, oldest = (await agent.call("runs")).splitlines()
+        _, newest, oldest, _, place = (await agent.call("runs")).splitlines()
+        path = place.removeprefix("They are in ")
         assert ("finished" in newest, "failed" in oldest) == (True, True)
         assert "finished" not in await agent.call("runs", words="zerodivision")
         await agent.call("open", target=path)

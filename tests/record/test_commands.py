@@ -56,6 +56,50 @@ sys.exit(7)
     assert runs[0]["recording"] not in {run["recording"] for run in runs[1:]}
 
 
+def test_a_command_is_found_in_the_projects_environment(tmp_path, recording):
+    (commands := tmp_path / ".venv" / "bin").mkdir(parents=True)
+    (tmp_path / ".venv" / "pyvenv.cfg").touch()
+    for name, line in ("serve-shop", "work-for-shop $1"), ("work-for-shop", "exit $1"):
+        (commands / name).write_text(f"#!/bin/sh\n{line}")
+        (commands / name).chmod(0o700)
+    assert subprocess.call([*recording, "serve-shop", "7"], cwd=tmp_path) == 7
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_worker_does_not_wait_for_its_writes_and_loses_none(tmp_path, recording, listed, method):
+    (script := tmp_path / "app.py").write_text("""
+import ctypes, multiprocessing, signal, sys
+from typing import TypedDict
+from graphdbg.core import END, START, StateGraph
+
+builder = StateGraph(TypedDict("State", {"n": int})).add_node("one", lambda state: {})
+graph = builder.add_edge(START, "one").add_edge("one", END).compile()
+
+def work(answers):
+    from graphdbg.core.debuggee.record.writing import WritingThread
+    waits, drain = [], WritingThread.drain
+    WritingThread.drain = lambda self: (waits.append(1), drain(self))
+    for n in range(20):
+        graph.invoke({"n": n})
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    answers.send(len(waits))
+    ctypes.CDLL(None).sleep(600)  # No handler in Python can run meanwhile.
+
+if __name__ == "__main__":
+    ours, theirs = multiprocessing.Pipe()
+    context = multiprocessing.get_context(sys.argv[1])
+    worker = context.Process(None, work, args=[theirs], daemon=True)
+    worker.start()
+    waits = ours.recv()
+    worker.terminate()
+    worker.join()
+    print(waits, worker.exitcode)
+""")
+    printed = subprocess.check_output([*recording, sys.executable, script, method], text=True)
+    assert printed == f"0 {-signal.SIGTERM}\n"
+    assert [run["status"] for run in listed()] == ["finished"] * 20
+
+
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_ends_it_as_ever_and_its_files_open(tmp_path, recording, listed, opened, ending):
     (script := tmp_path / "app.py").write_text("""

@@ -18,6 +18,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 import provider as loopback
 from driving import eventually
 from graphdbg import debug, record
+from graphdbg.cli.runs import select_runs
 from graphdbg.core import END, START, StateGraph
 from graphdbg.core.debuggee.record import recorder as recorder_module
 from graphdbg.core.debuggee.record.process import this_process
@@ -75,6 +76,37 @@ def test_a_threads_turns_and_its_resumed_run_are_linked(api, folder, listed, ope
     assert debugger.do("runs").value == runs
     assert "Ship?" in opened(runs[1]).do("continue").text
     assert "The last is 3" in debugger.do("run 4").text
+
+
+def test_a_run_that_another_worker_resumes_is_linked_with_it(api, folder, listed, opened, tmp_path):
+    def ask(state):
+        return {"log": [api.interrupt("Ship?")]}
+
+    def elsewhere(given, name):
+        with record(folder):
+            graph.invoke(given, thread(name))
+
+    with record(folder), api.SqliteSaver.from_conn_string(str(tmp_path / "t.db")) as saver:
+        graph = api.line(pay=say("paid"), ask=ask).compile(saver)
+        graph.invoke({"log": ["tea"]}, thread("a"))
+        graph.invoke({"log": ["pot"]}, thread("b"))
+        elsewhere(api.Command(resume="yes"), "a")
+        graph.invoke({"log": ["cup"]}, thread("a"))
+
+    runs = {run["message"]: run for run in listed()}
+    first, other, rest, later = map(
+        runs.get, ['{"log": ["tea"]}', '{"log": ["pot"]}', 'resume "yes"', '{"log": ["cup"]}']
+    )
+    statuses = [run["status"] for run in (first, other, rest, later)]
+    assert statuses == ["resumed", "interrupted", "finished", "interrupted"]
+    assert first["resumed_by"] == {"recording": rest["recording"], "run": 1}
+    assert rest["resumes"] == {"recording": first["recording"], "run": 1}
+    assert len(select_runs(folder, None, "tea").runs) == 2
+    assert later["rules"] == [], "the question was answered, though not in this file"
+    debugger = opened(later)
+    assert "written by `pay`" in debugger.do("blame log[1]").text
+    assert "not in this recording" in debugger.do("blame log[2]").text
+    assert "came with the input" in debugger.do("blame log[3]").text
 
 
 def test_concurrent_runs_each_step_by_themselves(api, folder, listed, opened):
@@ -169,6 +201,21 @@ def test_a_fault_of_ours_costs_one_warning(api, folder, listed, monkeypatch, cap
     assert [run["status"] for run in listed()] == ["unfinished", "unfinished", "finished"]
 
 
+@pytest.mark.parametrize("is_subgraph", [False, True])
+def test_a_graph_that_cannot_be_taken_up_runs_as_ever(api, folder, listed, capfd, is_subgraph):
+    inner = api.line(one=say("a")).compile()
+    graph = api.line(two=lambda state: inner.invoke({})).compile() if is_subgraph else inner
+    with record(folder), pytest.MonkeyPatch.context() as patch:
+        for engine in this_process()._engines.attached:
+            adopt = engine.adopt
+            patch.setattr(engine, "adopt", lambda it, f=adopt: 1 / 0 if it is inner else f(it))
+        assert graph.invoke({}) == asyncio.run(graph.ainvoke({})) == {"log": ["a"]}
+        api.line(three=say("b")).compile().invoke({})
+    assert capfd.readouterr().err.count("graphdbg:") == 1
+    assert {run["status"] for run in listed()[:-1]} <= {"unfinished"}
+    assert len(listed()) + select_runs(folder, None).folder.dropped == 3
+
+
 def test_a_folder_that_cannot_be_made_costs_one_warning(api, tmp_path, capfd):
     (tmp_path / "file").write_text("mine")
     graph = api.line(one=say("a")).compile()
@@ -205,8 +252,6 @@ def test_a_file_replaces_only_a_recording(api, tmp_path, listed, capfd):
 
 
 def test_under_overload_whole_runs_are_dropped_and_counted(api, folder, listed, monkeypatch):
-    from graphdbg.cli.runs import select_runs
-
     monkeypatch.setattr(recorder_module, "OVERLOADED", 60)
     graph = api.line(one=say("a"), two=api.line(three=say("b")).compile()).compile()
     with record(folder):

@@ -92,6 +92,17 @@ def test_a_shared_fixtures_run_is_kept_for_any_test_that_fails_on_it(tmp_path, l
     printed = dict(re.findall(r"::test_(\w+)\n +graphdbg (\S+)", output))
     assert (list(printed), len(set(printed.values()))) == (["second", "third"], 1)
     assert [run["message"] for run in listed()] == ['{"n": 12}']
+    assert verdicts(listed()) == [("third", "failed")]
+
+
+def test_the_debugger_stops_at_a_shared_fixtures_run_for_each_test_that_fails_on_it(tmp_path):
+    (tmp_path / "test_shared.py").write_text(SHARED)
+    with debug("-m pytest", arguments=[*OPTIONS[:-1], "test_shared.py"]) as debugger:
+        for test, expected in ("second", 2), ("third", 3):
+            assert f"assert 1 == {expected}" in do(debugger, "continue").text
+            assert debugger.state == {"n": 1}
+            runs = debugger.do("runs").value
+            assert verdicts(runs) == [("first", "passed"), ("first", "passed"), (test, "failed")]
 
 
 def test_recording_pytest_gives_every_run_its_tests_name_and_verdict(recording, listed):

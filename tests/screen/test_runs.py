@@ -15,8 +15,8 @@ from graphdbg.cli.browse import browse_app, is_run_folder
 from graphdbg.cli.main import main
 from graphdbg.cli.opening import launch_from
 from graphdbg.core.analysis import run_list
+from graphdbg.core.debuggee.pytest_watch import PytestVerdict
 from graphdbg.core.debuggee.record.process import this_process
-from graphdbg.core.events import Failure
 from graphdbg.tui.rows import runs as run_rows
 from screen import using
 
@@ -117,7 +117,9 @@ def test_filter_sort_open_and_come_back(shop, browse):
 
     user.press("f")
     user.sees("1 of 4", "ZeroDivisionError")
-    user.press("escape", "/", "T", "E", "a")
+    user.press("escape", "home")
+    user.sees("Answer", '"share": 3')
+    user.press("/", "T", "E", "a")
     assert user.notes == ["tea set", "tea"]
     user.press("z")
     user.sees("No run matches")
@@ -238,12 +240,7 @@ def test_how_a_suite_looks(shop, browse, picture, monkeypatch, size, keys):
     monkeypatch.setattr(type(recorder.destination), "new_path", lambda d: d.path / "a.graphdbg")
     for name, said, limit, failure in [
         ("test_late_orders", "Where is my order?", 4, None),
-        (
-            "test_refund",
-            "My kettle arrived cracked.",
-            50,
-            Failure("AssertionError", "assert 0 == 1"),
-        ),
+        ("test_refund", "My kettle arrived cracked.", 50, AssertionError("assert 0 == 1")),
         ("test_polite[thanks]", "Thank you for the kettle", 50, None),
     ]:
         test = f"tests/test_support.py::{name}"
@@ -251,13 +248,13 @@ def test_how_a_suite_looks(shop, browse, picture, monkeypatch, size, keys):
         config = {"configurable": {"thread_id": name[5:]}, "recursion_limit": limit}
         with contextlib.suppress(RecursionError):
             graph.invoke({"messages": said}, config)
-        recorder.note_verdict(test, "failed" if failure else "passed", failure)
+        recorder.note_verdict(PytestVerdict(test, "failed" if failure else "passed", failure))
     flush()
     monkeypatch.setattr(run_list, "duration_text", lambda seconds: "1.2 s")
     monkeypatch.setattr(run_list, "_time_text", lambda when: "09:41:07")
     monkeypatch.setattr(run_rows, "_date_text", lambda when: "Mar 02 09:41:07")
     user = browse(size=size)
-    user.until(lambda: not user.app.runs.listing.unreviewed)
+    user.until(lambda: not user.app.runs.listing.unreviewed)  # The answers are read first.
     user.press(*keys)
     user.sees("AssertionError: assert 0 == 1")
     picture(user, "list")

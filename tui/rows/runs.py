@@ -27,6 +27,7 @@ _STATUSES = {
     "running": ("▶", "warn"),
     "finished": ("✓", "good"),
     "interrupted": ("?", "edit"),
+    "resumed": ("↳", "muted"),
     "failed": ("✗", "bad"),
     "abandoned": ("○", "muted"),
     "unfinished": ("○", "warn"),
@@ -82,17 +83,17 @@ class RunTable:
 
     def row(self, index: int) -> Text:
         run = self._runs[index]
-        texts, (glyph, role) = run.cells(), _STATUSES[run.summary.status]
+        texts, (glyph, role) = run.cells(), _STATUSES[run.status]
         name = _name(run), "name"
         if self._order == "thread" and index and (group := group_of(run)):
             name = ("└", "faint") if group_of(self._runs[index - 1]) == group else name
         cells = {
-            "Status": (run.summary.status, role),
+            "Status": (run.status, role),
             "Started": (texts["Started"], "muted"),
             self._group: name,
             "Verdict": (run.verdict, _VERDICTS.get(run.verdict, "muted")),
             "Graph ": (run.summary.graph, "muted"),
-            "First message": (run.summary.message, ""),
+            "First message": (run.message, ""),
             "Time": (texts["Time"], "muted"),
             "Tokens": (texts["Tokens"], "muted"),
             "Cost": (texts["Cost"], "number"),
@@ -145,10 +146,15 @@ def query_text(listing: RunListing) -> str:
     return visible(" · ".join(filter(None, parts)))
 
 
+def _parts_text(run: ListedRun) -> str:
+    links = ("resumes", run.resumes), ("goes on as", run.resumed_by)
+    return "; ".join(f"{how} run {to.number} of {to.recording.name}" for how, to in links if to)
+
+
 def run_details(run: ListedRun, listing: RunListing, width: int, height: int) -> list[Text]:
     """Where there are rows to spare, the last long text is the first to be given them."""
     summary, texts = run.summary, run.cells()
-    glyph, role = _STATUSES[summary.status]
+    glyph, role = _STATUSES[run.status]
     facts = [
         summary.graph,
         f"thread {summary.thread}" if summary.thread else "",
@@ -162,12 +168,14 @@ def run_details(run: ListedRun, listing: RunListing, width: int, height: int) ->
     verdict = f"  {run.verdict}" * bool(run.verdict), _VERDICTS.get(run.verdict, "muted")
     rows = [
         ("Test", line((summary.test, "name"), verdict)),
-        ("Input", line(summary.message)),
+        ("Input", line(run.message)),
+        ("Answer", line(run.answer or "")),
+        ("Parts", line((_parts_text(run), "muted"))),
         ("Error", line((summary.error, "bad"))),
         ("Failure", line((why if why != summary.error else "", "bad"))),
         ("Findings", line((", ".join(rules), "warn"))),
     ]
-    status = f" {glyph} {summary.status}  ", f"{role}.strong"
+    status = f" {glyph} {run.status}  ", f"{role}.strong"
     texts_of = {label: text for label, text in rows if text}
     spare = height - 1 - len(texts_of)
     lines: list[Text] = []

@@ -9,8 +9,8 @@ from itertools import islice
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, member
 from graphdbg.core.analysis.findings.function_source import NOWHERE, SourceLine, callee, source_of
 from graphdbg.core.analysis.findings.reducers import writers_of
+from graphdbg.core.analysis.findings.threads import previous_turn
 from graphdbg.core.events import RunEnded, TaskFinished, Value
-from graphdbg.core.recording.position import call_state
 from graphdbg.core.tap import UNSET
 from graphdbg.core.values.diff import Change, changes
 from graphdbg.core.values.paths import format_path
@@ -107,16 +107,15 @@ def changed_when_saved(context: RuleContext) -> Iterator[RuleMatch]:
     if (after := context.after) is None or not context.run_start.thread:
         return
     if after.source == "input":
-        follows = context.run_start.follows
-        if not (follows and after.step > 0):
+        if (earlier := previous_turn(context)) is None:
             return
-        before = call_state(context.recording, follows, context.cursor).values
+        before = earlier.values
         written = (
             {name for name, _ in context.input.members()}
             if kind_of(context.input) == "dict"
             else set()
         )
-    elif context.before and context.progress.halted:
+    elif context.before and context.progress.halted and after.step <= context.before.step + 1:
         before, written = context.before.values, {each.field for each in context.progress.merges}
     else:
         return

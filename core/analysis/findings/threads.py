@@ -12,7 +12,7 @@ from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, memb
 from graphdbg.core.analysis.findings.function_source import callee, source_of
 from graphdbg.core.analysis.messages import items_of
 from graphdbg.core.events import Moment, RunEnded, RunStarted, Value
-from graphdbg.core.recording.position import call_state
+from graphdbg.core.recording.position import CallState, call_state
 from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.targets import PROJECT_FILE, split_target
 from graphdbg.core.values.chat import conversation_field, is_message_like
@@ -58,9 +58,10 @@ def _is_served(file: str) -> bool:
 
 def input_while_paused(context: RuleContext) -> Iterator[RuleMatch]:
     start = context.run_start
-    if context.moment.path or not (start.follows and start.thread) or not _has_past(context):
+    if context.moment.path or not start.thread:
         return
-    earlier = call_state(context.recording, start.follows, context.cursor)
+    if (earlier := previous_turn(context)) is None:
+        return
     ended = earlier.progress.ended
     if not (ended and ended.status == "interrupted" and earlier.unfinished):
         return
@@ -170,6 +171,16 @@ def _resent(given: Box, now: Box) -> int:
 
 def _said(message: Value) -> list[tuple[str, str]]:
     return [(parts.role, parts.text) for parts in outline(message)]
+
+
+def previous_turn(context: RuleContext) -> CallState | None:
+    """The thread as the new input found it. None if it has since moved on, as in another worker."""
+    if not (context.run_start.follows and context.after and _has_past(context)):
+        return None
+    earlier = call_state(context.recording, context.run_start.follows, context.cursor)
+    # The raw input takes one step, and applying it another.
+    is_next = earlier.checkpoint and context.after.step <= earlier.checkpoint.step + 2
+    return earlier if is_next else None
 
 
 def _has_past(context: RuleContext) -> bool:

@@ -1,28 +1,26 @@
-"""Recording as it concerns the whole process: the engines, forks, and the ways that it can end."""
+"""Recording as it concerns the whole process: its recorders, the engines and forks."""
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import contextvars
 import functools
 import json
 import os
-import signal
 import sys
 import threading
 import weakref
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from graphdbg.core.calls.hooks import install_hooks
 from graphdbg.core.debuggee.call_recorder import recorded_task
 from graphdbg.core.debuggee.pytest_watch import PytestVerdict, watch_tests
+from graphdbg.core.debuggee.record.endings import Endings
 from graphdbg.core.debuggee.record.files import Destination
 from graphdbg.core.debuggee.record.libraries import when_imported
 from graphdbg.core.debuggee.record.origins import GraphSources
-from graphdbg.core.debuggee.record.recorder import BackgroundRecorder, is_pool_worker
+from graphdbg.core.debuggee.record.recorder import BackgroundRecorder
 from graphdbg.core.debuggee.record.run_log import GuardedRecorder
 from graphdbg.core.debuggee.store_recorder import record_stores
 from graphdbg.core.engines import Engines
@@ -44,6 +42,7 @@ class RecordedProcess:
         self.recorders: list[BackgroundRecorder] = []
         self._sources = GraphSources()
         self._engines = Engines(self._watch, is_debugging=lambda: False)
+        self._engines.on_fault = self._skip_call
         self._imported: set[str] = set()
         """The engines whose libraries are there."""
         self._graphs = weakref.WeakSet[Graph]()
@@ -53,12 +52,15 @@ class RecordedProcess:
         install_hooks()
         record_stores()
         watch_tests(self._test_ended)
-        self._prepare_for_endings()
+        self._endings = Endings(self.flush)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._start_afresh)
 
     def open(self, destination: Destination) -> BackgroundRecorder:
         with self._lock:
             KNOWN_MESSAGES.is_used = True
-            self.recorders.append(recorder := BackgroundRecorder(destination, self._sources))
+            recorder = BackgroundRecorder(destination, self._sources, self._endings)
+            self.recorders.append(recorder)
         return recorder
 
     def start(self, destination: Destination) -> BackgroundRecorder:
@@ -109,10 +111,11 @@ class RecordedProcess:
 
     def _watch(self, graph: Graph, call: Call) -> Tap | None:
         if graph not in self._graphs:
+            if self._new_graphs >= _GRAPHS_KEPT:
+                self._forget_graphs()
+                graph = graph.engine.adopt(graph.compiled) or graph
             self._graphs.add(graph)
             self._new_graphs += 1
-            if self._new_graphs > _GRAPHS_KEPT:
-                self._forget_graphs()
         parent, task = recorded_task() or (None, 0)
         if isinstance(parent, GuardedRecorder) and parent.is_running(task):
             return parent.run_log.owner.tap_nested(graph, call, parent, task)
@@ -123,9 +126,17 @@ class RecordedProcess:
         chosen = _CHOSEN.get()
         return (chosen if chosen in recorders else recorders[-1]).tap(graph, call)
 
+    def _skip_call(self, error: Exception) -> None:
+        """A run that lacked one of its subgraphs would mislead, so that is given up too."""
+        parent, task = recorded_task() or (None, 0)
+        if isinstance(parent, GuardedRecorder) and parent.is_running(task):
+            parent.run_log.owner.give_up(parent.run_log, error)
+        elif self.recorders:
+            self.recorders[-1].give_up(None, error)
+
     def _test_ended(self, verdict: PytestVerdict) -> None:
         for recorder in self.recorders:
-            recorder.note_verdict(verdict.test, verdict.outcome, verdict.failure())
+            recorder.note_verdict(verdict)
 
     def _note_compiled(self, compiled: Any) -> None:
         with contextlib.suppress(Exception):  # A fork will go by the graph's nodes.
@@ -138,49 +149,10 @@ class RecordedProcess:
         for recorder in self.recorders:
             recorder.forget_graphs()
 
-    def _prepare_for_endings(self) -> None:
-        atexit.register(self.flush)
-        # A forked worker ends by the first. Uvicorn ends by the second, with its own handlers gone.
-        self._flush_before(os, "_exit")
-        self._flush_before(signal, "raise_signal")
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._start_afresh)
-        # Not in a pool's worker: see `_start_afresh`.
-        is_worker = "--multiprocessing-fork" in sys.orig_argv or is_pool_worker()
-        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL and not is_worker:
-            with contextlib.suppress(ValueError):  # Only the main thread may.
-                signal.signal(signal.SIGTERM, self._die_after_flush)
-
-    def _flush_before(self, module: ModuleType, name: str) -> None:
-        plain = getattr(module, name)
-
-        @functools.wraps(plain)
-        def after_flush(*arguments: Any, **named: Any) -> None:
-            try:
-                self.flush()
-            finally:
-                plain(*arguments, **named)
-
-        after_flush.__module__ = module.__name__  # Pickle finds a function by its names.
-        setattr(module, name, after_flush)
-
-    def _die_after_flush(self, number: int, _: object) -> None:
-        # A program's handler may call the one that it replaced, and expects SIG_DFL to do nothing.
-        if signal.getsignal(signal.SIGTERM) == self._die_after_flush:
-            signal.signal(number, signal.SIG_DFL)
-            self.flush()
-            os.kill(os.getpid(), number)
-
     def _start_afresh(self) -> None:
         """A forked process has no writing thread, and must not share a file."""
         inherited, self.recorders, self._lock = self.recorders, [], threading.RLock()
-        # A pool wakes its workers as it sends them SIGTERM. A handler in Python can miss a signal
-        # that comes just before a wait for a lock, and the pool would then wait for ever.
-        if (
-            "multiprocessing.pool" in sys.modules
-            and signal.getsignal(signal.SIGTERM) == self._die_after_flush
-        ):
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        self._endings.forked()
         for recorder in inherited:
             recorder.disown()
             destination, path = recorder.destination, recorder.destination.path

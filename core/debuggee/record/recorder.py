@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -11,17 +10,20 @@ from pathlib import Path
 from typing import Any, cast
 
 from graphdbg.core.analysis.findings import Inspector
+from graphdbg.core.analysis.resumes import resume_entry
 from graphdbg.core.analysis.run_summary import verdict_entries
 from graphdbg.core.debuggee.call_recorder import RecordingKit
 from graphdbg.core.debuggee.event_log import EventLog
 from graphdbg.core.debuggee.graphs import GraphRegistry, node_names
+from graphdbg.core.debuggee.pytest_watch import PytestVerdict, RunsOfTests
+from graphdbg.core.debuggee.record.endings import Endings
 from graphdbg.core.debuggee.record.files import Destination, FileWriter, OpenFile, RecordedThread
 from graphdbg.core.debuggee.record.origins import GraphSources, origin_of_run
 from graphdbg.core.debuggee.record.run_log import GuardedCalls, GuardedRecorder, RunLog
 from graphdbg.core.debuggee.record.writing import WritingThread
 from graphdbg.core.debuggee.thread_facts import thread_facts
 from graphdbg.core.engines.interface import Graph
-from graphdbg.core.events import Ending, Exited, Failure, RunOrigin
+from graphdbg.core.events import Ending, Exited, RunOrigin
 from graphdbg.core.recording.writer import WritePosition
 from graphdbg.core.source import READS_LATER
 from graphdbg.core.tap import Call, Tap
@@ -48,7 +50,7 @@ class _FileGraphs(GraphRegistry):
 class BackgroundRecorder:
     """Records runs to one destination. Nothing that it does waits for a disk, or raises."""
 
-    def __init__(self, destination: Destination, sources: GraphSources) -> None:
+    def __init__(self, destination: Destination, sources: GraphSources, endings: Endings) -> None:
         self.destination = destination
         self.began_as = object()
         """Shared with the recorders that take its place in forked processes."""
@@ -59,7 +61,8 @@ class BackgroundRecorder:
         """The runs that were left out, and how many of them a file has been told of."""
         self.on_run_end: Callable[[Path, int], None] = lambda path, run: None
         """Gets the run's file, and the moment that began it."""
-        self._last_in_test: tuple[RunLog, WritePosition] | None = None
+        self._tested = RunsOfTests[tuple[RunLog, WritePosition]]()
+        self._endings = endings
         self._sources, self._graphs = sources, _FileGraphs(sources)
         self._lock = threading.RLock()
         self._retry_at: float | None = None
@@ -97,25 +100,31 @@ class BackgroundRecorder:
         return tap
 
     def run_ended(self, log: RunLog, status: Ending, place: WritePosition) -> None:
-        if log.is_open:
+        if not log.is_open:
+            return
+        try:
             log.thread.last_run = log.run
             log.thread.unfinished = None if status == "finished" else log.memory
             self._note_environment()
             self._close(log)
-            self._last_in_test = (log, place) if log.origin.test else None
-            if is_pool_worker():  # It may be killed as soon as it has answered.
-                self.flush()
+            self._tested.add(log.origin.test, (log, place))
+            self._endings.run_ended()
             self.on_run_end(log.file.path, log.run)
+        except Exception as error:
+            self.give_up(log, error)
 
-    def note_verdict(self, test: str, outcome: str, failure: Failure | None = None) -> None:
+    def note_verdict(self, verdict: PytestVerdict) -> None:
         """A test's failure goes after the end of its last run, which is where to look first."""
-        if self._last_in_test and self._last_in_test[0].origin.test == test:
-            log, place = self._last_in_test
-            if failure:
+        if (found := self._tested.of(verdict)) is None:
+            return
+        log, place = found
+        try:
+            if failure := verdict.failure():
                 log.queue(place, Exited(failure, returned=True), "end")
-            about = verdict_entries(test, outcome, failure)
-            self.writing.jobs.append((log.file, FileWriter.describe, (about,)))
-            self.writing.wake()
+            about = verdict_entries(verdict.test, verdict.outcome, failure, log.run, log.origin)
+            self._describe(log.file, about)
+        except Exception as error:
+            self.give_up(log, error)
 
     def give_up(self, log: RunLog | None, error: Exception | None = None) -> None:
         """Record no more of a run."""
@@ -126,12 +135,6 @@ class BackgroundRecorder:
         elif log.is_open:
             log.is_whole = False
             self._close(log)
-
-    def describe(self, about: dict[str, str]) -> None:
-        """Add to what the current file says of itself."""
-        if self.file:
-            self.writing.jobs.append((self.file, FileWriter.describe, (about,)))
-            self.writing.wake()
 
     def end_file(self) -> OpenFile | None:
         """Have the next run start a new file."""
@@ -184,7 +187,11 @@ class BackgroundRecorder:
         if uncounted and (file := self.file) and not file.is_lost:
             file.dropped += uncounted
             self._counted += uncounted
-            self.describe({"dropped": str(file.dropped)})
+            self._describe(file, {"dropped": str(file.dropped)})
+
+    def _describe(self, file: OpenFile, about: dict[str, str]) -> None:
+        self.writing.jobs.append((file, FileWriter.describe, (about,)))
+        self.writing.wake()
 
     def _thread(
         self, file: OpenFile, graph: Graph, call: Call, origin: RunOrigin
@@ -208,10 +215,13 @@ class BackgroundRecorder:
         stored_in, earlier = _memory_of(graph, call), None
         if stored_in is None or stored_in != thread.stored_in:
             thread.stored_in, thread.last_run = stored_in, None
-        if memory and thread.last_run and (call.input is None or _is_command(call.input)):
+        resumes = call.thread is not None and (call.input is None or _is_command(call.input))
+        if memory and thread.last_run and resumes:
             log.memory, earlier = memory, memory.call_state(thread.last_run)
         recorder = self._listener(log, graph, call, None)
         recorder.start(thread.last_run, earlier, origin)
+        if resumes:
+            self._describe(log.file, resume_entry(log.run, is_first=earlier is None))
         writing.open_runs.add(log)
         writing.runs_begun += 1
         writing.scrubber.backlog = writing.runs_begun - writing.runs_ended
@@ -239,12 +249,6 @@ class BackgroundRecorder:
         if now != self._environment:
             self._environment = dict(now)
             self.writing.jobs.appendleft((None, learn_variables, (os.environ.copy(),)))
-
-
-def is_pool_worker() -> bool:
-    """Whether `multiprocessing` will end this process with SIGTERM."""
-    module = sys.modules.get("multiprocessing.process")
-    return bool(module and module.current_process().daemon)
 
 
 def _is_command(given: object) -> bool:

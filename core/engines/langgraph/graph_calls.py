@@ -119,9 +119,6 @@ def _open(
     options: dict[str, Any],
     is_async: bool,
 ) -> TappedCall | None:
-    graph = attachment.engine.adopt(compiled)
-    if graph is None:
-        return None
     settings = private_api.ensure_config(compiled.config, config)[private_api.CONF]
     saver = compiled.checkpointer
     has_saver = saver is not False and bool(settings.get(private_api.CHECKPOINTER, saver))
@@ -139,7 +136,10 @@ def _open(
     )
     tap = attachment.watcher(compiled, call)
     note_fork(tap, call)
-    return None if tap is None else TappedCall(attachment, graph, tap, _is_read_by_invoke())
+    # Only the watcher may be the first to adopt it, since a recorder's watcher never raises.
+    if tap is None or (graph := attachment.engine.adopt(compiled)) is None:
+        return None
+    return TappedCall(attachment, graph, tap, _is_read_by_invoke())
 
 
 def _is_read_by_invoke() -> bool:

@@ -1,0 +1,116 @@
+"""The ways in which a recorded process can end, each of which must wait for its last runs."""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import contextlib
+import functools
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from graphdbg.core import system
+
+
+class Endings:
+    """Calls `flush` before the process exits, or dies of a SIGTERM that it has no handler for."""
+
+    def __init__(self, flush: Callable[[], None]) -> None:
+        self._flush = flush
+        self._wakeups: tuple[int, int] | None = None
+        """In a worker, the pipe to which Python writes the number of each signal."""
+        atexit.register(flush)
+        # A forked worker ends by the first. Uvicorn ends by the second, with its own handlers gone.
+        self._flush_before(os, "_exit")
+        self._flush_before(signal, "raise_signal")
+        if "--multiprocessing-fork" not in sys.orig_argv and _worker() is None:
+            self._handle_sigterm()
+
+    def run_ended(self) -> None:
+        """A pool may terminate its worker as soon as that has answered."""
+        if (worker := _worker()) and not self._guard_worker() and worker.daemon:
+            self._flush()
+
+    def forked(self) -> None:
+        """The child may be a worker, which must have no handler until `_guard_worker` gives one."""
+        if self._has_handler and "multiprocessing.pool" in sys.modules:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if self._wakeups:
+            if (other := signal.set_wakeup_fd(-1)) != self._wakeups[1]:
+                signal.set_wakeup_fd(other)
+            self._wakeups = None
+
+    @property
+    def _has_handler(self) -> bool:
+        return signal.getsignal(signal.SIGTERM) == self._die_after_flush
+
+    def _handle_sigterm(self) -> None:
+        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL and _is_main_thread():
+            signal.signal(signal.SIGTERM, self._die_after_flush)
+
+    def _guard_worker(self) -> bool:
+        """Returns whether SIGTERM will now wait for a flush.
+
+        A handler in Python is not enough here. It misses a signal that comes just before a wait
+        for a lock, or during a long call in C, and the pool would then wait for ever. So a thread
+        hears of the signal too.
+        """
+        is_ours = self._has_handler or signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+        if is_ours and not (self._wakeups or system.WINDOWS) and _is_main_thread():
+            reader, writer = os.pipe()
+            os.set_blocking(writer, False)
+            if (other := signal.set_wakeup_fd(writer)) != -1:
+                signal.set_wakeup_fd(other)
+                os.close(reader)
+                os.close(writer)
+                return False
+            self._wakeups = reader, writer
+            _thread.start_new_thread(self._await_sigterm, (reader,))
+            self._handle_sigterm()
+        return bool(self._wakeups) and self._has_handler
+
+    def _await_sigterm(self, reader: int) -> None:
+        with contextlib.suppress(OSError):
+            while numbers := os.read(reader, 64):
+                if signal.SIGTERM in numbers and self._has_handler:
+                    import ctypes
+
+                    self._flush()
+                    # `signal.signal` works only in the main thread.
+                    ctypes.pythonapi.PyOS_setsig(int(signal.SIGTERM), None)
+                    os.kill(os.getpid(), signal.SIGTERM)
+
+    def _die_after_flush(self, number: int, _: object) -> None:
+        # A program's handler may call the one that it replaced, and expects SIG_DFL to do nothing.
+        if self._has_handler:
+            signal.signal(number, signal.SIG_DFL)
+            self._flush()
+            os.kill(os.getpid(), number)
+
+    def _flush_before(self, module: ModuleType, name: str) -> None:
+        plain = getattr(module, name)
+
+        @functools.wraps(plain)
+        def after_flush(*arguments: Any, **named: Any) -> None:
+            try:
+                self._flush()
+            finally:
+                plain(*arguments, **named)
+
+        after_flush.__module__ = module.__name__  # Pickle finds a function by its names.
+        setattr(module, name, after_flush)
+
+
+def _worker() -> Any:
+    """This process, if `multiprocessing` started it."""
+    module = sys.modules.get("multiprocessing.process")
+    return module.current_process() if module and module.parent_process() else None
+
+
+def _is_main_thread() -> bool:
+    return threading.get_ident() == threading.main_thread().ident
