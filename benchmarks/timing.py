@@ -61,6 +61,10 @@ def duration(seconds):
     return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
+def pair(times):
+    return f"{duration(times[0])} → {duration(times[1])}"
+
+
 def table(*columns):
     print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
 

@@ -9,9 +9,9 @@ from timing import (
     WORKLOADS,
     command_time,
     do,
-    duration,
     measure,
     open_workload,
+    pair,
     recorded,
     row,
     table,
@@ -50,10 +50,6 @@ saver = SqliteSaver(sqlite3.connect(sys.argv[1], check_same_thread=False))
 graph = workloads.looping(workloads.add_one, int(sys.argv[2]), saver=saver)
 graph.invoke({"n": 0}, workloads.CONFIG)
 """
-
-
-def pair(times):
-    return f"{duration(times[0])} → {duration(times[1])}"
 
 
 def run_time(name, size):
