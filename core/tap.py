@@ -29,9 +29,9 @@ interrupts and reloaded code are all a seed, which holds nothing particular to a
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from graphdbg.core.clock import REAL_TIME, Clock
@@ -234,8 +234,6 @@ ReportKind = Literal[
 ]
 """`commit` includes `began`; `task_halt` is an interrupt or a failure; `detail` is the rest."""
 
-_NO_STOP = nullcontext()
-
 
 class Controller:
     """Makes the decisions for one debugged graph call. The defaults let it run as written.
@@ -261,9 +259,9 @@ class Controller:
     def found(self, step: int, values: Mapping[str, Any]) -> None:
         """A subgraph that remembers has no seed, and has read this from its checkpointer."""
 
-    def around(self, kind: ReportKind, task: int | None = None) -> AbstractContextManager[None]:
-        """Surrounds each report but tokens and effects. It may block, or raise `Restart`."""
-        return _NO_STOP
+    def around(self, kind: ReportKind, task: int | None, report: Callable[[], None]) -> None:
+        """Makes each report but tokens and effects. It may block, or raise `Restart`."""
+        report()
 
     def recall(self, task: int) -> Outcome | None:
         """What the task did before the restart. Use it, and neither run nor report the task."""
@@ -303,87 +301,67 @@ class Tap(NamedTuple):
     """If not, the program's models are spared the callback that reports them."""
 
     def began(self, snapshot: Snapshot, resumed: bool) -> None:
-        with self._around("commit"):
-            for listener in self.listeners:
-                listener.began(snapshot, resumed)
+        self._report("commit", None, "began", snapshot, resumed)
 
     def planned(self) -> None:
-        with self._around("plan"):
-            for listener in self.listeners:
-                listener.planned()
+        self._report("plan", None, "planned")
 
     def spawned(self, key: str, node: str) -> None:
-        with self._around("detail"):
-            for listener in self.listeners:
-                listener.spawned(key, node)
+        self._report("detail", None, "spawned", key, node)
 
     def task_started(self, task: int, input: Any) -> None:
-        with self._around("task_start", task):
-            for listener in self.listeners:
-                listener.task_started(task, input)
+        self._report("task_start", task, "task_started", task, input)
         RUNNING_TASK.set((self, task))
 
     def attempt_failed(self, task: int, error: BaseException) -> None:
-        with self._around("detail"):
-            for listener in self.listeners:
-                listener.attempt_failed(task, error)
+        self._report("detail", None, "attempt_failed", task, error)
 
     def routing(self, task: int | None, state: Any) -> None:
-        with self._around("detail"):
-            for listener in self.listeners:
-                listener.routing(task, state)
+        self._report("detail", None, "routing", task, state)
 
     def routed(
         self, task: int | None, router: str, result: Any, targets: Sequence[Target] | None
     ) -> None:
-        with self._around("detail"):
-            for listener in self.listeners:
-                listener.routed(task, router, result, targets)
+        self._report("detail", None, "routed", task, router, result, targets)
 
     def task_finished(self, task: int, result: TaskResult) -> None:
-        with self._around("task_end", task):
-            for listener in self.listeners:
-                listener.task_finished(task, result)
+        self._report("task_end", task, "task_finished", task, result)
 
     def task_interrupted(
         self, task: int, questions: Sequence[tuple[str, Any]], answers: Sequence[Any]
     ) -> None:
-        with self._around("task_halt", task):
-            for listener in self.listeners:
-                listener.task_interrupted(task, questions, answers)
+        self._report("task_halt", task, "task_interrupted", task, questions, answers)
 
     def task_failed(
         self, task: int, error: BaseException, result: TaskResult | None = None
     ) -> None:
-        with self._around("task_halt", task):
-            for listener in self.listeners:
-                listener.task_failed(task, error, result)
+        self._report("task_halt", task, "task_failed", task, error, result)
 
     def token(self, text: str, message: str) -> None:
-        for listener in self.listeners:
-            listener.token(text, message)
+        self.tell("token", (text, message))
 
     def effect(self, kind: EffectKind, value: Any) -> None:
-        for listener in self.listeners:
-            listener.effect(kind, value)
+        self.tell("effect", (kind, value))
 
     def merged(self, tasks: Sequence[int], field: str, old: Any, update: Any, new: Any) -> None:
-        with self._around("detail"):
-            for listener in self.listeners:
-                listener.merged(tasks, field, old, update, new)
+        self._report("detail", None, "merged", tasks, field, old, update, new)
 
     def committed(self, snapshot: Snapshot, holds: bool) -> None:
-        with self._around("commit"):
-            for listener in self.listeners:
-                listener.committed(snapshot, holds)
+        self._report("commit", None, "committed", snapshot, holds)
 
     def ended(self, status: Ending, error: BaseException | None = None) -> None:
-        with self._around("abandon" if status == "abandoned" else "end"):
-            for listener in self.listeners:
-                listener.ended(status, error)
+        self._report("abandon" if status == "abandoned" else "end", None, "ended", status, error)
 
-    def _around(self, kind: ReportKind, task: int | None = None) -> AbstractContextManager[None]:
-        return self.controller.around(kind, task) if self.controller else _NO_STOP
+    def tell(self, method: str, details: tuple[Any, ...]) -> None:
+        """Give each listener a report."""
+        for listener in self.listeners:
+            getattr(listener, method)(*details)
+
+    def _report(self, kind: ReportKind, task: int | None, method: str, *details: Any) -> None:
+        if self.controller:
+            self.controller.around(kind, task, partial(self.tell, method, details))
+        else:
+            self.tell(method, details)
 
 
 RUNNING_TASK: ContextVar[tuple[Tap, int] | None] = ContextVar("graphdbg_tap", default=None)

@@ -20,6 +20,7 @@ from graphdbg.core.recording.position import CallState, call_state
 from graphdbg.core.recording.reader import Recording, end_of
 from graphdbg.core.recording.writer import Recorder, WritePosition
 from graphdbg.core.tap import Restart
+from graphdbg.core.values.known_messages import KNOWN_MESSAGES
 
 FLUSH_SECONDS = 0.05
 _LONGEST_OUTPUT = 16_384
@@ -141,6 +142,7 @@ class EventLog:
             self._closed.set()
             if self._recorder:
                 self._recorder.recording.close()
+                KNOWN_MESSAGES.clear()
 
     def _write_text(self, before: Event | None = None, *, everything: bool = False) -> None:
         pieces = [self._text.popleft() for _ in range(len(self._text))]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
@@ -160,15 +159,14 @@ class GraphCall(Controller):
 
     # Stops
 
-    @contextlib.contextmanager
-    def around(self, kind: ReportKind, task: int | None = None) -> Iterator[None]:
+    def around(self, kind: ReportKind, task: int | None, report: Callable[[], None]) -> None:
         with self._log.lock:
             self.check()
-            if kind in _WAIT_FIRST:
+            if self.gate.stopped and kind in _WAIT_FIRST:
                 self.gate.wait(self)
             self.recorder.place.branch = self.gate.branch
             last, progress = self.recorder.moment, self._events.progress
-            yield
+            report()
             if task in self.running:
                 self.running.remove(task)
             moment = self.recorder.moment

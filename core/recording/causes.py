@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+import functools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from graphdbg.core.events import Cause, Choice, Routed, Task
@@ -10,6 +11,8 @@ from graphdbg.core.recording.progress import Progress
 from graphdbg.core.topology import END, Join, Topology
 from graphdbg.core.values.text import brief
 from graphdbg.core.values.tree import Box
+
+_LONGEST_LABEL = 60
 
 
 class TopologyIndex:
@@ -36,7 +39,13 @@ def route_causes(route: Routed) -> Iterator[tuple[Choice, Cause]]:
         if choice.sent:
             yield choice, Cause("send", route.node, route.router)
         else:
-            yield choice, Cause("route", route.node, route.router, brief(label, 60))
+            text = _quoted(label) if type(label) is str else brief(label, _LONGEST_LABEL)
+            yield choice, Cause("route", route.node, route.router, text)
+
+
+@functools.lru_cache(maxsize=1024)
+def _quoted(label: str) -> str:
+    return brief(label, _LONGEST_LABEL)
 
 
 def spawn_causes(topology: Topology) -> tuple[Cause, ...]:
@@ -107,15 +116,15 @@ class PlanCauses:
 
     def tasks(self, plan: Iterable[Choice]) -> tuple[Task, ...]:
         """Give each entry of a plan its key and its causes."""
-        senders: dict[str, list[Cause]] = defaultdict(list)
+        senders: dict[str, list[Cause]] = {}
         for choice, cause in self.sends:
-            senders[choice.node].append(cause)
-        tasks, counts = [], Counter[str]()
+            senders.setdefault(choice.node, []).append(cause)
+        tasks = []
+        counts: dict[str, int] = {}
         for node, sent, arg, timeout in plan:
             if sent:
-                n = counts[node]
-                counts[node] += 1
-                causes = tuple(senders[node][n : n + 1])
+                n = counts[node] = counts.get(node, -1) + 1
+                causes = tuple(senders.get(node, ())[n : n + 1])
                 tasks.append(Task(f"{node}[{n}]", node, causes, True, arg, timeout))
             else:
                 tasks.append(Task(node, node, self.of(node)))

@@ -5,7 +5,7 @@ Values are captured before the program goes on, so nothing that it does later ca
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from graphdbg.core.clock import REAL_TIME, Clock
@@ -37,18 +37,12 @@ from graphdbg.core.recording.causes import PlanCauses, TopologyIndex, spawn_caus
 from graphdbg.core.recording.failures import describe_failure
 from graphdbg.core.recording.node_input import NodeInput, bare_texts, ignored_return
 from graphdbg.core.recording.progress import Progress
-from graphdbg.core.tap import (
-    UNSET,
-    Snapshot,
-    Target,
-    TaskResult,
-    Writes,
-)
+from graphdbg.core.tap import UNSET, Snapshot, Target, TaskResult, Writes
 from graphdbg.core.topology import START
 from graphdbg.core.values.capture import Capture, capture
 from graphdbg.core.values.restore import restore
 from graphdbg.core.values.sharing import mark_shared, may_share
-from graphdbg.core.values.tree import Box, same
+from graphdbg.core.values.tree import Box, Value, same
 
 _CHECKED_MERGES = 64
 """In a wider step, only the commit looks for changes deep inside a reducer's argument."""
@@ -135,7 +129,8 @@ class EventBuilder:
         key, node = (None, START) if task is None else self.tasks[task][:2]
         view = self._views.pop(task, None)
         route = describe_route(key, node, router, result, targets, self._fields)
-        self.add(route._replace(assigned=view.assigned()) if view else route)
+        assigned = view.assigned() if view else ()
+        self.add(route._replace(assigned=assigned) if assigned else route)
 
     def task_finished(
         self, task: int, result: TaskResult, blocked: tuple[float, Line] | None = None
@@ -152,14 +147,14 @@ class EventBuilder:
                 node,
                 writes,
                 _choices(result.goto, self._fields),
-                seconds,
+                seconds and round(seconds, 6),
                 self.is_spawned(task),
                 tuple(map(str, result.dropped)),
                 given.assigned() if given else (),
                 mutated,
-                tuple(dict.fromkeys(beside)),
+                tuple(dict.fromkeys(beside)) if beside else (),
                 given is not None and result.returned is given.state,
-                tuple([capture(value).value for value in result.swallowed]),
+                tuple(map(_inert, result.swallowed)),
                 tuple(result.unsaveable),
                 type(result.returned).__name__ == "Command"
                 and result.returned.graph == "__parent__",
@@ -177,7 +172,7 @@ class EventBuilder:
     ) -> None:
         self._inputs.pop(task, None)
         asked = tuple((id, capture(value).value) for id, value in questions)
-        given = tuple(capture(answer).value for answer in answers)
+        given = tuple(map(_inert, answers))
         self.add(Interrupted(*self.tasks[task][:2], asked, given))
 
     def task_failed(
@@ -295,21 +290,22 @@ class EventBuilder:
         self, snapshot: Snapshot, causes: PlanCauses, ran: Sequence[str], holds: bool = False
     ) -> Checkpoint:
         values = self.take_state(snapshot)
-        plan = [
-            _choice(target, self._args.get(index)) for index, target in enumerate(snapshot.tasks)
-        ]
+        plan = _chosen(snapshot.tasks, self._args)
         if self.topology_index.joins and self.checkpoint:
             for node in {choice.node for choice in plan if not choice.sent}:
                 causes.add_joins(self.topology_index, node, dict(self.checkpoint.joins), ran)
+        deferred: Iterable[Task] = ()
+        joins: Iterable[tuple[str, tuple[str, ...]]] = ()
+        if snapshot.deferred or snapshot.joins:
+            deferred = [Task(node, node, causes.of(node)) for node in sorted(snapshot.deferred)]
+            joins = sorted((key, tuple(sorted(n))) for key, n in snapshot.joins.items() if n)
         return Checkpoint(
             "step",
             snapshot.step,
             values,
             causes.tasks(plan),
-            tuple([Task(node, node, causes.of(node)) for node in sorted(snapshot.deferred)]),
-            tuple(
-                sorted([(key, tuple(sorted(came))) for key, came in snapshot.joins.items() if came])
-            ),
+            tuple(deferred),
+            tuple(joins),
             causes.exits,
             snapshot.last_step,
             holds,
@@ -322,13 +318,16 @@ class EventBuilder:
         """A task's writes, and the fields that turn out to share an object with them."""
         fields, before = self._fields, dict(self._fields)
         taken = {at: capture(value, fields.get(name)) for at, (name, value) in enumerate(writes)}
+        shared = []
         # A wide fan-out would look through the state once for each Send.
         if not self.tasks[task].sent and any(map(may_share, taken.values())):
             mark_shared(fields, taken)
-        named = [(name, taken[at]) for at, (name, _) in enumerate(writes)]
-        self._written.update(named)
-        shared = [(name, now.value) for name, now in fields.items() if now is not before[name]]
-        return tuple([(name, each.value) for name, each in named]), tuple(shared)
+            shared = [(name, now.value) for name, now in fields.items() if now is not before[name]]
+        pairs = []
+        for (name, _), each in zip(writes, taken.values(), strict=True):
+            self._written[name] = each
+            pairs.append((name, each.value))
+        return tuple(pairs), tuple(shared)
 
     def _mutations(self, task: int) -> tuple[tuple[str, Any, Any], ...]:
         if self.is_spawned(task) or (task in self._args and self._args[task].unchanged()):
@@ -346,9 +345,15 @@ class EventBuilder:
 def changed_fields(before: Box, after: Box) -> tuple[str, ...]:
     if before is after:
         return ()
-    old, new = dict(before.members()), dict(after.members())
-    names = [name for name in new if name not in old or not same(old[name], new[name])]
-    return tuple(map(_name, [*names, *(name for name in old if name not in new)]))
+    old, names = dict(before.members()), []
+    for name, value in after.members():
+        if name not in old or not same(old.pop(name), value):
+            names.append(name)
+    return tuple(map(_name, [*names, *old]))
+
+
+def _inert(live: Any) -> Value:
+    return capture(live).value
 
 
 def _name(key: Any) -> str:
@@ -363,22 +368,25 @@ def describe_route(
     targets: Sequence[Target] | None,
     fields: Mapping[str, Capture],
 ) -> Routed:
-    def named(item: Any) -> Any:
-        return item.node if type(item).__name__ == "Send" else item
-
-    shown = list(map(named, result)) if isinstance(result, list | tuple) else named(result)
+    shown = list(map(_named, result)) if isinstance(result, (list, tuple)) else _named(result)
     choices = None if targets is None else _choices(targets, fields)
     return Routed(task, node, router, capture(shown).value, choices)
 
 
+def _named(chosen: Any) -> Any:
+    return chosen.node if type(chosen).__name__ == "Send" else chosen
+
+
 def _choices(targets: Sequence[Target], fields: Mapping[str, Capture]) -> tuple[Choice, ...]:
-    args = _arguments(targets, fields)
-    return tuple([_choice(target, args.get(index)) for index, target in enumerate(targets)])
+    return _chosen(targets, _arguments(targets, fields)) if targets else ()
 
 
-def _choice(target: Target, arg: Capture | None) -> Choice:
-    timeout = None if target.timeout is None else capture(target.timeout).value
-    return Choice(str(target.node), target.sent, arg.value if arg else None, timeout)
+def _chosen(targets: Sequence[Target], args: Mapping[int, Capture]) -> tuple[Choice, ...]:
+    choices = []
+    for index, (node, sent, _, timeout) in enumerate(targets):
+        arg = args[index].value if sent else None
+        choices.append(Choice(str(node), sent, arg, None if timeout is None else _inert(timeout)))
+    return tuple(choices)
 
 
 def _arguments(targets: Sequence[Target], fields: Mapping[str, Capture]) -> dict[int, Capture]:

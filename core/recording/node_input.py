@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Any
 
-from graphdbg.core.events import (
-    Pairs,
-)
+from graphdbg.core.events import Pairs
 from graphdbg.core.recording.causes import TopologyIndex
-from graphdbg.core.tap import (
-    UNSET,
-    TaskResult,
-)
+from graphdbg.core.tap import UNSET, TaskResult
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.decompose import record_kind
+from graphdbg.core.values.mutation_check import same_objects
 
 
 class NodeInput:
@@ -25,14 +20,13 @@ class NodeInput:
     def __init__(self, state: Any) -> None:
         self.state = state
         self.held = dict(self._members())
+        self.contents: dict[Any, list[Any]] = {}
         # Pydantic copies containers as it validates, and a dataclass makes its defaults afresh, so
         # a change inside one is lost as well.
-        kind = None if type(state) is dict else record_kind(type(state))
-        self.contents = {
-            name: _contents(value)
-            for name, value in (self.held.items() if kind else ())
-            if type(value) in (list, set, dict) and (kind == "model" or not value)
-        }
+        if type(state) is not dict and (kind := record_kind(type(state))):
+            for name, value in self.held.items():
+                if type(value) in (list, set, dict) and (kind == "model" or not value):
+                    self.contents[name] = _contents(value)
 
     def _members(self) -> dict[Any, Any]:
         if isinstance(self.state, dict):
@@ -40,24 +34,19 @@ class NodeInput:
         return getattr(self.state, "__dict__", {}) if record_kind(type(self.state)) else {}
 
     def assigned(self) -> Pairs:
-        held = self.held
-        return tuple(
-            (name, capture(value).value)
-            for name, value in list(self._members().items())
-            if type(name) is str
-            and (held.get(name, UNSET) is not value or self._was_refilled(name, value))
-        )
+        held, found = self.held, []
+        for name, value in list(self._members().items()):
+            then = self.contents.get(name)
+            is_same = held.get(name, UNSET) is value
+            if type(name) is str and not (
+                is_same and (then is None or same_objects(_contents(value), then))
+            ):
+                found.append((name, capture(value).value))
+        return tuple(found)
 
     def deleted(self) -> tuple[str, ...]:
-        return tuple(
-            name for name in self.held.keys() - self._members().keys() if type(name) is str
-        )
-
-    def _was_refilled(self, name: str, value: Any) -> bool:
-        if (then := self.contents.get(name)) is None:
-            return False
-        now = _contents(value)
-        return len(now) != len(then) or not all(map(operator.is_, now, then))
+        gone = self.held.keys() - self._members().keys()
+        return tuple([name for name in gone if type(name) is str]) if gone else ()
 
 
 def _contents(value: Any) -> list[Any]:

@@ -10,7 +10,7 @@ import functools
 import json
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
@@ -80,6 +80,8 @@ class Recording:
         self.live = live
         self.connection = file.connect(path, live=live)
         self.boxes = BoxTable(self.connection)
+        self.before_reading: Callable[[], None] | None = None
+        """For a writer on the same connection, which holds rows back."""
         self._decoder = json.JSONDecoder(object_hook=lambda boxed: self.boxes.unpack(boxed["v"]))
         self._moments: dict[int, Moment] = {}
         self._frames: dict[int, RunStarted] = {}
@@ -99,6 +101,8 @@ class Recording:
         """Run a query, and check that each row has the type `shape`."""
         try:
             with self.boxes.reading:
+                if self.before_reading:
+                    self.before_reading()
                 found = self.connection.execute(sql, parameters).fetchall()
             return validator(list[shape])(found)  # type: ignore[no-any-return]
         except (sqlite3.DatabaseError, ValueError, OverflowError) as error:

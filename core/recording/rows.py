@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import abc
 import json
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +18,7 @@ from graphdbg.core.events import (
     Event,
     Moment,
     Planned,
+    Routed,
     RunStarted,
     StoreUsed,
     TaskFinished,
@@ -28,12 +28,13 @@ from graphdbg.core.recording.filters import tag
 from graphdbg.core.recording.trails import Tally, extend
 from graphdbg.core.topology import NodePath
 from graphdbg.core.values.scrubbing import Scrubber
-from graphdbg.core.values.storage import BoxRows, to_bytes
+from graphdbg.core.values.storage import BoxRows, json_encoder, to_bytes
 from graphdbg.core.values.tree import Box, only_grew
 
 _TALLY_EVERY = 32
 """Finished tasks between two stored trails, or more if the trail itself is large."""
 _LONGEST_LAP = 24
+_MOST_REPEATED = 4096
 
 
 @dataclass
@@ -53,23 +54,22 @@ class _Laps:
         return self.first
 
 
-class RowWriter(abc.ABC):
-    """Turns moments into rows, with a mask in place of each secret. A subclass stores the rows."""
+class RowWriter:
+    """Turns moments into rows, with a mask in place of each secret. A subclass stores `rows`."""
 
     def __init__(self, boxes: BoxRows, scrubber: Scrubber) -> None:
         self.scrubber = boxes.scrubber = scrubber
-        self._encode = json.JSONEncoder(
-            ensure_ascii=False,
-            separators=(",", ":"),
-            check_circular=False,
-            default=lambda box: {"v": boxes.pack(box)},
-        ).encode
+        self.rows: defaultdict[str, list[tuple[object, ...]]] = defaultdict(list)
+        """Those that have yet to be stored, by table."""
+        self._encode = json_encoder(lambda box: {"v": boxes.pack(box)})
+        self._repeated: dict[object, tuple[str, bytes]] = {}
+        """The tags and the data of events that hold only names, and so come again and again."""
         self._trails: dict[tuple[int, int], Trail] = {}
-        self._untallied = Counter[tuple[int, int]]()
+        self._untallied: dict[tuple[int, int], int] = {}
         self._laps: dict[int, _Laps] = {}
 
-    @abc.abstractmethod
-    def insert(self, table: str, *row: object) -> None: ...
+    def insert(self, table: str, *row: object) -> None:
+        self.rows[table].append(row)
 
     def trail_before(self, moment: Moment) -> Trail:
         """The path so far of a run that this writer joins after its start."""
@@ -77,20 +77,37 @@ class RowWriter(abc.ABC):
 
     def write_moment(self, moment: Moment, causes: Sequence[Cause], before: Box | None) -> None:
         """`causes` are those of a finished task, and `before` is the frame's state until now."""
-        event, kind, tags = moment.event, type(moment.event), ""
-        if type(event) is Planned:
-            tags = "".join([tag("@", node) for node in event.nodes])
-        elif type(event) is TaskStarted or type(event) is TaskFinished:
-            tags = tag("@", event.node)
-        elif type(event) is StoreUsed:
-            self._index_items(moment, event)
-        elif (type(event) is Committed or type(event) is Edited) and event.checkpoint:
-            tags = _change_tags(event, before, event.checkpoint.values)
-            self._index_checkpoint(moment, event, event.checkpoint)
-        if kind is TaskFinished or kind is Committed or kind is RunStarted:
+        event = moment.event
+        if _holds_only_names(event):
+            tags, data = self._repeated.get(event) or self._spell_repeated(event)
+        else:
+            tags = self._index(moment, event, causes, before)
+            text = self.scrubber.json("".join(self._encode(_trimmed(event), 0)))
+            data = text.encode("utf-8", "surrogatepass")
+        self.rows["moments"].append((*moment[:10], NAMES[type(event)], tags, data))
+
+    def _spell_repeated(self, event: Event) -> tuple[str, bytes]:
+        if len(self._repeated) > _MOST_REPEATED:
+            self._repeated.clear()
+        nodes = (event.node,) if type(event) is TaskStarted else getattr(event, "nodes", ())
+        data = to_bytes(_trimmed(event), self.scrubber)
+        spelled = self._repeated[event] = "".join([tag("@", node) for node in nodes]), data
+        return spelled
+
+    def _index(
+        self, moment: Moment, event: Event, causes: Sequence[Cause], before: Box | None
+    ) -> str:
+        """Add what other tables have of a moment, and return its tags."""
+        if type(event) is TaskFinished or type(event) is Committed or type(event) is RunStarted:
             self._extend_trail(moment, causes)
-        data = self.scrubber.json(self._encode(_trimmed(event))).encode("utf-8", "surrogatepass")
-        self.insert("moments", *moment[:10], NAMES[kind], tags, data)
+        if type(event) is TaskFinished or type(event) is TaskStarted:
+            return tag("@", event.node)
+        if (type(event) is Committed or type(event) is Edited) and event.checkpoint:
+            self._index_checkpoint(moment, event, event.checkpoint)
+            return _change_tags(event, before, event.checkpoint.values)
+        if type(event) is StoreUsed:
+            self._index_items(moment, event)
+        return ""
 
     def _index_checkpoint(
         self, moment: Moment, event: Committed | Edited, checkpoint: Checkpoint
@@ -120,14 +137,21 @@ class RowWriter(abc.ABC):
             is_new = moment.run == moment.id
             trail = self._trails[key] = Trail() if is_new else self.trail_before(moment)
         extend(trail, moment, causes)
-        self._untallied[key] += 1
-        if self._untallied[key] >= max(_TALLY_EVERY, len(trail.visits)):
+        count = self._untallied[key] = self._untallied.get(key, 0) + 1
+        if count >= _TALLY_EVERY and count >= len(trail.visits):
             self._untallied[key] = 0
             data = to_bytes(Tally.of(trail), self.scrubber)
             self.insert("trails", moment.run, moment.id, moment.branch, data)
 
 
 _DEFAULTS = {cls: tuple(reversed(cls._field_defaults.values())) for cls in NAMES}  # type: ignore[attr-defined]
+
+
+def _holds_only_names(event: Event) -> bool:
+    if type(event) is Routed:
+        is_name = type(event.result) is str and not event.assigned
+        return is_name and event.choices is not None and not any(c.sent for c in event.choices)
+    return type(event) is Planned or (type(event) is TaskStarted and not event.spawned)
 
 
 def _trimmed(event: Event) -> tuple[Any, ...]:
@@ -142,9 +166,8 @@ def _trimmed(event: Event) -> tuple[Any, ...]:
 
 def _change_tags(event: Committed | Edited, before: Box | None, after: Box) -> str:
     tags = [tag("@", node) for node in event.ran] if isinstance(event, Committed) else []
-    olds, news = (
-        dict(values.members()) if values and event.changed else {} for values in (before, after)
-    )
+    olds = dict(before.members()) if before and event.changed else {}
+    news = dict(after.members()) if olds else {}
     for name in event.changed:
         grew = only_grew(olds.get(name), news.get(name))
         tags.append(tag("=", name) + (tag("+", name) if grew else ""))

@@ -158,12 +158,11 @@ class _RunCopier:
             place.round, place.step = self._ids.get(moment.round, 0), moment.step
             causes = self._causes.get(moment.frame, {})
             came_by = causes.get(event.task, ()) if type(event) is TaskFinished else ()
-            added = self._recorder.add(place, self._moved(moment), moment.phase, came_by)
-            self._ids[moment.id] = added.id
             # A prompt's own time is known by the time of its call.
-            self._recorder.recording.connection.execute(
-                "UPDATE moments SET time = ? WHERE id = ?", (moment.time, added.id)
+            added = self._recorder.add(
+                place, self._moved(moment), moment.phase, came_by, at=moment.time
             )
+            self._ids[moment.id] = added.id
 
     def _moved(self, moment: Moment) -> Event:
         """The event, with the new id of each moment that it names."""

@@ -26,9 +26,7 @@ from graphdbg.core.events import (
     StoreUsed,
     Streamed,
 )
-from graphdbg.core.recording.filters import (
-    matching,
-)
+from graphdbg.core.recording.filters import matching
 from graphdbg.core.recording.reader import Cursor, Recording
 from graphdbg.core.recording.rows import RowWriter
 from graphdbg.core.recording.trails import trail_at
@@ -79,10 +77,10 @@ class WritePosition:
                 step = made.step
             self.number, self.round = next(numbers), made.round
             self.step, self.values = made.step + 1, made.values
-        return Moment(
+        return tuple.__new__(Moment, (
             id, self.branch, self.run, self.frame, round, self.number, step, self.graph,
             phase, time.time(), self.path, event,
-        )  # fmt: skip
+        ))  # fmt: skip
 
 
 class Recorder(RowWriter):
@@ -109,10 +107,13 @@ class Recorder(RowWriter):
         self._graphs: dict[Topology, int] = {}
         self._findings: dict[tuple[int, str, str], int] = {}
         self._hints: set[tuple[int, str, str]] = set()
+        recording.before_reading = self._store_rows
 
     def flush(self) -> None:
-        if self._db.in_transaction:
-            self._db.execute("COMMIT")
+        with self.recording.boxes.reading:
+            self._store_rows()
+            if self._db.in_transaction:
+                self._db.execute("COMMIT")
 
     def describe(self, **about: str) -> None:
         for key, value in about.items():
@@ -150,11 +151,17 @@ class Recorder(RowWriter):
         event: Event,
         phase: Phase | None = None,
         causes: Sequence[Cause] = (),
+        at: float | None = None,
     ) -> Moment:
-        """Record an event. One that holds a checkpoint numbers it, and moves `place` past it."""
+        """Record an event. One that holds a checkpoint numbers it, and moves `place` past it.
+
+        `at` is when it happened, if not now.
+        """
         before = place.values
         moment = place.stamp(event, phase, self._next, self._numbers)
-        self.write_moment(moment, causes, before)
+        if not self._db.in_transaction:  # Or each of its values would be committed by itself.
+            self._db.execute("BEGIN IMMEDIATE")
+        self.write_moment(moment if at is None else moment._replace(time=at), causes, before)
         self._next += 1
         return moment
 
@@ -175,11 +182,15 @@ class Recorder(RowWriter):
             self._hints.add(key)
         return True
 
-    def insert(self, table: str, *row: object) -> None:
-        self._write(_insert_sql(table, len(row)), *row)
-
     def trail_before(self, moment: Moment) -> Trail:
         return trail_at(self.recording, moment.run, Cursor(moment.id, moment.branch))
+
+    def _store_rows(self) -> None:
+        """Together, which is quicker. A reader's thread may do it while more are being added."""
+        for table, rows in list(self.rows.items()):
+            if due := rows[:]:
+                self._db.executemany(_insert_sql(table, len(due[0])), due)
+                del rows[: len(due)]
 
     def _write(self, sql: str, *parameters: object) -> int:
         if not self._db.in_transaction:

@@ -25,11 +25,25 @@ from graphdbg.core.values.objects import GlobalNames, identity_of, is_from_libra
 from graphdbg.core.values.scrubbing import (
     SCRUBBERS,
     SHORTEST,
+    is_header,
     learn_from,
     learn_named,
 )
 from graphdbg.core.values.stand_in import StandIn
-from graphdbg.core.values.tree import CHUNK, PLAIN, RECORDS, Box, Shape, Value, identical, kind_of
+from graphdbg.core.values.tree import (
+    BOX_WEIGHT,
+    CHUNK,
+    PLAIN,
+    RECORDS,
+    SCALAR_WEIGHT,
+    SHORT_INT,
+    SHORT_TEXT,
+    Box,
+    Shape,
+    Value,
+    identical,
+    kind_of,
+)
 from graphdbg.core.values.withheld import WITHHELD, private_fields, withheld_box
 
 MAX_DEPTH = 200
@@ -39,10 +53,10 @@ MAX_OBJECT_BYTES = 32 * 2**20
 """An ordinary object may lead to half the program's memory. Past this it is display-only."""
 TOO_LARGE = ", too large to record>"
 
-_BOX_WEIGHT = 8
 _PART_BYTES = 64
-_SHORT_TEXT = 64
-_SHORT_INT = 2**63
+_SCALARS = frozenset({str, float, bool, type(None)})
+_ATTRIBUTES, _CONTENT, _UNKNOWN = Mutability.ATTRIBUTES, Mutability.CONTENT, Mutability.UNKNOWN
+_NO_HINTS: dict[Any, Capture] = {}
 
 
 def capture(
@@ -61,6 +75,10 @@ def capture(
     `added` is a capture of a short list whose items `live` may have gained since `previous`.
     `identities` are those that objects had, by id, in the boxes that they were rebuilt from.
     """
+    cls = type(live)
+    is_short = len(live) <= SHORT_TEXT if cls is str else cls is int and abs(live) < SHORT_INT
+    if (is_short or live is None) and not (WITHHELD or (previous and previous.inner)):
+        return Capture(live, live)
     capturer = _Capturer(recheck, added, identities)
     taken = capturer.take(live, previous, 0)
     if capturer.cyclic:
@@ -85,6 +103,8 @@ class _Capturer:
     """The bytes left for the outermost ordinary object that is being taken apart."""
     in_library = False
     """Inside a library's object, which is a client or the like unless it is data throughout."""
+    in_chat = False
+    """It has come to a long list, or to one of messages, that has not merely grown."""
     names: GlobalNames | None = None
 
     def __init__(
@@ -100,13 +120,13 @@ class _Capturer:
         cls = type(live)
         if WITHHELD and id(live) in WITHHELD and not bare:
             return self._withheld(live, WITHHELD[id(live)][1], previous, depth)
-        if cls is str and len(live) > _SHORT_TEXT:
+        if cls is str and len(live) > SHORT_TEXT:
             if previous and type(previous.live) is str and previous.live == live:
                 return previous
             if self.budget is not None:
                 self._spend(len(live))
             return Capture(live, Box(PLAIN["str"], len(live), (live,), len(live)))
-        if cls in _SCALARS or (cls is int and -_SHORT_INT <= live < _SHORT_INT):
+        if cls in _SCALARS or (cls is int and -SHORT_INT <= live < SHORT_INT):
             is_withheld = previous and previous.live is live and previous.inner
             return previous if previous and is_withheld else Capture(live, live)
         if cls is Box:
@@ -124,40 +144,43 @@ class _Capturer:
                 previous = None
         if id(live) in self.seen:
             return self._again(live)
-        knows_messages = KNOWN_MESSAGES.is_used and not (WITHHELD or self.identities or self.budget)
-        if knows_messages and cls in KNOWN_MESSAGES.classes and (same := KNOWN_MESSAGES.find(live)):
-            self.seen[id(live)] = same
-            return same
         if depth > MAX_DEPTH:
             return self._opaque(live, f"<nested deeper than {MAX_DEPTH} levels>")
         if (splitter := splitter_of(cls)) is None:
             return self._opaque(live, describe(live))
-        split, mutability, plain = splitter
+        split, mutability, plain, is_message = splitter
+        is_whole = is_message and SCRUBBERS and not (WITHHELD or self.identities or self.budget)
+        if is_whole and (message := KNOWN_MESSAGES.capture(live, in_chat=self.in_chat)):
+            self.seen[id(live)] = message
+            return message
         if self.budget is not None:
             self._spend(_bytes_in(live))
         try:
             shape, held = split(live)
         except Exception:
             return self._opaque(live, describe(live))
-        if mutability is Mutability.ATTRIBUTES and len(held) != len(live.__dict__):
+        if mutability is _ATTRIBUTES and len(held) != len(live.__dict__):
             mutability = Mutability.UNKNOWN
         self.seen[id(live)] = None
         try:
             if not plain:
                 taken = self._object(live, shape, held, previous, depth + 1)
-            elif len(held) > CHUNK and shape.kind not in RECORDS:
+            elif (len(held) > CHUNK and shape.kind not in RECORDS) or (
+                cls is list and len(held) > 1 and SCRUBBERS and _is_message(held[0])
+            ):
+                # Even a short chat has a chunk, so that what it gains is all that is looked at.
                 taken = self._large(shape, held, previous, depth + 1)
             else:
-                hints = _hints_in(previous) if previous else {}
+                hints = _hints_in(previous) if previous and previous.inner else _NO_HINTS
                 taken = self._small(shape, held, hints, shape.kind == "dict", depth + 1)
         except RecursionError:
             taken = self._opaque(live, "<nested too deeply for the stack>")
         box: Any = taken.value
         if box.shape.kind != "opaque":
             taken.live, taken.mutability = live, mutability
-            if mutability is Mutability.CONTENT:
+            if mutability is _CONTENT:
                 taken.content = fingerprint(live, keep=True)
-            elif mutability is Mutability.UNKNOWN and ":" in shape.note:
+            elif mutability is _UNKNOWN and ":" in shape.note:
                 box.exact = False  # Only this process has that `defaultdict`'s factory.
             if self.identities:
                 box.identity = self.identities.get(id(live), box.identity)
@@ -165,8 +188,6 @@ class _Capturer:
                 _guard(box, held)
             if previous and _same_box(box, previous.value):
                 taken.value = previous.value
-            if knows_messages and mutability is Mutability.ATTRIBUTES:
-                KNOWN_MESSAGES.add(taken)
         self.seen[id(live)] = taken
         return taken
 
@@ -266,22 +287,25 @@ class _Capturer:
         pairs: bool,
         depth: int,
     ) -> Capture:
-        parts, inner, weight, exact = list(held), [], _BOX_WEIGHT, True
-        learns = SCRUBBERS and (pairs or (len(held) == 2 and _is_header(held[0])))
+        parts, inner, weight, exact = list(held), [], BOX_WEIGHT, True
+        learns = SCRUBBERS and (pairs or (len(held) == 2 and is_header(held[0])))
         for index, item in enumerate(held):
             cls = type(item)
             if cls is str:
                 if learns and index % 2 and len(item) >= SHORTEST:
                     learn_named(held[index - 1], item)
-                if len(item) <= _SHORT_TEXT and not (
+                if len(item) <= SHORT_TEXT and not (
                     WITHHELD and id(item) in WITHHELD and (index % 2 or not pairs)
                 ):
                     weight += len(item) + 3
                     continue
-            elif (cls in _SCALARS or (cls is int and -_SHORT_INT <= item < _SHORT_INT)) and not (
+            elif (cls in _SCALARS or (cls is int and -SHORT_INT <= item < SHORT_INT)) and not (
                 WITHHELD and id(item) in WITHHELD
             ):
-                weight += 6
+                weight += SCALAR_WEIGHT
+                continue
+            elif cls is Box:
+                weight, exact = weight + item.weight, exact and item.exact
                 continue
             key = held[index - 1] if pairs and index % 2 else index
             slot = key if type(key) is str else (key if type(key) is int else None,)
@@ -315,6 +339,7 @@ class _Capturer:
             else:
                 start = len(previous.held) - sum([len(leaf.held) for leaf in old_leaves])
         if rest := held[start:]:
+            self.in_chat = True
             runs = regroup(rest, old_leaves, reusable, stride=2 if pairs else 1)
             kept = set(runs)
             hints = _hints([leaf for leaf in old_leaves or old[0][-1:] if leaf not in kept])
@@ -332,7 +357,7 @@ class _Capturer:
         old, new = leaf.value, more.value
         assert type(old) is Box
         assert type(new) is Box
-        parts, weight = old.parts + new.parts, old.weight + new.weight - _BOX_WEIGHT
+        parts, weight = old.parts + new.parts, old.weight + new.weight - BOX_WEIGHT
         box = Box(old.shape, len(parts), parts, weight, old.exact and new.exact)
         taken = Capture(None, box, leaf.held + gained, [*leaf.inner, *more.inner])
         if leaf.check:
@@ -340,12 +365,9 @@ class _Capturer:
         return taken
 
 
-_SCALARS = frozenset({str, float, bool, type(None)})
-
-
-def _is_header(name: object) -> bool:
-    """HTTP libraries keep headers as pairs. Any other pair that starts with "password" is data."""
-    return type(name) is str and ("-" in name or name.lower() == "authorization")
+def _is_message(live: object) -> bool:
+    splitter = splitter_of(type(live))
+    return splitter is not None and splitter.is_message
 
 
 def _guard(record: Box, held: tuple[Any, ...]) -> None:

@@ -6,8 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphdbg.core.values.decompose import Mutability, fingerprint, splitter_of
+from graphdbg.core.values.message_boxes import is_unchanged
 from graphdbg.core.values.mutation_check import MutationCheck, same_objects
 from graphdbg.core.values.tree import Box, Value
+
+_NONE, _PLAIN_DATA = Mutability.NONE, Mutability.PLAIN_DATA
+_CONTENT, _UNKNOWN = Mutability.CONTENT, Mutability.UNKNOWN
 
 
 class Capture:
@@ -58,13 +62,18 @@ class Capture:
 
     def unchanged(self) -> bool:
         """Whether nothing in the live value has been changed in place."""
-        if self.mutability is Mutability.CONTENT:
-            return self._same_content() and all(map(Capture.unchanged, self.inner))
-        if self.levels or self.mutability is Mutability.UNKNOWN:
-            return self._same_parts() and all(map(Capture.unchanged, self.inner))
-        if not self.inner and self.mutability is Mutability.NONE:
-            return True
         if self.check is None:
+            mutability = self.mutability
+            if self.levels or mutability is _UNKNOWN:
+                return self._same_parts() and all(map(Capture.unchanged, self.inner))
+            if mutability is _NONE and not self.inner:
+                return True
+            if mutability is _PLAIN_DATA:
+                return is_unchanged(self)
+            if mutability is _CONTENT:
+                return self._same_content() and all(map(Capture.unchanged, self.inner))
+            if not self.inner and type(self.live) in (dict, list):
+                return self._same_parts()
             self.check = MutationCheck([self])
         return self.check.holds()
 

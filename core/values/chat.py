@@ -5,18 +5,18 @@ from __future__ import annotations
 from graphdbg.core.topology import Topology
 from graphdbg.core.values.tree import SEQUENCES, Box, Value, text_of
 
-_MEMBERS = frozenset({"type", "content", "id"})
+MESSAGE_MEMBERS = frozenset({"type", "content", "id"})
 _ROLES = ("user", "human", "assistant", "ai", "system")
 
 
 def is_message(value: Value) -> bool:
     """Whether it is a chat message, LangChain's or the runtime's."""
-    return type(value) is Box and _MEMBERS.issubset(value.shape.fields)
+    return type(value) is Box and MESSAGE_MEMBERS.issubset(value.shape.fields)
 
 
 def is_live_message(live: object) -> bool:
     """`is_message`, for an object that has not been captured."""
-    return all(hasattr(live, name) for name in _MEMBERS)
+    return all(hasattr(live, name) for name in MESSAGE_MEMBERS)
 
 
 def is_message_like(value: Value) -> bool:

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from operator import is_
+from operator import attrgetter, is_
 from typing import Any
 
 from graphdbg.core.values.captured import Capture
-from graphdbg.core.values.tree import CHUNK, PLAIN, Box, Shape
+from graphdbg.core.values.mutation_check import starts_with
+from graphdbg.core.values.tree import BOX_WEIGHT, CHUNK, PLAIN, Box, Shape
+
+_size, _weight, _exact = attrgetter("size"), attrgetter("weight"), attrgetter("exact")
 
 
 def stack(
     shape: Shape, held: tuple[Any, ...], leaves: list[Capture], old: Sequence[list[Capture]]
 ) -> Capture:
-    """A large container made of `leaves`, with those of the `old` levels' chunks that still fit."""
+    """A container made of `leaves`, with those of the `old` levels' chunks that still fit.
+
+    The box of one that is short enough holds the items themselves.
+    """
     levels = [leaves]
     while len(boxes := tuple([chunk.value for chunk in levels[-1]])) > CHUNK:
         runs = regroup(boxes, old[len(levels)] if len(old) > len(levels) else [], bool)
@@ -26,19 +32,22 @@ def stack(
             ]
         )
     taken = _bundle(shape, boxes)
+    if len(held) <= CHUNK:
+        box: Any = taken.value
+        box.parts = tuple([part for chunk in box.parts for part in chunk.parts])
+        box.weight -= BOX_WEIGHT * (len(leaves) - 1)
     taken.held, taken.inner, taken.levels = held, leaves, levels
     return taken
 
 
 def only_appended(previous: Capture, held: tuple[Any, ...], pairs: bool) -> bool:
     alike = (previous.value.kind == "dict") == pairs  # type: ignore[union-attr]
-    return alike and len(held) >= len(previous.held) and all(map(is_, previous.held, held))
+    return alike and starts_with(held, previous.held)
 
 
 def _bundle(shape: Shape, chunks: tuple[Any, ...]) -> Capture:
-    size = sum([chunk.size for chunk in chunks])
-    weight = sum([chunk.weight for chunk in chunks])
-    return Capture(None, Box(shape, size, chunks, weight, all(c.exact for c in chunks)), chunks)
+    size, weight = sum(map(_size, chunks)), sum(map(_weight, chunks))
+    return Capture(None, Box(shape, size, chunks, weight, all(map(_exact, chunks))), chunks)
 
 
 def regroup(

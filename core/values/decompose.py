@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import functools
-import marshal
 import re
 import types
 from collections import OrderedDict, defaultdict, deque
@@ -12,11 +11,13 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any, NamedTuple
 
+from graphdbg.core.values.chat import MESSAGE_MEMBERS
 from graphdbg.core.values.library_types import LIBRARY_TYPES, library_name
 from graphdbg.core.values.objects import attributes_of, cached, is_ordinary, slots_of
 from graphdbg.core.values.scrubbing import is_secret_type
 from graphdbg.core.values.tables import TABLES, TableCopy, split_table
 from graphdbg.core.values.tree import PLAIN, Shape
+from graphdbg.core.versions import pydantic_fields
 
 CONTAINERS: dict[str, Any] = {
     "dict": dict,
@@ -53,7 +54,7 @@ class Mutability(enum.Enum):
     ATTRIBUTES = enum.auto()
     """Look in its `__dict__`."""
     PLAIN_DATA = enum.auto()
-    """As `ATTRIBUTES`, and in the dicts and lists there, which have no captures of their own."""
+    """It is a message whose parts have no captures of their own: see `message_boxes`."""
     CONTENT = enum.auto()
     """Compare its `fingerprint`."""
     UNKNOWN = enum.auto()
@@ -71,6 +72,8 @@ class Splitter(NamedTuple):
     mutability: Mutability
     plain: bool = True
     """Savers accept it. The rest is taken apart only for the debugger's sake."""
+    is_message: bool = False
+    """It is a pydantic model of a chat message, with no private attributes."""
 
 
 @cached
@@ -91,8 +94,10 @@ def splitter_of(cls: type) -> Splitter | None:
         return Splitter(lambda m: (shape_of("enum", cls), (m._name_, m._value_)), Mutability.NONE)
     kind = record_kind(cls)
     if kind == "model":
-        private = getattr(cls, "__private_attributes__", None)
-        return Splitter(_split_model, Mutability.UNKNOWN if private else Mutability.ATTRIBUTES)
+        if getattr(cls, "__private_attributes__", None):
+            return Splitter(split_model, Mutability.UNKNOWN)
+        is_message = MESSAGE_MEMBERS.issubset(pydantic_fields(cls))
+        return Splitter(split_model, Mutability.ATTRIBUTES, is_message=is_message)
     if kind == "namedtuple":
         shape = shape_of(kind, cls, cls._fields)  # type: ignore[attr-defined]
         return Splitter(lambda value: (shape, tuple.__getitem__(value, _ALL)), Mutability.NONE)
@@ -111,15 +116,6 @@ def fingerprint(live: object, *, keep: bool = False) -> object:
     """For `Mutability.CONTENT`: it equals the one that was kept unless the object has changed."""
     known = LIBRARY_TYPES.get(library_name(type(live)))
     return known.fingerprint(live) if known and known.fingerprint else TableCopy(live, keep=keep)
-
-
-def plain_data_of(record: object) -> bytes | None:
-    """Bytes that tell a record's attributes exactly. None unless they are of built-in types."""
-    try:
-        # From version 3 on, the bytes depend on which parts are one object.
-        return marshal.dumps(record.__dict__, 2)
-    except ValueError:
-        return None
 
 
 def record_kind(cls: type) -> str | None:
@@ -177,7 +173,7 @@ def _table_shape(name: str, fields: tuple[str, ...]) -> Shape:
     return Shape("table", name, fields)
 
 
-def _split_model(model: Any) -> Parts:
+def split_model(model: Any) -> Parts:
     members, given = model.__dict__, model.__pydantic_fields_set__
     unset = " ".join([name for name in members if name not in given])
     extra, private = getattr(model, "__pydantic_extra__", None), model.__pydantic_private__

@@ -6,68 +6,59 @@ would be most of what recording costs, so each is looked up by its bytes, and ge
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import Any
 
 from graphdbg.core.values.captured import Capture
-from graphdbg.core.values.chat import is_message
-from graphdbg.core.values.decompose import Mutability, plain_data_of
-from graphdbg.core.values.scrubbing import holds_secret
-from graphdbg.core.values.tree import PLAIN, Box, Value
+from graphdbg.core.values.decompose import Mutability
+from graphdbg.core.values.message_boxes import box_of, bytes_of
+from graphdbg.core.values.tree import Box, Shape
 
-_ROOM = 4 * 2**20
-_LARGEST = _ROOM // 64
-_PLAIN_SHAPES = PLAIN["dict"], PLAIN["list"], PLAIN["str"]
+_ROOM = 8 * 2**20
+_LATEST = 32
+_PLAIN_DATA = Mutability.PLAIN_DATA
 
 
 class KnownMessages:
-    """The boxes of the latest messages that hold only dicts, lists and scalars."""
+    """The boxes of the latest plain messages, by their bytes."""
 
     def __init__(self) -> None:
         self.is_used = False
-        self.classes: set[type] = set()
-        """Those that messages have had."""
-        self._boxes: dict[Hashable, Box] = {}
+        self._of_chats: dict[bytes, Box] = {}
         self._size = 0
+        self._latest: dict[bytes, Box] = {}
+        """Others come again at once, in the chat that gains them, or never."""
+        self._given: dict[Shape, set[str]] = {}
+        """The fields that were set, which the bytes do not tell."""
 
-    def find(self, live: Any) -> Capture | None:
-        key = _key_of(live)
-        if key is None or (box := self._boxes.get(key)) is None:
+    def capture(self, live: Any, *, in_chat: bool) -> Capture | None:
+        """None unless the message is plain."""
+        if not (content := bytes_of(live)):
             return None
-        held = tuple(live.__dict__.values())
-        taken = Capture(live, box, held, (), Mutability.PLAIN_DATA)
-        taken.content = key[-1]
+        box = self._of_chats.get(content) or self._latest.get(content)
+        shape, given = box.shape if box else None, live.__pydantic_fields_set__
+        if not (shape and type(live) is shape.cls and self._given.get(shape) == given):
+            if (box := box_of(live)) is None:
+                return None
+            if in_chat:
+                self._keep(content, box)
+            if len(self._latest) > _LATEST:
+                self._latest = {}
+            # The bytes tell which parts are held elsewhere too, as the box now holds some.
+            self._latest[content := bytes_of(live)] = box
+            if box.shape not in self._given:
+                self._given[box.shape] = set(given)
+        taken = Capture(live, box, (), (), _PLAIN_DATA)
+        taken.content = content
         return taken
 
-    def add(self, taken: Capture) -> None:
-        box: Any = taken.value
-        if box.shape.kind != "model" or box.identity or not is_message(box):
-            return
-        key = _key_of(taken.live) if all(map(_is_plain, box.parts)) else None
-        # A secret has to be learned again from where it is, for as long as it turns up.
-        if key and len(key[-1]) < _LARGEST and not holds_secret(key[-1].decode("utf-8", "ignore")):
-            if self._size > _ROOM:
-                self.clear()
-            self.classes.add(type(taken.live))
-            self._boxes[key] = box
-            self._size += len(key[-1])
-
     def clear(self) -> None:
-        self.classes, self._boxes, self._size = set(), {}, 0
+        self._of_chats, self._latest, self._given, self._size = {}, {}, {}, 0
 
-
-def _key_of(live: Any) -> tuple[type, frozenset[str], bytes] | None:
-    if live.__pydantic_extra__ or live.__pydantic_private__:
-        return None
-    if (content := plain_data_of(live)) is None:
-        return None
-    return type(live), frozenset(live.__pydantic_fields_set__), content
-
-
-def _is_plain(value: Value) -> bool:
-    if type(value) is not Box:
-        return True
-    return value.shape in _PLAIN_SHAPES and not value.identity and all(map(_is_plain, value.parts))
+    def _keep(self, content: bytes, box: Box) -> None:
+        if self._size > _ROOM:
+            self.clear()
+        self._of_chats[content] = box
+        self._size += len(content)
 
 
 KNOWN_MESSAGES = KnownMessages()

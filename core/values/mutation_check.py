@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain
+from itertools import chain, filterfalse
 from operator import attrgetter, is_
 from typing import TYPE_CHECKING, Any
 
-from graphdbg.core.values.decompose import Mutability, plain_data_of
+from graphdbg.core.values.decompose import Mutability
+from graphdbg.core.values.message_boxes import are_unchanged, containers_in
 
 if TYPE_CHECKING:
     from graphdbg.core.values.captured import Capture
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _WORTH_A_PROOF = 64
 _WORTH_ADDRESSES = 200
+_PLAIN_DATA = Mutability.PLAIN_DATA
 _flatten = chain.from_iterable
 _attributes: Callable[[Any], dict[str, Any]] = attrgetter("__dict__")
 
@@ -44,9 +46,11 @@ class MutationCheck:
         self.others: list[Capture] = []
         self.passes = 0
         self.proof: References | None = None
-        pending, seen = list(roots), set()
+        pending, seen, messages = list(roots), set(), []
         while pending:
-            if (taken := pending.pop()) not in seen:
+            if (taken := pending.pop()).mutability is _PLAIN_DATA:
+                messages.append(taken)
+            elif taken not in seen:
                 seen.add(taken)
                 if taken.check:
                     self._absorb(taken.check)
@@ -54,6 +58,8 @@ class MutationCheck:
                     pending.extend(taken.inner)
                 else:
                     self.others.append(taken)
+        if messages:
+            self._add_messages(messages)
 
     def _absorb(self, other: MutationCheck) -> None:
         self.empty += other.empty
@@ -68,9 +74,7 @@ class MutationCheck:
         live, held, mutability = taken.live, taken.held, taken.mutability
         if taken.levels or mutability is Mutability.UNKNOWN or mutability is Mutability.CONTENT:
             return False
-        if mutability is Mutability.PLAIN_DATA:
-            self._add_plain_data(taken)
-        if mutability is Mutability.ATTRIBUTES or mutability is Mutability.PLAIN_DATA:
+        if mutability is Mutability.ATTRIBUTES:
             self.objects.append(live)
             self.attributes += held
             if (extra := _extra_fields(live)) is not None:
@@ -87,22 +91,22 @@ class MutationCheck:
             self.items += held[::2] + held[1::2]
         return True
 
-    def _add_plain_data(self, taken: Capture) -> None:
-        if plain_data_of(taken.live) != taken.content:
-            self.empty.append(True)  # It has changed already, so the check can never hold.
+    def _add_messages(self, captures: list[Capture]) -> None:
+        if not are_unchanged(captures):
+            self.empty.append(True)  # One has changed already, so the check can never hold.
             return
-        parts = list(taken.held)
-        for part in parts:
-            if type(part) is not dict and type(part) is not list:
-                continue
-            if not part:
-                self.empty.append(part)
-                continue
-            for view in (part, part.values()) if type(part) is dict else (part,):
-                self.views.append(view)
-                self.sizes.append(len(part))
-                self.items += view
-            parts += view
+        messages = [taken.live for taken in captures]
+        attributes = list(_flatten(map(dict.values, map(_attributes, messages))))
+        containers = containers_in(attributes)
+        views = list(filter(None, containers))
+        views += [view.values() for view in views if type(view) is dict]
+        self.objects += messages
+        self.attributes += attributes
+        self.empty += filterfalse(None, containers)
+        self.empty += [message.__pydantic_extra__ for message in messages]
+        self.views += views
+        self.sizes += map(len, views)
+        self.items += _flatten(views)
 
     def holds(self) -> bool:
         if self.views and list(map(len, self.views)) != self.sizes:

@@ -18,6 +18,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise, takewhile
 from typing import Any
 
+from graphdbg.core.values.known_secrets import KnownSecrets
+
 SHORTEST = 16
 """Anything shorter, such as `PASSWORD=postgres`, turns up in innocent text too."""
 MARK = "[secret "
@@ -64,9 +66,7 @@ _SECRET_VARIABLE = (
 _LITERAL = r"""(?<![\w-])([\w-]++)["'\]]* *[=:] *(?:SecretStr\()?(["'])([^"'\\{}\n]{16,})\2"""
 _NOT_ITS_VALUE = ("_FILE", "_PATH", "_DIR", "_SOCK", "_URL", "_URI", "_NAME", "_ENDPOINT", "_TYPE")
 
-_known: dict[str, str] = {}
-"""Each secret that is searched for, with its spelling inside JSON."""
-_lasting: set[str] = set()
+_known = KnownSecrets()
 _environment: dict[Any, Any] = {}
 
 
@@ -90,8 +90,7 @@ class Scrubber:
 
     def text(self, text: str) -> str:
         """The text with a mask in place of each secret."""
-        _read_environment()
-        if not self._is_suspect(text, _known):
+        if not self.is_suspect(text):
             return text
         pieces: list[str] = []
         at = 0
@@ -102,8 +101,7 @@ class Scrubber:
 
     def json(self, encoded: str) -> str:
         """The same for encoded JSON, in which only the strings are touched."""
-        _read_environment()
-        if not self._is_suspect(encoded, _known.values()):
+        if not self.is_suspect(encoded):
             return encoded
         return re.sub(
             r'"(?:[^"\\]++|\\.)*+"',
@@ -126,14 +124,14 @@ class Scrubber:
         """The secret, or the mask itself if this process does not know it."""
         if mask not in self._secrets:
             _read_environment()
-            for secret in list(_known):
+            for secret in _known:
                 self.mask(secret)
         return self._secrets.get(mask, mask)
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Where the secrets are, in order and apart."""
         found = [match.span(match.lastindex or 0) for match in self._shaped.finditer(text)]
-        exact = [span for secret in list(_known) for span in _occurrences(secret, text)]
+        exact = [span for secret in _known.suspects(text) for span in _occurrences(secret, text)]
         # A known secret goes by its own bounds, so that a later process can tell it again.
         found = exact + [(a, b) for a, b in found if not any(a == start for start, _ in exact)]
         spans: list[tuple[int, int]] = []
@@ -144,14 +142,17 @@ class Scrubber:
                 spans.append((start, end))
         return spans
 
-    def _is_suspect(self, text: str, secrets: Iterable[str]) -> bool:
-        for secret in list(secrets):
-            if secret[:_RECOGNISABLE] in text:
-                return True
+    def is_suspect(self, text: str) -> bool:
+        """False only if the text, or the JSON, holds no secret."""
+        if len(text) < SHORTEST:
+            return False
+        _read_environment()
+        if not _known.is_empty and _known.suspects(text):
+            return True
         dash, underscore = self._may_be_shaped
         return bool(
-            dash(text)
-            or underscore(text)
+            ("-" in text and dash(text))
+            or ("_" in text and (underscore(text) or "api_key" in text or "access_token" in text))
             or ("A" in text and ("AIza" in text or "AKIA" in text))
             or ("B" in text and "Bearer " in text)
             or ("J" in text and ".eyJ" in text)
@@ -160,8 +161,6 @@ class Scrubber:
             or ("B" in text and "Basic " in text)
             or "assword" in text
             or "ecret" in text
-            or "api_key" in text
-            or "access_token" in text
         )
 
 
@@ -206,17 +205,8 @@ def learn(secret: object, *, lasting: bool = False) -> None:
     text = secret.decode("latin-1") if type(secret) is bytes else secret
     if type(text) is not str or len(text := text.strip()) < SHORTEST or MARK in text:
         return
-    if lasting:
-        _lasting.add(text)
-    if text not in _known:
-        from urllib.parse import quote
-
-        for spelling in text, quote(text, safe="", errors="replace"):
-            _known[spelling] = json.dumps(spelling, ensure_ascii=False)[1:-1]
-        room = _MOST_KNOWN + _KNOWN_IN_A_RUN * sum(each.backlog for each in SCRUBBERS)
-        if len(_known) > len(_lasting) + room:
-            for stale in [each for each in list(_known) if each not in _lasting][:-room]:
-                _known.pop(stale, None)
+    room = _MOST_KNOWN + _KNOWN_IN_A_RUN * sum([each.backlog for each in SCRUBBERS])
+    _known.add(text, None if lasting else room)
 
 
 def learn_named(name: object, value: object, *, lasting: bool = False) -> None:
@@ -270,13 +260,13 @@ def reveal(text: str) -> str:
     return text
 
 
-def holds_secret(text: str) -> bool:
-    """Whether a secret that has been learned is in it."""
-    return any(secret in text for secret in list(_known))
-
-
 def masks_in(text: str) -> list[str]:
     return re.findall(_MASK, text) if MARK in text else []
+
+
+def is_header(name: object) -> bool:
+    """HTTP libraries keep headers as pairs. Any other pair that starts with "password" is data."""
+    return type(name) is str and ("-" in name or name.lower() == "authorization")
 
 
 def is_secret_type(cls: type) -> bool:

@@ -21,6 +21,7 @@ from graphdbg.core.values.decompose import Mutability
 from graphdbg.core.values.objects import new_identity
 from graphdbg.core.values.tree import Box, Value
 
+_NONE, _PLAIN_DATA = Mutability.NONE, Mutability.PLAIN_DATA
 _IDENTITIES = 2**56
 _SMALL = 4096
 """A capture of up to this weight remembers what it reaches, as does any chunk of a flat list."""
@@ -29,36 +30,44 @@ _SMALL = 4096
 class _Reachable:
     """The mutable objects under some captures, by id."""
 
-    __slots__ = ("large", "marked", "plain")
+    __slots__ = ("marked", "plain")
 
     def __init__(self) -> None:
         self.plain: list[int] = []
         """Those without an identity, as often as they occur."""
         self.marked: list[tuple[int, int]] = []
-        self.large: set[Capture] = set()
 
-    def add(self, taken: Capture) -> None:
+    def add(self, taken: Capture, large: set[Capture]) -> None:
         box = taken.value
         if type(box) is not Box or not (taken.inner or _is_mutable(taken)):
             return
         if (known := taken.reach) is None:
+            if not taken.inner:
+                self._note(taken, box)
+                return
             if box.weight > _SMALL and (taken.live is not None or not _is_flat(taken)):
-                self._open(taken, box, again=taken in self.large)
-                self.large.add(taken)
+                self._open(taken, box, large)
+                large.add(taken)
                 return
             known = taken.reach = _Reachable()
-            known._open(taken, box, again=False)
+            known._open(taken, box, large)
         self.plain += known.plain
         self.marked += known.marked
 
-    def _open(self, taken: Capture, box: Box, again: bool) -> None:
+    def _note(self, taken: Capture, box: Box) -> None:
         if box.identity:
             self.marked.append((id(taken.live), box.identity))
         elif _is_mutable(taken):
             self.plain.append(id(taken.live))
-        if _is_open(box) and not (again and _is_mutable(taken)):
+
+    def _open(self, taken: Capture, box: Box, large: set[Capture]) -> None:
+        self._note(taken, box)
+        if _is_open(box) and not (taken in large and _is_mutable(taken)):
             for inner in taken.inner:
-                self.add(inner)
+                if inner.mutability is _PLAIN_DATA and not inner.value.identity:  # type: ignore[union-attr]
+                    self.plain.append(id(inner.live))
+                else:
+                    self.add(inner, large)
 
 
 def may_share(taken: Capture) -> bool:
@@ -71,11 +80,11 @@ def mark_shared(*groups: dict[Any, Capture]) -> None:
 
     A capture that this changes is replaced, in its group, by a copy.
     """
-    reach = _Reachable()
+    reach, large = _Reachable(), set[Capture]()
     for group in groups:
         for taken in group.values():
-            if taken.inner or taken.mutability is not Mutability.NONE:
-                reach.add(taken)
+            if taken.inner or taken.mutability is not _NONE:
+                reach.add(taken, large)
     if len(reach.plain) < 2 and not reach.marked:
         return
     plain, known = set(reach.plain), dict(reach.marked)
@@ -145,7 +154,7 @@ def _content_hash(value: Value) -> int:
 
 
 def _is_mutable(taken: Any) -> bool:
-    return taken.mutability is not Mutability.NONE or taken.value.shape.kind == "cycle"
+    return taken.mutability is not _NONE or taken.value.shape.kind == "cycle"
 
 
 def _is_open(box: Box) -> bool:
@@ -153,4 +162,4 @@ def _is_open(box: Box) -> bool:
 
 
 def _is_flat(chunk: Capture) -> bool:
-    return all(is_message(each.value) or not each.inner for each in chunk.inner)
+    return all(not each.inner or is_message(each.value) for each in chunk.inner)

@@ -18,7 +18,7 @@ import contextlib
 import json
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
@@ -41,16 +41,25 @@ _INLINE_WEIGHT = 48
 _INLINE_MEMBER_TEXT = 1024
 _TEXT_PIECE = 8192
 _CACHED = 100_000
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+_SHORT_ROW = 96
 
 
 class DamagedError(Exception):
     """Stored data is not as any release wrote it."""
 
 
+def json_encoder(default: Callable[[Any], Any]) -> Callable[[Any, int], Iterable[str]]:
+    """It takes data and 0, and gives pieces of JSON. `json.dumps` makes one anew at each call."""
+    make, quote = json.encoder.c_make_encoder, json.encoder.encode_basestring  # type: ignore[attr-defined]
+    return make(None, default, quote, None, ":", ",", False, False, True)  # type: ignore[no-any-return]
+
+
+_encode = json_encoder(json.JSONEncoder().default)
+
+
 def to_bytes(data: Any, scrubber: Scrubber | None = None) -> bytes:
     """JSON that `json.loads` reads back exactly, lone surrogates included."""
-    text = _encode(data)
+    text = "".join(_encode(data, 0))
     return (scrubber.json(text) if scrubber else text).encode("utf-8", "surrogatepass")
 
 
@@ -92,20 +101,21 @@ class BoxRows(abc.ABC):
         """Write what is new in the value, and return JSON data that stands for it."""
         if type(value) is not Box:
             return value
+        kind = value.shape.kind
         if value.home is not self or not value.ref:
-            kind = value.shape.kind
             if kind == "opaque":
                 return [self._write_opaque(value)]
             if kind == "withheld":
                 return (
                     [self._write_withheld(value)] if self.scrubber else self.pack(value.parts[-1])
                 )
+            spelled = self._spell(value)
             if kind != "chunk" and value.weight <= inline:
-                return self._spell(value)
-            value.ref, value.home = self._write(spelled := self._spell(value)), self
+                return spelled
+            value.ref, value.home = self._store(to_bytes(spelled, self.scrubber)), self
             if kind == "str" and value.size > HEAVY and self.scrubber and self.reads_back:
                 value.parts = tuple([self._unread(piece[0]) for piece in spelled[2:]])
-        return [value.ref, value.size] if value.shape.kind == "chunk" else [value.ref]
+        return [value.ref, value.size] if kind == "chunk" else [value.ref]
 
     def unpack(self, packed: Any, before: int = 2**63) -> Value:
         if type(packed) is not list:
@@ -144,39 +154,36 @@ class BoxRows(abc.ABC):
             # In pieces, so that a preview reads one and a growing text shares the rest.
             text = self.scrubber.text(str(parts[0])) if self.scrubber else str(parts[0])
             pieces = (text[at : at + _TEXT_PIECE] for at in range(0, len(text), _TEXT_PIECE))
-            return ["str", box.size, *([self._store(["str", len(p), p], None)] for p in pieces)]
+            return ["str", box.size, *([self._store(to_bytes(["str", len(p), p]))] for p in pieces)]
         tag = self._shape_tags.get(shape) or self._write_shape(shape)
         if box.identity and (self.scrubber or not box.exact):
             tag = f"{tag}@{box.identity}"
         if self.scrubber and shape.name in BYTES:
             parts = _scrubbed_bytes(box, self.scrubber)
         spelled: list[Any] = [tag, box.size, *parts]
-        is_record = shape.kind in RECORDS
+        text_limit = _INLINE_MEMBER_TEXT if shape.kind in RECORDS else _INLINE_WEIGHT
         for index, part in enumerate(parts, 2):
             if type(part) is not Box:
                 continue
-            if part.home is self and part.ref:
+            kind = part.shape.kind
+            if part.home is self and (row := part.ref):
                 # Most of a growing list and of its last chunk, which are spelled at each step.
-                is_chunk = part.shape.kind == "chunk"
-                spelled[index] = [part.ref, part.size] if is_chunk else [part.ref]
+                spelled[index] = [row, part.size] if kind == "chunk" else [row]
+            elif not part.size and part.shape is PLAIN[kind] and not part.identity:
+                spelled[index] = [kind, 0]
             else:
-                is_text = is_record and part.shape.kind == "str"
-                spelled[index] = self.pack(part, _INLINE_MEMBER_TEXT if is_text else _INLINE_WEIGHT)
+                spelled[index] = self.pack(part, text_limit if kind == "str" else _INLINE_WEIGHT)
         return spelled
 
-    def _write(self, spelled: list[Any]) -> int:
-        return self._store(spelled, self.scrubber)
-
-    def _store(self, spelled: list[Any], scrubber: Scrubber | None) -> int:
-        data = to_bytes(spelled, scrubber)
-        digest = _digest(data)
-        if (row := self._written.get(digest)) is None:
+    def _store(self, data: bytes) -> int:
+        if (row := self._written.get(digest := _digest(data))) is None:
             row = self._insert(data)
             _remember(self._written, digest, row)
         return row
 
     def _write_shape(self, shape: Shape) -> str:
-        tag = f"#{self._write([shape.kind, shape.name, shape.note, *shape.fields])}"
+        words = [shape.kind, shape.name, shape.note, *shape.fields]
+        tag = f"#{self._store(to_bytes(words, self.scrubber))}"
         self._shape_tags[shape], self._shapes[tag] = tag, shape
         return tag
 
@@ -302,7 +309,7 @@ def _scrubbed_bytes(box: Box, scrubber: Scrubber) -> tuple[Value, ...]:
 
 
 def _digest(data: bytes) -> bytes:
-    return blake2b(data, digest_size=16).digest()
+    return data if len(data) <= _SHORT_ROW else blake2b(data, digest_size=16).digest()
 
 
 def _is_sound(shape: Shape, size: int, count: int, chunks: list[int]) -> bool:

@@ -14,6 +14,7 @@ import contextlib
 import math
 from collections.abc import Iterator
 from itertools import islice
+from operator import is_
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from graphdbg.core.events import Inert
@@ -25,9 +26,13 @@ if TYPE_CHECKING:
 Value: TypeAlias = "bool | int | float | str | Box | None"
 
 CHUNK = 32
+SHORT_TEXT, SHORT_INT = 64, 2**63
+"""The bounds of a str or an int that needs no box."""
+BOX_WEIGHT, SCALAR_WEIGHT = 8, 6
 _GLANCE = 4096
 SEQUENCES = frozenset({"list", "tuple", "deque"})
 SETS = frozenset({"set", "frozenset"})
+_COLLECTIONS = SEQUENCES | SETS
 RECORDS = frozenset({"model", "dataclass", "namedtuple", "namespace", "object", "table"})
 TEXTS = frozenset({"atom", "opaque", "withheld", "cycle"})
 """Kinds that are shown as the text in their first part."""
@@ -145,13 +150,14 @@ class Box(Inert):
 
     @property
     def chunked(self) -> bool:
-        return self.size != len(self.parts) or (self.size > 0 and kind_of(self.parts[0]) == "chunk")
+        parts = self.parts
+        return self.size != len(parts) or (bool(parts) and _chunk_size(parts[0]) > 0)
 
     def flat(self, start: int = 0) -> Iterator[Value]:
         """A container's parts from `start` on, reading only the chunks that hold them."""
-        if not self.chunked:
-            yield from self.parts[start:]
-            return
+        return self._unfolded(start) if self.chunked else iter(self.parts[start:])
+
+    def _unfolded(self, start: int) -> Iterator[Value]:
         for chunk in self.parts:
             assert isinstance(chunk, Box)
             if start < chunk.size:
@@ -166,7 +172,7 @@ class Box(Inert):
             return zip(parts, parts, strict=False)
         if kind in RECORDS:
             return islice(zip(self.shape.fields, self.parts, strict=False), start, None)
-        return enumerate(self.flat(start), start) if kind in SEQUENCES | SETS else iter(())
+        return enumerate(self.flat(start), start) if kind in _COLLECTIONS else iter(())
 
     def get(self, key: Value, default: Any = None) -> Any:
         """The member with that key, name or index."""
@@ -248,8 +254,9 @@ def shared_run(a: Box, b: Box, *, backwards: bool = False) -> int:
     count = 0
     while left and right:
         x, y = left[-1], right[-1]
-        x_size, y_size = _chunk_size(x), _chunk_size(y)
-        if identical(x, y) or (not x_size and not y_size and same(x, y)):
+        x_size = _chunk_size(x)
+        y_size = x_size if x is y else _chunk_size(y)
+        if x is y or identical(x, y) or (not x_size and not y_size and same(x, y)):
             count += x_size or 1
             del left[-1], right[-1]
         elif x_size or y_size:
@@ -266,7 +273,16 @@ def only_grew(old: Value, new: Value) -> bool:
     """Whether `new` is the list `old` with more items at its end."""
     if type(old) is not Box or type(new) is not Box or not old.kind == new.kind == "list":
         return False
-    return old.size < new.size and shared_run(old, new) == old.size
+    return old.size < new.size and (_begins(old, new) or shared_run(old, new) == old.size)
+
+
+def _begins(old: Box, new: Box) -> bool:
+    """A quick look for the usual case, in which the longer list has the very parts of the other."""
+    before, after = old.parts, new.parts
+    if not before or len(after) < len(before) or not all(map(is_, before[:-1], after)):
+        return False
+    x, y = before[-1], after[len(before) - 1]
+    return x is y or (_chunk_size(x) > 0 and _chunk_size(y) > 0 and _begins(x, y))  # type: ignore[arg-type]
 
 
 def _chunk_size(value: Value) -> int:

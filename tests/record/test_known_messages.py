@@ -1,6 +1,7 @@
 """A message that is recognised by its content is captured, and watched, like any other."""
 
 import copy
+import random
 
 import pytest
 from langchain_core.messages import AIMessage
@@ -36,3 +37,45 @@ def test_an_equal_message_shares_its_box_until_it_is_changed(tmp_path, change):
         for previous in taken, None:
             assert repr(restore(capture(taken.live, previous).value)) == repr([second])
         assert restore(taken.value) == [first]
+
+
+def test_a_message_that_gains_a_tangle_of_cycles_is_captured(tmp_path):
+    tangle = []
+    tangle += tangle, tangle
+    with record(tmp_path):
+        taken = capture([message := AIMessage("hi")])
+        message.additional_kwargs["tangle"] = tangle
+        assert not taken.unchanged()
+        rebuilt = restore(capture([message]).value)[0].additional_kwargs["tangle"]
+    assert rebuilt[0] is rebuilt[1] is rebuilt
+
+
+def test_holding_a_part_of_a_message_elsewhere_is_no_change(tmp_path):
+    with record(tmp_path):
+        chat = [AIMessage("hi", additional_kwargs={"rows": [number]}) for number in range(3)]
+        taken = capture(chat)
+        parts = [message.additional_kwargs["rows"] for message in chat]
+        assert taken.unchanged()
+        parts[1].append(2)
+        assert not taken.unchanged()
+
+
+def test_messages_that_differ_only_in_which_fields_were_set_stay_apart(tmp_path):
+    chat = [AIMessage("hi"), AIMessage("hi", name=None), AIMessage("hi")]
+    with record(tmp_path):
+        rebuilt = restore(capture(chat).value)
+    assert [each.model_fields_set for each in rebuilt] == [each.model_fields_set for each in chat]
+
+
+@pytest.mark.parametrize("size", [2, 31, 32, 33, 70])
+def test_a_chat_is_right_however_it_is_cut_and_added_to(tmp_path, size):
+    chance, chat, taken = random.Random(size), [], None
+    with record(tmp_path):
+        for step in range(60):
+            chat = chat + [AIMessage(f"{step}.{n}") for n in range(max(1, size - len(chat)))]
+            del chat[chance.randrange(len(chat))], chat[: chance.randrange(3)]
+            if chat and step % 3 == 0:
+                chance.choice(chat).additional_kwargs["seen"] = step
+            taken = capture(chat, taken)
+            assert restore(taken.value) == chat
+            assert taken.value.chunked == (len(chat) > 32)

@@ -113,6 +113,7 @@ class FileWriter(RowWriter):
         self.journal = JournalWriter(path)
         self.journal.originals = _NoOriginals()
         super().__init__(self.journal, scrubber)
+        self.rows = self.journal.rows
         self._names: dict[int, str] = {}
         self.tally = RunTally(self._names.__getitem__, scrubber.text)
         self.changed: set[int] = set()
@@ -122,9 +123,6 @@ class FileWriter(RowWriter):
         host = platform.node()
         self.describe({"salt": scrubber.salt, "findings": "unreviewed"})
         self.describe({"python": sys.executable, "folder": folder, "pid": f"{os.getpid()} {host}"})
-
-    def insert(self, table: str, *row: object) -> None:
-        self.journal.rows[table].append(row)
 
     def describe(self, about: dict[str, str]) -> None:
         for key, value in about.items():
@@ -151,7 +149,9 @@ class FileWriter(RowWriter):
             self.describe({"program": event.origin.program})
         if is_private:
             event, before = without_values(event), None
-        moment = Moment(*moment[:9], round(moment.time, 4), moment.path, event)
+        # Finer times would be a good part of the file.
+        when = moment.time * 10_000 // 1 / 10_000
+        moment = tuple.__new__(Moment, (*moment[:9], when, moment.path, event))
         self.write_moment(moment, causes, before)
         if type(event) in RunTally.KINDS:
             self.tally.add(moment)
