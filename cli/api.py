@@ -11,7 +11,14 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal
 
-from graphdbg.cli.opening import allows_spare, call_options, open_session, recording_path, render
+from graphdbg.cli.opening import (
+    allows_spare,
+    call_options,
+    is_recording,
+    open_session,
+    recording_path,
+    render,
+)
 from graphdbg.core.debug import commands
 from graphdbg.core.debug.commands import Reply
 from graphdbg.core.debug.session import Session
@@ -103,12 +110,14 @@ def debug(
     thread: str | None = None,
     checkpoints: str | None = None,
     program: str | None = None,
-    python: str | Path = sys.executable,
+    python: str | Path | None = None,
     live: Sequence[str] = (),
     tools: Sequence[str] = (),
 ) -> Debugger:
     """Debug a graph object in this process, or a TARGET in a child; stops at the first plan."""
     named = isinstance(target, str | os.PathLike)
+    # A recorded run is forked with the Python that made it, and a program runs with this one.
+    knows_python = named and not program and is_recording(str(target))
     graph_only = any(each is not None for each in (input, thread, checkpoints))
     launch = Launch(
         str(target) if named else "",
@@ -121,7 +130,7 @@ def debug(
         checkpoints,
         recording=Path() if named else recording_path(record),
         graph_only=graph_only,
-        python=str(python),
+        python=str(python) if python else None if knows_python else sys.executable,
         keeps_spare=named and allows_spare(),
         **call_options(live, tools, program or str(target) if named else ""),
     )

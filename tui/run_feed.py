@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, is_
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphdbg.core.analysis.findings import RULES
 from graphdbg.core.analysis.run_list import ORDERS, ListedRun, matching_runs
-from graphdbg.core.debug.run_folder import RecordingRuns, RunFolder
+from graphdbg.core.debug.run_folder import RunFolder
 from graphdbg.tui.screen_state import error_text
 
 _POLL_SECONDS = 0.4
@@ -23,8 +25,9 @@ _SHARE = 0.25
 _PARTIAL_SECONDS = 0.3
 """How often the list is shown while a large folder is being read."""
 _TYPING_SECONDS = 0.5
-"""How long a query must stand before all the runs are reviewed for it."""
+"""How long a query must stand before any run is reviewed."""
 _SHORTEST_RULE_WORD = 4
+_MANY_RUNS = 10_000
 
 
 class RunQuery(NamedTuple):
@@ -106,9 +109,11 @@ class RunFeed:
         self._folder, self._disabled, self._deliver = folder, disabled, deliver
         self._in_sight: Sequence[ListedRun] = ()
         self._asked_at = 0.0
-        self._parts: dict[Path, _FileListing] = {}
+        self._parts: dict[Path, _FileListing | None] = {}
+        """Those of the last listing. One that is out of date is None."""
+        self._listed: list[ListedRun] = []
         self._reviewed: set[Path] = set()
-        """Files whose findings or answers have changed since the last listing."""
+        """Files whose findings have changed since the last listing."""
         self._stale, self._unreviewed, self._awake = (threading.Event() for _ in range(3))
         self._is_closed = False
         self._is_loading = True
@@ -123,6 +128,7 @@ class RunFeed:
         self._stale.set()
 
     def look_at(self, runs: Iterable[ListedRun]) -> None:
+        """The selected one comes first."""
         self._in_sight = list(runs)
         self._unreviewed.set()
 
@@ -156,9 +162,11 @@ class RunFeed:
                 return
             for path in changed:
                 has_news = True
-                self._parts.pop(path, None)
+                self._parts[path] = None
             if self._is_loading and (self._stale.is_set() or time.monotonic() > due):
                 self._publish()
+                if len(self._listed) > _MANY_RUNS:  # Or each full collection would walk them all.
+                    gc.freeze()
                 due = time.monotonic() + _PARTIAL_SECONDS
         self._is_loading = False
         if has_news or self._stale.is_set():
@@ -168,17 +176,19 @@ class RunFeed:
         self._stale.clear()
         query, files = self.query, self._folder.files
         while self._reviewed:
-            self._parts.pop(self._reviewed.pop(), None)
+            if (
+                part := self._parts.get(path := self._reviewed.pop())
+            ) and part.query.needs_findings:
+                self._parts[path] = None
         known, rule_words = self._parts, query.rule_words
-        self._parts = {
-            path: _file_listing(each.runs, query, rule_words, known.get(path))
-            for path, each in files.items()
-        }
-        parts = self._parts.values()
-        runs = _sorted(parts)
+        parts = [_file_listing(f.runs, query, rule_words, known.get(p)) for p, f in files.items()]
+        self._parts = dict(zip(files, parts, strict=True))
+        if len(known) != len(parts) or not all(map(is_, known.values(), parts)):
+            runs = _sorted(parts)
+            self._listed = _grouped(runs) if query.order == "thread" else runs
         listing = RunListing(
             query,
-            _grouped(runs) if query.order == "thread" else runs,
+            self._listed,
             sum(part.total for part in parts),
             sum(len(part.failed) for part in parts),
             sum(part.running for part in parts),
@@ -194,38 +204,50 @@ class RunFeed:
         """One file at a time. Each listing brings a `look_at`, and so the next."""
         while self._unreviewed.wait() and self._awake.wait() and not self._is_closed:
             self._unreviewed.clear()
-            began, (each, unanswered) = time.thread_time(), self._next_to_read()
-            if each is None:
-                continue
             try:
-                if unanswered:
-                    self._folder.read_answers(each.path, unanswered)
-                else:
-                    each.review(self._disabled)
+                self._read_answers()
+                self._give_way()
+                self._review_next()
+            except _Busy:
+                time.sleep(_TYPING_SECONDS / 5)
+                self._unreviewed.set()
+
+    def _give_way(self) -> None:
+        """Threads share one interpreter, so a review would slow whatever the user is doing."""
+        is_typing = time.monotonic() < self._asked_at + _TYPING_SECONDS
+        if is_typing or self._is_loading or self._is_closed or not self._awake.is_set():
+            raise _Busy
+        self._read_answers()
+
+    def _read_answers(self) -> None:
+        """The selected run's, and with it those of the others in sight that share its file."""
+        if (runs := self._in_sight) and runs[0].answer is None:
+            runs = [run for run in runs if run.recording == runs[0].recording]
+            with contextlib.suppress(Exception):  # Opening the run will say what is wrong.
+                self._folder.read_answers(runs[0].recording, runs)
+            for run in runs:
+                run.answer = run.answer or ""
+            self._stale.set()
+
+    def _review_next(self) -> None:
+        files, began = self._folder.files, time.thread_time()
+        in_sight = (run.recording for run in self._in_sight)
+        wanted = filter(
+            None, map(files.get, chain(in_sight, files if self.query.needs_findings else ()))
+        )
+        if each := next((each for each in wanted if each.runs and not each.is_reviewed), None):
+            try:
+                each.review(self._disabled, self._give_way)
             except Exception as error:
                 each.problem = error_text(error)
-            for run in unanswered:
-                run.answer = run.answer or ""
             self._reviewed.add(each.path)
             self._stale.set()
-            if not (unanswered or each.is_reviewed):  # It is growing, and there would be no break.
+            if not each.is_reviewed:  # It is growing, and would be reviewed without a break.
                 time.sleep((time.thread_time() - began) / _SHARE)
 
-    def _next_to_read(self) -> tuple[RecordingRuns | None, list[ListedRun]]:
-        """A file, with those of its runs that need their answers. With none, it needs a review."""
-        files, in_sight = self._folder.files, self._in_sight
-        for path in filter(files.__contains__, dict.fromkeys(run.recording for run in in_sight)):
-            unanswered = [run for run in in_sight if run.recording == path and run.answer is None]
-            if unanswered or not files[path].is_reviewed:
-                return files[path], unanswered
-        if self.query.needs_findings:
-            if (pause := self._asked_at + _TYPING_SECONDS - time.monotonic()) > 0:
-                self._unreviewed.wait(pause)
-                self._unreviewed.set()
-            else:
-                due = (each for each in files.values() if each.runs and not each.is_reviewed)
-                return next(due, None), []
-        return None, []
+
+class _Busy(BaseException):
+    """Gives a review up for now."""
 
 
 def _file_listing(

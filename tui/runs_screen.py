@@ -170,7 +170,13 @@ class RunsScreen(Screen[None]):
             return
         rows, runs = self._list, self.listing.runs
         found = (n for n, run in enumerate(runs if self._chosen else ()) if self._is_chosen(run))
-        index, offset = next(found, 0), rows.index - rows.scroll_offset.y
+        is_same = (
+            before.runs is runs
+            and self._chosen
+            and self.selected
+            and self._is_chosen(self.selected)
+        )
+        index, offset = rows.index if is_same else next(found, 0), rows.index - rows.scroll_offset.y
         if index == rows.index and before.query == self.listing.query:
             self._show_rows()
         else:

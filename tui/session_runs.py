@@ -22,7 +22,6 @@ class SessionRuns(RunFolder):
         super().__init__(session.recording.path)
         self._session, self._seen = session, object()
         self._file = self.files[self.path] = RecordingRuns(self.path)
-        self._file.is_reviewed = True
 
     def refresh(self) -> Iterator[Iterable[Path]]:
         recording, cursor = self._session.recording, self._session.cursor

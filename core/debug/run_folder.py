@@ -6,7 +6,7 @@ import contextlib
 import os
 import platform
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from graphdbg.core import system
@@ -38,12 +38,16 @@ class RecordingRuns:
         self.runs: list[ListedRun] = []
         self.about: dict[str, str] = {}
         self.problem = ""
-        self.is_reviewed = False
+        self._reviewed: list[ListedRun] | None = None
         self.resumed_threads: set[str | None] = set()
         self._running: list[ListedRun] = []
         self._seen: object = None
         self._reader: journal.JournalReader | None = None
         self._summaries: dict[int, RunSummary] = {}
+
+    @property
+    def is_reviewed(self) -> bool:
+        return self._reviewed is self.runs or not is_unreviewed(self.about)
 
     def refresh(self) -> bool:
         """Returns whether anything has changed."""
@@ -65,24 +69,28 @@ class RecordingRuns:
             return self.problem != known
         return self._note_if_ended() or has_changed
 
-    def review(self, disabled: frozenset[str] = frozenset()) -> None:
-        """Give each run its findings. That takes some milliseconds a run."""
-        known, self.is_reviewed = {run.summary.run for run in self.runs}, True
+    def review(self, disabled: frozenset[str], check: Callable[[], None] = lambda: None) -> None:
+        """Give each run its findings. That takes a millisecond or two a run."""
+        runs = self.runs
         try:
             with contextlib.closing(Recording(self.path)) as recording:
-                rules = add_findings(recording, disabled)
+                rules = add_findings(recording, disabled, check)
         except _UNREADABLE as error:
             self.problem = self._explain(error)
-            return
-        for run in self.runs:  # Another thread may have refreshed them meanwhile.
-            if run.summary.run in known:
-                run.rules = rules.get(run.summary.run, ())
+        except Exception:
+            self._reviewed = runs  # It would only fail again.
+            raise
+        else:
+            known = {run.summary for run in runs}
+            for run in self.runs:  # Another thread may have refreshed them meanwhile.
+                if run.summary in known:
+                    run.rules = rules.get(run.summary.run, ())
+        self._reviewed = runs
 
     def _read(self) -> None:
         if not journal.is_journal(self.path):
             with contextlib.closing(Recording(self.path)) as recording:
                 self.runs, self.about = runs_in(recording), recording.about()
-            self.is_reviewed = not is_unreviewed(self.about)
             return
         if self._reader is None or not self._reader.is_same_file():
             self._reader = journal.JournalReader(self.path, journal.SUMMARIES)
@@ -103,7 +111,7 @@ class RecordingRuns:
             runs = numbered(self.path, self._summaries, self.about, rules.get)
             for run in runs if answers else ():
                 run.answer = answers.get(run.summary)
-            self.runs, self.is_reviewed = runs, False
+            self.runs = runs
 
     def _note_if_ended(self) -> bool:
         """A run cannot be running if its process has gone."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypedDict, Unpack, get_args
@@ -68,6 +69,7 @@ def matching(*classes: type, **where: Unpack[Where]) -> Filter:
     return Filter(" AND ".join(tests) or "1", tuple(parameters))
 
 
+@functools.lru_cache(maxsize=4096)
 def tag(mark: str, name: str) -> str:
     """An entry of a moment's `tags`, by which searches skip moments without decoding them.
 

@@ -266,8 +266,7 @@ def test_under_overload_whole_runs_are_dropped_and_counted(api, folder, listed, 
 
 def test_a_backlog_does_not_outlast_its_secrets(api, folder, monkeypatch):
     monkeypatch.setattr(scrubbing, "_MOST_KNOWN", 8)
-    monkeypatch.setattr(scrubbing, "_known", {})
-    monkeypatch.setattr(scrubbing, "_lasting", set())
+    monkeypatch.setattr(scrubbing, "_known", scrubbing.KnownSecrets())
     monkeypatch.setattr(scrubbing, "_environment", {})
     graph = api.line(
         one=lambda state, config: {"log": [config["configurable"]["api_key"]]}

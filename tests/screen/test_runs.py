@@ -254,7 +254,7 @@ def test_how_a_suite_looks(shop, browse, picture, monkeypatch, size, keys):
     monkeypatch.setattr(run_list, "_time_text", lambda when: "09:41:07")
     monkeypatch.setattr(run_rows, "_date_text", lambda when: "Mar 02 09:41:07")
     user = browse(size=size)
-    user.until(lambda: not user.app.runs.listing.unreviewed)  # The answers are read first.
+    user.until(lambda: not user.app.runs.listing.unreviewed)
     user.press(*keys)
-    user.sees("AssertionError: assert 0 == 1")
+    user.sees("AssertionError: assert 0 == 1", "Answer")
     picture(user, "list")

@@ -58,7 +58,6 @@ class RecordedProcess:
 
     def open(self, destination: Destination) -> BackgroundRecorder:
         with self._lock:
-            KNOWN_MESSAGES.is_used = True
             recorder = BackgroundRecorder(destination, self._sources, self._endings)
             self.recorders.append(recorder)
         return recorder
@@ -81,7 +80,6 @@ class RecordedProcess:
             self.recorders = [each for each in self.recorders if each not in closing]
             if not (self.recorders or is_debugged()):
                 self._engines.uninstall()
-                KNOWN_MESSAGES.is_used = False
                 KNOWN_MESSAGES.clear()
         for each in closing:
             each.close()
