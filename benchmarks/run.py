@@ -1,6 +1,7 @@
 """Measure graphdbg beside the installed LangGraph, and print the tables of docs/performance.md.
 
-python3 dev.py bench [runtime] [debugger] [calls] [wide] [recording] [reloading]
+python3 dev.py bench [runtime] [debugger] [long_chat] [calls] [wide] [recording] [reloading]
+                     [interfaces]
 """
 
 import compileall
@@ -13,7 +14,16 @@ from importlib.metadata import version
 
 from timing import HERE, SCRATCH
 
-SECTIONS = ["runtime", "debugger", "calls", "wide", "recording", "reloading"]
+SECTIONS = [
+    "runtime",
+    "debugger",
+    "long_chat",
+    "calls",
+    "wide",
+    "recording",
+    "reloading",
+    "interfaces",
+]
 
 if __name__ == "__main__":
     if not set(chosen := sys.argv[1:] or SECTIONS) <= set(SECTIONS):

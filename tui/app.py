@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import os
 import signal
 import threading
@@ -10,6 +11,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import textual.screen
 from textual import events
 from textual.app import App
 from textual.screen import Screen
@@ -25,6 +27,10 @@ from graphdbg.tui.typeahead import TypeAhead
 
 _TERMINAL_CHECK_SECONDS = 0.5
 _LEAVING_SECONDS = 4
+_FRAME_SECONDS = 1 / 250
+"""Textual takes a frame for each of layout, content and scroll bars, so a key waits for several."""
+_OBJECTS_BETWEEN_COLLECTIONS = 30_000
+"""At Python's default, painted rows cause a full collection every few keys, which is felt."""
 
 
 class ThemedApp(App[None], inherit_bindings=False):
@@ -119,6 +125,8 @@ def show(session: Session, commands: list[str]) -> int:
 
 def run_app(app: ThemedApp) -> int:
     """Run the screen until the user leaves, and return the exit status."""
+    textual.screen.UPDATE_PERIOD = _FRAME_SECONDS  # type: ignore[misc]
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     handlers = {number: signal.getsignal(number) for number in system.ENDING_SIGNALS}
 
     async def run() -> None:

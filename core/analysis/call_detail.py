@@ -11,7 +11,7 @@ from typing import Any
 
 from graphdbg.core.analysis.calls import CallLedger, CallRow
 from graphdbg.core.analysis.messages import MessageParts, fields_of
-from graphdbg.core.analysis.model_requests import offered_tools, read_reply, request_messages
+from graphdbg.core.analysis.model_requests import offered_tools, read_reply, request_ends
 from graphdbg.core.analysis.request_keys import differences
 from graphdbg.core.analysis.result import Result
 from graphdbg.core.recording.reader import Cursor
@@ -21,7 +21,7 @@ from graphdbg.core.values.tree import Value, kind_of, text_of
 from graphdbg.core.wording import duration_text, node_text
 
 _LONGEST_TEXT = 4000
-_SHOWN_MESSAGES = 40
+_SHOWN_MESSAGES = 39
 _SHOWN_CHANGES = 20
 _TALK = ("messages", "input", "system", "instructions")
 
@@ -137,11 +137,11 @@ def _request_lines(request: Any, is_model: bool) -> Iterator[str]:
             yield f"tools: {', '.join(offered_tools(request))}"
         elif not (is_model and name in _TALK):
             yield f"{name}: {_shown(value)}"
-    messages = request_messages(request, _LONGEST_TEXT + 1) if is_model else []
-    left_out = max(len(messages) - _SHOWN_MESSAGES, 0)
-    yield from map(_message_text, messages[:1])
-    yield from [f"… {left_out:,} more messages"] if left_out else ()
-    yield from map(_message_text, messages[1 + left_out :])
+    if is_model:
+        first, left_out, last = request_ends(request, _LONGEST_TEXT + 1, _SHOWN_MESSAGES)
+        yield from map(_message_text, first)
+        yield from [f"… {left_out:,} more messages"] if left_out else ()
+        yield from map(_message_text, last)
 
 
 def _reply_lines(row: CallRow) -> Iterator[str]:

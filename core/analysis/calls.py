@@ -195,6 +195,20 @@ class _BranchCalls:
         self.totals = [CallTotals()]
         """Before any end, and then after each."""
 
+    def until(self, fork: int) -> _BranchCalls:
+        """What a branch that leaves this one there begins with."""
+        copy, ended = _BranchCalls(self._recording), bisect_right(self.ends, fork)
+        copy.seen, copy.rows = fork, self.rows_at(fork)
+        copy.starts = self.starts[: len(copy.rows)]
+        copy.ends, copy.totals = self.ends[:ended], self.totals[: ended + 1]
+        return copy
+
+    def rows_at(self, now: int) -> list[CallRow]:
+        return [
+            row if not row.end or row.end.id <= now else row_of(RecordedCall(row.start))
+            for row in self.rows[: bisect_right(self.starts, now)]
+        ]
+
     def add(self, moment: Moment[Any]) -> None:
         self.seen = moment.id
         if type(moment.event) is CallStarted:
@@ -232,12 +246,8 @@ class CallLedger:
 
     def rows(self, cursor: Cursor, after: int = 0) -> list[CallRow]:
         """Those started by the cursor, less those that had ended by the moment `after`."""
-        known, now = self._read(cursor), cursor.moment
-        return [
-            row if not row.end or row.end.id <= now else row_of(RecordedCall(row.start))
-            for row in known.rows[: bisect_right(known.starts, now)]
-            if not (after and row.end and row.end.id <= after)
-        ]
+        rows = self._read(cursor).rows_at(cursor.moment)
+        return [row for row in rows if not row.end or row.end.id > after] if after else rows
 
     def totals(self, cursor: Cursor) -> CallTotals:
         known = self._read(cursor)
@@ -260,13 +270,20 @@ class CallLedger:
 
     def _read(self, cursor: Cursor) -> _BranchCalls:
         with self._lock:
-            known = self._branches.pop(cursor.branch, None) or _BranchCalls(self.recording)
+            known = self._branches.pop(cursor.branch, None) or self._inherited(cursor.branch)
             self._branches[cursor.branch] = known
             if len(self._branches) > _KEPT_BRANCHES:
                 del self._branches[next(iter(self._branches))]
             for moment in self.recording.walk(CallStarted, CallEnded, at=cursor, after=known.seen):
                 known.add(moment)
             return known
+
+    def _inherited(self, branch: int) -> _BranchCalls:
+        """As much as has been read of the nearest branch that leads to this one."""
+        for id, last in reversed(self.recording.lineage(branch)):
+            if known := self._branches.get(id):
+                return known.until(min(last, known.seen))
+        return _BranchCalls(self.recording)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import islice
+from typing import Any
+
 from graphdbg.core.analysis.messages import (
     MessageParts,
     fields_of,
@@ -29,12 +32,31 @@ def system_prompt_of(request: Value) -> Value:
 
 def request_messages(request: Value, limit: int | None = None) -> list[MessageParts]:
     """All that the model was given to read, in order. Texts end at `limit`."""
-    system, sent = system_prompt_of(request), conversation_of(request)
-    blocks = [read_message(block, limit).text for block in items_of(system) or [system]]
-    first = [MessageParts("system", "\n".join(blocks)[:limit])] if any(blocks) else []
+    first, sent = _system_message(request, limit), conversation_of(request)
     if kind_of(sent) not in SEQUENCES:
         return [*first, MessageParts("user", text_of(sent, limit))] if sent else first
     return [*first, *(parts for each in sent.flat() for parts in read_messages(each, limit))]
+
+
+def request_ends(
+    request: Value, limit: int, most: int, start: int = 0
+) -> tuple[list[MessageParts], int, list[MessageParts]]:
+    """From the message at `start`: the first, how many are left out, and the last `most`."""
+    sent: Any = conversation_of(request)
+    if kind_of(sent) not in SEQUENCES:
+        return request_messages(request, limit), 0, []
+    left_out = max(sent.size - start - 1 - most, 0)
+    first, last = (
+        [parts for each in said for parts in read_messages(each, limit)]
+        for said in (islice(sent.flat(start), 1), sent.flat(start + 1 + left_out))
+    )
+    return first if start else [*_system_message(request, limit), *first], left_out, last
+
+
+def _system_message(request: Value, limit: int | None) -> list[MessageParts]:
+    system = system_prompt_of(request)
+    blocks = [read_message(block, limit).text for block in items_of(system) or [system]]
+    return [MessageParts("system", "\n".join(blocks)[:limit])] if any(blocks) else []
 
 
 def read_reply(reply: Value, limit: int | None = None) -> MessageParts:

@@ -11,12 +11,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from graphdbg.core.analysis.own_times import split_times
+from graphdbg.core.tap import UNSET
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.chat import is_message
 from graphdbg.core.values.diff import Change, changes
 from graphdbg.core.values.scrubbing import reveal
 from graphdbg.core.values.text import brief
-from graphdbg.core.values.tree import RECORDS, SEQUENCES, SETS, Box, Value, text_of
+from graphdbg.core.values.tree import PLAIN, RECORDS, SEQUENCES, SETS, Box, Value, kind_of, text_of
 
 _CONVERSATIONS = ("messages", "input")
 _DELIVERY = ("stream", "stream_options")
@@ -184,12 +185,40 @@ def _is_list(box: Box) -> bool:
 
 def differences(old: Value, new: Value, *, is_model: bool = False) -> Iterator[Change]:
     """What matters of the difference between two requests."""
+    if not (is_model and type(old) is Box and type(new) is Box):
+        yield from _plain_changes(_PlainReader().read(old), _PlainReader().read(new))
+        return
+    sides = [{k: v for k, v in each.members() if k not in _DELIVERY} for each in (old, new)]
+    places: dict[object, list[list[int]]] = {}
+    for name in _CONVERSATIONS:
+        chats: list[Any] = [side.get(name) for side in sides]
+        if all(kind_of(chat) == "list" for chat in chats):
+            messages = [list(chat.flat()) for chat in chats]
+            places[name] = _worth_reading(*messages)
+            for side, said, indexes in zip(sides, messages, places[name], strict=True):
+                side[name] = Box(PLAIN["list"], len(indexes), tuple(said[n] for n in indexes))
+    read = _PlainReader().read
+    plain = ({k: read(v, k in _CONVERSATIONS) for k, v in side.items()} for side in sides)
+    for path, was, now in _plain_changes(*plain):
+        if len(path) > 1 and path[0] in places and type(path[1]) is int:
+            is_removed = len(path) == 2 and now is UNSET
+            path = (path[0], places[path[0]][not is_removed][path[1]], *path[2:])
+        yield Change(path, was, now)
 
-    def plain(request: Value) -> Value:
-        reader = _PlainReader()
-        if not is_model or type(request) is not Box:
-            return capture(reader.read(request)).value
-        members = [each for each in request.members() if each[0] not in _DELIVERY]
-        return capture({k: reader.read(v, k in _CONVERSATIONS) for k, v in members}).value
 
-    return changes(plain(old), plain(new))
+def _plain_changes(old: Any, new: Any) -> Iterator[Change]:
+    return changes(capture(old).value, capture(new).value)
+
+
+def _worth_reading(old: list[Value], new: list[Value]) -> list[list[int]]:
+    """The indexes of each side's messages. Of a run that both hold, the first stands for all."""
+    shared = set(old) & set(new)
+    left, right = ([n for n, each in enumerate(side) if each in shared] for side in (old, new))
+    if [old[n] for n in left] != [new[n] for n in right]:
+        return [list(range(len(old))), list(range(len(new)))]
+    pairs = set(zip(left, right, strict=True))
+    inner = [(a, b) for a, b in pairs if (a - 1, b - 1) in pairs]
+    return [
+        sorted(set(range(len(side))).difference(pair[n] for pair in inner))
+        for n, side in enumerate((old, new))
+    ]

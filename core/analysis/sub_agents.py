@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from graphdbg.core.analysis.messages import ToolUse, read_tool_use, role_of, tool_uses_of
+from graphdbg.core.analysis.messages import ToolUse, fields_of, read_tool_use, role_of, tool_uses_of
 from graphdbg.core.events import RunStarted, TaskFinished, Value
 from graphdbg.core.recording.position import Position
 from graphdbg.core.recording.reader import Cursor, Recording
@@ -20,6 +20,8 @@ from graphdbg.core.values.text import brief
 from graphdbg.core.values.tree import SEQUENCES, kind_of, text_of
 
 _MOST_RECENT = 500
+_STRETCH = 2048
+"""Visits are counted and kept for this many moments at a time, so a move counts few again."""
 
 
 class SubAgent(NamedTuple):
@@ -66,16 +68,24 @@ def sub_agent(recording: Recording, frame: int) -> SubAgent | None:
 
 def tool_visits(recording: Recording, at: Position) -> Counter[NodePath]:
     """How often each tool has returned in this run, by its `ToolNode`'s path and its own name."""
-    visits, run = Counter[NodePath](), at.moment.run
+    visits, run, (now, branch) = Counter[NodePath](), at.moment.run, at.cursor
     for name in set(tool_nodes(at.graph)):
-        ends = recording.walk(
-            TaskFinished, at=at.cursor, after=run, backwards=True, run=run, node=name
-        )
-        for end in islice(ends, _MOST_RECENT):
-            for _, written in end.event.writes:
-                messages = written.flat() if kind_of(written) in SEQUENCES else [written]
-                names = [text_of(lookup(m, ["name"])) for m in messages if role_of(m) == "tool"]
-                visits.update((*end.path, name, tool) for tool in names)
+        for after in range(run, now, _STRETCH):
+            end = Cursor(min(after + _STRETCH, now), branch)
+            visits.update(_visits_in(recording, run, name, after, end))
+    return visits
+
+
+@functools.lru_cache(maxsize=1024)
+def _visits_in(
+    recording: Recording, run: int, node: str, after: int, end: Cursor
+) -> Counter[NodePath]:
+    visits = Counter[NodePath]()
+    for moment in recording.walk(TaskFinished, at=end, after=after, run=run, node=node):
+        for _, written in moment.event.writes:
+            for message in written.flat() if kind_of(written) in SEQUENCES else [written]:
+                if role_of(message) == "tool":
+                    visits[*moment.path, node, text_of(fields_of(message).get("name"))] += 1
     return visits
 
 

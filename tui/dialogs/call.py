@@ -46,6 +46,7 @@ class CallView(Dialog[tuple[CallAction, CallRow]]):
     ]
     DEFAULT_CSS = """
     CallView {
+        background: $background;
         &.-large #frame { width: 100%; max-width: 170; height: 100%; }
         #sides { layout: horizontal; }
         .side { border-top: solid $foreground 22%; border-title-color: $text-quiet; }

@@ -24,7 +24,12 @@ class CompareView(Dialog[None]):
         Binding("left,{", "turn(-1)"),
         Binding("right,}", "turn(1)"),
     ]
-    DEFAULT_CSS = "CompareView.-large #frame { width: 100%; max-width: 170; height: 100%; }"
+    DEFAULT_CSS = """
+    CompareView {
+        background: $background;
+        &.-large #frame { width: 100%; max-width: 170; height: 100%; }
+    }
+    """
 
     def __init__(self, client: Client, comparison: BranchComparison) -> None:
         others = "←→ another branch · " * (len(client.state.branches) > 2)

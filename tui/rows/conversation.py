@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
@@ -12,10 +12,11 @@ from rich.text import Text
 from graphdbg.core.analysis.calls import CallRow
 from graphdbg.core.analysis.conversation import Chat, chat_of
 from graphdbg.core.analysis.messages import MessageParts, ToolUse, read_message, role_of
-from graphdbg.core.analysis.model_requests import read_reply
+from graphdbg.core.analysis.model_requests import conversation_of, read_reply
 from graphdbg.core.events import Streamed
 from graphdbg.core.recording.position import call_state
 from graphdbg.core.values.paths import format_path, lookup
+from graphdbg.core.values.tree import Value, same
 from graphdbg.renderers.values import line, paragraphs
 from graphdbg.tui.rows.base import Block, Key
 from graphdbg.tui.rows.message import (
@@ -30,7 +31,6 @@ from graphdbg.tui.screen_state import ScreenState
 _MOST_RESULTS = 64
 _MOST_TOKENS = 400
 _TEXT_TO_MATCH = 500
-_CALLS_READ = 200
 _NESTED = line(bar_of("assistant"), "  ")
 
 
@@ -64,7 +64,7 @@ class MessageRef(NamedTuple):
         message = read_message(self.message, _TEXT_TO_MATCH)
         if message.role != "assistant":
             return None
-        return _call_that_said(state.calls, message)
+        return _call_that_said(state.calls, message, self.chat.messages.get(self.position - 1))
 
     @property
     def awaits_result(self) -> bool:
@@ -172,17 +172,34 @@ class Conversation:
         return rows
 
 
-def _call_that_said(calls: Sequence[CallRow], message: MessageParts) -> CallRow | None:
-    """By the message's id, or for a message that the program made itself, by its text."""
-    alike = None
+def _call_that_said(
+    calls: Sequence[CallRow], message: MessageParts, before: Value
+) -> CallRow | None:
+    """By the message's id. LangChain or the program may have given it another, so also by words.
+
+    Of calls that said the same, it is the one that was sent the message `before`, or the latest.
+    """
+    alike, wanted = None, _words(message)
     for call in reversed(calls):
         if call.kind == "model" and call.end:
-            if message.id and lookup(call.end.event.reply, ["id"]) == message.id:
+            id, words = _said(call.end.event.reply)
+            if message.id and id == message.id:
                 return call
-            if message.text and not alike and calls[-1].number - call.number < _CALLS_READ:
-                said = read_reply(call.end.event.reply, _TEXT_TO_MATCH).text
-                alike = call if said == message.text else None
+            if any(wanted) and words == wanted:
+                if same(lookup(conversation_of(call.call.request), [-1]), before):
+                    return call
+                alike = alike or call
     return alike
+
+
+@lru_cache(maxsize=16_384)
+def _said(reply: Value) -> tuple[str, tuple[str, ...]]:
+    message = read_reply(reply, _TEXT_TO_MATCH)
+    return message.id, _words(message)
+
+
+def _words(message: MessageParts) -> tuple[str, ...]:
+    return message.text, *(use.id for use in message.tool_uses)
 
 
 def _is_data(text: str) -> bool:

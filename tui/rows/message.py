@@ -25,8 +25,10 @@ def message_rows(
 ) -> list[Text]:
     """Its heading and what it says, but not its tool calls. Unless `whole`, long parts are cut."""
     tokens = "{:,} in, {:,} out".format(*message.tokens) if message.tokens else ""
-    note = " · ".join(filter(None, [*facts, message.name, tokens]))
     role, room = message.role, width - 2
+    notes = list(filter(None, [*facts, message.name, tokens]))
+    while len(role) + 2 + len(note := " · ".join(notes)) > room and len(notes) > 1:
+        notes.pop()
     rows = [line((role, f"{_COLOURS.get(role, 'muted')}.strong"), (f"  {note}", "faint"))]
     if message.reasoning and whole:
         rows += paragraphs(f"∴ {message.reasoning}", room, "muted")
@@ -71,12 +73,12 @@ def passage_rows(passages: Sequence[Passage], width: int) -> list[Text]:
 
 def tool_use_rows(use: ToolUse, width: int, limit: int = 200) -> list[Text]:
     sign, role = ("✗ ", "bad") if use.error else ("⚙ ", "type")
-    call = line((sign, role), (use.name, f"{role}.strong"), literal(f"({use.arguments(limit)})"))
+    call = line((use.name, f"{role}.strong"), literal(f"({use.arguments(limit)})"))
     why = (
         paragraphs(f"not a valid call: {use.error[:300]}", width, "bad", "  ") if use.error else []
     )
     first, *rest = wrap(call, width - 2)
-    return [first, *(line("  ", row) for row in rest), *why]
+    return [line((sign, role), first), *(line("  ", row) for row in rest), *why]
 
 
 def result_rows(result: MessageParts, width: int) -> list[Text]:

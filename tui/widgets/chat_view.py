@@ -7,6 +7,7 @@ from typing import ClassVar
 from rich.segment import Segment
 from textual import events
 from textual.binding import Binding
+from textual.geometry import Region
 from textual.strip import Strip
 
 from graphdbg.tui.rows.base import Key
@@ -34,6 +35,7 @@ class ChatView(FeedView):
         self.subject: MessageRef | None = None
         self._conversation: Conversation | None = None
         self._selected: Key | None = None
+        self._thumb_rows = range(0)
 
     @property
     def room(self) -> int:
@@ -83,6 +85,10 @@ class ChatView(FeedView):
             if event.chain == 2:
                 self.action_choose()
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._thumb_rows = self._thumb()
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
         strip = super().render_line(y)
         is_row = y < min(len(self.lines), self.page_height)
@@ -90,7 +96,7 @@ class ChatView(FeedView):
             tint = self.get_component_rich_style("chat-view--selected").background_style
             strip = Strip(Segment.apply_style(strip, post_style=tint))
         thumb = self.get_component_rich_style("chat-view--thumb")
-        return Strip([*strip, Segment("▐" if y in self._thumb() else " ", thumb)])
+        return Strip([*strip, Segment("▐" if y in self._thumb_rows else " ", thumb)])
 
     def _thumb(self) -> range:
         """The rows of the scroll bar's thumb, which goes by messages since rows are not counted."""

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import ClassVar, NamedTuple
 
+from rich.style import Style
 from rich.text import Text
 from textual import events
+from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -38,6 +40,7 @@ class FeedView(Widget, can_focus=True):
         self._top: tuple[Key, int] | None = None
         """A block and one of its rows; None while the end is followed."""
         self.lines: list[FeedLine] = []
+        self._row_style = Style()
 
     @property
     def room(self) -> int:
@@ -78,11 +81,15 @@ class FeedView(Widget, can_focus=True):
     def on_resize(self) -> None:
         self._read()
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._row_style = self.rich_style
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
         text = self.lines[y].text if y < len(self.lines) else line()
         if self._top and self.lines and y == self.size.height - 1:
             text = line(("↓ more below; End goes to the latest", "muted"))
-        return strip_of(self, text, self.room).apply_style(self.rich_style)
+        return strip_of(self, text, self.room).apply_style(self._row_style)
 
     def action_move(self, rows: int) -> None:
         if not (self._feed and self.lines):

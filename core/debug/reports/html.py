@@ -17,12 +17,12 @@ from markdown_it import MarkdownIt
 from graphdbg.core.analysis.branch_comparison import BranchComparison
 from graphdbg.core.analysis.calls import CallRow
 from graphdbg.core.analysis.contrasts import Phrase, readable
-from graphdbg.core.analysis.messages import MessageParts, parse_json, read_messages
+from graphdbg.core.analysis.messages import MessageParts, parse_json
 from graphdbg.core.analysis.model_requests import (
     conversation_of,
     offered_tools,
     read_reply,
-    request_messages,
+    request_ends,
 )
 from graphdbg.core.analysis.outcome import spelled
 from graphdbg.core.debug.reports.contents import LONGEST_TEXT, MOST_CALLS, REPORT_MARK, Report, cut
@@ -166,16 +166,14 @@ def _request(call: CallRow, earlier: CallRow | None) -> Iterator[Markup]:
         yield _tag("p.note", f"Tools: {', '.join(tools)}")
     sent: Any = conversation_of(request)
     before: Any = conversation_of(earlier.call.request) if earlier else None
-    is_list = kind_of(sent) in SEQUENCES
-    if earlier and is_list and kind_of(before) in SEQUENCES and (same := shared_run(before, sent)):
+    same = shared_run(before, sent) if {kind_of(before), kind_of(sent)} <= SEQUENCES else 0
+    if earlier and same:
         yield _tag("p.note", f"The first {same:,} messages of call {earlier.number}, and then:")
-        messages = [p for _, m in sent.members(same) for p in read_messages(m, LONGEST_TEXT + 1)]
-    else:
-        messages = request_messages(request, LONGEST_TEXT + 1)
-    yield from map(_message, messages[:1])
-    if (left_out := len(messages) - 1 - _MESSAGES_OF_A_CALL) > 0:
+    first, left_out, last = request_ends(request, LONGEST_TEXT + 1, _MESSAGES_OF_A_CALL, same)
+    yield from map(_message, first)
+    if left_out:
         yield _tag("p.note", f"{left_out:,} messages are left out.")
-    yield from map(_message, messages[1:][-_MESSAGES_OF_A_CALL:])
+    yield from map(_message, last)
 
 
 def _reply(call: CallRow) -> Markup:
