@@ -111,7 +111,7 @@ class Report:
     def comparison(self) -> BranchComparison | None:
         """With the branch that this one was made from."""
         outcome = self.outcome
-        if not outcome.number:
+        if outcome.recording.branch(outcome.number).parent is None:
             return None
         pair = default_pair(outcome.recording.branches(), outcome.number)
         return compare_branches(outcome.ledger, *pair)
