@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from graphdbg.core.analysis.code_changes import code_changes
 from graphdbg.core.analysis.contrasts import Contrast, readable
+from graphdbg.core.analysis.messages import passages_in
 from graphdbg.core.analysis.request_keys import differences
 from graphdbg.core.analysis.sub_agents import caller_name
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import Answered, CallEnded, Edited, Moment, RunStarted, StoreUsed
 from graphdbg.core.recording.calls import ended_at
+from graphdbg.core.recording.filters import ANY_STOP
 from graphdbg.core.recording.reader import Branch, Cursor, Recording, end_of
 from graphdbg.core.recording.store_items import StoreItems
 from graphdbg.core.tap import UNSET
-from graphdbg.core.topology import Topology
 from graphdbg.core.values.paths import format_path, lookup, parse_path
 from graphdbg.core.values.text import brief
 from graphdbg.core.values.tree import Value
@@ -38,10 +40,9 @@ def branch_name(recording: Recording, branch: Branch) -> str:
     if branch.parent is None:
         return branch.label
     moments = recording.walk(*_KINDS, at=end_of(branch.id), after=branch.fork)
-    found = _changes(recording, islice(moments, _MOMENTS_READ_FOR_A_NAME), branch.fork)
+    found = _changes(recording, islice(moments, _MOMENTS_READ_FOR_A_NAME))
     if branch.label == "reload":
-        names = dict.fromkeys(each.name for each in _new_code(recording, branch))
-        name = f"new {', '.join(names)}" if names else f"new code {branch.id}"
+        name = _reload_name(recording, branch)
     elif branch.label in ("rerun", "replay") or (first := next(found, None)) is None:
         name = f"{branch.label} {branch.id}"
     else:
@@ -51,14 +52,24 @@ def branch_name(recording: Recording, branch: Branch) -> str:
 
 
 def changes_since(recording: Recording, shared: int, end: Cursor) -> Iterator[UserChange]:
-    """All that the user did on the way to a cursor, after a moment."""
-    for id, _ in recording.lineage(end.branch):
-        if (branch := recording.branch(id)).fork >= shared:
-            yield from _new_code(recording, branch)
-    yield from _changes(recording, recording.walk(*_KINDS, at=end, after=shared), shared)
+    """All that the user did on the way to a cursor, after a moment, but for editing code."""
+    return _changes(recording, recording.walk(*_KINDS, at=end, after=shared))
 
 
-def _changes(recording: Recording, moments: Any, after: int) -> Iterator[UserChange]:
+def first_after(recording: Recording, shared: int, branch: int) -> Cursor:
+    """Where a branch goes on from a moment; or that moment, if it ends there."""
+    first = recording.first(after=Cursor(shared, branch), phases=ANY_STOP)
+    return Cursor(first.id if first else shared, branch)
+
+
+@functools.lru_cache(maxsize=256)
+def _reload_name(recording: Recording, branch: Branch) -> str:
+    before = first_after(recording, branch.fork, branch.source or 0)
+    names = code_changes(recording, before, Cursor(branch.fork, branch.id)).values()
+    return f"new {', '.join(dict.fromkeys(names))}" if names else f"new code {branch.id}"
+
+
+def _changes(recording: Recording, moments: Iterable[Moment[Any]]) -> Iterator[UserChange]:
     for moment in moments:
         match moment.event:
             case Edited():
@@ -100,7 +111,8 @@ def _call_changes(recording: Recording, moment: Moment[CallEnded]) -> Iterator[U
     if event.source == "edited":
         old = ended_at(recording, event.nearest).reply if event.nearest else UNSET
         contrast = Contrast(f"reply of {began.name}", readable(old), readable(event.reply))
-        yield UserChange(contrast, f"{began.name} → {contrast.b}")
+        passages = [each.text for each in passages_in(event.reply, _LONGEST_NAME)]
+        yield UserChange(contrast, f"{began.name} → {' | '.join(passages) or contrast.b}")
         return
     asker = caller_name(recording, moment.frame) or began.node
     for path, old, new in differences(began.request, call.request, is_model=began.kind == "model"):
@@ -132,47 +144,3 @@ def _answer_text(answer: Value) -> str:
 def _input_text(given: Value) -> str:
     said = readable(lookup(given, ["messages", -1]))
     return f"“{said}”" if said else brief(given, _LONGEST_NAME)
-
-
-@functools.lru_cache(maxsize=256)
-def _new_code(recording: Recording, branch: Branch) -> tuple[UserChange, ...]:
-    """The functions and prompts that a reload changed. What they only import is not recorded."""
-    if branch.graph is None or branch.label != "reload":
-        return ()
-    source = recording.branch(branch.source or 0)
-    tip = recording.tip(source.id) or recording.moment(branch.fork)
-    was = source.graph if source.graph and tip.branch != source.id else tip.graph
-    before, after = recording.graph(was), recording.graph(branch.graph)
-    old, added = (
-        dict(_texts(before)),
-        {n.name for n in after.nodes} - {n.name for n in before.nodes},
-    )
-    # A subgraph that a node calls is known only once it has run, so what one side lacks is not new.
-    return tuple(
-        UserChange(Contrast(title, old.get((title, name), ""), text), name)
-        for (title, name), text in _texts(after)
-        if text != old.get((title, name), "" if name in added else text)
-    )
-
-
-def _texts(graph: Topology, place: str = "") -> Iterator[tuple[tuple[str, str], str]]:
-    """Each piece of code, under a title and a short name."""
-    for node in graph.nodes:
-        yield (f"system prompt of {place}{node.name}", "prompt"), node.prompt
-        if node.code:
-            yield (f"node {place}{node.name}", node.name), node.code.text
-        if node.tools:
-            yield (f"tools of {place}{node.name}", "tools"), ", ".join(t.name for t in node.tools)
-        yield from (((f"tool {tool.name}", tool.name), tool.text) for tool in node.tools)
-        # The graphs that a node's tools call take turns as its subgraph.
-        if node.subgraph and not node.tools:
-            yield from _texts(node.subgraph, f"{place}{node.name}/")
-    for router in graph.routers:
-        if router.code:
-            title = f"router {router.name} after {place}{router.source}"
-            yield (title, router.name), router.code.text
-    reducers = [(field.name, field.reducer) for field in graph.fields if field.reducer]
-    yield from (((f"reducer of {place}{name}", code.name), code.text) for name, code in reducers)
-    edges = (f"{edge.source} → {edge.target}" for edge in graph.edges)
-    if not place:
-        yield ("edges", "edges"), "\n".join(edges)

@@ -6,12 +6,14 @@ import difflib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 from graphdbg.core.analysis import middleware
-from graphdbg.core.analysis.branch_changes import changes_since
+from graphdbg.core.analysis.branch_changes import changes_since, first_after
 from graphdbg.core.analysis.calls import CallLedger, CallRow, CallTotals, total
+from graphdbg.core.analysis.code_changes import code_changes, is_code_known
+from graphdbg.core.analysis.compare import last_shared
 from graphdbg.core.analysis.contrasts import Contrast, readable
 from graphdbg.core.analysis.messages import role_of
 from graphdbg.core.analysis.outcome import BranchOutcome, end_of_branch, spelled
@@ -26,7 +28,7 @@ from graphdbg.core.values.paths import format_path, lookup
 from graphdbg.core.wording import duration_text
 
 _MOST_ROWS = 30
-_MOST_MESSAGES_READ = 5000
+_MOST_MESSAGES_READ = 50_000
 """Each request of a chat holds all of it, so in a long one only the first few are compared."""
 _STEPS_BEFORE, _STEPS_AFTER = 4, 12
 
@@ -84,13 +86,12 @@ def compare_branches(ledger: CallLedger, a: int, b: int) -> BranchComparison:
         raise Refused(f"Name two different branches, as in `compare {a} {(a + 1) % count}`.")
     places = [end_of_branch(recording, each) for each in (a, b)]
     ends = [each.cursor for each in places]
-    reach = dict(recording.lineage(b))
-    shared = max(min(last, reach[id]) for id, last in recording.lineage(a) if id in reach)
+    shared = last_shared(recording, *ends)
     start = _start(recording, shared, ends)
     one, other = (BranchOutcome(ledger, start, at) for at in places)
     parting, paths = _paths(one, other)
-    sections = {
-        "Changes": _user_changes(recording, shared, ends),
+    sections: dict[str, Iterable[Contrast]] = {
+        "Changes": chain(_code(recording, shared, ends), _user_changes(recording, shared, ends)),
         "Outcome": _outcome(one, other),
         "Paths": paths,
         "Tools": _tool_calls(one, other),
@@ -114,6 +115,17 @@ def _limited(contrasts: Iterable[Contrast]) -> list[Contrast]:
     found = list(islice(contrasts, _MOST_ROWS + 1))
     more = f"the first {_MOST_ROWS} are shown"
     return found if len(found) <= _MOST_ROWS else [*found[:-1], Contrast("and more", more, more)]
+
+
+def _code(recording: Recording, shared: int, ends: Sequence[Cursor]) -> Iterator[Contrast]:
+    """At their ends; or where they part, since the older may have gone on with the newer's code."""
+    starts = (first_after(recording, shared, end.branch) for end in ends)
+    yield from code_changes(recording, *ends) or code_changes(recording, *starts)
+    lineages = [{id for id, _ in recording.lineage(end.branch)} for end in ends]
+    is_reloaded = any(recording.branch(id).label == "reload" for id in lineages[0] ^ lineages[1])
+    if is_reloaded and not is_code_known(recording, *ends):
+        note = "not compared: the recording came from a file, which does not hold them"
+        yield Contrast("constants and helpers", note, note)
 
 
 def _user_changes(recording: Recording, shared: int, ends: Sequence[Cursor]) -> Iterator[Contrast]:
@@ -199,14 +211,17 @@ def _prompts(one: BranchOutcome, other: BranchOutcome, shared: int) -> Iterator[
     a, b = (_models_by_place(each, shared) for each in (one, other))
     pairs, seen = ((a[place], call) for place, call in b.items() if place in a), set()
     length = other.chat.messages.size if other.chat else 0
-    for left, right in islice(pairs, max(_MOST_MESSAGES_READ // (length + 100), 1)):
+    for left, right in islice(pairs, max(_MOST_MESSAGES_READ // (length + 1000), 1)):
         requests = left.call.request, right.call.request
         for path, *sides in islice(differences(*requests, is_model=True), _MOST_ROWS):
             if (texts := (readable(sides[0]), readable(sides[1]))) not in seen:
                 seen.add(texts)
                 message = lookup(requests[sides[1] is not UNSET], path[:2])
-                is_said = len(path) > 1 and path[0] in ("messages", "input")
-                part = f"{role_of(message)} message" if is_said else format_path(path)
+                part = format_path(path)
+                if len(path) > 1 and path[0] in ("messages", "input"):
+                    is_text = path[2:] in ((), ("content",))
+                    inside = "" if is_text else f", {format_path(path[2:])}"
+                    part = f"{role_of(message)} message{inside}"
                 yield Contrast(f"{'/'.join((*right.path, right.node))}: {part}", *texts)
 
 

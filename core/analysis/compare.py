@@ -7,15 +7,10 @@ from itertools import islice
 from typing import Any
 
 from graphdbg.core.analysis.result import Result
-from graphdbg.core.recording.filters import (
-    MADE_CHECKPOINT,
-)
+from graphdbg.core.recording.filters import MADE_CHECKPOINT
 from graphdbg.core.recording.reader import Cursor, Recording
 from graphdbg.core.tap import UNSET
-from graphdbg.core.values.diff import (
-    Change,
-    changes,
-)
+from graphdbg.core.values.diff import Change, changes
 from graphdbg.core.values.paths import format_path
 from graphdbg.core.values.text import to_json
 from graphdbg.core.wording import plan_text
@@ -65,10 +60,16 @@ def compare(recording: Recording, a: int, b: int) -> Comparison:
     )
 
 
+def last_shared(recording: Recording, a: Cursor, b: Cursor) -> int:
+    """The last moment on the way to both. It is 0 for two threads of a recorded server."""
+    reach = dict(recording.lineage(b.branch))
+    shared = (min(last, reach[id]) for id, last in recording.lineage(a.branch) if id in reach)
+    return min(max(shared, default=0), a.moment, b.moment)
+
+
 def _parting(recording: Recording, a: int, b: int) -> str | None:
     ends = recording.checkpoint_moment(a), recording.checkpoint_moment(b)
-    reach = [{id: min(last, end.id) for id, last in recording.lineage(end.branch)} for end in ends]
-    shared = max(min(last, reach[1][id]) for id, last in reach[0].items() if id in reach[1])
+    shared = last_shared(recording, *(Cursor(end.id, end.branch) for end in ends))
     if shared >= min(end.id for end in ends):
         return None
     fork = next(

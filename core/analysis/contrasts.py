@@ -18,7 +18,8 @@ LONGEST_TEXT = 50_000
 _WORDS = re.compile(r"\s+|\w+|.", re.DOTALL)
 _MOST_WORDS_ALIGNED = 3000
 """Aligning is quadratic. Beyond this, all between the first and last difference is marked."""
-_CONTEXT = 160
+_CONTEXT = 30
+"""How many words and spaces are kept beside a change."""
 
 
 class Phrase(NamedTuple):
@@ -36,16 +37,19 @@ class Contrast(NamedTuple):
     """It is read whole, so no words are marked."""
 
     def marked(self) -> tuple[list[Phrase], list[Phrase]]:
-        """Each side in phrases, with the middle of any long unchanged stretch left out."""
+        """Each side in phrases, less any long unchanged stretch that is far from a change."""
         if self.is_figure:
             return [Phrase(self.a, False)], [Phrase(self.b, False)]
         words = [_WORDS.findall(text) for text in (self.a, self.b)]
         sides: tuple[list[Phrase], list[Phrase]] = [], []
-        for is_changed, *parts in _aligned(*words):
+        stretches = list(_aligned(*words))
+        for place, (is_changed, *parts) in enumerate(stretches):
             for side, part in zip(sides, parts, strict=True):
                 text = "".join(part)
-                if not is_changed and len(text) > 3 * _CONTEXT and self.a != self.b:
-                    text = f"{text[:_CONTEXT]} […] {text[-_CONTEXT:]}"
+                if not is_changed and len(part) > 3 * _CONTEXT and self.a != self.b:
+                    opening = part[:_CONTEXT] if place else ()
+                    closing = part[-_CONTEXT:] if place < len(stretches) - 1 else ()
+                    text = " ".join(filter(None, ["".join(opening), "[…]", "".join(closing)]))
                 side += [Phrase(text, is_changed)] if text else []
         return sides
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from graphdbg.core.analysis.calls import CallLedger
-from graphdbg.core.debug import breakpoints, exports, run_folder
+from graphdbg.core.debug import breakpoints, exports, review
 from graphdbg.core.debug.child_link import ChildLink
 from graphdbg.core.debug.interpreter import Interpreter, find_interpreter
 from graphdbg.core.debug.node_names import KnownGraphs
@@ -61,8 +61,8 @@ class SessionBase:
         """Open a file at its end. If there is a program to fork it with, a `copy` is used."""
         recording = self._view.opened = Recording(path)
         self._is_opened = True
-        if run_folder.is_unreviewed(recording.about()):
-            run_folder.add_findings(recording, self.launch.disabled_rules)
+        if review.is_unreviewed(recording.about()):
+            review.add_findings(recording, self.launch.disabled_rules)
         newest = recording.newest()
         if (tip := self._view.tip(recording.moment(newest).branch if newest else 0)) is None:
             raise LoadError(f"{path} is empty: it holds no run.")

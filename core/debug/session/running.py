@@ -53,6 +53,8 @@ class Running(Editing):
         """Run the failed tasks again, keeping their finished siblings."""
         if self.position.status != "failed":
             raise Refused("Nothing has failed here. To run this step again, use `rerun`.")
+        if (ended := self.position.ended) and ended.status == "finished" and not self.position.next:
+            raise Refused("No task failed: the run had finished. Rewind into it, and use `rerun`.")
         at = self._branch_here("retry").at
         return self.forward("continue") or Retried(at.cursor.branch, at.next)
 
