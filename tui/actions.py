@@ -14,9 +14,10 @@ from graphdbg.core.analysis.calls import CallRow
 from graphdbg.core.analysis.messages import role_of
 from graphdbg.core.analysis.store_contents import StoredItem
 from graphdbg.core.protocol import Breakpoint
+from graphdbg.tui.rows.calls import has_result
 from graphdbg.tui.rows.conversation import MessageRef
 from graphdbg.tui.rows.state_tree import Entry
-from graphdbg.tui.rows.step import Write
+from graphdbg.tui.rows.tasks import Write
 from graphdbg.tui.screen_state import ScreenState
 
 
@@ -90,6 +91,21 @@ def _from_a_call(c: Context) -> object:
     return isinstance(subject, MessageRef) and c.state.calls and role_of(subject.message) != "user"
 
 
+def _has_results(c: Context) -> object:
+    return c.pane == "messages" and _still(c) and any(map(has_result, c.state.own_calls))
+
+
+def _may_try_a_prompt(c: Context) -> object:
+    return (
+        c.state.mode == "finished" and c.state.has_calls and c.state.has_program and not c.subject
+    )
+
+
+def _may_retry(c: Context) -> object:
+    ended = c.state.at and c.state.at.ended
+    return _still(c) and c.state.mode == "failed" and not (ended and ended.status == "finished")
+
+
 def _is_agent(c: Context) -> object:
     return c.state.hidden_hooks or not c.state.folds_agents
 
@@ -119,7 +135,8 @@ def _stale(c: Context) -> object:
 
 
 def _onward(c: Context) -> object:
-    return _moving(c) or c.state.script_goes_on or (c.state.mode == "interrupted" and not _asked(c))
+    goes_on = c.state.script_goes_on and c.state.mode != "running"
+    return _moving(c) or goes_on or (c.state.mode == "interrupted" and not _asked(c))
 
 
 _moving = _mode("paused", "past")
@@ -168,7 +185,7 @@ GROUPS: dict[str, list[Action]] = {
     "Travel in time": [
         Action("S", "step back", "Step back", "timeline.backward('step')", _begun),
         Action(",", "call back", "Back to the previous start or end of a call", "timeline.backward('into')", _begun),
-        Action("N", "back", "Back to the previous plan", "timeline.backward('next')", _begun, _mode("finished", "running"), 4),
+        Action("N", "back", "Back to the previous plan", "timeline.backward('next')", _begun, _mode("finished", "running"), 6),
         Action("C", "reverse", "Back to a breakpoint, or to the start", "timeline.backward('continue')", _begun),
         Action("[", "rewind", "Rewind to the previous checkpoint", "timeline.hop(-1)", _begun, _always, 2),
         Action("]", "forward", "Forward to the next checkpoint", "timeline.hop(1)", _begun, _mode("past"), 3),
@@ -193,34 +210,35 @@ GROUPS: dict[str, list[Action]] = {
         Action("e", "other reply", "Give the selected call another reply, and go on from it", "calls.edit_reply", _changeable(CallRow), _always, 1),
         Action("E", "other request", "Make the selected call again with another prompt, setting or argument", "calls.edit_request", _changeable(CallRow), _always, 2),
         Action("e", "edit", "Edit the selected item of the store", "store.edit", _changeable(StoredItem), _always, 1),
+        Action("e", "other result", "In a chat, choose a tool's result to change, and go on from it", "calls.pick_result", _has_results, _always, 2),
         Action("e", "edit", "Edit a value of the state", "state.edit", _still, _always, 2),
         Action("+", "add", "Add an item to the selected list or dict", "state.add", _container, _always, 4),
         Action("+", "add", "Add an item to the selected one's namespace", "store.add", _changeable(StoredItem), _always, 4),
         Action("- delete", "remove", "Remove the selected item of the store", "store.remove", _changeable(StoredItem), _always, 4),
         Action("- delete", "remove", "Remove the selected breakpoint", "breakpoints.remove", _selected(Breakpoint), _always, 4),
         Action("- delete", "remove", "Remove the selected value", "state.remove", _changeable(Entry), _always, 4),
-        Action("M", "settings", "Change the run's context or config, such as its model", "state.edit_settings", _still, lambda c: c.state.has_calls and c.state.mode in ("finished", "past"), 6),
+        Action("M", "settings", "Change the run's context or config, such as its model", "state.edit_settings", _still, lambda c: c.state.has_calls and c.state.mode in ("finished", "past"), 5),
         Action("F", "fork", "Let forks of a recording run the program that made it", "explain_recording", lambda c: c.state.at and not c.state.has_program, _always, 3),
         Action("ctrl+n", "new", "Start another run on a new thread", "startup.new_thread", _still, _mode("finished"), 7),
         Action("g", "goto", "Go to a node: replace the plan", "step.goto", _still),
-        Action("R", "retry", "Retry the failed tasks, keeping their finished siblings", "step.retry", lambda c: _still(c) and c.state.mode == "failed", _always, 1),
+        Action("R", "retry", "Retry the failed tasks, keeping their finished siblings", "step.retry", _may_retry, _always, 1),
         Action("R", "rerun", "Rerun: start a branch here and execute afresh", "step.rerun", _still, _mode("past"), 4),
-        Action("o", "editor", "Open the code in $EDITOR", "open_source", _always, lambda c: c.pane == "source" or c.state.mode in ("failed", "unloaded"), 1),
+        Action("o", "editor", "Open the code in $EDITOR", "source.open", _always, lambda c: c.pane == "source" or c.state.mode in ("failed", "unloaded") or _may_try_a_prompt(c), 2),
         Action("ctrl+r", "reload", "Reload the edited program and go on from here", "source.reload", lambda c: c.state.has_program, _stale, 0),
         Action("P", "pdb", "Enter the starting task's function with pdb", "step.pdb", _at_start, _always, 6),
     ],
     "Look": [
         Action("up", "select", "Select a message", "messages.select", lambda c: c.pane == "messages" and c.subject is None and c.state.chat, _always, 1),
         Action("enter", "open", "Open the selected call: its request beside its reply", "calls.open", _selected(CallRow), _always, 0),
-        Action("enter", "its call", "Open the call behind the selected message, with its prompt", "open_call", _from_a_call, _always, 0),
+        Action("enter", "its call", "Open the call behind the selected message, with its prompt", "calls.open_behind", _from_a_call, _always, 0),
         Action("right", "open", "Open a sub-agent's conversation in place", "messages.open(True)", _sub_agent(is_open=False), _always, 2),
         Action("left", "close", "Close a sub-agent's conversation", "messages.open(False)", _sub_agent(is_open=True), _always, 2),
         Action("L", "runs", "List the runs, by test or thread", "app.show_runs", lambda c: c.from_list or c.state.at, lambda c: c.from_list or c.state.has_other_runs, 1),
         Action("0", "calls", "Show the calls to models and tools", "show_pane('calls')", _always, lambda c: c.state.has_calls and c.pane not in ("calls", "messages"), 3),
         Action("=", "store", "Show the store", "show_pane('store')", _always, lambda c: c.state.has_store and c.pane != "store", 6),
         Action("p", "print", "Print an expression", "prompt('print ')", _begun, _pane("console"), 4),
-        Action("v", "view", "View the selected value in full", "view_value", _valued, _always, 4),
-        Action("y", "copy", "Copy the selected value", "copy_value", _valued, _always, 7),
+        Action("v", "view", "View the selected value in full", "focused.view_value", _valued, _always, 4),
+        Action("y", "copy", "Copy the selected value", "focused.copy_value", _valued, _always, 7),
         Action("Y", "copy path", "Copy the selected value's path", "state.copy_path", _selected(Entry)),
         Action("B", "blame", "Blame: who put a value there", "state.blame", _begun, _pane("state"), 4),
         Action("W", "why", "Why the selected node ran, or did not", "graph.why", _begun, _pane("graph"), 6),
@@ -231,7 +249,7 @@ GROUPS: dict[str, list[Action]] = {
         Action("ctrl+s", "save", "Save the recording", "graph.export(True)", _begun),
     ],
     "Screen": [
-        Action("z", "zoom", "Maximise the focused pane, or restore it", "zoom", _always, _drawn, 3),
+        Action("z", "zoom", "Maximise the focused pane, or restore it", "zoom", _always, _drawn, 2),
         Action("f", "fold", "Fold or unfold the selected subgraph", "graph.fold", _drawn, _inside, 7),
         Action("D", "density", "Change how tightly the graph is drawn", "graph.density", _drawn),
         Action("H", "heat", "Shade the nodes by time, then by tokens, then by cost", "graph.heat", _drawn, lambda c: c.pane == "graph" and c.state.has_ended, 4),

@@ -14,9 +14,10 @@ T = TypeVar("T")
 
 def where_it_matters(session: Session, change: Callable[[], T]) -> T:
     """Make a change at the cursor. After the end nothing is left to run, so there, at the start."""
-    if session.cursor is None or session.position.status != "finished":
+    end = session.position if session.cursor else None
+    # A test or script may have failed after it.
+    if not (end and (end.status == "finished" or (end.ended and end.ended.status == "finished"))):
         return change()
-    end = session.position
     first = session.recording.first(
         after=Cursor(end.moment.run, end.cursor.branch), phases=["plan"]
     )

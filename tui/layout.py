@@ -11,8 +11,8 @@ _ROOM_FOR_GRAPH_AND_STATE = 110
 _ROOM_UNDER_THE_GRAPH = 26
 _NARROWEST, _LOWEST = 16, 4
 _CALLS_WIDTH, _STATE_WIDTH = 58, 28
-_SQUEEZE = 10
-"""The columns that a graph can do without, by shortening its names."""
+_BESIDE_THE_GRAPH = 48
+_ROOM_FOR_A_FRAMED_TIMELINE = 25
 
 _VALUES = ("state", "messages", "source", "store")
 _EVENTS = ("step", "calls", "findings", "console", "breakpoints")
@@ -23,8 +23,10 @@ class Needs(NamedTuple):
 
     is_chat: bool = False
     has_calls: bool = False
-    graph_width: int = 40
-    timeline_height: int = 3
+    has_output: bool = False
+    graph: Size = Size(40, 0)
+    """Of its pane."""
+    timeline_rows: int = 1
 
 
 class Place(NamedTuple):
@@ -43,20 +45,37 @@ class Arrangement(NamedTuple):
 
 def arrange(size: Size, needs: Needs, shift: Offset) -> Arrangement:
     """`shift` is how far the user has moved the dividers."""
-    body, timeline = size.region.split_horizontal(max(size.height - needs.timeline_height, 0))
-    is_wide = size.width >= _ROOM_FOR_THREE
+    rows = needs.timeline_rows + 2 * (size.height >= _ROOM_FOR_A_FRAMED_TIMELINE)
+    body, timeline = size.region.split_horizontal(max(size.height - rows, 0))
     if needs.is_chat:
-        x = size.width * (36 if is_wide else 45 if size.width >= _ROOM_FOR_GRAPH_AND_STATE else 52)
-        x, y = x // 100, body.height * 5 // 9
+        x = _chat_width(size.width)
+        y = max(min(needs.graph.height, _tallest_graph(body.height)), body.height * 2 // 5)
     else:
         under = needs.has_calls and body.height >= _ROOM_UNDER_THE_GRAPH
-        x = max(needs.graph_width, min(_CALLS_WIDTH, size.width // 2) * under)
+        x = max(needs.graph.width, min(_CALLS_WIDTH, size.width // 2) * under)
         y = body.height * 4 // 9
     x, y = _within(x + shift.x, size.width, _NARROWEST), _within(y + shift.y, body.height, _LOWEST)
     left, right = body.split_vertical(x)
     upper, lower = right.split_horizontal(y)
     places = (_chat if needs.is_chat else _plain)(left, upper, lower, needs, size.width)
     return Arrangement([*places, Place(timeline, ("timeline",))], Offset(x, y))
+
+
+def room_for_graph(size: Size, is_chat: bool) -> Size:
+    """The most that the graph's pane is given without being asked."""
+    height = arrange(size, Needs(), Offset()).places[0].region.height
+    if is_chat:
+        return Size(size.width - _chat_width(size.width), _tallest_graph(height))
+    return Size(min(size.width // 2, size.width - _BESIDE_THE_GRAPH), height)
+
+
+def _chat_width(width: int) -> int:
+    is_narrow = width < _ROOM_FOR_GRAPH_AND_STATE
+    return width * (50 if is_narrow else 45 if width < _ROOM_FOR_THREE else 36) // 100
+
+
+def _tallest_graph(height: int) -> int:
+    return height * 2 // 3
 
 
 def _plain(left: Region, upper: Region, lower: Region, needs: Needs, width: int) -> list[Place]:
@@ -71,20 +90,22 @@ def _plain(left: Region, upper: Region, lower: Region, needs: Needs, width: int)
     if width < _ROOM_FOR_THREE:
         return [*places, Place(upper, _VALUES), Place(lower, events)]
     beside_state = ("source", "messages", "store")
-    beside_step = ("console", *_without(events, "step", "console"))
-    return [*places, *_pair(upper, ("state",), beside_state), *_pair(lower, ("step",), beside_step)]
+    places += _pair(upper, ("state",), beside_state)
+    if not needs.has_output:
+        return [*places, Place(lower, events)]
+    return places + _pair(lower, ("step",), ("console", *_without(events, "step", "console")))
 
 
 def _chat(left: Region, upper: Region, lower: Region, needs: Needs, width: int) -> list[Place]:
     """The conversation at full height."""
     places, values = [Place(left, ("messages",))], _without(_VALUES, "messages")
-    graph_width = min(needs.graph_width, upper.width - _STATE_WIDTH)
+    graph_width = min(needs.graph.width, upper.width - _STATE_WIDTH)
     if width < _ROOM_FOR_GRAPH_AND_STATE:
         return [*places, Place(upper, ("graph", *values)), Place(lower, _EVENTS)]
     if width < _ROOM_FOR_THREE:
         # What is left beside the graph is too narrow for code, or for the store.
         values, events = ("state",), Place(lower, (*_EVENTS, "source", "store"))
-        if needs.graph_width > graph_width + _SQUEEZE:
+        if needs.graph.width > graph_width:
             return [*places, Place(upper, ("graph", *values)), events]
         return [*places, *_pair(upper, ("graph",), values, graph_width), events]
     places += _pair(upper, ("graph",), values, graph_width)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -17,14 +17,11 @@ from textual.screen import Screen
 from graphdbg.core.analysis.branch_comparison import BranchComparison
 from graphdbg.core.analysis.call_detail import CallDetail
 from graphdbg.core.analysis.calls import CallRow
-from graphdbg.core.analysis.store_contents import StoredItem
-from graphdbg.core.errors import Refused
 from graphdbg.core.recording.reader import Cursor
-from graphdbg.core.tap import UNSET
-from graphdbg.core.values.tree import kind_of, text_of
 from graphdbg.tui import actions, themes
 from graphdbg.tui.actions import Context
 from graphdbg.tui.client import Client, CommandFinished
+from graphdbg.tui.command_line import CommandLine
 from graphdbg.tui.layout import Needs
 from graphdbg.tui.panes.base import Pane
 from graphdbg.tui.panes.breakpoints import BreakpointsPane
@@ -39,14 +36,12 @@ from graphdbg.tui.panes.state import StatePane
 from graphdbg.tui.panes.step import StepPane
 from graphdbg.tui.panes.store import StorePane
 from graphdbg.tui.panes.timeline import TimelinePane
-from graphdbg.tui.rows.base import NamedValue
+from graphdbg.tui.rows.advice import advice
 from graphdbg.tui.rows.conversation import MessageRef
-from graphdbg.tui.rows.headline import advice
 from graphdbg.tui.rows.source import FileLocation
-from graphdbg.tui.rows.value_text import LONGEST_COPY, in_full
 from graphdbg.tui.screen_state import ScreenState, error_text
 from graphdbg.tui.widgets.bars import Footer, Header, Notice
-from graphdbg.tui.widgets.prompt import Complete, Prompt
+from graphdbg.tui.widgets.prompt import Prompt
 from graphdbg.tui.widgets.row_view import RowView
 from graphdbg.tui.workspace import Workspace
 
@@ -81,16 +76,12 @@ class MainScreen(Screen[None]):
         panes += [FindingsPane(client), self._output, BreakpointsPane(client), self.timeline]
         self.panes = {pane.kind: pane for pane in [*panes, self._startup]}
         self._workspace = Workspace(self.panes, client.settings)
-        self._line = Prompt(id="line")
+        self._line = CommandLine(client, self.on_prompt_left)
         self._header, self._notice, self._footer = Header(), Notice(), Footer()
         self._said: tuple[str, str] | None = None
         self._last_pane: Pane = self.graph
         self._jump: Cursor | None = None
         """The moment that the last reply was about."""
-        self._searched = ""
-        self._asked: object = None
-        self._announced: set[int] = set()
-        """The failures and interrupts that have been brought forward, by moment."""
 
     def compose(self) -> ComposeResult:
         yield from (self._header, self._workspace)
@@ -125,9 +116,11 @@ class MainScreen(Screen[None]):
 
     def _show(self, state: ScreenState) -> None:
         before, self.state = self.state, state
-        if (failed := state.mode == "unloaded") != self._startup.display:
-            self._workspace.alone = self._startup if failed else None
-            self._bring_forward(self._startup if failed else self.graph, focus=True)
+        if (only := self._only_pane(state)) is not self._only_pane(before):
+            self._workspace.alone = only
+            self._bring_forward(only or self.graph, focus=True)
+            if not only:
+                self._workspace.bring_forward(self._step)
         has_run = before.mode == "running" or (
             before.mode == "paused" and state.newest > before.newest
         )
@@ -142,42 +135,33 @@ class MainScreen(Screen[None]):
         if state.drawn_from != before.drawn_from:
             self._draw_panes()
         if self.is_active and not self._line.display:
-            self._announce(before, state)
+            for pane in self._step, self._calls, self._output:
+                pane.announce(before, state, self._bring_forward)
         self._show_bars()
         self.client.note_shown(state)
 
-    def _announce(self, before: ScreenState, state: ScreenState) -> None:
-        """Bring forward what needs the user, unless they are typing something else."""
-        if state.mode == "reading" and state.input_kind == "keys":
-            # Between runs, a chat loop asks again at once, and would keep the user from looking.
-            if state.is_running or state.at is None:
-                self._output.action_type_line()
-        elif state.mode == "reading" and (
-            before.mode not in ("reading", "past") or before.input_kind != state.input_kind
-        ):
-            self._bring_forward(self._output)
-            self._output.action_type_line()
-        if not (state.at and self.client.is_current(state)):
-            return
-        moment = state.at.cursor.moment
-        if state.tool_question and state.tool_question is not self._asked:
-            self._asked = state.tool_question
-            self._calls.action_answer()
-        if state.mode in ("failed", "interrupted") and moment not in self._announced:
-            self._announced.add(moment)
-            # The conversation shows what an agent asks about, so its calls stay in sight.
-            if state.mode == "failed" or not (state.is_chat and state.has_calls):
-                self._bring_forward(self._step)
-            if state.mode == "interrupted" and state.at.questions and state.has_program:
-                self._step.action_answer()
+    def _only_pane(self, state: ScreenState) -> Pane | None:
+        """The one pane that has something to show while there is no graph yet."""
+        if state.mode == "unloaded":
+            return self._startup
+        is_at_work = state.mode == "reading" or state.listening or state.early_output
+        return self._output if is_at_work and not state.topology else None
 
     def _draw_panes(self) -> None:
         for pane in self.panes.values():
             pane.show(self.state)
+        self._place_panes()
+
+    def _place_panes(self) -> None:
         before, state = self._workspace.needs, self.state
         # Once met, a need stays, so that rewinding does not move the panes about.
-        kinds = before.is_chat or state.is_chat, before.has_calls or state.has_calls
-        needs = Needs(*kinds, self.graph.wanted_width, self.timeline.wanted_height)
+        needs = Needs(
+            before.is_chat or state.is_chat,
+            before.has_calls or state.has_calls,
+            before.has_output or self._output.has_output,
+            self.graph.wanted_size,
+            self.timeline.wanted_rows,
+        )
         self._workspace.needs = needs
         self._workspace.place_panes()
         if needs.is_chat and not before.is_chat:
@@ -188,8 +172,10 @@ class MainScreen(Screen[None]):
 
     def _show_bars(self) -> None:
         self._header.show(self.state, self.timeline.is_playing)
-        words = _PAUSING if self.timeline.is_pausing else advice(self.state)
-        self._notice.show(*(self._said or (words, "muted")))
+        if self._said:
+            self._notice.show(*self._said)
+        else:
+            self._notice.advise([_PAUSING] if self.timeline.is_pausing else advice(self.state))
         self._footer.show(self._action_context, typing=self._is_typing)
 
     def say(self, words: str, role: str = "") -> None:
@@ -266,7 +252,7 @@ class MainScreen(Screen[None]):
         if actions.BY_EFFECT[does].reveals:
             self._bring_forward(self.panes[does.partition(".")[0]])
         with self.client.reporting_errors():
-            await self.app.run_action(does, self, self.panes)
+            await self.app.run_action(does, self, self.panes | {"focused": self.pane})
         self._show_bars()
 
     async def on_footer_pressed(self, event: Footer.Pressed) -> None:
@@ -274,19 +260,19 @@ class MainScreen(Screen[None]):
 
     async def on_row_view_chosen(self, event: RowView.Chosen) -> None:
         if isinstance(event.subject, FileLocation):
-            await self.action_perform("open_source")
+            await self.action_perform("source.open")
         elif isinstance(event.subject, CallRow):
             self._calls.open(event.subject)
         elif isinstance(event.subject, MessageRef) and event.subject.call_in(self.state):
-            self.action_open_call()
+            self._calls.action_open_behind()
         elif hasattr(type(event.subject), "value"):
-            await self.action_perform("view_value")
+            await self.action_perform("focused.view_value")
 
     def on_row_view_highlighted(self) -> None:
         self._show_bars()
 
     def on_graph_view_node_selected(self) -> None:
-        self._source.select(self.graph.selected, self.graph.selected_tool)
+        self._place_panes()
         self._step.select(self.graph.selected)
         if self._calls.display and not self._step.display and not self._workspace.alone:
             self._bring_forward(self._step)
@@ -304,82 +290,28 @@ class MainScreen(Screen[None]):
     # The command line
 
     def action_prompt(self, text: str) -> None:
-        def submit(line: str) -> None:
-            self.say("")
-            if line.strip():
-                self.client.execute(line)
-
-        hint = "a command; tab completes, ↑ recalls, help lists them"
-        self._open_line(":", submit, hint, self.client.complete, text)
+        self._footer.display = False
+        self._line.ask_for_command(text)
+        self.timeline.show_numbers(True)
 
     def action_search(self) -> None:
-        in_state = self.pane is self._values
-
-        def submit(text: str) -> None:
-            self._searched = text.strip() or self._searched
-            if self._searched:
-                (self._values if in_state else self.timeline).search(self._searched)
-
-        again = f"; enter alone finds the next “{self._searched}”" if self._searched else ""
-        what = "a key or a value in the state" if in_state else "a node or a value in the timeline"
-        self._open_line("/", submit, what + again)
-
-    def _open_line(
-        self,
-        sign: str,
-        submit: Callable[[str], None],
-        hint: str,
-        complete: Complete = lambda _: [],
-        text: str = "",
-    ) -> None:
-        def close_and_submit(line: str) -> None:
-            self.on_prompt_left()
-            submit(line)
-
         self._footer.display = False
-        self._line.offer(sign, close_and_submit, hint, complete)
-        self._line.start_typing(text)
+        if self.pane is self._values:
+            self._line.ask_for_search("a key or a value in the state", self._values.search)
+        else:
+            self._line.ask_for_search("a node or a value in the timeline", self.timeline.search)
 
     def on_prompt_left(self) -> None:
         self.set_focus(self._last_pane.body)
         self._hide_line()
+        self.say("")
 
     def on_prompt_offered(self, event: Prompt.Offered) -> None:
         self.say("  ".join(event.words[:40]), "name")
 
     def _hide_line(self) -> None:
         self._line.display, self._footer.display = False, True
-
-    # Actions on the selected row of any pane
-
-    @property
-    def _selected_value(self) -> NamedValue:
-        subject = self.pane.subject
-        if isinstance(subject, StoredItem):
-            return NamedValue(subject.path, subject.value)
-        if subject.value is UNSET:
-            raise Refused(f"`{subject.title}` is not set here.")
-        return NamedValue(subject.title, subject.value)
-
-    def action_view_value(self) -> None:
-        from graphdbg.tui.dialogs.viewer import Viewer
-
-        self.app.push_screen(Viewer(*self._selected_value))
-
-    def action_copy_value(self) -> None:
-        title, value = self._selected_value
-        text = text_of(value, LONGEST_COPY + 1) if kind_of(value) == "str" else in_full(value)
-        self.app.copy_to_clipboard(text[:LONGEST_COPY].encode(errors="replace").decode())
-        part = f"the first {LONGEST_COPY:,} characters of " if len(text) > LONGEST_COPY else ""
-        self.say(f"Copied {part}`{title}`.")
-
-    def action_open_call(self) -> None:
-        if call := self.pane.subject.call_in(self.state):
-            self._calls.open(call)
-
-    def action_open_source(self) -> None:
-        subject = self.pane.subject
-        self._source.open_in_editor(subject if isinstance(subject, FileLocation) else None)
+        self.timeline.show_numbers(False)
 
     # Actions on the screen itself
 

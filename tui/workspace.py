@@ -55,17 +55,18 @@ class Workspace(Widget):
         places, self._dividers = arrange(self._room, self.needs, self._shift)
         if self.alone:
             places = [Place(self._room.region, (self.alone.kind,))]
-        shown = set()
-        for region, kinds in places:
-            here = [self._panes[kind] for kind in kinds if kind in self._panes]
-            front = next((self._panes[kind] for kind in self._recent if kind in kinds), here[0])
-            shown.add(front)
-            front.place(region, [pane for pane in here if pane is front or not pane.is_empty])
+        fronts = [
+            next(self._panes[kind] for kind in [*self._recent, *kinds] if kind in kinds)
+            for _, kinds in places
+        ]
         for pane in self._panes.values():
-            if pane in shown and not pane.display:
+            if pane in fronts and not pane.display:
                 # Textual may tell it nothing, if it was out of sight for less than a frame.
                 self.call_after_refresh(pane.on_show)
-            pane.display = pane in shown
+            pane.display = pane in fronts
+        for front, (region, kinds) in zip(fronts, places, strict=True):
+            here = [self._panes[kind] for kind in kinds]
+            front.place(region, [pane for pane in here if pane is front or not pane.is_empty])
 
     def on_resize(self) -> None:
         self.place_panes()

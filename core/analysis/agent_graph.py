@@ -53,7 +53,12 @@ class AgentGraph:
 
     def hops(self, hops: Mapping[Hop, int]) -> Counter[Hop]:
         outside = {h: n for h, n in hops.items() if not any(self.real(p)[1] for p in h[:2])}
-        return middleware.as_declared(middleware.hops_past(outside, self.hidden), self.topology)
+        past = Counter[Hop]()
+        for (source, target, kind), times in middleware.hops_past(outside, self.hidden).items():
+            # That an agent calls its tools by Sends is LangChain's business, and not the user's.
+            is_tool_call = kind == "send" and target in self.tool_nodes
+            past[source, target, "route" if is_tool_call else kind] += times
+        return middleware.as_declared(past, self.topology)
 
     def own(self, by_path: Mapping[NodePath, T]) -> dict[NodePath, T]:
         """The entries of the nodes that have a box to themselves."""

@@ -15,7 +15,7 @@ from graphdbg.core.topology import Edge, EdgeKind, NodePath, Topology
 from graphdbg.core.values.tree import Box
 
 _HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")
-_BOOKKEEPING = re.compile(r"(thread|run)_\w+_count|_.*")
+_BOOKKEEPING = re.compile(r"(thread|run)_\w+_count|pii_\w+_fingerprints|_.*")
 _OWN_FIELDS = re.compile(rf"{_BOOKKEEPING.pattern}|jump_to|(pii|hitl)_\w+")
 _STEPS_SEARCHED = 1000
 

@@ -34,6 +34,8 @@ class LayoutRequest(NamedTuple):
     density: Density | None = None
     """None leaves the choice to `best_fit`."""
     pane: tuple[int, int] | None = None
+    foldable: frozenset[NodePath] = frozenset()
+    """Subgraphs that are folded too, the deepest first, if the graph then fits the pane."""
 
 
 def shown_vertices(diagram: Diagram, folded: frozenset[NodePath]) -> int:
@@ -56,6 +58,11 @@ def best_fit(request: LayoutRequest) -> Drawing:
         if not overflow(drawing):
             return drawing
         tried.append(drawing)
+    for depth in sorted(set(map(len, request.foldable)), reverse=True):
+        folded = request.folded | {path for path in request.foldable if len(path) >= depth}
+        drawings = _candidates(request._replace(folded=folded), width, height)
+        if fitting := next((each for each in drawings if not overflow(each)), None):
+            return fitting
     return min(tried, key=overflow)
 
 

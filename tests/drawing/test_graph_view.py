@@ -1,6 +1,7 @@
 import asyncio
 
 from textual.app import App
+from textual.geometry import Size
 
 from drawing.graphs import chain, realistic
 from graphdbg.renderers.graph.marks import Marks
@@ -85,7 +86,10 @@ def test_a_click_on_a_title_folds_its_subgraph():
 def test_densities_cycle_and_have_natural_sizes():
     async def story(app, pilot):
         view = app.view
-        assert (view.natural_size("full"), view.natural_size("compact")) == ((11, 28), (9, 15))
+        assert (view.size_within(Size(80, 40)), view.size_within(Size(80, 20))) == (
+            (11, 28),
+            (9, 15),
+        )
         shown = [(view.cycle_density(), view.drawing.density) for _ in range(3)]
         assert shown == [("full", "full"), ("compact", "compact"), ("auto", "compact")]
 

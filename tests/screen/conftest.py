@@ -12,7 +12,7 @@ from textual.widgets import Input, TextArea
 from graphdbg.core import wording
 from graphdbg.core.debug.interpreter import Interpreter
 from graphdbg.tui import typeahead
-from graphdbg.tui.rows import calls, headline, step
+from graphdbg.tui.rows import calls, header, tasks
 from screen.using import User
 
 
@@ -23,7 +23,7 @@ def steady(monkeypatch, tmp_path):
     for name in "NO_COLOR", "VISUAL", "EDITOR":
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(wording, "duration_text", lambda seconds: "12 ms")
-    for module in headline, step:
+    for module in header, tasks:
         monkeypatch.setattr(module, "spinner", lambda seconds: "◐")
     monkeypatch.setattr(Interpreter, "label", "Python 3 (.venv)")
     monkeypatch.setattr(calls, "_bar", lambda share: "━━━")

@@ -103,7 +103,7 @@ def test_the_composer_keeps_every_line_and_a_message_leads_to_its_step(debug):
 def test_a_chat_has_the_full_height_and_the_divider_moves(debug, size):
     user = debug(AGENT, input='{"messages": "Weather?"}', size=size)
     chat = user.main.panes["messages"]
-    assert chat.region.height == size[1] - 6
+    assert chat.region.height == size[1] - (6 if size[1] > 24 else 4)
     width = chat.region.width
     user.press(">", ">", "<")
     assert chat.region.width == width + 4
@@ -113,6 +113,10 @@ def test_a_node_that_hands_a_tool_call_to_a_graph_shows_that_graph_in_the_conver
     user = launch(SAMPLES / "support_desk.py", "-b", "call issue_refund", "-c", "continue")
     user.sees("The kettle from order", "▾ its conversation", "⚙ issue_refund(", pane="messages")
     user.sees("billing ⚙ issue_refund paused", pane="calls")
+    user.resize(80, 24)
+    user.sees("START", "▸ orders", "▸ billing", "END", pane="graph")
+    user.sees("supervisor ◆ gpt-4o", "billing ⚙ issue_refund paused", pane="calls")
+    assert "(.venv)" in user.header
     user.press("T")
     assert themes.DARK.warning not in user.photograph()
 

@@ -27,7 +27,7 @@ def log(user):
 
 def test_calls_are_in_sight_and_the_prompt_behind_an_answer_is_two_keys_away(support, picture):
     user = support()
-    user.sees("◆ gpt-4o 341→20 $0.0011", "├ tools ⚙ search_policy", "13 calls", pane="calls")
+    user.sees("◆ gpt-4o 341→20 $0.0011", "├ ⚙ search_policy", "13 calls", pane="calls")
     assert "tokens · $0.00" in user.header
     picture(user, "finished")
     user.press("up")
@@ -65,12 +65,15 @@ def test_a_tool_in_the_graph_takes_a_breakpoint_on_its_calls(support):
     user.sees("is about to call gpt-4o-mini")
 
 
-def test_another_tool_result_takes_eight_keys_and_comparing_takes_one(support, picture):
+def test_another_tool_result_takes_three_keys_and_comparing_takes_one(support, picture):
     user = support()
-    user.press("up", "up", "up", "up", "up", "up", "e")
-    user.sees("What if ask_orders had returned")
+    assert "e other result" in user.footer
+    user.press("e")
+    user.sees("Try another result of which call?", "lookup_order(order=", "Refunded $59.90")
+    user.enter("ask_orders")
+    user.sees("What if ask_orders had answered")
     user.enter("It was delivered 45 days ago.")
-    user.sees("d compares it with main", "“It was delivered 45 d")
+    user.sees("d compares it with main", "branch ask_orders → It was")
     user.press("d")
     user.sees("branch 0 runs tools, and branch 1 stops", "issue_refund(order=", "too late")
     picture(user, "compared")

@@ -26,7 +26,7 @@ def test_stepping_shows_each_phase_on_the_graph_and_in_the_step_pane(debug, engi
     user.sees('PLAN ship size returned "small" after price', pane="step")
     user.press("c")
     assert "FINISHED step 2" in user.header
-    user.sees("0 input ─ ● 1 price ─ ◉ 2 ship ─ ■ end", pane="timeline")
+    user.sees("input ─ ● price ─ ◉ ship ─ ■ end", pane="timeline")
 
 
 def test_breakpoints_by_flag_key_mouse_and_command(debug, engine, project):
@@ -67,7 +67,7 @@ def test_a_rejected_edit_keeps_what_was_typed_and_a_good_one_asks_the_router_aga
 
 def test_rewinding_runs_nothing_and_an_edit_there_starts_a_branch(debug, engine, project):
     user = debug(ORDER, "-c", "continue", engine=engine)
-    user.click("1 price", pane="timeline")
+    user.click("price", pane="timeline")
     assert "IN THE PAST step 2" in user.header
     user.press("[", "]")
     assert project.calls == ["price", "ship"]
@@ -80,9 +80,9 @@ def test_rewinding_runs_nothing_and_an_edit_there_starts_a_branch(debug, engine,
     assert "FINISHED" in user.header
     assert "branch n = 500" in user.header
     assert project.calls == ["price", "ship", "approve", "ship"]
-    user.sees("─ ✎ 3 n ─ ● 4 approve ─ ◉ 5 ship", pane="timeline")
+    user.sees("─ ✎ n ─ ● approve ─ ◉ ship", pane="timeline")
 
-    user.click("2 ship", pane="timeline")
+    user.click("ship", pane="timeline")
     user.sees('["priced", "ship"]', pane="state")
     assert "branch main" in user.header
 
@@ -124,7 +124,7 @@ def test_a_script_that_calls_the_graph_is_debugged_with_its_own_input(debug, eng
     user.press("c", "7")
     user.sees("got ['mine', 'a', 'b', 'c']", pane="console")
     user.press("[")
-    user.sees("◉ 2 b", pane="timeline")
+    user.sees("◉ b", pane="timeline")
 
 
 def test_an_exception_stops_with_its_traceback_and_can_be_retried(debug, engine, project):

@@ -102,22 +102,26 @@ def test_a_watchpoint_stops_and_a_condition_is_added_in_the_pane(debug):
 
 def test_two_branches_are_compared(debug):
     user = debug(ORDER, "-c", "c", "-c", "rewind 1", "-c", "set n = 500", "-c", "c")
-    user.click("2 ship", pane="timeline", control=True)
+    user.click("ship", pane="timeline", control=True)
     user.sees("They part after checkpoint 1", "~ n: 40 → 500", '+ log[1] = "approve"')
+    user.sees("checkpoint 2 step 2, ship, on main")
     user.press("up")
     user.until(lambda: "~ n" not in user.text())
 
 
 def test_a_long_loop_is_folded_and_searched_and_its_output_follows_the_cursor(debug):
     user = debug(LOOP, "-c", "continue")
-    user.sees("0 input", "↻ 3…297", "300 count", pane="timeline")
+    user.sees("● count ─ ↻ … ─ ● count", pane="timeline")
+    user.press(":")
+    user.sees("0 input", "↻ 3…297", "300 count", "for rewind and diff", pane="timeline")
+    user.press("escape")
     user.press("7")
     user.sees("count │ count 299", pane="console")
     user.press("home")
     user.sees("count │ count 0", "more below", pane="console")
     user.press("pagedown", "up", "end", "/")
     user.enter("123")
-    user.sees("◉ 123 count", "↻ 126…298", pane="timeline")
+    user.sees("IN THE PAST step 124")
     user.sees("count │ count 122", pane="console")
     assert "count 123" not in user.text("console")
 
@@ -176,7 +180,7 @@ def test_the_selected_node_becomes_a_test(debug, tmp_path):
 def test_a_finding_is_announced_marked_and_jumped_to(debug):
     user = debug(CHAIN.replace("graph = b", 'builder.add_node("lost", mark("lost"))\ngraph = b'))
     user.sees("Findings 1", "for the findings")
-    user.sees("0 input ⚠", pane="timeline")
+    user.sees("input ⚠", pane="timeline")
     user.press("c", "6")
     user.sees("⚠ unreachable-node warning", pane="findings")
     user.press("enter")
@@ -197,7 +201,7 @@ def test_markup_and_escape_sequences_stay_text_everywhere(debug):
     user = debug(hostile, "-c", "continue", size=(200, 60))
     user.sees(r"ValueError: [/INST][@click=app.quit]\x1b[31m", pane="step")
     user.sees(r"[red] │ [/INST][@click=app.quit]\x1b[31m", pane="console")
-    user.sees("1 [/b]", pane="timeline")
+    user.sees("◉ [/b]", pane="timeline")
     for keys in ["b", "8"], ["2", "right", "down", "v"], ["e"], ["g"], ["d"], ["x"]:
         user.press(*keys)
         assert "\x1b" not in user.text()
@@ -216,7 +220,7 @@ def test_a_pane_is_maximised_and_the_screen_survives_any_size(debug):
     user.press("escape")
     for size in (20, 6), (200, 60), (80, 24):
         user.resize(*size)
-    user.sees("PLAN ship", "Timeline", "? help")
+    user.sees("PLAN ship", "◉ price", "? help")
 
 
 def test_the_first_frame_needs_no_heavy_library():

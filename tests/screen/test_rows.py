@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from textual.color import Color
 
 from driving import do
-from graphdbg.renderers.values import line, wrap
+from graphdbg.core.values.capture import capture
+from graphdbg.renderers.values import line, value_text, wrap
 from graphdbg.tui import themes
-from graphdbg.tui.actions import ACTIONS, GROUPS, PANES
+from graphdbg.tui.actions import ACTIONS, PANES
 from graphdbg.tui.rows.console import ConsoleFeed
 from graphdbg.tui.rows.conversation import Conversation
 from graphdbg.tui.rows.step import step_rows
@@ -41,15 +42,11 @@ def queries_of(debugger, read):
     return len(statements)
 
 
-def test_the_manual_lists_exactly_the_actions():
+def test_the_manual_lists_exactly_the_keys():
     manual = MANUAL.read_text("utf-8")
     keys = manual.partition("## Keys")[2].partition("\n## ")[0]
-    listed = re.findall(r"^\| (`.*`) \| (.*) \|$", keys, re.MULTILINE)
-    assert listed == [
-        (" ".join(f"`{key}`" for key in action.key_names), action.help)
-        for action in ACTIONS
-        if action not in GROUPS["Panes"]
-    ]
+    listed = re.findall(r"`([^`]+)`", "".join(re.findall(r"^\| `.*? \|", keys, re.MULTILINE)))
+    assert {*listed, *PANES.values()} == {key for action in ACTIONS for key in action.key_names}
     for pane, key in PANES.items():
         assert f"| {key} | {pane.title()} |" in manual
 
@@ -102,12 +99,32 @@ def test_what_looks_like_a_secret(name, data, secret):
 def test_branches_hang_from_the_checkpoints_where_they_fork(project):
     debugger = project.debug(CHAIN, {"log": []})
     do(debugger, "c", "rewind 2", "set n = 1", "c", "rewind 0", "rerun", "n", "rewind 4", "rerun")
-    rows = Timeline(state_of(debugger), 100).rows()
+    rows = Timeline(state_of(debugger), 100, is_numbered=True).rows()
     assert [row.text.plain.rstrip() for row in rows] == [
         "  main     ● 0 input ─ ● 1 a ─ ● 2 b ─ ○ 3 c ─ ■ end",
         "  n = 1                        ╰──────  ✎ 4 n  ─ ○ 5 c ─ ■ end",
         "  rerun 2  ╰─ ○ 6 a",
         "▸ rerun 3                       from 4 ╰─ nothing new yet",
+    ]
+
+
+def test_a_parent_whose_fork_is_out_of_sight_is_shown_from_there(project):
+    debugger = project.debug(LOOP.replace("300", "8"), {"log": []})
+    do(debugger, "continue", "rewind 2", "rerun", "continue")
+    parent, own = plain(Timeline(state_of(debugger), 60, is_numbered=True).rows())
+    assert parent.startswith("main ‹ ● 2 count ─ ○ 3 count")
+    assert own.startswith("▸ rerun 1 ‹ ●")
+
+
+def test_messages_and_documents_on_one_line_say_what_matters_first():
+    from langchain_core.documents import Document
+    from langchain_core.messages import AIMessage
+
+    call = AIMessage("Let me see", tool_calls=[{"name": "weather", "args": {}, "id": "1"}])
+    documents = [Document("Leave", metadata={"source": "leave.md"}), Document("Work from home")]
+    assert [value_text(capture(each).value, 50).plain for each in ([call], documents)] == [
+        '[assistant ⚙ weather "Let me see"]',
+        "▤ 2 documents: leave.md, Work from home…",
     ]
 
 
@@ -118,7 +135,7 @@ def test_a_longer_run_takes_no_more_reading(project):
 
         def read():
             state = state_of(debugger)
-            assert "◉ 40 count" in plain(Timeline(state, 100).rows())[0]
+            assert "◉ count" in plain(Timeline(state, 100).rows())[0]
             assert plain(step_rows(state, 80))[-2].startswith("Step 41")
             assert len(list(islice(ConsoleFeed(state, []).backwards(None, 80), 20))) == 20
 

@@ -217,7 +217,7 @@ def test_stepping_into_a_subgraph_and_out(debug):
     assert "r out" in user.footer
     user.press("r")
     assert "in sub" not in user.header
-    user.sees("› x", "› y", pane="timeline")
+    user.sees("sub › x", "sub › y", pane="timeline")
 
 
 def test_each_tool_call_of_a_batch_gets_its_own_decision(debug):
@@ -254,7 +254,7 @@ def test_a_secret_is_typed_unseen_and_not_remembered(debug):
     user.type("hunter2")
     assert "hunter2" not in user.text()
     user.press("enter")
-    user.sees("a line for the program")
+    user.sees("the program's line")
     user.press("up")
     assert "hunter2" not in user.text()
     user.enter("Jo")

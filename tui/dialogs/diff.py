@@ -12,6 +12,7 @@ from textual.widgets import Input, Label
 
 from graphdbg.core.analysis.compare import Comparison
 from graphdbg.core.debug.commands import Refusal
+from graphdbg.core.recording.checkpoints import timeline_entry
 from graphdbg.renderers.values import line, wrap
 from graphdbg.tui.client import Client
 from graphdbg.tui.dialogs.base import Dialog
@@ -31,7 +32,8 @@ class Diff(Dialog[None]):
     ]
     DEFAULT_CSS = """
     Diff {
-        Horizontal { height: 1; margin: 1 0; }
+        Horizontal { height: 1; }
+        Page { margin-top: 1; }
         Label { padding-right: 1; }
         Input { width: 9; margin-right: 1; }
     }
@@ -41,13 +43,14 @@ class Diff(Dialog[None]):
         super().__init__("Diff", "type or ↑↓ a number · tab the other · esc close", large=True)
         self._client = client
         self._numbers = [Input(str(n), restrict=r"[0-9]{0,18}", compact=True) for n in (a, b)]
+        self._names = [Label(), Label()]
         self._page = Page(self._rows)
         self._page.can_focus = False
         self._lines: list[Text] = []
 
     def body(self) -> ComposeResult:
-        first, second = self._numbers
-        yield Horizontal(Label("From checkpoint"), first, Label("to"), second)
+        for words, number, name in zip(("From", "to"), self._numbers, self._names, strict=True):
+            yield Horizontal(Label(f"{words:>4} checkpoint"), number, name)
         yield self._page
 
     def on_input_changed(self) -> None:
@@ -66,8 +69,17 @@ class Diff(Dialog[None]):
         self._lines = (
             [line(diff.message)] if isinstance(diff, Refusal) else comparison_lines(diff)[1:]
         )
+        for end, name in enumerate(self._names):
+            words = "" if isinstance(diff, Refusal) else self._describe((diff.a, diff.b)[end])
+            name.update(line((words, "muted")))
         if self.is_attached:
             self._page.remake()
+
+    def _describe(self, number: int) -> str:
+        recording, names = self._client.session.recording, self._client.state.branch_names
+        entry, step = timeline_entry(recording, number), recording.checkpoint(number).step
+        branch = f", on {names[entry.branch]}" if len(names) > 1 and entry.branch in names else ""
+        return f"step {step}, {entry.name or entry.source}{branch}"
 
     def _rows(self, width: int) -> Rows:
         rows = Rows()

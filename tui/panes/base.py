@@ -13,19 +13,24 @@ from textual.message import Message
 from textual.style import Style
 from textual.widget import Widget
 
+from graphdbg.core.analysis.store_contents import StoredItem
 from graphdbg.core.debug.results import BreakpointChanged
 from graphdbg.core.debug.session import Session
+from graphdbg.core.errors import Refused
 from graphdbg.core.protocol import Breakpoint, EditAction
 from graphdbg.core.tap import UNSET
 from graphdbg.core.values.paths import Path, format_path
+from graphdbg.core.values.tree import kind_of, text_of
 from graphdbg.tui.actions import PANES
 from graphdbg.tui.client import Client, Settle, Submit
-from graphdbg.tui.rows.base import Rows
-from graphdbg.tui.rows.value_text import editable
+from graphdbg.tui.rows.base import NamedValue, Rows
+from graphdbg.tui.rows.value_text import LONGEST_COPY, editable, in_full
 from graphdbg.tui.screen_state import ScreenState, error_text
 from graphdbg.tui.widgets.row_view import RowView
 
 _RAISED = str.maketrans("1234567890=", "¹²³⁴⁵⁶⁷⁸⁹⁰⁼")
+
+Forward = Callable[["Pane"], None]
 
 
 class Pane(Vertical):
@@ -72,6 +77,9 @@ class Pane(Vertical):
     def react(self, before: ScreenState, state: ScreenState) -> None:
         """Do what a new state calls for besides drawing it, whether or not the pane is in sight."""
 
+    def announce(self, before: ScreenState, state: ScreenState, bring_forward: Forward) -> None:
+        """Ask for the user, if the state needs them. Not called while they are typing elsewhere."""
+
     def show(self, state: ScreenState) -> None:
         self.state = state
         if self.display and self.size.width:
@@ -85,6 +93,32 @@ class Pane(Vertical):
 
     def on_show(self) -> None:
         self.show(self.state)
+
+    @property
+    def focused_subject(self) -> Any:
+        """That of whichever pane has the focus."""
+        return getattr(self.screen, "pane", self).subject
+
+    def action_view_value(self) -> None:
+        from graphdbg.tui.dialogs.viewer import Viewer
+
+        self.app.push_screen(Viewer(*self._selected_value))
+
+    def action_copy_value(self) -> None:
+        title, value = self._selected_value
+        text = text_of(value, LONGEST_COPY + 1) if kind_of(value) == "str" else in_full(value)
+        self.app.copy_to_clipboard(text[:LONGEST_COPY].encode(errors="replace").decode())
+        part = f"the first {LONGEST_COPY:,} characters of " if len(text) > LONGEST_COPY else ""
+        self.say(f"Copied {part}`{title}`.")
+
+    @property
+    def _selected_value(self) -> NamedValue:
+        subject = self.subject
+        if isinstance(subject, StoredItem):
+            return NamedValue(subject.path, subject.value)
+        if subject.value is UNSET:
+            raise Refused(f"`{subject.title}` is not set here.")
+        return NamedValue(subject.title, subject.value)
 
     def say(self, words: str, role: str = "") -> None:
         self.post_message(self.Said(words, role))

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from graphdbg.core.analysis.call_detail import CallDetail
 from graphdbg.core.analysis.calls import CallRow
+from graphdbg.core.analysis.outcome import spelled
 from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import Refused
 from graphdbg.core.protocol import Breakpoint, ReplayChoices, ToolChoice
+from graphdbg.core.values.text import brief
 from graphdbg.tui.client import Client, Settle
-from graphdbg.tui.panes.base import ListPane
+from graphdbg.tui.panes.base import Forward, ListPane
 from graphdbg.tui.rows.base import Rows
-from graphdbg.tui.rows.calls import CallTree
+from graphdbg.tui.rows.calls import CallTree, has_result
 from graphdbg.tui.rows.parts import EditablePart, request_parts
 from graphdbg.tui.rows.reply_text import reply_text
 from graphdbg.tui.screen_state import ScreenState
 
 if TYPE_CHECKING:
     from graphdbg.tui.dialogs.call import CallAction
+
+_MOST_OFFERED, _NAME_ROOM = 500, 38
 
 
 class CallsPane(ListPane):
@@ -32,13 +37,14 @@ class CallsPane(ListPane):
         self._saved: ReplayChoices | None = None
         """As they were last saved. None until those of the last launch are restored."""
         self._is_restoring = False
+        self._asked: object = None
 
     @property
     def is_empty(self) -> bool:
         return not self.state.has_calls
 
     def rows(self, width: int) -> Rows:
-        calls, at = self.state.calls, self.state.at
+        calls, at = self.state.own_calls, self.state.at
         self.set_note(f"{len(calls):,} call{'s' * (len(calls) > 1)} · enter opens" * bool(calls))
         if not (calls and at):
             return Rows.saying("Calls to models and tools appear here.", width)
@@ -58,6 +64,12 @@ class CallsPane(ListPane):
             self._saved = choices
             settings.set("live", sorted(choices.live - self._launched_live))
             settings.set("recorded", sorted(choices.recorded))
+
+    def announce(self, before: ScreenState, state: ScreenState, bring_forward: Forward) -> None:
+        question = state.tool_question
+        if question and question is not self._asked and self.client.is_current(state):
+            self._asked = question
+            self.action_answer()
 
     def _restore(self, session: Session) -> None:
         kept = (self.client.settings.get(key, list[object]()) for key in ("live", "recorded"))
@@ -93,12 +105,22 @@ class CallsPane(ListPane):
 
     @property
     def _selected(self) -> CallRow:
-        """In whichever pane has the focus."""
-        call: CallRow = getattr(self.screen, "pane", self).subject
+        call: CallRow = self.focused_subject
         return call
 
     def action_open(self) -> None:
         self.open(self._selected)
+
+    def action_open_behind(self) -> None:
+        if call := self.focused_subject.call_in(self.state):
+            self.open(call)
+
+    def action_pick_result(self) -> None:
+        results = (call for call in reversed(self.state.own_calls) if has_result(call))
+        calls = {f"{c.number} {spelled(c)[:_NAME_ROOM]}": c for c in islice(results, _MOST_OFFERED)}
+        notes = {name: call.error or brief(call.call.reply, 60) for name, call in calls.items()}
+        title = "Try another result of which call?"
+        self.pick(title, notes, lambda name: self.action_edit_reply(calls[name]))
 
     def action_jump(self, call: CallRow | None = None) -> None:
         number = (call or self._selected).number

@@ -14,7 +14,7 @@ from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import Printed
 from graphdbg.tui.client import Client
-from graphdbg.tui.panes.base import Pane
+from graphdbg.tui.panes.base import Forward, Pane
 from graphdbg.tui.rows.console import ConsoleFeed, Exchange, next_key
 from graphdbg.tui.screen_state import ScreenState
 from graphdbg.tui.widgets.feed_view import FeedView
@@ -48,6 +48,23 @@ class ConsolePane(Pane):
         self.show(self.state)
         self.feed.action_edge(1)
 
+    @property
+    def has_output(self) -> bool:
+        return any(self._latest) or any(each.reply for each in self._exchanges)
+
+    def announce(self, before: ScreenState, state: ScreenState, bring_forward: Forward) -> None:
+        if _has_exited(state) and not _has_exited(before):
+            bring_forward(self)
+        if state.mode != "reading":
+            return
+        if state.input_kind == "keys":
+            # Between runs, a chat loop asks again at once, and would keep the user from looking.
+            if state.is_running or state.at is None:
+                self.action_type_line()
+        elif before.mode not in ("reading", "past") or before.input_kind != state.input_kind:
+            bring_forward(self)
+            self.action_type_line()
+
     def badge(self) -> str:
         return "•" if self._latest > self._seen and not self.display else ""
 
@@ -62,7 +79,7 @@ class ConsolePane(Pane):
             self._seen = max(self._seen, self._latest)
         if state.mode == "reading" and state.input_kind != "keys":
             is_secret = self.prompt.input.password = state.input_kind == "secret"
-            what = "a secret, which is not shown" if is_secret else "a line for the program"
+            what = "a secret, not shown" if is_secret else "the program's line"
             self.prompt.offer("›", self._send, f"{what}; ctrl+d ends")
         elif state.mode != "running":
             if self.prompt.input.has_focus:
@@ -89,6 +106,12 @@ class ConsolePane(Pane):
         if not self.prompt.input.password:
             self.add(text)
         self.client.ask(partial(_send_line, text))
+
+
+def _has_exited(state: ScreenState) -> bool:
+    """A program that calls `sys.exit`, as pytest does, has said why in its output."""
+    failure = state.at and state.at.failure
+    return bool(failure and failure.type == "SystemExit" and state.script_failed)
 
 
 def _send_line(text: str | None, session: Session) -> None:

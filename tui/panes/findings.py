@@ -26,7 +26,7 @@ class FindingsPane(ListPane):
         return f" {len(self.state.findings)}" if self.state.findings else ""
 
     def react(self, before: ScreenState, state: ScreenState) -> None:
-        new = [each.finding for each in state.findings[self._announced :]]
+        new = [f.finding for f in state.findings[self._announced :] if f in state.own_findings]
         if new and not state.is_running and self.client.is_idle and self.screen.is_active:
             self._announced = len(state.findings)
             # The earliest mistake is the likeliest cause of the others.

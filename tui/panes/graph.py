@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal
 
+from textual.geometry import Size
+
 from graphdbg.core.analysis.agent_graph import AgentGraph
 from graphdbg.core.debug.commands.files import parse_file
 from graphdbg.core.debug.results import FileWritten
@@ -13,14 +15,15 @@ from graphdbg.core.protocol import Breakpoint
 from graphdbg.core.recording.file import SUFFIX
 from graphdbg.core.topology import END, START, NodePath, Topology
 from graphdbg.tui.client import Client, Settle
+from graphdbg.tui.layout import room_for_graph
 from graphdbg.tui.panes.base import Pane
 from graphdbg.tui.rows.agent_marks import as_agent
 from graphdbg.tui.rows.marks import Heat, marks_of
 from graphdbg.tui.screen_state import ScreenState
 from graphdbg.tui.widgets.graph_view import GraphView
 
-_LEFT_FOR_OTHERS = 48
-_ROWS_OF_OTHERS = 8
+_BARS, _BORDER = (0, 3), (2, 2)
+_MARGINS = 4
 _COMFORTABLE = 40
 
 
@@ -33,7 +36,8 @@ class GraphPane(Pane):
         self._heat: Heat | None = None
         self._followed: object = None
         self._fitted: object = None
-        self._width = 0
+        self._wanted = Size()
+        self._entered: NodePath = ()
         self._agent: AgentGraph | None = None
         self._topology = Topology("")
 
@@ -59,25 +63,28 @@ class GraphPane(Pane):
         marks = marks_of(state, self._heat)
         agent, marks = as_agent(state, marks) if state.folds_agents else (None, marks)
         self._agent, self._topology = agent, agent.topology if agent else state.topology
-        self.picture.show(self._topology, marks)
+        # A run goes in and out of subgraphs too fast for the picture to open and close them.
+        if state.mode != "running" and state.at:
+            # A chat shows what goes on inside a sub-agent in the conversation.
+            self._entered = () if state.is_chat or state.mode == "finished" else state.at.path
+        self.picture.show(self._topology, marks, self._entered)
         place = state.at and (state.at.cursor if state.mode != "running" else state.active_node)
         if place != self._followed and state.active_node:
             self.picture.select(agent.shown(state.active_node) if agent else state.active_node)
         self._followed = place
 
     @property
-    def wanted_width(self) -> int:
-        """What the graph needs, up to half of the screen."""
-        fitted = self._topology, self.app.size, self.picture.drawing is None
+    def wanted_size(self) -> Size:
+        """What the graph needs with its border, of the room that it may have."""
+        fitted = self._topology, self.app.size, self.picture.drawing is None, self.picture.folds
         if fitted != self._fitted:
-            self._fitted, (screen, height) = fitted, self.app.size
-            wanted = self.picture.natural_size("full")
-            if wanted.height > height // (2 if self.state.is_chat else 1) - _ROWS_OF_OTHERS:
-                wanted = self.picture.natural_size("compact")
-            narrowest = min(screen // (5 if self.state.is_chat else 3), _COMFORTABLE)
-            widest = min(screen // 2, screen - _LEFT_FOR_OTHERS)
-            self._width = max(min(wanted.width + 6, widest), narrowest)
-        return self._width
+            self._fitted, screen, is_chat = fitted, self.app.size, self.state.is_chat
+            room = room_for_graph(screen - _BARS, is_chat)
+            wanted = self.picture.size_within(room - _BORDER) + _BORDER
+            narrowest = min(screen.width // (5 if is_chat else 3), _COMFORTABLE)
+            width = max(min(wanted.width + _MARGINS, room.width), narrowest)
+            self._wanted = Size(width, wanted.height)
+        return self._wanted
 
     @property
     def selected(self) -> NodePath | None:

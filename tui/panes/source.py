@@ -39,8 +39,9 @@ class SourcePane(ListPane):
     def action_reload(self) -> None:
         self.client.do("reload", lambda session: where_it_matters(session, session.reload))
 
-    def open_in_editor(self, location: FileLocation | None) -> None:
-        file, line = location or self._likely_location()
+    def action_open(self) -> None:
+        subject = self.focused_subject
+        file, line = subject if isinstance(subject, FileLocation) else self._likely_location()
         if file_on_disk(file) != file:
             file, line = file_on_disk(file), 0
         if not os.path.isfile(file):

@@ -60,8 +60,6 @@ class StatePane(ListPane):
         super().draw()
         if selected:
             self._select(selected.key, scroll=False)
-        number = self.state.at.number if self.state.at else None
-        self.set_note("" if number is None else f"checkpoint {number}")
 
     def search(self, text: str) -> None:
         """Select the next row whose key or value holds the text."""

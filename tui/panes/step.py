@@ -12,9 +12,12 @@ from graphdbg.core.debug.session import Session
 from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.topology import NodePath
 from graphdbg.tui.client import Client, Settle
-from graphdbg.tui.panes.base import ListPane
+from graphdbg.tui.forks import where_it_matters
+from graphdbg.tui.panes.base import Forward, ListPane
 from graphdbg.tui.rows.base import Rows
-from graphdbg.tui.rows.step import Locals, Write, node_rows, step_rows
+from graphdbg.tui.rows.failure import Locals
+from graphdbg.tui.rows.step import node_rows, step_rows
+from graphdbg.tui.rows.tasks import Write
 from graphdbg.tui.screen_state import ScreenState
 
 
@@ -26,6 +29,8 @@ class StepPane(ListPane):
         self._node: NodePath | None = None
         self._failure: Cursor | None = None
         self._locals: tuple[Cursor | None, Locals] = None, ()
+        self._announced: set[int] = set()
+        """The failures and interrupts that have been brought forward, by moment."""
 
     def react(self, before: ScreenState, state: ScreenState) -> None:
         if (before.at and before.at.cursor) != (state.at and state.at.cursor):
@@ -35,6 +40,18 @@ class StepPane(ListPane):
         if failed and state.at and state.at.cursor != self._failure:
             self._failure = state.at.cursor
             self.client.ask(Session.where, self._show_locals, lambda _: None)
+
+    def announce(self, before: ScreenState, state: ScreenState, bring_forward: Forward) -> None:
+        at = state.at
+        if not (at and state.mode in ("failed", "interrupted") and self.client.is_current(state)):
+            return
+        if at.cursor.moment not in self._announced:
+            self._announced.add(at.cursor.moment)
+            # The conversation shows what an agent asks about, so its calls stay in sight.
+            if state.mode == "failed" or not (state.is_chat and state.has_calls):
+                bring_forward(self)
+            if state.mode == "interrupted" and at.questions and state.has_program:
+                self.action_answer()
 
     def select(self, node: NodePath | None) -> None:
         """Show what a node last did, until the cursor moves, unless the cursor is at that node."""
@@ -51,6 +68,7 @@ class StepPane(ListPane):
 
     def rows(self, width: int) -> Rows:
         at = self.state.at
+        self.set_note("its last visit · esc returns" if self._node else "")
         if at is None:
             return Rows.saying("Each step's plan, tasks and commit appear here.", width)
         if self._node:
@@ -82,9 +100,9 @@ class StepPane(ListPane):
 
     def action_rerun(self) -> None:
         if self.client.session.changed_files():
-            self.client.do("reload", Session.reload)
+            self.client.do("reload", lambda session: where_it_matters(session, session.reload))
         else:
-            self.client.do("rerun", Session.rerun)
+            self.client.do("rerun", lambda session: where_it_matters(session, session.rerun))
 
     def action_pdb(self) -> None:
         self.client.do("pdb", Session.enter_pdb)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Sequence
 from typing import ClassVar
 
 from textual import events
 from textual.binding import Binding
+from textual.geometry import Region
 from textual.timer import Timer
 
 from graphdbg.core.analysis.branch_comparison import BranchComparison, related_branches
@@ -16,7 +18,7 @@ from graphdbg.core.errors import Refused
 from graphdbg.core.recording import checkpoints
 from graphdbg.core.recording.reader import LATEST
 from graphdbg.tui.client import Client
-from graphdbg.tui.panes.base import ListPane
+from graphdbg.tui.panes.base import ListPane, Pane
 from graphdbg.tui.rows.base import Rows
 from graphdbg.tui.rows.timeline import Timeline
 from graphdbg.tui.widgets.row_view import RowView
@@ -39,23 +41,38 @@ class TimelinePane(ListPane):
     """The tree of checkpoints, and the actions that move through it or run on from its end."""
 
     BINDINGS: ClassVar = [Binding("home", "start", show=False), Binding("end", "end", show=False)]
+    DEFAULT_CSS = """
+    TimelinePane.-bare { border: none; padding: 0 1; }
+    TimelinePane.-bare:focus-within { border: none; background: $primary 20%; }
+    """
 
     def __init__(self, client: Client) -> None:
         super().__init__(client, "timeline", _BranchRows(has_cursor=False))
         self._timeline: Timeline | None = None
+        self._is_numbered = False
         self._player: Timer | None = None
         self._paused_run: float | None = None
 
     @property
-    def wanted_height(self) -> int:
-        return min(max(len(self.state.branches), 1), max(self.app.size.height // 9, 2)) + 2
+    def wanted_rows(self) -> int:
+        return min(max(len(self.state.branches), 1), max(self.app.size.height // 8, 2))
+
+    def place(self, region: Region, tabs: Sequence[Pane]) -> None:
+        self.set_class(region.height <= self.wanted_rows, "-bare")
+        super().place(region, tabs)
+
+    def show_numbers(self, is_numbered: bool) -> None:
+        if is_numbered != self._is_numbered:
+            self._is_numbered = is_numbered
+            self.show(self.state)
 
     def rows(self, width: int) -> Rows:
         if self.state.at is None:
             return Rows.saying("Checkpoints appear here as the run goes on.", width)
         branches = len(self.state.branches)
-        self.set_note(f"{branches} branches" if branches > self.list.size.height else "checkpoints")
-        self._timeline = Timeline(self.state, width)
+        note = f"{branches} branches" if branches > self.list.size.height else ""
+        self.set_note("checkpoints, for rewind and diff" if self._is_numbered else note)
+        self._timeline = Timeline(self.state, width, self._is_numbered)
         return self._timeline.rows()
 
     def on_click(self, event: events.Click) -> None:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from graphdbg.core.debug.results import BreakpointList
 from graphdbg.renderers.graph.glyphs import FINDING
 from graphdbg.renderers.values import line, prose, wrap
 from graphdbg.tui.rows.base import Rows
+from graphdbg.tui.rows.source import FileLocation
 from graphdbg.tui.screen_state import ScreenState
 
 _ROLES = {"error": "bad", "warning": "warn", "hint": "type"}
@@ -17,11 +16,12 @@ def finding_rows(state: ScreenState, width: int) -> Rows:
     if not state.findings:
         return Rows.saying("No mistakes found on this branch so far.", width)
     rows = Rows()
-    for recorded in state.findings:
+    for recorded in sorted(state.findings, key=lambda each: each not in state.own_findings):
         finding = recorded.finding
         glyph, role = FINDING[finding.severity], _ROLES[finding.severity]
-        facts = [finding.severity, f"step {recorded.step}"]
-        facts += [f"{Path(finding.file).name}:{finding.line}"] if finding.file else []
+        is_own = recorded in state.own_findings
+        facts = [finding.severity, f"step {recorded.step}" if is_own else "in another run"]
+        facts += [FileLocation(finding.file, finding.line or 0).text] if finding.file else []
         facts += [f"{recorded.times:,} times"] if recorded.times > 1 else []
         title = (f"{glyph} {finding.rule}", f"{role}.strong")
         rows.add(line(title, (f"  {' · '.join(facts)}", "muted")), recorded)

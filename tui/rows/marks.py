@@ -35,7 +35,7 @@ def marks_of(state: ScreenState, heat: Heat | None = None) -> Marks:
                 running_for[*frame.path, getattr(started.event, "node", "")] = seconds
     points = [point for point in state.breakpoints.points if point.enabled]
     findings = sorted(
-        (n.finding for n in state.findings), key=lambda f: SEVERITIES.index(f.severity)
+        (n.finding for n in state.own_findings), key=lambda f: SEVERITIES.index(f.severity)
     )
     # The trail gains an edge when its task ends, which a subgraph that is under way has not.
     entered = Counter(hop for frame in frames[:-1] for hop in _just_taken(frame))
@@ -49,7 +49,7 @@ def marks_of(state: ScreenState, heat: Heat | None = None) -> Marks:
         {node: finding.severity for finding in findings for node in finding.nodes},
         running_for,
         heat is not None,
-        None if heat in (None, "time") else _amounts(state.calls, heat == "cost"),
+        None if heat in (None, "time") else _amounts(state.own_calls, heat == "cost"),
     )
 
 

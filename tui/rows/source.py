@@ -9,6 +9,7 @@ from typing import NamedTuple
 from graphdbg.core import wording
 from graphdbg.core.recording.reader import descend
 from graphdbg.core.source import is_library
+from graphdbg.core.targets import file_on_disk
 from graphdbg.core.topology import Code, Node, NodePath, Topology
 from graphdbg.core.wording import node_text
 from graphdbg.renderers.values import line, paragraphs, wrap
@@ -21,6 +22,11 @@ class FileLocation(NamedTuple):
 
     file: str
     line: int
+
+    @property
+    def text(self) -> str:
+        is_cell = file_on_disk(self.file) != self.file
+        return f"{Path(self.file).name}{', line ' if is_cell else ':'}{self.line}"
 
 
 def library_of(file: str) -> str:
@@ -71,7 +77,7 @@ def _add_code(
     from graphdbg.renderers.code import code_lines
 
     lines = code_lines(code.text)
-    place = f"  {kind} · {Path(code.file).name}:{code.line}"
+    place = f"  {kind} · {FileLocation(code.file, code.line).text}"
     note = "  as it was loaded" if changed else ""
     title = line((code.name, "strong"), (place, "muted"), (note, "warn"))
     rows.add(title, FileLocation(code.file, code.line))
@@ -80,7 +86,10 @@ def _add_code(
     for number, text in enumerate(lines, code.line):
         spot = FileLocation(code.file, number)
         mark, role = ("✗", "bad.strong") if spot in failing else (" ", "faint")
-        first, *rest = wrap(text[margin:], width - digits - 5)
+        # What runs over is indented further than its line, as the code's shape must stay clear.
+        depth = min(len(text) - len(text.plain.lstrip()) - margin, width // 3)
+        indent = " " * max(depth, 0)
+        first, *rest = wrap(text[margin + len(indent) :], width - digits - 5, indent)
         rows.focus = len(rows) if spot in failing else rows.focus
         rows.add(line((f"{number:{digits}} {mark} ", role), first), spot)
         rows.add_all((line(" " * digits, (" ↳   ", "rule"), each) for each in rest), spot)

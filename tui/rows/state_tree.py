@@ -179,7 +179,8 @@ class StateTree:
             )
         text = value_text(value, room)
         if has_members(value):
-            counted = text.plain.endswith("…") and value.kind not in RECORDS and value.length > 2
+            is_cut = text.plain.endswith("…") and not text.plain.startswith("▤")
+            counted = is_cut and value.kind not in RECORDS and value.length > 2
             size = line((summary(value), "type"), _growth(entry), " ") if counted else line()
             return line(size, text)
         if old is not UNSET and text.cell_len + 12 < room and not same(old, value):

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from graphdbg.core.events import CallStarted, Moment, StoreUsed, TaskFinished
 from graphdbg.core.recording.progress import Progress
-from graphdbg.renderers.values import line, value_text
+from graphdbg.renderers.values import line, paragraphs, value_text
 from graphdbg.tui.rows.base import NamedValue, Row
 from graphdbg.tui.rows.calls import call_title
 from graphdbg.tui.screen_state import ScreenState
@@ -30,17 +30,22 @@ def task_activity(state: ScreenState, task: str, progress: Progress, width: int)
     moments.sort(key=lambda each: each.id)
     for moment in moments[:_MOST_ROWS]:
         is_call = type(moment.event) is CallStarted
-        rows += _call(state, moment) if is_call else [_store_use(moment, width)]
+        rows += _call(state, moment, width) if is_call else [_store_use(moment, width)]
     more = len(moments) - _MOST_ROWS
     return rows + [Row(line((f"      … and {more:,} more", "muted")))] * (more > 0)
 
 
-def _call(state: ScreenState, start: Moment[CallStarted]) -> list[Row]:
+def _call(state: ScreenState, start: Moment[CallStarted], width: int) -> list[Row]:
     at = bisect_left(state.calls, start.event.number, key=lambda call: call.number)
-    return [
-        Row(line("  ", call_title(call), (f"  {' · '.join(call.facts())}", "muted")), call)
-        for call in state.calls[at : at + 1]
-    ]
+    if at == len(state.calls):
+        return []
+    call = state.calls[at]
+    facts = call.facts()
+    why = (
+        paragraphs(facts.pop(), width, "warn", "    ") if call.end and call.end.event.reason else []
+    )
+    title = line("  ", call_title(call), (f"  {' · '.join(facts)}", "muted"))
+    return [Row(text, call) for text in (title, *why)]
 
 
 def _store_uses(state: ScreenState, task: str, progress: Progress) -> Iterator[Moment]:

@@ -30,7 +30,7 @@ from graphdbg.renderers.values import line
 from graphdbg.tui.rows.base import Row, Rows
 from graphdbg.tui.screen_state import ScreenState
 
-_LINK = " ─ "
+_LINK, _EARLIER = " ─ ", "‹ "
 _LONGEST_LABEL = 22
 _ENDINGS = {
     "finished": ("■ end", "good"),
@@ -54,8 +54,10 @@ class Cell(NamedTuple):
 class Timeline:
     """The layout of the checkpoints around the cursor, for one width."""
 
-    def __init__(self, state: ScreenState, width: int) -> None:
+    def __init__(self, state: ScreenState, width: int, is_numbered: bool = False) -> None:
+        """Checkpoints' numbers are not the steps', so they are shown only to be typed."""
         assert state.recording and state.at
+        self._is_numbered = is_numbered
         self._state, self._recording, self._at = state, state.recording, state.at
         self._margin = min(max(map(cell_len, state.branch_names.values())), max(width // 5, 12)) + 4
         self._ids = [each.id for each in state.branches]
@@ -96,7 +98,7 @@ class Timeline:
         while before and _length(before) > spare:
             before.pop()
             self._earlier = True
-        return _in_line([*reversed(before), here, *after], 2 * self._earlier)
+        return _in_line([*reversed(before), here, *after], len(_EARLIER) * self._earlier)
 
     def _fill(self, entries: Iterable[TimelineEntry], room: int, step: int = 1) -> list[Cell]:
         """As many as fit, and one more."""
@@ -124,7 +126,8 @@ class Timeline:
         flagged = any(n is not None and entry.number <= n <= last for n in self._flagged)
         flag = (f" {FINDING['warning']}" if flagged else "", "warn")
         if entry.last:
-            return Cell(entry, line((f"↻ {entry.number}…{last}", "muted"), flag))
+            span = f"{entry.number}…{last}" if self._is_numbered else "…"
+            return Cell(entry, line((f"↻ {span}", "muted"), flag))
         cursor = self._at.cursor
         on_the_way = self._recording.leads_to(cursor.branch, entry.moment, entry.branch)
         behind = on_the_way and entry.moment <= cursor.moment
@@ -134,21 +137,23 @@ class Timeline:
         name = line(
             self._caller(entry), shorten(visible(entry.name) or entry.source, _LONGEST_LABEL)
         )
+        number = f"{entry.number} " * self._is_numbered
         if entry.number == self._at.number:
             if self._folds and is_idle_step(self._recording.moment(entry.moment).event):
+                if self._at.status == "finished" and not entry.depth:
+                    return Cell(entry, line((f" ■ {number}end ", "good.badge"), flag))
                 name = line(self._caller(entry), "middleware")
-            text = line((f" {glyph.replace('●', '◉')} {entry.number} {name.plain} ", "name.badge"))
+            text = line((f" {glyph.replace('●', '◉')} {number}{name.plain} ", "name.badge"))
         else:
-            text = line((f"{glyph} {entry.number} ", role), (name.plain, "" if behind else "muted"))
+            text = line((f"{glyph} {number}", role), (name.plain, "" if behind else "muted"))
         return Cell(entry, line(text, flag, self._ending(entry.branch, entry.moment, entry.number)))
 
     def _caller(self, entry: TimelineEntry) -> str:
-        """For a subgraph's checkpoint, its depth, and which of a node's calls it belongs to."""
+        """For a subgraph's checkpoint, the node or tool whose call it belongs to."""
         if not entry.depth:
             return ""
-        made = self._recording.moment(entry.moment)
-        caller = caller_name(self._recording, made.frame)
-        return "›" * entry.depth + (" " if caller == made.path[-1] else f"{caller}: ")
+        caller = caller_name(self._recording, self._recording.moment(entry.moment).frame)
+        return f"{'›' * (entry.depth - 1)}{shorten(visible(caller), _LONGEST_LABEL)} › "
 
     def _ending(self, branch: int, after: int, number: int | None) -> Text:
         """How the run ended, if it did so before another checkpoint."""
@@ -192,11 +197,18 @@ class Timeline:
                     cells[-1].end + len(_LINK),
                     (cells[-1].entry.last or cells[-1].entry.number) + 1,
                 )
+            elif (low := self._left_at(branch)) > 0:
+                x = len(_EARLIER)
             else:
-                x, low = self._start(branch), 0
+                x = self._start(branch)
             entries = checkpoints.on_branch(self._recording, branch, low, LATEST)
             cells += _in_line(self._fill(entries, self._room - x), x) if x < self._room else []
         return self._cells_by_branch[branch]
+
+    def _left_at(self, branch: int) -> int:
+        """Where the path through the cursor leaves a branch, or 0 if it does not."""
+        ids = [id for id, _ in self._recording.lineage(self._at.cursor.branch)]
+        return max(self._fork(ids[ids.index(branch) + 1]), 0) if branch in ids[:-1] else 0
 
     def _start(self, branch: int) -> int:
         fork = self._fork_cell(branch)
@@ -204,7 +216,11 @@ class Timeline:
 
     def _origin(self, branch: int) -> Text:
         is_root = branch == self._ids[0]
-        return line(("" if is_root else f"from {self._fork(branch)}{_LINK}", "faint"))
+        return line(("" if is_root else f"{self._parent(branch)}{_LINK}", "faint"))
+
+    def _parent(self, branch: int) -> str:
+        name = self._state.branch_names.get(self._recording.branch(branch).parent or 0, "")
+        return f"from {self._fork(branch) if self._is_numbered else shorten(visible(name), 14)}"
 
     def _row(self, branch: int) -> Row:
         cells, fork = self._cells(branch), self._fork_cell(branch)
@@ -212,16 +228,19 @@ class Timeline:
         name = line((self._state.branch_names[branch], "strong" if current else "muted"))
         name.truncate(self._margin - 4, overflow="ellipsis", pad=True)
         start = cells[0].x if cells else self._start(branch)
-        if fork and fork.x < start:
+        is_on_path = any(cell.entry.branch == branch for cell in self._current_path)
+        if (self._earlier and cells[:1] == self._current_path[:1]) or (
+            not is_on_path and self._left_at(branch)
+        ):
+            lead = line((_EARLIER, "muted"))
+        elif fork and fork.x < start:
             # Where the parent's row is not the one above, the corner alone would mislead.
             above = self._ids[self._ids.index(branch) - 1]
-            origin = f"from {self._fork(branch)} " * (fork.entry.branch != above)
+            origin = f"{self._parent(branch)} " * (fork.entry.branch != above)
             origin = origin if len(origin) <= fork.x else ""
             lead = line(
                 (origin.rjust(fork.x), "faint"), ("╰" + "─" * (start - fork.x - 2) + " ", "rule")
             )
-        elif self._earlier and cells[:1] == self._current_path[:1]:
-            lead = line(("‹ ", "muted"))
         else:
             lead = self._origin(branch)
             lead.truncate(start, overflow="crop", pad=True)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from rich.text import Text
 from textual import events
@@ -12,7 +14,7 @@ from textual.widget import Widget
 
 from graphdbg.renderers.values import line, prose, wrap
 from graphdbg.tui.actions import Action, Context, available
-from graphdbg.tui.rows.headline import header
+from graphdbg.tui.rows.header import header
 from graphdbg.tui.screen_state import ScreenState
 from graphdbg.tui.widgets.row_view import strip_of
 
@@ -67,12 +69,22 @@ class Notice(Bar):
     """The last reply, or else advice."""
 
     _words = _role = ""
+    _sentences: Sequence[str] = ()
+
+    def advise(self, sentences: Sequence[str]) -> None:
+        """On one row, with as many of the sentences as fit."""
+        self._words, self._sentences = "", sentences
+        self.redraw()
 
     def show(self, words: str, role: str) -> None:
-        self._words, self._role = words, role
+        self._words, self._role, self._sentences = words, role, ()
         self.redraw()
 
     def rows(self, width: int) -> list[Text]:
+        if not self._words:
+            starts = accumulate(prose(f" {each[:2000]}", "muted") for each in self._sentences)
+            first, *longer = list(starts) or [line()]
+            return [first, *(each for each in longer if each.cell_len <= width)][-1:]
         text = prose(self._words[:2000].replace("\n", " "), self._role)
         if self._role == "muted":
             return [line(" ", text)]
@@ -110,16 +122,12 @@ class Footer(Bar):
         if self._typing:
             self._places = []
             return [prose(" `enter` send  `ctrl+j` new line  `esc` back to the debugger's keys")]
-        labels = {
-            each: line(
-                " ",
-                (_ARROWS.get(each.key_names[0], each.key_names[0]), "name.strong"),
-                f" {each.label} ",
-            )
-            for each in self._offered
-        }
-        while (spare := width - sum(label.cell_len for label in labels.values())) < 0 and labels:
-            del labels[max(reversed(labels), key=lambda action: action.rank)]
+        labels, spare = {each: _label(each) for each in self._offered}, width
+        for action in sorted(self._offered, key=lambda each: each.rank):
+            if labels[action].cell_len <= spare:
+                spare -= labels[action].cell_len
+            else:
+                del labels[action]
         text, self._places = line(), []
         for action, label in labels.items():
             if action.does == "help":
@@ -132,3 +140,8 @@ class Footer(Bar):
         for start, end, action in self._places:
             if start <= event.x < end:
                 self.post_message(self.Pressed(action))
+
+
+def _label(action: Action) -> Text:
+    key = action.key_names[0]
+    return line(" ", (_ARROWS.get(key, key), "name.strong"), f" {action.label} ")

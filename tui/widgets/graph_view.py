@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -37,7 +36,6 @@ GUTTER = 2
 _ROWS_OF_SLACK = 4
 _ROW_HEIGHT = 2
 """A cell is about twice as tall as it is wide."""
-_BOUNDLESS = (sys.maxsize, sys.maxsize)
 _NEXT_DENSITY: dict[Density | None, Density | None] = {
     None: "full",
     "full": "compact",
@@ -92,7 +90,9 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
         self._marks = Marks()
         self._diagram: Diagram | None = None
         self._drawn_from: object = None
-        self._folded: frozenset[NodePath] = frozenset()
+        self.folds: Mapping[NodePath, bool] = {}
+        """What the user has folded or opened. Others are folded where that makes the graph fit."""
+        self._entered: NodePath = ()
         self._request: LayoutRequest | None = None
         self._layouts: LRUCache[LayoutRequest, Drawing] = LRUCache(32)
         self._raster: Raster | None = None
@@ -105,7 +105,9 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
         """The layout on show; None until the first is ready."""
         return self._raster.drawing if self._raster else None
 
-    def show(self, topology: Topology, marks: Marks) -> None:
+    def show(self, topology: Topology, marks: Marks, entered: NodePath = ()) -> None:
+        """`entered` is the subgraph that the cursor is in, which stays open."""
+        self._entered = entered
         if topology != self._topology:
             self._raster = self._request = None
         self._topology, self._marks = topology, marks
@@ -132,7 +134,7 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
         """Fold or unfold the selected subgraph, or else the one around the selection."""
         box = self._box_for(self.selected)
         if box and (path := box.path[:-1] if box.form == "node" else box.path):
-            self._folded ^= {path}
+            self.folds = {**self.folds, path: box.form != "folded"}
             self._choose(path)
             self._update_layout()
 
@@ -142,13 +144,11 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
         self._update_layout()
         return self.density or "auto"
 
-    def natural_size(self, density: Density = "full") -> Size:
-        """The cells that the graph would like. A large one only reports what it has now."""
+    def size_within(self, room: Size) -> Size:
+        """The cells that the graph would take. A large one only reports what it has now."""
         drawing = self.drawing
-        if self._diagram and _is_quick(
-            request := LayoutRequest(self._diagram, self._folded, density)
-        ):
-            drawing = self._lay_out_now(request._replace(pane=_BOUNDLESS))
+        if self._diagram and _is_quick(request := self._request_for(self._diagram, room, ())):
+            drawing = self._lay_out_now(request)
         return Size(drawing.width, drawing.height) if drawing else Size(0, 0)
 
     def on_mount(self) -> None:
@@ -220,13 +220,9 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _update_layout(self) -> None:
         # Scrollbars are left out, so that their coming and going cannot change the choice.
-        width, height = self.content_region.size
-        if not self._diagram or not width:
+        if not self._diagram or not (pane := self.content_region.size).width:
             return
-        may_fit = shown_vertices(self._diagram, self._folded) <= MOST_THAT_MAY_FIT
-        request = LayoutRequest(
-            self._diagram, self._folded, self.density, (width, height) if may_fit else None
-        )
+        request = self._request_for(self._diagram, pane, self._entered)
         if self._request and _is_much_the_same(request, self._request):
             return
         self._request = request
@@ -237,6 +233,14 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
             self._placeholder = f"Laying out {len(self._topology.paths()):,} nodes…"
             job: Callable[[], object] = partial(self._lay_out_in_child, request)
             self.run_worker(job, group="layout")
+
+    def _request_for(self, diagram: Diagram, pane: Size, entered: NodePath) -> LayoutRequest:
+        folded = frozenset(path for path, is_folded in self.folds.items() if is_folded)
+        if shown_vertices(diagram, folded) > MOST_THAT_MAY_FIT:
+            return LayoutRequest(diagram, folded, self.density)
+        subgraphs = (v.path for level in diagram.levels() for v in level.vertices if v.inner)
+        foldable = (p for p in subgraphs if p not in self.folds and p != entered[: len(p)])
+        return LayoutRequest(diagram, folded, self.density, pane, frozenset(foldable))
 
     def _lay_out_now(self, request: LayoutRequest) -> Drawing:
         if request not in self._layouts:
