@@ -69,7 +69,7 @@ Look at what is open. These commands run no code and cost nothing.
 
 _RUNS = """\
 List the runs that `graphdbg record -- COMMAND` or `pytest --graphdbg` kept in a folder, newest
-first, each under the name of its recording. To debug one, `open` that recording and inspect
+first, with their recordings below. To debug one, `open` that recording and inspect
 `run N`. A change needs its program: execute `allow` agrees to run the one that it names."""
 
 Words = Annotated[str, Field(description="Only runs with all these words, such as `failed`")]

@@ -13,8 +13,7 @@ from graphdbg.core import system
 from graphdbg.core.analysis.resumes import link_resumes
 from graphdbg.core.analysis.run_list import ListedRun, answer_of, numbered, runs_in
 from graphdbg.core.analysis.run_summary import RunSummary
-from graphdbg.core.debug.review import add_findings as add_findings
-from graphdbg.core.debug.review import is_unreviewed as is_unreviewed
+from graphdbg.core.debug.review import add_findings, is_unreviewed
 from graphdbg.core.errors import LoadError
 from graphdbg.core.recording import file, journal
 from graphdbg.core.recording.reader import Recording, validator

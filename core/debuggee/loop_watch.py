@@ -5,7 +5,9 @@ Nothing is patched or scheduled, so it works on any loop and leaves the program'
 
 from __future__ import annotations
 
+import _thread
 import linecache
+import os
 import sys
 import threading
 import traceback
@@ -47,7 +49,8 @@ class LoopWatch:
 
     def __init__(self) -> None:
         self._tasks: dict[WatchedTask, None] = {}
-        self._thread: threading.Thread | None = None
+        self._runs_in = 0
+        """The process that has its thread, if one has. A forked process inherits no thread."""
 
     def watch(self, node: Node | None, clock: Clock) -> WatchedTask | None:
         """Called as a task starts. None if no event loop is running here."""
@@ -58,9 +61,10 @@ class LoopWatch:
         functions = [code for code in codes if code and not is_library(code.file)]
         task = WatchedTask(threading.get_ident(), functions, clock)
         self._tasks[task] = None
-        if not (self._thread and self._thread.is_alive()):
-            self._thread = threading.Thread(target=self._look, name="graphdbg-loops", daemon=True)
-            self._thread.start()
+        if self._runs_in != os.getpid():
+            # Unknown to `threading`, since a program may count or join all its threads.
+            self._runs_in = os.getpid()
+            _thread.start_new_thread(self._look, ())
         return task
 
     def forget(self, task: WatchedTask) -> None:
@@ -78,6 +82,7 @@ class LoopWatch:
                 for thread in {task.thread for task in tasks}
                 if (stay := _sample(thread, tasks, stays.get(thread)))
             }
+        self._runs_in = 0
 
 
 def _sample(thread: int, tasks: list[WatchedTask], last: _Stay | None) -> _Stay | None:

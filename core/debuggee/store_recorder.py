@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from graphdbg.core.calls.scope import current_caller
@@ -15,15 +14,14 @@ from graphdbg.core.stores.overlay import items_in, recorded_form
 from graphdbg.core.values.capture import capture
 
 
-def record_stores() -> None:
+def record_stores(on_fault: Callable[[Exception], None]) -> None:
     """From now on, record the store operations of each task that has a `CallRecorder`."""
-    if _recording_client not in access.CLIENT_FINDERS:
-        access.CLIENT_FINDERS.insert(0, _recording_client)
 
+    def client() -> StoreRecorder | None:
+        task = recorded_task()
+        return task and StoreRecorder(*task, on_fault)
 
-def _recording_client() -> StoreRecorder | None:
-    task = recorded_task()
-    return task and StoreRecorder(*task)
+    access.CLIENT_FINDERS.insert(0, client)
 
 
 class StoreRecorder:
@@ -31,18 +29,23 @@ class StoreRecorder:
 
     protects = is_fork = False
 
-    def __init__(self, recorder: CallRecorder, task: int) -> None:
-        self._recorder, self._task, self._name = recorder, task, ""
+    def __init__(
+        self, recorder: CallRecorder, task: int, on_fault: Callable[[Exception], None]
+    ) -> None:
+        self._recorder, self._task, self._on_fault = recorder, task, on_fault
+        self._name = ""
 
     def answer(self, real: RealStore, ops: Sequence[StoreOp]) -> Steps[list[StoreAnswer]]:
         self._name = yield from real.name()
         return (yield from access.unchanged(real, ops))
 
     def note(self, real: RealStore, op: StoreOp, answer: StoreAnswer) -> None:
-        with contextlib.suppress(Exception):  # The program outlives any failure to record.
+        try:
             event = store_event(self._name, op, answer)
             event = event._replace(source="real", of_graph=real.is_graphs())
             record_in_task(self._recorder, self._task, event)
+        except Exception as error:
+            self._on_fault(error)
 
     def known(self, real: RealStore) -> dict[Address, Any]:
         return {}

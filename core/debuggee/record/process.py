@@ -42,7 +42,7 @@ class RecordedProcess:
         self.recorders: list[BackgroundRecorder] = []
         self._sources = GraphSources()
         self._engines = Engines(self._watch, is_debugging=lambda: False)
-        self._engines.on_fault = self._skip_call
+        self._engines.on_fault = self._give_up
         self._imported: set[str] = set()
         """The engines whose libraries are there."""
         self._graphs = weakref.WeakSet[Graph]()
@@ -50,7 +50,7 @@ class RecordedProcess:
         self._watches_imports = False
         self._lock = threading.RLock()
         install_hooks()
-        record_stores()
+        record_stores(self._give_up)
         watch_tests(self._test_ended)
         self._endings = Endings(self.flush)
         if hasattr(os, "register_at_fork"):
@@ -124,8 +124,8 @@ class RecordedProcess:
         chosen = _CHOSEN.get()
         return (chosen if chosen in recorders else recorders[-1]).tap(graph, call)
 
-    def _skip_call(self, error: Exception) -> None:
-        """A run that lacked one of its subgraphs would mislead, so that is given up too."""
+    def _give_up(self, error: Exception) -> None:
+        """On the run that is being made here. With a part missing, it would mislead."""
         parent, task = recorded_task() or (None, 0)
         if isinstance(parent, GuardedRecorder) and parent.is_running(task):
             parent.run_log.owner.give_up(parent.run_log, error)
