@@ -19,7 +19,8 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from graphdbg.core.calls import wrappers
-from graphdbg.core.calls.fingerprint import code_of, digest_of
+from graphdbg.core.calls.code_facts import code_of
+from graphdbg.core.calls.fingerprint import Digests
 from graphdbg.core.calls.scope import CallAnswer, CallOutcome, CallRequest
 from graphdbg.core.calls.settings import decides_reply, shown_option
 from graphdbg.core.events import Usage
@@ -103,7 +104,8 @@ class ModelCall(wrappers.Intercepted):
         self._chunks: list[tuple[Any, Any]] = []
 
     def describe(self) -> CallRequest:
-        model, fields, cls = self.owner, self._fields, type(self.owner)
+        model, fields = self.owner, self._fields
+        cls: Any = type(model)
         if _met.get(id(model)) is not model:
             _met[id(model)] = model
             learn_from(model, lasting=True)
@@ -123,10 +125,11 @@ class ModelCall(wrappers.Intercepted):
                 hidden.append((option, value))
             elif option != "messages" and value is not None and decides_reply(option):
                 request[option] = shown_option(value)
-        depends = {"class": code_of(cls).digest, "other settings": digest_of(tuple(hidden))}
+        digests = Digests()
+        depends = {"class": code_of(cls).digest, "other settings": digests.of(tuple(hidden))}
         limit = (fields.get("profile") or {}).get("max_input_tokens") or 0
         name = str(request["model"])
-        return CallRequest("model", name, request, depends, "", _provider(cls), limit=limit)
+        return CallRequest("model", name, request, depends, "", _provider(cls), "", limit, digests)
 
     def amend(self, request: Any) -> None:
         from langchain_core.messages import convert_to_messages
@@ -248,7 +251,8 @@ def _is_same_option(shown: Any, value: Any) -> bool:
     return same(shown_option(shown), shown_option(value))
 
 
-def _provider(cls: type) -> str:
+@functools.lru_cache(maxsize=256)
+def _provider(cls: Any) -> str:
     """From the package's name, as in `langchain_openai`."""
     packages = (each.__module__.partition(".")[0] for each in cls.__mro__)
     package = next(name for name in packages if name.startswith("langchain_"))

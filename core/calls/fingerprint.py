@@ -1,389 +1,263 @@
-"""Digests that tell whether a tool's code, or a setting, is what it was when a call was recorded.
+"""Digests of what a call can read besides its arguments: its code, fields, closure and globals.
 
-Code is digested as source, less its comments and docstrings, with each top-level statement of the
-project that it names, and so on from those. So a changed helper, table or pattern is seen, while a
-list that the tool appends to, a key read from the environment and the version of Python are not.
+What calls do to those themselves must not count, or a tool that fills a cart would never be
+replayed: the order of the tool calls stands for it. So a value has the digest that it had when
+anything else, such as a node, last changed it. A global counts only once it differs from what the
+program's first graph call found. Until then its source stands for it, in any process.
 """
 
 from __future__ import annotations
 
-import ast
-import contextlib
-import enum
 import functools
-import inspect
 import os
 import sys
-import sysconfig
 import threading
-import time
-import weakref
-from collections import defaultdict
-from collections.abc import Iterator
-from hashlib import blake2b
-from importlib.util import resolve_name
-from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from types import FunctionType, ModuleType
+from typing import Any, TypeVar
 
+from graphdbg.core.calls.code_facts import (
+    CodeFacts,
+    Namespace,
+    code_of,
+    digest,
+    holds_data,
+    project_file,
+    source_of,
+)
+from graphdbg.core.calls.contents import (
+    DEEPEST,
+    Contents,
+    DataContents,
+    Speller,
+    is_namespace,
+    is_own,
+)
 from graphdbg.core.calls.settings import is_secret_name
-from graphdbg.core.values.decompose import record_kind
-from graphdbg.core.values.library_types import LIBRARY_TYPES, library_name
-from graphdbg.core.values.scrubbing import is_secret_type
 
-_STARTED = time.time()
-_UNKNOWN = os.urandom(8).hex()
-"""Stands for source that may not be what was loaded. It matches only within this process."""
-_LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
-_SCALARS = (str, bytes, int, float, bool, type(None))
-_DEEPEST = 8
-_REMEMBERED = 1024
-_MOST_ITEMS = 5000
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+GLOBAL = "global "
+"""How the name of each global begins, among the things that a call depends on."""
+
+_REMEMBERED = 4096
+_BY_ANY_NAME = frozenset({"getattr", "vars", "__dict__"})
+
+_Names = frozenset[str] | None
+"""None stands for any."""
+_T = TypeVar("_T", bound="_Shared")
+
+_lock = threading.RLock()
+_shared: dict[object, Any] = {}
+_at_start: dict[int, tuple[object, dict[str, str]]] = {}
+"""By the id of a module's globals, or of a class or object in them: the digests of its data."""
+_modules_seen = 0
 
 
-class CodeFacts(NamedTuple):
-    """What is known of a function or class, with all of the project's code that it names."""
+def remember_program(*also: ModuleType) -> None:
+    """Call it as a graph call starts. It takes note of the project's modules that are new."""
+    global _modules_seen
+    if len(sys.modules) == _modules_seen and not also:
+        return
+    with _lock:
+        _modules_seen = len(sys.modules)
+        _remember(os.environ, os.environ)
+        for module in [*sys.modules.values(), *also]:
+            if file := project_file(module):
+                source_of(file)  # Before the user can edit it.
+            if file or module is sys.modules["__main__"]:
+                _remember(vars(module), vars(module))
+
+
+def _remember(holder: object, space: Namespace, depth: int = 0) -> None:
+    if id(holder) in _at_start or depth > DEEPEST:
+        return
+    digests = _at_start.setdefault(id(holder), (holder, {}))[1]
+    for name in [name for name in list(space) if holds_data(space, name)]:
+        if is_namespace(value := space.get(name)):
+            _remember(value, vars(value), depth + 1)
+        digests[name] = _FirstLook(DataContents).spell_value(value, 0)
+
+
+class _Shared:
+    """Something that calls can read, and may change."""
 
     digest: str
-    names: frozenset[str] | None
-    """Every name, attribute and string in it. None for a library's, which is not read."""
-    variables: tuple[tuple[ModuleType, str], ...] = ()
-    """The globals that it reads, and that other functions assign."""
+    """As it was when something other than a call last changed it."""
+    users = 0
+    """How many calls that can reach it are under way."""
 
-    def may_use(self, name: str) -> bool:
-        return self.names is None or name in self.names
+    def catch_up(self) -> None:
+        """Take any change for somebody else's."""
 
-
-_sources: dict[str, bytes | None] = {}
-_known: weakref.WeakKeyDictionary[Any, CodeFacts] = weakref.WeakKeyDictionary()
-_held: dict[int, tuple[object, str]] = {}
-_parts: dict[int, tuple[object, str]] = {}
-_opened: set[int] = set()
-_lock = threading.RLock()
+    def overlook(self) -> None:
+        """Take any change for a call's."""
 
 
-def digest(text: str) -> str:
-    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=6).hexdigest()
+class _SharedObject(_Shared):
+    def __init__(self, value: Any, look: type[Contents]) -> None:
+        self.contents = look(value)
+        self.digest = self.contents.digest
+
+    def catch_up(self) -> None:
+        old = self.contents
+        if old.varies or (not self.users and old.has_changed()):
+            self.contents = type(old)(old.value)
+            self.digest = self.contents.digest
+
+    def overlook(self) -> None:
+        if self.contents.has_changed():
+            self.contents = type(self.contents)(self.contents.value)
 
 
-def remember_sources() -> None:
-    """Read the project's loaded files now, before the user can edit them."""
-    for module in list(sys.modules.values()):
-        if file := _project_file(module):
-            _source(file)
+class _SharedName(_Shared):
+    """A global or an attribute, which may be given another value."""
+
+    def __init__(self, holder: object, space: Namespace, name: str, look: type[Contents]) -> None:
+        self._holder, self._space, self._name, self._look = holder, space, name, look
+        self._value, self._text = space.get(name), ""
+
+    def follow(self, value: Any, text: str) -> None:
+        is_a_calls_doing = self.users and value is not self._value
+        if text != self._text and not is_a_calls_doing:
+            self.digest, self._value, self._text = text, value, text
+
+    def overlook(self) -> None:
+        if (value := self._space.get(self._name)) is not self._value:
+            self._value, self._text = value, Digests(self._look).spell_value(value, 0)
 
 
-def digest_of(value: Any) -> str:
-    """The digest of a setting, or of a function with the values that it has closed over."""
-    return digest(_spell(value, 0))
+class Digests(Speller):
+    """The digests for one call, which is taken to make any change between `enter` and `leave`."""
 
+    def __init__(self, look: type[Contents] = Contents) -> None:
+        super().__init__()
+        self._look = look
+        self._reached: list[_Shared] = []
+        self._entered: list[_Shared] = []
+        self._opened: set[int] = set()
 
-def code_of(subject: Any) -> CodeFacts:
-    """`subject` is a class, or anything that can be called."""
-    while isinstance(subject, functools.partial | MethodType):
-        subject = subject.func if isinstance(subject, functools.partial) else subject.__func__
-    subject = inspect.unwrap(subject)
-    if not isinstance(subject, FunctionType | type):
-        subject = type(subject)
-    key = getattr(subject, "__code__", subject)
-    # Code objects of two files can be equal, and only one of them be the user's.
-    if key not in _known or (isinstance(key, CodeType) and key.co_name == "<lambda>"):
-        _known[key] = _read(subject)
-    return _known[key]
+    def of(self, value: Any) -> str:
+        """Of a setting, or of a function with the values that it has closed over."""
+        with _lock:
+            return digest(self.spell(value, 0))
 
+    def of_globals(self) -> dict[str, str]:
+        """Of those that the code so far reads, and that are not as the program began with them."""
+        found: dict[str, str] = {}
+        if not any(code.variables for code in self.codes):
+            return found
+        data = Digests(DataContents)
+        data.codes, data._reached = self.codes, self._reached
+        with _lock:
+            # The list grows by the methods that are used of the objects in them.
+            for code in self.codes:
+                for space, name in code.variables:
+                    for holder, key, path, text in data._follow(space, space, name, name):
+                        start = _at_start.get(id(holder))
+                        is_new = start is None or text != start[1].get(key, "None")
+                        if is_new and name not in code.only_written:
+                            found.setdefault(f"{GLOBAL}`{path}`", digest(text))
+        return found
 
-def _spell(value: Any, depth: int) -> str:
-    cls = type(value)
-    if cls in _SCALARS or isinstance(value, enum.Enum):
-        return repr(value)
-    if depth > _DEEPEST or is_secret_type(cls) or isinstance(value, ModuleType):
-        return cls.__name__
-    if cls is tuple:
-        return f"({_spell_all(value, depth)})"
-    if isinstance(value, functools.partial):
-        return _spell_all((value.func, value.args, *sorted(value.keywords.items())), depth)
-    if cls is MethodType:
-        return _spell_all((value.__func__, value.__self__), depth)
-    if isinstance(value, FunctionType | type):
-        return _spell_code(value, depth)
-    return _as_first_seen(value, depth)
+    def enter(self) -> None:
+        with _lock:
+            self._entered = self._reached
+            for each in self._entered:
+                each.users += 1
 
+    def leave(self) -> None:
+        with _lock:
+            entered, self._entered = self._entered, []
+            for each in entered:
+                each.users -= 1
+                each.overlook()
 
-def _as_first_seen(value: Any, depth: int) -> str:
-    """A log that a tool appends to must not change its digest."""
-    with _lock:
-        # The parts of one large object must not crowd out the objects that tools hold.
-        recent = _parts if _opened else _held
-        if id(value) in _opened:
-            return "..."
-        known = recent.pop(id(value), None) or _held.get(id(value)) or _parts.get(id(value))
-        if known is None:
-            _opened.add(id(value))
-            try:
-                known = value, digest(_spell_object(value, depth))
-            finally:
-                _opened.remove(id(value))
-        recent[id(value)] = known
-        if len(recent) > _REMEMBERED:
-            del recent[next(iter(recent))]
-        return known[1]
+    def spell_code(self, subject: Any, depth: int) -> str:
+        if self._look is DataContents:
+            return str(subject.__qualname__)
+        return super().spell_code(subject, depth)
 
+    def spell_object(self, value: Any, depth: int) -> str:
+        if is_namespace(value) and self._look is Contents:
+            parts = [f"{path}={text}" for _, _, path, text in self._attributes(value, "")]
+            return ",".join([self.spell_value(value, depth), *parts])
+        shared = self._reach((id(value), self._look), lambda: _SharedObject(value, self._look))
+        shared.catch_up()
+        self.codes += shared.contents.codes
+        return shared.digest
 
-def _spell_all(values: Any, depth: int) -> str:
-    return ",".join([_spell(value, depth + 1) for value in values])
-
-
-def _spell_code(subject: Any, depth: int) -> str:
-    code, held = code_of(subject), []
-    for cell in getattr(subject, "__closure__", None) or ():
-        with contextlib.suppress(ValueError):  # The variable is not set.
-            if cell.cell_contents is not subject:
-                held.append(cell.cell_contents)
-    if depth < _DEEPEST // 2:
-        held += [vars(module).get(name) for module, name in code.variables]
-    return code.digest + _spell_all([*held, getattr(subject, "__defaults__", None)], depth + 1)
-
-
-def _spell_object(value: Any, depth: int) -> str:
-    cls = type(value)
-    if isinstance(value, dict):
-        pairs = [
-            pair for pair in list(value.items())[:_MOST_ITEMS] if not is_secret_name(str(pair[0]))
-        ]
-        return _spell_all(pairs, depth)
-    if isinstance(value, list | tuple):
-        return _spell_all([len(value), *value[:_MOST_ITEMS]], depth)
-    if isinstance(value, set | frozenset):
-        return ",".join(sorted(_spell(item, depth + 1) for item in list(value)))
-    if library_name(cls) in LIBRARY_TYPES:
-        return _spell_all(LIBRARY_TYPES[library_name(cls)].split(value), depth)
-    code = code_of(cls)
-    if code.names is None and not record_kind(cls):
-        return cls.__name__  # A client, a connection or a lock.
-    return code.digest + _spell_object(dict(getattr(value, "__dict__", {})), depth)
-
-
-# Source
-
-
-class _Module(NamedTuple):
-    tree: ast.Module
-    bindings: dict[str, list[ast.stmt]]
-    """The top-level statements that make or change each name."""
-    assigned: dict[str, set[ast.stmt]]
-    """The functions that declare each name `global`."""
-
-
-def _project_file(module: object) -> str | None:
-    file = vars(module).get("__file__") if type(module) is ModuleType else None
-    if type(file) is not str or not file.endswith(".py") or file.startswith(_LIBRARIES):
-        return None
-    return None if "-packages" in file else file
-
-
-def _source(file: str) -> bytes | None:
-    if file not in _sources:
-        try:
-            is_as_loaded = os.stat(file).st_mtime <= _STARTED or _is_future(file)
-            _sources[file] = Path(file).read_bytes() if is_as_loaded else None
-        except OSError:
-            _sources[file] = None
-    return _sources[file]
-
-
-def _is_future(file: str) -> bool:
-    """Its time was set by another clock, and says nothing of when it was edited."""
-    return os.stat(file).st_mtime > time.time()
-
-
-@functools.cache
-def _parse(file: str) -> _Module | None:
-    try:
-        tree = ast.parse(_source(file) or b"?")
-    except (SyntaxError, ValueError):
-        return None
-    module = _Module(tree, defaultdict(list), defaultdict(set))
-    for statement in tree.body:
-        for name in set(_bound_by(statement)):
-            module.bindings[name].append(statement)
-        for node in ast.walk(statement):
-            if isinstance(node, _DEFINITIONS) and ast.get_docstring(node) is not None:
-                node.body = node.body[1:] or [ast.Pass()]
-            for name in node.names if isinstance(node, ast.Global) else ():
-                module.assigned[name].add(statement)
-    return module
-
-
-def _bound_by(node: ast.AST) -> Iterator[str]:
-    match node:
-        case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
-            yield name
-        case ast.alias(name=name, asname=alias):
-            yield alias or name.partition(".")[0]
-        case ast.Name(id=name, ctx=ast.Store()):
-            yield name
-        case (
-            ast.Subscript(value=ast.Name(id=name), ctx=ast.Store())
-            | ast.Attribute(value=ast.Name(id=name), ctx=ast.Store())
-            | ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name))))
-        ):
-            yield name
-        case _:
-            for child in ast.iter_child_nodes(node):
-                yield from _bound_by(child)
-
-
-def _read(subject: FunctionType | type) -> CodeFacts:
-    module = sys.modules.get(subject.__module__)
-    if isinstance(subject, FunctionType) and getattr(module, "__dict__", None) is not (
-        names := subject.__globals__
-    ):
-        module = ModuleType(subject.__module__)
-        vars(module).update(names)
-    file = _project_file(module)
-    if (file is None and hasattr(module, "__file__")) or subject.__module__ == "builtins":
-        return CodeFacts(digest(subject.__qualname__), None)
-    parsed = _parse(file) if file else None
-    nodes = list(_definitions(subject, parsed.tree)) if parsed else []
-    if not (module and nodes):
-        return CodeFacts(digest(f"{_UNKNOWN} {id(getattr(subject, '__code__', subject))}"), None)
-    walk = _Walk()
-    for node in nodes:
-        walk.add(module, node)
-    return walk.finish()
-
-
-def _definitions(subject: FunctionType | type, tree: ast.Module) -> Iterator[ast.AST]:
-    for node in ast.walk(tree):
-        if isinstance(subject, type):
-            if isinstance(node, ast.ClassDef) and node.name == subject.__name__:
-                yield node
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-            first = [*getattr(node, "decorator_list", ()), node][0]
-            name = getattr(node, "name", "<lambda>")
-            if (name, first.lineno) == (subject.__code__.co_name, subject.__code__.co_firstlineno):
-                yield node
-
-
-class _Walk:
-    """Gathers the statements that some code depends on, across the project's modules."""
-
-    def __init__(self) -> None:
-        self._texts: dict[ast.AST, str] = {}
-        self._names: set[str] = set()
-        self._modules: dict[ModuleType, set[str]] = defaultdict(set)
-        """The names that have been looked up in each."""
-        self._imported: set[ModuleType] = set()
-        """Those that are used by attribute, as in `rates.lookup`."""
-
-    def add(self, module: ModuleType, statement: ast.AST) -> None:
-        if statement in self._texts:
-            return
-        is_import = isinstance(statement, ast.Import | ast.ImportFrom)
-        self._texts[statement] = "" if is_import else _text(statement)
-        nodes = list(ast.walk(statement))
-        own = _local_names(statement, nodes)
-        for node in nodes:
-            match node:
-                case ast.Name(id=name):
-                    self._names.add(name)
-                    if name not in own:
-                        self._look_up(module, name)
-                case ast.Attribute(attr=name) | ast.Constant(value=str(name)):
-                    self._names.add(name)
-                case ast.Import() | ast.ImportFrom():
-                    self._follow(module, node, None)
-
-    def finish(self) -> CodeFacts:
-        while pending := [
-            (module, name)
-            for module in self._imported
-            for name in self._names - self._modules[module]
-        ]:
-            for module, name in pending:
-                self._look_up(module, name)
-        variables = [
-            (module, name)
-            for module, names in self._modules.items()
-            if (parsed := _parse(_project_file(module) or ""))
-            for name in sorted(names & parsed.assigned.keys())
-            if not parsed.assigned[name] & self._texts.keys()
-        ]
-        text = "\n".join(sorted(filter(None, self._texts.values())))
-        return CodeFacts(digest(text), frozenset(self._names), tuple(variables))
-
-    def _look_up(self, module: ModuleType, name: str) -> None:
-        if name in self._modules[module]:
-            return
-        self._modules[module].add(name)
-        if _project_file(inner := vars(module).get(name)):
-            self._imported.add(inner)  # type: ignore[arg-type]
-        if (parsed := _parse(_project_file(module) or "")) is None:
-            self._texts[ast.Pass()] = _UNKNOWN
-            return
-        for statement in parsed.bindings.get(name) or parsed.bindings.get("*") or ():
-            if isinstance(statement, ast.Import | ast.ImportFrom):
-                self._follow(module, statement, name)
-            elif not _is_main_guard(statement) or len(parsed.bindings[name]) == 1:
-                self.add(module, statement)
+    def spell_value(self, value: Any, depth: int) -> str:
+        """Less the attributes of a plain object, which are followed one by one."""
+        if not is_namespace(value):
+            return self.spell(value, depth)
+        cls = value if type(value) is type else type(value)
+        return cls.__qualname__ if self._look is DataContents else code_of(cls).digest
 
     def _follow(
-        self, module: ModuleType, statement: ast.Import | ast.ImportFrom, wanted: str | None
-    ) -> None:
-        """Go on in the modules that an import names: for one name of it, or with None for all."""
-        for alias in statement.names:
-            if isinstance(statement, ast.Import):
-                self._imported.update(_project_module(alias.name))
-            elif wanted in (None, alias.asname or alias.name) or alias.name == "*":
-                name = "." * statement.level + (statement.module or "")
-                with contextlib.suppress(ImportError):
-                    name = resolve_name(name, module.__package__)
-                    self._imported.update(_project_module(f"{name}.{alias.name}"))
-                    for source in _project_module(name):
-                        self._look_up(source, wanted or "" if alias.name == "*" else alias.name)
+        self, holder: object, space: Namespace, name: str, path: str
+    ) -> Iterator[tuple[object, str, str, str]]:
+        """The holder, name, path and digest of a variable, and of the attributes read of it."""
+        if is_secret_name(name):
+            return
+        key, value = (id(holder), name, self._look), space.get(name)
+        shared = self._reach(key, lambda: _SharedName(holder, space, name, self._look))
+        shared.follow(value, self.spell_value(value, 0))
+        yield holder, name, path, shared.digest
+        if is_namespace(value):
+            yield from self._attributes(value, path)
+
+    def _attributes(self, value: Any, path: str) -> Iterator[tuple[object, str, str, str]]:
+        if id(value) in self._opened or path.count(".") > DEEPEST:
+            return
+        self._opened.add(id(value))
+        cls, space = value if type(value) is type else type(value), vars(value)
+        named, read = self._names_in_use(cls)
+        for name in sorted(space if named is None else named.intersection(space)):
+            if holds_data(space, name):
+                parts = list(self._follow(value, space, name, f"{path}.{name}"))
+                yield from parts if read is None or name in read else ()
+
+    def _names_in_use(self, cls: type) -> tuple[_Names, _Names]:
+        """Those that the code names and those that it reads, with the class's methods it uses."""
+        while True:
+            if not self.codes or self.codes[0].names is None:
+                return None, None
+            named = frozenset[str]().union(*[code.names or () for code in self.codes])
+            known = set(map(id, self.codes))
+            methods = [c for name, c in _methods(cls) if name in named or name.startswith("__")]
+            if not (new := [code for code in methods if id(code) not in known]):
+                break
+            self.codes += new
+        if not named.isdisjoint(_BY_ANY_NAME):
+            return None, None
+        reads = [(code.names or frozenset()) - code.only_written for code in self.codes]
+        return named, frozenset[str]().union(*reads)
+
+    def _reach(self, key: object, make: Callable[[], _T]) -> _T:
+        shared: _T = _shared.pop(key, None) or make()
+        _shared[key] = shared
+        if len(_shared) > _REMEMBERED:
+            del _shared[next(iter(_shared))]
+        self._reached.append(shared)
+        return shared
 
 
-@functools.cache
-def _project_module(name: str) -> tuple[ModuleType, ...]:
-    """It need not be loaded: a tool may import it only when it runs, and a replayed one never."""
-    if name in sys.modules:
-        return (sys.modules[name],) if _project_file(sys.modules[name]) else ()
-    for folder in sys.path:
-        base = Path(folder, *name.split("."))
-        for file in base.with_suffix(".py"), base / "__init__.py":
-            module = ModuleType(name)
-            module.__file__ = str(file)
-            module.__package__ = name if file.stem == "__init__" else name.rpartition(".")[0]
-            if _project_file(module) and file.is_file():
-                return (module,)
-    return ()
+class _FirstLook(Digests):
+    """Keeps nothing alive that the program lets go of."""
+
+    def _reach(self, key: object, make: Callable[[], _T]) -> _T:
+        return make()
 
 
-def _local_names(statement: ast.AST, nodes: list[ast.AST]) -> set[str]:
-    """A function's own variables, which hide the module's."""
-    if not isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-        return set()
-    given = statement.args
-    names = {each.arg for each in (*given.posonlyargs, *given.args, *given.kwonlyargs)}
-    names |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    shared = [name for node in nodes if isinstance(node, ast.Global) for name in node.names]
-    outside = [node.id for node in ast.walk(given) if isinstance(node, ast.Name)]
-    return names.difference(shared, outside)
-
-
-def _is_main_guard(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.If) and "__name__" in ast.unparse(statement.test)
-
-
-def _text(node: Any) -> str:
-    """As `ast.dump`, less the empty fields, which differ between versions of Python."""
-    if isinstance(node, list):
-        return f"[{','.join(map(_text, node))}]"
-    if not isinstance(node, ast.AST):
-        return repr(node)
-    fields = [f"{name}={_text(part)}" for name, part in ast.iter_fields(node) if part not in _EMPTY]
-    return f"{type(node).__name__}({','.join(fields)})"
-
-
-_EMPTY: tuple[object, ...] = (None, [])
+@functools.lru_cache(maxsize=256)
+def _methods(cls: type) -> list[tuple[str, CodeFacts]]:
+    found = []
+    for base in filter(is_own, cls.__mro__):
+        for name, member in vars(base).items():
+            function = getattr(member, "fget", None) or getattr(member, "__func__", member)
+            if type(function) is FunctionType and name not in ("__init__", "__annotate_func__"):
+                code = code_of(function)
+                # One that stands in for missing attributes looks them up in something else.
+                if name == "__getattr__" and code.names:
+                    code = code._replace(names=code.names - _BY_ANY_NAME)
+                found.append((name, code))
+    return found

@@ -14,7 +14,7 @@ from typing import Any
 
 from graphdbg.core import wording
 from graphdbg.core.calls import wrappers
-from graphdbg.core.calls.fingerprint import digest_of
+from graphdbg.core.calls.fingerprint import Digests
 from graphdbg.core.calls.scope import CallRequest
 from graphdbg.core.errors import Refused
 from graphdbg.core.imports import after_import
@@ -115,8 +115,10 @@ class _FunctionCall(wrappers.Intercepted):
 
     def describe(self) -> CallRequest:
         function, given = self.owner.function, dict(self._bound().arguments)
-        code = digest_of((function, given.pop("self", None), given.pop("cls", None)))
-        return CallRequest("tool", function.__name__, given, {"code": code})
+        digests = Digests()
+        code = digests.of((function, given.pop("self", None), given.pop("cls", None)))
+        depends = {"code": code, **digests.of_globals()}
+        return CallRequest("tool", function.__name__, given, depends, digests=digests)
 
     def amend(self, request: Any) -> None:
         bound = self._bound()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 
 from graphdbg.core.calls import chat_models, http, threads, tools
-from graphdbg.core.calls.fingerprint import remember_sources
 from graphdbg.core.imports import Hook, after_import
 
 _LIBRARIES: dict[str, Hook] = {
@@ -25,6 +24,5 @@ _LIBRARIES: dict[str, Hook] = {
 @functools.cache
 def install_hooks() -> None:
     """They stay for the life of the process, and do nothing outside a task that is followed."""
-    remember_sources()
     for name, hook in _LIBRARIES.items():
         after_import(name, hook)

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
+from graphdbg.core.calls.fingerprint import Digests
 from graphdbg.core.events import CallKind, EffectKind, Usage
 
 
@@ -25,6 +26,8 @@ class CallRequest(NamedTuple):
     """The id by which a model asked for this tool call."""
     limit: int = 0
     """The most tokens that a model can be sent, if it says."""
+    digests: Digests | None = None
+    """What made those in `depends`."""
 
 
 class CallOutcome(NamedTuple):

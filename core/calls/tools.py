@@ -12,13 +12,9 @@ from types import ModuleType
 from typing import Any
 
 from graphdbg.core.calls import wrappers
-from graphdbg.core.calls.fingerprint import CodeFacts, code_of, digest_of
-from graphdbg.core.calls.scope import (
-    CallAnswer,
-    CallOutcome,
-    CallRequest,
-    current_caller,
-)
+from graphdbg.core.calls.code_facts import CodeFacts, code_of
+from graphdbg.core.calls.fingerprint import Digests
+from graphdbg.core.calls.scope import CallAnswer, CallOutcome, CallRequest, current_caller
 from graphdbg.core.calls.settings import is_secret_name
 from graphdbg.core.calls.threads import thread_number
 
@@ -118,17 +114,17 @@ class ToolCall(wrappers.Intercepted):
         own = [
             (name, value)
             for name, value in fields.items()
-            if name not in _DESCRIPTIVE_FIELDS and name != "_run" and name != "_arun"
+            if name not in _DESCRIPTIVE_FIELDS
             if not (is_secret_name(name) or name.startswith("_"))
         ]
-        code = code_of(function)
+        code, digests = code_of(function), Digests()
         depends: dict[str, Any] = {
-            "code": digest_of(function),
-            "fields": digest_of(tuple(own)),
-            "config": _config_digest(code),
+            "code": digests.of(function),
+            "fields": digests.of(tuple(own)),
+            "config": digests.of(_settings(code)),
         }
-        depends |= _injected_parts(injected, code, self._id)
-        return CallRequest("tool", tool.name, request, depends, id=self._id)
+        depends |= _injected_parts(injected, code, self._id) | digests.of_globals()
+        return CallRequest("tool", tool.name, request, depends, id=self._id, digests=digests)
 
     def amend(self, request: Any) -> None:
         values = list(request.values())
@@ -150,9 +146,9 @@ def hook_function_tools(module: ModuleType) -> None:
             function, request = tool.func or tool.coroutine, dict(call["args"])
             names = [name for name in module.injections_of(tool) if name in request]
             injected, id = {name: request.pop(name) for name in names}, call["id"] or ""
-            depends = _injected_parts(injected, code_of(function), id)
-            depends["code"] = digest_of(function)
-            return CallRequest("tool", tool.name, request, depends, id=id)
+            depends, digests = _injected_parts(injected, code_of(function), id), Digests()
+            depends |= {"code": digests.of(function), **digests.of_globals()}
+            return CallRequest("tool", tool.name, request, depends, id=id, digests=digests)
 
         def amend(self, request: Any) -> None:
             call, *rest = self.arguments
@@ -204,8 +200,8 @@ def _class_names(cls: type) -> frozenset[str]:
     return frozenset(each.__name__ for each in cls.__mro__)
 
 
-def _config_digest(code: CodeFacts) -> str:
-    """Of the settings that a tool can read, less the ids that differ from run to run."""
+def _settings(code: CodeFacts) -> tuple[tuple[str, Any], ...]:
+    """Those of the config that a tool can read, less the ids that differ from run to run."""
     from langchain_core.runnables.config import var_child_runnable_config
 
     settings = (var_child_runnable_config.get() or {}).get("configurable") or {}
@@ -214,7 +210,7 @@ def _config_digest(code: CodeFacts) -> str:
         for name in sorted(filter(_is_setting, settings))
         if name != "thread_id" or (code.names and name in code.names)
     ]
-    return digest_of(tuple(entries))
+    return tuple(entries)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from graphdbg.core.analysis.findings import RULES, Inspector
 from graphdbg.core.analysis.run_differences import first_miss
 from graphdbg.core.analysis.run_outcome import RunOutcome, without_random_ids
+from graphdbg.core.calls.fingerprint import remember_program
 from graphdbg.core.calls.functions import hook_named_functions
 from graphdbg.core.debug.offline import replay_recording, stand_in_keys
 from graphdbg.core.debuggee.call_recorder import CallRecorder, RecordingKit
@@ -136,6 +136,7 @@ class Program:
                 # Another test may have loaded the file too. The tools meant are this copy's.
                 sys.modules["__main__"] = loader.module
                 hook_named_functions(self._calls.about.get("tools", "").split())
+                remember_program(loader.module)
         if not self._graphs:
             raise LoadError(f"{path} has no graph.")
 
@@ -251,7 +252,7 @@ class _RecordedCalls:
         with log.lock:
             span = next(iter(run_spans(log.recording, 0).values()))
             branch = log.recorder.fork(Cursor(span.run, 0), "offline")
-            kit = RecordingKit(log, GraphRegistry(), Inspector(frozenset(RULES)))
+            kit = RecordingKit(log, GraphRegistry(), None)
             self._recorder = recorder = CallRecorder(kit, graph, call, branch=branch)
             recorder.follow_calls = partial(
                 OfflineCalls, OfflineReplay(span, branch, self._choices)

@@ -8,15 +8,18 @@ from typing import Any, NamedTuple
 
 from graphdbg.core.analysis.findings import Inspector, RecentCheckpoints, RuleContext
 from graphdbg.core.calls.errors import error_data
+from graphdbg.core.calls.fingerprint import remember_program
 from graphdbg.core.calls.hooks import install_hooks
-from graphdbg.core.calls.scope import CALLER, Caller, current_caller, note_effect
+from graphdbg.core.calls.scope import current_caller, note_effect
 from graphdbg.core.clock import REAL_TIME, Clock
 from graphdbg.core.debuggee.event_log import EventLog, OutputSource, TextKind
 from graphdbg.core.debuggee.graphs import GraphRegistry
-from graphdbg.core.debuggee.loop_watch import LOOP_WATCH, WatchedTask
+from graphdbg.core.debuggee.loop_watch import LOOP_WATCH
 from graphdbg.core.debuggee.secrets import conceal_call, conceal_fields, is_encrypted
 from graphdbg.core.debuggee.task_calls import CallUnderWay, TaskCalls
+from graphdbg.core.debuggee.task_scopes import TaskScopes
 from graphdbg.core.debuggee.thread_facts import thread_facts
+from graphdbg.core.debuggee.unfinished import Unfinished
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import (
     PHASES,
@@ -29,7 +32,6 @@ from graphdbg.core.events import (
     Ending,
     Event,
     Finding,
-    Interrupted,
     Moment,
     Phase,
     Question,
@@ -55,7 +57,8 @@ class RecordingKit(NamedTuple):
 
     log: EventLog
     registry: GraphRegistry
-    inspector: Inspector
+    inspector: Inspector | None
+    """None where findings are left to whoever opens the file."""
 
 
 class CallRecorder:
@@ -100,22 +103,22 @@ class CallRecorder:
         """Makes what follows a task's model and tool calls, given its key and node."""
         self.within: CallUnderWay | None = _enclosing_call(self.parent)
         """The tool call that it is a part of."""
-        self._scopes: dict[int | None, TaskCalls] = {}
-        self._outer_caller: Caller | None = None
-        install_hooks()
-        self._kit, self._log = kit, kit.log
+        self._scopes = TaskScopes()
+        if caller is None:
+            install_hooks()
+            remember_program()
+        self._kit = kit
         self._earlier: CallState | None = None
         self._recent = RecentCheckpoints()
         self._input: Any = None
-        self._watched: dict[int | None, WatchedTask] = {}
         self._reset_round()
         conceal_call(graph, call)
         if is_encrypted(graph):
-            self._log.recorder.describe(encrypted="thread")
+            self.log.recorder.describe(encrypted="thread")
         self.place = self._first_place(caller, branch)
 
     def _first_place(self, caller: tuple[CallRecorder, int] | None, branch: int) -> WritePosition:
-        registry, recorder = self._kit.registry, self._log.recorder
+        registry, recorder = self._kit.registry, self.log.recorder
         if caller is None:
             return WritePosition(branch, registry.record(recorder, self.graph, (), self.graph))
         parent, task = caller
@@ -127,10 +130,7 @@ class CallRecorder:
 
     def _reset_round(self) -> None:
         self._calls = Counter[str]()
-        self._asked: dict[str, Question] = {}
-        """By id, from the task that asked first. Only the root's is used."""
-        self._relayed: dict[int, list[str]] = {}
-        self._culprits: list[tuple[BaseException | None, int]] = []
+        self._unfinished = Unfinished()
         self._is_restarted = False
 
     # Starting
@@ -148,7 +148,7 @@ class CallRecorder:
         if earlier:
             self._earlier = earlier
             self.place.frame = self.place.run = earlier.frame
-        self._log.idle_place = self.place
+        self.log.idle_place = self.place
         given, identity = capture(self.call.input).value, self._kit.registry.identity(self.graph)
         event = RunStarted(given, self.call.thread, follows=follows, identity=identity)
         self._start(event._replace(origin=origin, **thread_facts(self.graph, self.call)))
@@ -159,7 +159,7 @@ class CallRecorder:
         assert self.origin
         outer, place = self.parent.events, self.place
         if (known := outer.progress.calls.get(self.origin)) is not None:
-            self._earlier = self._log.call_state(known, place.branch)
+            self._earlier = self.log.call_state(known, place.branch)
             place.frame = known
         given, frame = capture(self.call.input, outer.fields_hint()).value, self.parent.place.frame
         event = RunStarted(given, self.call.thread, place.path, frame, *self.origin)
@@ -168,14 +168,14 @@ class CallRecorder:
         return known is not None
 
     def _start(self, event: RunStarted) -> Moment:
-        moment, self._input = self._log.record(self.place, event), event.input
+        moment, self._input = self.log.record(self.place, event), event.input
         self.place.round = self.place.frame
         return moment
 
     def go_on_from(self, state: CallState, snapshot: Snapshot | None) -> None:
         """Continue a recorded frame. `snapshot` has its live values, if it has a checkpoint."""
         self._reset_round()
-        self._close_scopes()
+        self._scopes.close_all()
         self._move_to(state)
         self._earlier, self._is_restarted = None, True
         self.events.checkpoint, self.events.progress = None, state.progress
@@ -186,7 +186,7 @@ class CallRecorder:
     # Reports
 
     def began(self, snapshot: Snapshot, resumed: bool) -> None:
-        with self._log.lock:
+        with self.log.lock:
             conceal_fields(self.graph, snapshot.values.items())
             before = self.events.checkpoint
             if resumed and self._earlier and self._earlier.checkpoint:
@@ -197,48 +197,47 @@ class CallRecorder:
             self._after_commit(before, progress)
 
     def planned(self) -> None:
-        with self._log.lock:
+        with self.log.lock:
             if not self.events.progress.planned:
                 self.events.planned()
 
     def spawned(self, key: str, node: str) -> None:
-        with self._log.lock:
+        with self.log.lock:
             self.events.spawned(key, node)
 
     def task_started(self, task: int, input: Any) -> None:
-        with self._log.lock:
+        with self.log.lock:
             self.events.task_started(task, input)
-            self._open_scope(task, *self.events.tasks[task][:2])
-            node = self.events.topology_index.nodes.get(self.events.tasks[task].node)
-            if self.call.is_async and (watched := LOOP_WATCH.watch(node, self.clock)):
-                self._watched[task] = watched
+            key, node = self.events.tasks[task][:2]
+            watched = None
+            if self.call.is_async:
+                watched = LOOP_WATCH.watch(self.events.topology_index.nodes.get(node), self.clock)
+            self._scopes.open(task, self.follow_calls(self, key, node), watched)
 
     def attempt_failed(self, task: int, error: BaseException) -> None:
-        with self._log.lock:
-            self._log.poll_output()
+        with self.log.lock:
+            self.log.poll_output()
             self.events.attempt_failed(task, error)
             self._scopes[task].next_attempt()
 
     def routing(self, task: int | None, state: Any) -> None:
-        with self._log.lock:
+        with self.log.lock:
             self.events.routing(task, state)
             if task is None:
-                self._outer_caller = CALLER.get()
-                self._open_scope(None, START, START)
+                self._scopes.open(None, self.follow_calls(self, START, START))
 
     def routed(
         self, task: int | None, router: str, result: Any, targets: Sequence[Target] | None
     ) -> None:
-        with self._log.lock:
+        with self.log.lock:
             self.events.routed(task, router, result, targets)
             if task is None:
-                self._close_scope(None)
+                self._scopes.close(None)
 
     def task_finished(self, task: int, result: TaskResult) -> None:
-        with self._log.lock:
-            self._log.poll_output()
-            watched = self._watched.get(task)
-            self._close_scope(task)
+        with self.log.lock:
+            self.log.poll_output()
+            watched = self._scopes.close(task)
             if not (result.reused and self.events.tasks[task].key in self.events.progress.finished):
                 conceal_fields(self.graph, result.writes)
                 self.events.task_finished(task, result, watched.blocked if watched else None)
@@ -246,23 +245,21 @@ class CallRecorder:
     def task_interrupted(
         self, task: int, questions: Sequence[tuple[str, Any]], answers: Sequence[Any]
     ) -> None:
-        with self._log.lock:
-            self._log.poll_output()
-            self._close_scope(task)
-            asked = self.root._asked
-            self.events.task_interrupted(task, [q for q in questions if q[0] not in asked], answers)
+        with self.log.lock:
+            self.log.poll_output()
+            self._scopes.close(task)
+            root = self.root._unfinished
+            self.events.task_interrupted(task, root.new_questions(questions), answers)
             assert self.moment
-            assert isinstance(self.moment.event, Interrupted)
-            for id, value in self.moment.event.questions:
-                asked[id] = Question(self.moment.id, id, value)
-            self._relayed[task] = [id for id, _ in questions]
+            root.note_asked(self.moment)
+            self._unfinished.note_relayed(task, questions)
 
     def task_failed(
         self, task: int, error: BaseException, result: TaskResult | None = None
     ) -> None:
-        with self._log.lock:
-            self._log.poll_output()
-            self._close_scope(task)
+        with self.log.lock:
+            self.log.poll_output()
+            self._scopes.close(task)
             conceal_fields(self.graph, result.writes if result else ())
             # A fork inside an error handler raises it again: the object itself, or one like it.
             is_handled = any(node.handles_errors for node in self.graph.topology.nodes)
@@ -270,63 +267,45 @@ class CallRecorder:
             self.events.task_failed(task, error, result, again)
 
     def token(self, text: str, message: str) -> None:
-        self._log.say(source_of("token", message), text)
+        self.log.say(source_of("token", message), text)
 
     def effect(self, kind: EffectKind, value: Any) -> None:
         note_effect(kind, value)
         if kind == "interrupt" and (running := RUNNING_TASK.get()):
-            with self._log.lock:
+            with self.log.lock:
                 self.events.asked(running[1], value)
 
     def merged(self, tasks: Sequence[int], field: str, old: Any, update: Any, new: Any) -> None:
-        with self._log.lock:
+        with self.log.lock:
             self.events.merged(tasks, field, old, update, new)
 
     def committed(self, snapshot: Snapshot, holds: bool) -> None:
-        with self._log.lock:
+        with self.log.lock:
             before, progress = self.events.checkpoint, self.events.progress
             self.events.committed(snapshot, holds)
             self._after_commit(before, progress)
 
     def ended(self, status: Ending, error: BaseException | None = None) -> None:
-        with self._log.lock:
+        with self.log.lock:
             self.error = error
             if self._earlier and self._earlier.checkpoint and self.events.checkpoint is None:
                 self._move_to(self._earlier)  # The engine refused to pick that frame up.
-            self._close_scopes()
+            self._scopes.close_all()
             failure = self.events.failure_of(error) if status == "failed" else None
-            focus = self._focus(status, error)
-            pending = self._pending() if status == "interrupted" and self.parent is None else ()
+            focus, pending = self._focus(status, error), self._pending(status)
             self.events.add(RunEnded(status, failure, pending, focus, self.returns))
             self._review(self.events.checkpoint, None, self.events.progress)
-            if self.parent:
-                self.parent._culprits.append((error if failure else None, focus or 0))
-
-    def _open_scope(self, task: int | None, key: str, node: str) -> None:
-        self._scopes[task] = self.follow_calls(self, key, node)
-        CALLER.set(Caller(self._scopes[task]))
-
-    def _close_scope(self, task: int | None) -> None:
-        if watched := self._watched.pop(task, None):
-            LOOP_WATCH.forget(watched)
-        if scope := self._scopes.pop(task, None):
-            scope.close()
-            # A router of START has no context of its own.
-            if task is None and (caller := CALLER.get()) and caller.scope is scope:
-                CALLER.set(self._outer_caller)
-
-    def _close_scopes(self) -> None:
-        for task in list(self._scopes):
-            self._close_scope(task)
+            if self.parent and focus:
+                self.parent._unfinished.note_inner(error if failure else None, focus)
 
     def _record(self, event: Event) -> Moment:
         causes = self.events.causes_of(event)
-        self.moment = self._log.record(self.place, event, self._phase_of(event), causes)
+        self.moment = self.log.record(self.place, event, self._phase_of(event), causes)
         return self.moment
 
     def record_call(self, event: CallStarted | CallEnded, *, is_stop: bool) -> Moment[Any]:
         """Record the start or end of a call that one of its tasks makes."""
-        moment = self._log.record(self.place, event, PHASES[type(event)] if is_stop else None)
+        moment = self.log.record(self.place, event, PHASES[type(event)] if is_stop else None)
         self.events.progress.add(moment)
         if type(event) is CallEnded:
             self._review(self.events.checkpoint, None, self.events.progress, moment)
@@ -374,7 +353,7 @@ class CallRecorder:
         self.place = WritePosition.after(state.checkpoint_moment, state.checkpoint, old.branch)
         self.place.graph = old.graph
         if self.parent is None:
-            self._log.idle_place = self.place
+            self.log.idle_place = self.place
 
     def _review(
         self,
@@ -384,9 +363,11 @@ class CallRecorder:
         call: Moment | None = None,
     ) -> None:
         """Record the findings of the round that has just ended, or of a `call` in it."""
+        if (inspector := self._kit.inspector) is None:
+            return
         moment = call or self.moment
         assert moment
-        recording, index = self._log.recording, self.events.topology_index
+        recording, index = self.log.recording, self.events.topology_index
         context = RuleContext(
             recording,
             moment,
@@ -395,28 +376,26 @@ class CallRecorder:
             after,
             progress,
             self._recent,
-            self._kit.inspector.call_memory,
+            inspector.call_memory,
             self._input,
         )
         known, self.to_note = self.to_note, []
-        for finding in (*known, *self._kit.inspector.review(context)):
-            if self._log.recorder.note(finding, moment) and finding.stops:
+        for finding in (*known, *inspector.review(context)):
+            if self.log.recorder.note(finding, moment) and finding.stops:
                 self.alarms.append(finding.message)
 
     def _focus(self, status: Ending, error: BaseException | None) -> int | None:
         """The innermost frame that failed or asked."""
         if status not in ("failed", "interrupted") or self.events.checkpoint is None:
             return None
-        if status == "interrupted" and self.parent is None and (pending := self._pending()):
-            return self._log.frame_of(pending[0].moment)
+        if pending := self._pending(status):
+            return self.log.frame_of(pending[0].moment)
         blamed = error if status == "failed" else None
-        inner = [frame for raised, frame in self._culprits if frame and raised is blamed]
-        return inner[0] if inner else self.place.frame
+        return self._unfinished.inner_frame(blamed) or self.place.frame
 
-    def _pending(self) -> tuple[Question, ...]:
-        """The questions that reached this call's tasks, in the order of the plan."""
-        ids = [id for _, ids in sorted(self._relayed.items()) for id in ids]
-        return tuple(self.root._asked[id] for id in dict.fromkeys(ids))
+    def _pending(self, status: Ending) -> tuple[Question, ...]:
+        is_waiting = status == "interrupted" and self.parent is None
+        return self._unfinished.questions() if is_waiting else ()
 
 
 def _enclosing_call(parent: CallRecorder | None) -> CallUnderWay | None:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core import wording
+from graphdbg.core.calls.fingerprint import GLOBAL
 from graphdbg.core.calls.scope import LEFT_EARLY, CallOutcome, CallRequest
 from graphdbg.core.debuggee.replay.answers import give_answer, repeat_task_effects
 from graphdbg.core.debuggee.replay.known_calls import Answer, Asked, KnownCalls
@@ -118,7 +119,7 @@ class OfflineReplay(BranchReplay):
         if call.event.name in self.trusted:
             return ""
         changed = call.changed_from(answer.asked, on_any_date=True)
-        if changed := [name for name in changed if name not in _NOT_RECORDED]:
+        if changed := [name for name in changed if not _came_from_outside(name, call)]:
             return f"its {' and '.join(changed)} changed"
         earlier = self._tools[_thread_of(answer.asked)] if call.event.kind == "tool" else ()
         for asked, end in earlier:
@@ -132,6 +133,11 @@ class OfflineReplay(BranchReplay):
     def _was_survived(self, end: Moment[CallEnded]) -> bool:
         """A run that failed is to fail again."""
         return True
+
+
+def _came_from_outside(name: str, call: Asked) -> bool:
+    """A global that the replay has left alone was set by the script, or by an earlier run."""
+    return name in _NOT_RECORDED or (name.startswith(GLOBAL) and name not in call.depends)
 
 
 def _pauses_among(ends: Iterable[Moment[RunEnded]]) -> list[int]:

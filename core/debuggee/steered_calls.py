@@ -84,7 +84,7 @@ class SteeredCalls(TaskCalls):
             if call.kind == "tool" and not opened.answer:
                 # What has been paid for is safe from whatever the tool does to the process.
                 self.recorder.log.flush()
-        opened.start_timer()
+        opened.go_ahead()
         return opened
 
     def repeat_effects(self, call: CallUnderWay) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import time
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.calls.errors import error_data, is_control_flow
-from graphdbg.core.calls.fingerprint import digest_of
+from graphdbg.core.calls.fingerprint import Digests
 from graphdbg.core.calls.scope import LEFT_EARLY, CallAnswer, CallOutcome, CallRequest
 from graphdbg.core.debuggee.runner import UNWATCHED
 from graphdbg.core.events import CallEnded, CallStarted, EffectKind, Moment, StoreUsed, Value
@@ -57,7 +58,7 @@ class TaskCalls:
         with self.recorder.log.lock:
             opened = CallUnderWay(self, call, parent, thread)
             self.record_start(opened)
-        opened.start_timer()
+        opened.go_ahead()
         return opened
 
     def end(self, call: CallUnderWay, outcome: CallOutcome) -> None:
@@ -108,6 +109,12 @@ class TaskCalls:
         return taken
 
 
+@functools.lru_cache(maxsize=256)
+def _capture_digests(digests: tuple[tuple[str, str], ...]) -> Capture:
+    """Most calls of a model or a tool have the same."""
+    return capture(dict(digests) or None)
+
+
 class CallUnderWay:
     """The `OpenCall` of a recorded task. It gathers what the event of its end will say."""
 
@@ -129,10 +136,14 @@ class CallUnderWay:
         self.notes: dict[str, Any] = {}
         """Fields of its `CallEnded` that the outcome does not give."""
         self.is_stop = call.kind != "http" and scope.node != START
+        self._digests = call.digests or Digests()
         if call.kind == "tool" and (context := recorder.root.call.context) is not None:
-            depends["context"] = digest_of(context)
+            depends["context"] = self._digests.of(context)
         self._request = scope.capture_request(call)
-        self._depends = capture(depends or None, recorder.events.fields_hint())
+        if all(type(part) is str for part in depends.values()):
+            self._depends = _capture_digests(tuple(depends.items()))
+        else:
+            self._depends = capture(depends, recorder.events.fields_hint())
         self.event = CallStarted(
             scope.key,
             scope.node,
@@ -156,7 +167,10 @@ class CallUnderWay:
     def begin_at(self, start: Moment[CallStarted]) -> None:
         self.start, self.number = start, start.event.number
 
-    def start_timer(self) -> None:
+    def go_ahead(self) -> None:
+        """Whatever could stop it or answer it has had its say."""
+        if not self.answer:
+            self._digests.enter()
         self._began = self._now()
 
     def first_token(self) -> None:
@@ -173,6 +187,7 @@ class CallUnderWay:
 
     def runs_graph(self) -> None:
         self.notes["ran_graph"] = True
+        self._digests.leave()  # What the graph's nodes change is not this call's doing.
         if self.parent:
             self.parent.runs_graph()
 
@@ -180,6 +195,7 @@ class CallUnderWay:
         self.scope.repeat_effects(self)
 
     def end(self, outcome: CallOutcome) -> None:
+        self._digests.leave()
         self.scope.end(self, outcome)
 
     def ending(self, outcome: CallOutcome) -> CallEnded:
@@ -194,14 +210,16 @@ class CallUnderWay:
             "" if outcome.model == self.event.name else outcome.model,
             outcome.finish,
             sizes=outcome.sizes,
-        )._replace(**self.notes)
+        )
+        if self.notes:
+            event = event._replace(**self.notes)
         if error is not None and is_control_flow(error):
             event = event._replace(finish="interrupted")
         elif error is not None:
             # The last request's problem is the failure itself, and was not retried.
             event = event._replace(failure=describe_failure(error), retries=event.retries[:-1])
             event = event._replace(error=capture(error_data(error)).value)
-        return event._replace(unfit=event.unfit or self._unfit(event))
+        return event._replace(unfit=unfit) if (unfit := self._unfit(event)) else event
 
     def _unfit(self, event: CallEnded) -> str:
         if event.ran_graph:

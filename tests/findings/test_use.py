@@ -105,7 +105,7 @@ def test_a_repeated_finding_is_counted(bench):
 
 
 def test_a_rule_that_raises_is_reported_and_the_run_goes_on(bench, monkeypatch):
-    broken = RULES["not-cleared"]._replace(check_run=lambda context: 1 / 0)
+    broken = RULES["endless-loop"]._replace(check_run=lambda context: 1 / 0)
     monkeypatch.setitem(RULES, broken.name, broken)
     debugger = bench.finish("builder = chain(State, a=idle, b=lambda s: {'n': 1})")
     assert (debugger.status, debugger.state["n"]) == ("finished", 1)

@@ -1,9 +1,9 @@
 """Findings: common mistakes in a graph, each detected and explained by one small rule.
 
 A rule reads the graph's topology, the events of one step or call, and the source of the program's
-functions. It calls none of them. `rules` lists the rules, `context` and `call_memory` have what
-they are given, and `function_source` parses the functions. `from_file` applies them after the
-fact. Each of the other modules holds a family of rules.
+functions. It calls none of them. `rules` lists the rules and `triggers` says when they are due.
+`context` and `call_memory` have what they are given, and `function_source` parses the functions.
+`from_file` applies them after the fact. Each of the other modules holds a family of rules.
 """
 
 from __future__ import annotations
@@ -12,8 +12,9 @@ from collections.abc import Iterator
 
 from graphdbg.core.analysis.findings.call_memory import CallMemory
 from graphdbg.core.analysis.findings.context import RecentCheckpoints, RuleContext, RuleMatch
-from graphdbg.core.analysis.findings.rules import RULES, Rule, Trigger
-from graphdbg.core.events import Finding, RunEnded
+from graphdbg.core.analysis.findings.rules import RULES, Rule
+from graphdbg.core.analysis.findings.triggers import Trigger, triggers_of
+from graphdbg.core.events import CallEnded, Finding, RunEnded
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.recording.failures import failure_mark
 from graphdbg.core.topology import NodePath, Topology
@@ -45,14 +46,14 @@ class Inspector:
     def __init__(self, disabled: frozenset[str]) -> None:
         self.call_memory = CallMemory()
         self._disabled = set(disabled)
-        self._due: dict[Trigger, list[Rule]] = {}
+        self._due: dict[frozenset[Trigger], list[Rule]] = {}
 
     def review(self, context: RuleContext) -> Iterator[Finding]:
-        if (trigger := _trigger(context)) == "call":
+        if type(context.moment.event) is CallEnded:
             self.call_memory.add(context.recording, context.moment, context.progress)
         else:
             context.recent.follow(context)
-        for rule in self._rules(trigger):
+        for rule in self._rules(triggers_of(context)):
             try:
                 matches = list(rule.check_run(context))
             except Exception as error:
@@ -64,20 +65,14 @@ class Inspector:
             for match in matches:
                 yield _in_run(_finding(rule, match, context.moment.path), context)
 
-    def _rules(self, trigger: Trigger) -> list[Rule]:
-        if trigger not in self._due:
-            self._due[trigger] = [
+    def _rules(self, triggers: frozenset[Trigger]) -> list[Rule]:
+        if (due := self._due.get(triggers)) is None:
+            due = self._due[triggers] = [
                 rule
                 for rule in RULES.values()
-                if trigger in rule.triggers and rule.name not in self._disabled
+                if not triggers.isdisjoint(rule.triggers) and rule.name not in self._disabled
             ]
-        return self._due[trigger]
-
-
-def _trigger(context: RuleContext) -> Trigger:
-    if isinstance(event := context.moment.event, RunEnded):
-        return event.status
-    return context.after.source if context.after else "call"
+        return due
 
 
 def _in_run(finding: Finding, context: RuleContext) -> Finding:

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from graphdbg.core.analysis import model_requests
-from graphdbg.core.analysis.messages import MessageParts, read_messages
+from graphdbg.core.analysis.messages import MessageParts, fields_of, items_of, read_messages
 from graphdbg.core.events import CallEnded, CallStarted, Moment, Value
 from graphdbg.core.recording.failures import failure_mark
 from graphdbg.core.recording.progress import Progress
@@ -25,6 +25,7 @@ _NOT_THE_REQUESTS_FAULT = (
     *("InternalServer", "Unavailable", "Cancelled", "NotFound"),
 )
 """Parts of the names of errors that say nothing of what was sent."""
+_RESULT_IDS = ("tool_call_id", "tool_use_id", "call_id")
 
 
 @functools.lru_cache(maxsize=8192, typed=True)
@@ -33,8 +34,27 @@ def outline(message: Value) -> list[MessageParts]:
     return read_messages(message, 200)
 
 
+def is_only_text(message: Value) -> bool:
+    """Whether it plainly holds no tool call or result, which is told without reading it."""
+    fields = fields_of(message)
+    return (
+        kind_of(fields.get("content")) == "str"
+        and fields.keys().isdisjoint(_RESULT_IDS)
+        and not (items_of(fields.get("tool_calls")) or items_of(fields.get("invalid_tool_calls")))
+    )
+
+
 class SeenCall:
-    """A call that has ended. Its parts are read only when a rule asks."""
+    """A call that has ended. Its reply is read only when a rule asks."""
+
+    earlier: SeenCall | None = None
+    """The model call that its node made before it in the same graph call."""
+    like: SeenCall | None = None
+    """The model call that its node made before it, in any run."""
+    is_sound = False
+    """A rule has found that every tool call and result in its request is paired."""
+    times = 1
+    """How many requests running have ended with the same tool calls and results."""
 
     def __init__(self, begun: Moment[CallStarted], ended: Moment[CallEnded]) -> None:
         self.moment, self.begun = ended, begun
@@ -42,14 +62,9 @@ class SeenCall:
         self.node, self.name = self.start.node, self.start.name
         self.request = self.end.request or self.start.request
         self.is_model = self.start.kind == "model"
-        self.earlier: SeenCall | None = None
-        """The model call that its node made before it in the same graph call."""
-        self.like: SeenCall | None = None
-        """The model call that its node made before it, in any run."""
-        self.is_sound = False
-        """A rule has found that every tool call and result in its request is paired."""
-        self.times = 1
-        """How many requests running have ended with the same tool calls and results."""
+        sent = model_requests.conversation_of(self.request) if self.is_model else None
+        self.sent: Any = sent if kind_of(sent) in SEQUENCES else None
+        """A model's list of messages, or None if it was given bare text."""
 
     @property
     def explains(self) -> tuple[str, ...]:
@@ -70,12 +85,6 @@ class SeenCall:
         return "" if any(part in failure.type for part in _NOT_THE_REQUESTS_FAULT) else str(failure)
 
     @cached_property
-    def sent(self) -> Any:
-        """A model's list of messages, or None if it was given bare text."""
-        sent = model_requests.conversation_of(self.request)
-        return sent if kind_of(sent) in SEQUENCES else None
-
-    @cached_property
     def reply(self) -> MessageParts:
         return model_requests.read_reply(self.end.reply)
 
@@ -88,7 +97,8 @@ class SeenCall:
         """The tool results that a model's request ends with, after the message that asked."""
         found: list[MessageParts] = []
         for place in reversed(range(self.sent.size if self.sent else 0)):
-            parts = outline(self.sent.get(place))
+            message = self.sent.get(place)
+            parts = [] if is_only_text(message) else outline(message)
             if not any(each.answers or (found and each.tool_uses) for each in parts):
                 break
             if found and found[0].tool_uses and any(each.answers for each in parts):
@@ -113,8 +123,10 @@ class RunCalls:
         elif call.is_model:
             key = call.moment.frame, call.node
             call.earlier = _replace(self.last_replies, key, call)
-            names = call.offered or [use.name for use in call.reply.tool_uses]
-            self.offered[call.moment.path, call.node].update(names)
+            names = self.offered[call.moment.path, call.node]
+            names.update(call.offered)
+            if not (call.offered or is_only_text(call.end.reply)):
+                names.update(use.name for use in call.reply.tool_uses)
 
 
 class CallMemory:

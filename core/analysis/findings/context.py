@@ -63,7 +63,9 @@ class RecentCheckpoints:
     @property
     def branched(self) -> bool:
         """Whether any of the remembered plans may hold several tasks."""
-        return self.checkpoints[-1].step - self._branched_at < RECENT_STEPS
+        return bool(self.checkpoints) and (
+            self.checkpoints[-1].step - self._branched_at < RECENT_STEPS
+        )
 
     def follow(self, context: RuleContext) -> None:
         """Move on to the step that the rules are about to see."""

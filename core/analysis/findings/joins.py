@@ -20,7 +20,7 @@ def runs_twice(context: RuleContext) -> Iterator[RuleMatch]:
     if not (candidates and context.before):
         return
     for task in context.before.tasks:
-        if task.node in candidates and not task.sent and context.recent.branched:
+        if task.node in candidates and not task.sent:
             earlier = _unrelated_run(task, list(context.recent.checkpoints)[:-2])
             if earlier and not context.explained("goto-beside-edge"):
                 yield _ran_twice(context, *earlier, task)

@@ -6,7 +6,7 @@ They are applied in order, so one that explains a cause comes before those that 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from graphdbg.core.analysis.findings import (
     blocking,
@@ -31,19 +31,17 @@ from graphdbg.core.analysis.findings.agents import (
     tools,
 )
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch
-from graphdbg.core.events import Ending, Severity
+from graphdbg.core.analysis.findings.triggers import Trigger
+from graphdbg.core.events import Severity
 from graphdbg.core.recording.causes import TopologyIndex
 
-Trigger = Literal["input", "step", "edit", "resume", "call"] | Ending
-"""When a rule is applied: what made a checkpoint, how a graph call ended, or a call in a node."""
-
 _INPUT: tuple[Trigger, ...] = ("input",)
-_STEP: tuple[Trigger, ...] = ("step",)
 _FAILURE: tuple[Trigger, ...] = ("failed",)
-_CALL: tuple[Trigger, ...] = ("call",)
+_MODEL: tuple[Trigger, ...] = ("model call",)
 _END: tuple[Trigger, ...] = ("finished", "failed")
-_TASKS: tuple[Trigger, ...] = ("step", "failed", "interrupted")
-"""Whenever tasks may have finished, since a round need not reach its commit."""
+_CUT_SHORT: tuple[Trigger, ...] = ("failed", "interrupted")
+"""Tasks may have finished in a round that does not reach its commit."""
+_ODDITY: tuple[Trigger, ...] = ("oddity", *_CUT_SHORT)
 
 
 class Rule(NamedTuple):
@@ -55,6 +53,7 @@ class Rule(NamedTuple):
     description: str
     check_run: Callable[[RuleContext], Iterable[RuleMatch]]
     triggers: tuple[Trigger, ...]
+    """It is applied at any of these."""
     check_structure: Callable[[TopologyIndex], Iterable[RuleMatch]] | None = None
     """Detects it with no run, for `graphdbg check`."""
 
@@ -72,56 +71,56 @@ _RULES = (
         "error",
         "A node returned something that is no update",
         writes.not_an_update,
-        _TASKS,
+        _ODDITY,
     ),
     Rule(
         "unknown-key",
         "warning",
         "A key of an update or of the input is not in the state, and was dropped",
         writes.unknown_key,
-        (*_INPUT, *_TASKS),
+        ("input", *_ODDITY),
     ),
     Rule(
         "lost-assignment",
         "warning",
         "A node or router changed its own copy of the state and did not return the change",
         in_place.lost_assignment,
-        (*_INPUT, *_TASKS),
+        ("input", *_ODDITY),
     ),
     Rule(
         "mutation-in-place",
         "warning",
         "A value in the state changed without an update",
         in_place.mutation,
-        _TASKS,
+        _ODDITY,
     ),
     Rule(
         "mutating-reducer",
         "warning",
         "A reducer changed one of its arguments",
         in_place.mutating_reducer,
-        _STEP,
+        ("oddity",),
     ),
     Rule(
         "duplicated-items",
         "warning",
         "A node or subgraph wrote back what it was given, and the reducer added it again",
         reducers.duplicated,
-        _STEP,
+        ("reduced",),
     ),
     Rule(
         "not-cleared",
         "hint",
         "An empty or zero write left a field with a reducer as it was",
         reducers.not_cleared,
-        _STEP,
+        ("reduced",),
     ),
     Rule(
         "missing-reducer",
         "hint",
         "A write that looks like an addition replaced a list, set or dict",
         reducers.missing,
-        _STEP,
+        ("replaced",),
     ),
     Rule(
         "unreachable-node",
@@ -143,7 +142,7 @@ _RULES = (
         "error",
         "A router, `Command` or `Send` named something that is not a node",
         routing.unknown_target,
-        (*_INPUT, *_TASKS),
+        ("input", "choice", *_CUT_SHORT),
         structure.unknown_target,
     ),
     Rule(
@@ -151,7 +150,7 @@ _RULES = (
         "warning",
         "A node returned `Command(goto=...)`, and its edge was followed as well",
         routing.goto_beside_edge,
-        _STEP,
+        ("choice",),
         structure.goto_beside_edge,
     ),
     Rule(
@@ -159,7 +158,7 @@ _RULES = (
         "warning",
         "A node ran once for each parallel branch instead of waiting for them all",
         joins.runs_twice,
-        _STEP,
+        ("branches",),
     ),
     Rule(
         "join-never-fires",
@@ -173,14 +172,14 @@ _RULES = (
         "warning",
         "A model made the same tool call three times running, with the same result",
         tools.repeated,
-        (*_CALL, *_FAILURE),
+        ("model call", "failed"),
     ),
     Rule(
         "endless-loop",
         "error",
         "A loop repeats the same state, or has no way out",
         loops.endless,
-        (*_STEP, *_FAILURE),
+        ("step", "failed"),
         structure.closed_loop,
     ),
     Rule(
@@ -195,7 +194,7 @@ _RULES = (
         "error",
         "A node or router read a field that its type hint leaves out",
         schema.hidden_field,
-        (*_INPUT, *_TASKS),
+        ("input", "step", *_CUT_SHORT),
     ),
     Rule(
         "unset-field",
@@ -209,7 +208,7 @@ _RULES = (
         "warning",
         "A declared default had no effect, because of a reducer or in a TypedDict",
         defaults.ignored,
-        (*_INPUT, *_TASKS),
+        ("input", "step", *_CUT_SHORT),
     ),
     Rule(
         "invalid-value",
@@ -223,14 +222,14 @@ _RULES = (
         "error",
         "The program's checkpointer cannot save a value that was written, sent or given as input",
         saving.unsaveable_value,
-        _TASKS,
+        _ODDITY,
     ),
     Rule(
         "swallowed-interrupt",
         "error",
         "An `except` caught an `interrupt()`, so the run did not pause",
         interrupts.swallowed,
-        _TASKS,
+        _ODDITY,
     ),
     Rule(
         "repeats-on-resume",
@@ -258,7 +257,7 @@ _RULES = (
         "hint",
         "On resume a node asked something else, and the old answer was applied to it",
         interrupts.question_changed,
-        _STEP,
+        ("pause",),
     ),
     Rule(
         "new-input-while-paused",
@@ -286,56 +285,56 @@ _RULES = (
         "warning",
         "The checkpointer gave a value back as another type",
         saving.changed_when_saved,
-        (*_INPUT, *_STEP, "resume"),
+        ("input", "pause", "resume"),
     ),
     Rule(
         "blocking-call-in-async",
         "hint",
         "An async node held up the event loop for half a second or more",
         blocking.held_the_loop,
-        _TASKS,
+        _ODDITY,
     ),
     Rule(
         "unanswered-tool-call",
         "error",
         "A request had a tool call with no result straight after it",
         message_order.unanswered_tool_call,
-        _CALL,
+        _MODEL,
     ),
     Rule(
         "orphaned-tool-result",
         "error",
         "A request had a tool result with no call before it",
         message_order.orphaned_tool_result,
-        _CALL,
+        _MODEL,
     ),
     Rule(
         "system-message-midway",
         "error",
         "A request that was refused had a system message in mid-conversation",
         message_order.system_message_midway,
-        _CALL,
+        _MODEL,
     ),
     Rule(
         "trim-has-no-effect",
         "warning",
         "A shorter list was written to `add_messages`, which removed nothing",
         message_writes.trim_has_no_effect,
-        _STEP,
+        ("messages",),
     ),
     Rule(
         "reply-stored-as-human",
         "warning",
         "A model's reply was written as bare text, and became the user's message",
         message_writes.reply_stored_as_human,
-        _STEP,
+        ("messages",),
     ),
     Rule(
         "reply-cut-short",
         "warning",
         "A reply stopped at a token limit or a filter, and nothing checks for that",
         replies.cut_short,
-        _CALL,
+        _MODEL,
     ),
     Rule(
         "structured-output-missing",
@@ -370,35 +369,35 @@ _RULES = (
         "warning",
         "A model called a tool that it was offered, and that the tool node lacks",
         tools.missing_from_node,
-        _TASKS,
+        ("calls", *_CUT_SHORT),
     ),
     Rule(
         "tool-command-dropped",
         "warning",
         "A tool returned a `Command` that its node did not pass on",
         tools.command_dropped,
-        _STEP,
+        ("calls",),
     ),
     Rule(
         "retry-repeats-tool",
         "warning",
         "A retry policy ran a tool again that had succeeded",
         tools.run_again_by_retry,
-        _CALL,
+        ("tool call",),
     ),
     Rule(
         "near-context-limit",
         "warning",
         "A request used 80% of its model's context, or was refused as too long",
         request_size.near_context_limit,
-        _CALL,
+        _MODEL,
     ),
     Rule(
         "changing-prompt-prefix",
         "hint",
         "A small change at the start of a long prompt defeats the provider's cache",
         request_size.changing_prefix,
-        _CALL,
+        _MODEL,
     ),
 )
 RULES = {rule.name: rule for rule in _RULES}

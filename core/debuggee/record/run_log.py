@@ -157,7 +157,7 @@ class RunLog:
 
 
 class GuardedRecorder(CallRecorder):
-    """A `CallRecorder` that never raises, and leaves the findings to whoever opens the file."""
+    """A `CallRecorder` that never raises."""
 
     run_log: RunLog
 
@@ -172,11 +172,9 @@ class GuardedRecorder(CallRecorder):
         if self.parent is None:
             log.owner.run_ended(log, status, self.place)
         # This object is in a cycle, and must not keep the program's until a collection.
-        self.error, self.call, self._culprits = None, Call(), []
+        self.error, self.call = None, Call()
+        self._reset_round()
         self.events = EventBuilder(self.events.topology_index, self._record)
-
-    def _review(self, *_: object) -> None:
-        pass
 
 
 def _guarding(report: Callable[..., None]) -> Callable[..., None]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from graphdbg.core.analysis.findings.agents import origins
-from graphdbg.core.analysis.findings.call_memory import SeenCall, outline
+from graphdbg.core.analysis.findings.call_memory import SeenCall, is_only_text, outline
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, member
 from graphdbg.core.analysis.findings.function_source import NOWHERE, SourceLine, callee
 from graphdbg.core.analysis.messages import MessageParts, ToolUse
@@ -61,7 +61,7 @@ def orphaned_tool_result(context: RuleContext) -> Iterator[RuleMatch]:
 def system_message_midway(context: RuleContext) -> Iterator[RuleMatch]:
     """Some providers allow it, so only a request that was refused is looked at."""
     call = context.call
-    if not (call.is_model and call.sent and call.refusal) or any(_flaws(call)):
+    if not (call.sent and call.refusal) or any(_flaws(call)):
         return
     messages = [parts for message in call.sent.flat() for parts in outline(message)]
     begun = next((at for at, each in enumerate(messages) if each.role != "system"), len(messages))
@@ -80,12 +80,12 @@ def system_message_midway(context: RuleContext) -> Iterator[RuleMatch]:
 
 def _flaws(call: SeenCall) -> Flaws:
     flaws = Flaws([], [])
-    if call.is_sound or not (call.is_model and call.sent):
+    if call.is_sound or not call.sent:
         return flaws
     waiting: dict[str, ToolUse] = {}
     is_answering = False
     for message in call.sent.flat(_checked(call)):
-        for parts in outline(message):
+        for parts in outline(message) if waiting or not is_only_text(message) else ():
             if parts.answers:
                 is_answering = True
                 if not waiting.pop(parts.answers, None):

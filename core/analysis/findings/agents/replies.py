@@ -26,7 +26,7 @@ _NOTHING = ("NoneType", "IndexError", "input_value=None", "(got None)")
 
 def cut_short(context: RuleContext) -> Iterator[RuleMatch]:
     call = context.call
-    if not (call.is_model and (why := stopped_early(call.end.finish))):
+    if not (why := stopped_early(call.end.finish)):
         return
     limit = next((n for key in _LIMITS if type(n := member(call.request, key)) is int), None)
     if (limit and limit <= _ONE_WORD) or _looks_at_finish_reason(context, call.node):

@@ -34,8 +34,6 @@ _MEASURED = 8 * _CACHED_TOKENS
 
 def near_context_limit(context: RuleContext) -> Iterator[RuleMatch]:
     call = context.call
-    if not call.is_model:
-        return
     if _TOO_LONG.search(call.refusal):
         fact, explains = "was refused as too long for the model's context", call.explains
     else:
@@ -109,7 +107,7 @@ def _largest_part(call: SeenCall) -> str:
 
 def changing_prefix(context: RuleContext) -> Iterator[RuleMatch]:
     call = context.call
-    if not (call.is_model and (like := call.like) and like.name == call.name):
+    if not ((like := call.like) and like.name == call.name):
         return
     usage = call.end.usage
     if usage and (usage.input < _CACHED_TOKENS or usage.cache_read * 2 > usage.input):

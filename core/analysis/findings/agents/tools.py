@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from graphdbg.core.analysis.findings.agents import origins
-from graphdbg.core.analysis.findings.call_memory import SeenCall, outline
+from graphdbg.core.analysis.findings.call_memory import SeenCall, is_only_text, outline
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, member, routers_of
 from graphdbg.core.analysis.findings.function_source import FunctionSource, callee, source_of
 from graphdbg.core.analysis.messages import (
@@ -36,7 +36,7 @@ def repeated(context: RuleContext) -> Iterator[RuleMatch]:
         yield from _repeated_to_the_limit(context)
         return
     call = context.call
-    if not (call.is_model and (earlier := call.earlier) and call.tail):
+    if not ((earlier := call.earlier) and call.tail):
         return
     if call.tail == earlier.tail and call.sent.size == earlier.sent.size:
         call.times = earlier.times  # The same request again, as after a failure.
@@ -167,13 +167,12 @@ def _discarded_binding(source: FunctionSource) -> ast.AST | None:
 
 def missing_from_node(context: RuleContext) -> Iterator[RuleMatch]:
     progress, nodes = context.progress, context.topology_index.nodes
-    if not context.call_memory.has_calls:
-        return
     lacked = [
         (done.node, parts.name or _name_asked(context, parts.answers))
         for done in progress.finished.values()
         for _, value in done.writes
         for message in items_of(value)
+        if not is_only_text(message)
         for parts in outline(message)
         if parts.answers and _UNKNOWN.search(parts.text)
     ]
@@ -251,7 +250,7 @@ def _is_given(goto: Value) -> bool:
 
 def run_again_by_retry(context: RuleContext) -> Iterator[RuleMatch]:
     call = context.call
-    if call.start.kind != "tool" or call.end.source != "live":
+    if call.end.source != "live":
         return
     first = _succeeded_before(call, context.run_calls.tools)
     if first is None:

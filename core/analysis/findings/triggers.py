@@ -1,0 +1,69 @@
+"""When each rule is applied. Most steps and calls are ordinary, and so meet few of the rules."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from graphdbg.core.analysis.findings.context import RuleContext
+from graphdbg.core.events import Ending, RunEnded
+from graphdbg.core.values.tree import Box
+
+Trigger = (
+    Literal["input", "step", "edit", "resume"]  # What made a checkpoint.
+    | Ending
+    | Literal["model call", "tool call"]
+    # What a step had in it.
+    | Literal["oddity", "pause", "choice", "reduced", "replaced", "messages", "calls", "branches"]
+)
+
+
+def triggers_of(context: RuleContext) -> frozenset[Trigger]:
+    if type(event := context.moment.event) is RunEnded:
+        return frozenset([event.status])
+    if context.after is None:
+        return _CALLS.get(context.call.start.kind, frozenset())
+    if context.after.source != "step":
+        return frozenset([context.after.source])
+    return frozenset(_in_step(context))
+
+
+_CALLS: dict[str, frozenset[Trigger]] = {
+    "model": frozenset(["model call"]),
+    "tool": frozenset(["tool call"]),
+}
+
+
+def _in_step(context: RuleContext) -> list[Trigger]:
+    """An `oddity` is anything that a task did besides returning a sound update."""
+    progress, fields = context.progress, context.topology_index.fields
+    found: list[Trigger] = ["step"]
+    for done in progress.finished.values():
+        is_lost = done.dropped or done.assigned or done.deleted or done.ignored is not None
+        if is_lost or done.mutated or done.swallowed or done.unsaveable or done.blocked:
+            found.append("oddity")
+        if done.goto:
+            found.append("choice")
+    for routes in progress.routes.values():
+        found.append("choice")
+        if any(route.assigned for route in routes):
+            found.append("oddity")
+    for merge in progress.merges:
+        if merge.mutated or merge.update_mutated:
+            found.append("oddity")
+        if (field := fields.get(merge.field)) is None:
+            continue
+        if field.messages:
+            found.append("messages")
+        if field.reducer:
+            found.append("reduced")
+        elif type(merge.old) is Box:
+            found.append("replaced")
+    if progress.failed:
+        found.append("oddity")
+    if progress.halted or progress.interrupted:
+        found.append("pause")
+    if context.call_memory.has_calls or progress.inner_calls:
+        found.append("calls")
+    if context.recent.branched:
+        found.append("branches")
+    return found

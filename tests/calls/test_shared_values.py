@@ -1,0 +1,122 @@
+"""A tool that reads what a node has left somewhere other than in the state."""
+
+import os
+import sys
+import types
+
+import pytest
+
+from driving import do
+
+PLACES = {
+    "a global": ("USER = ''", "global USER; USER = name", "USER"),
+    "a dict": (
+        "SEEN = {'user': {}}",
+        "inner = SEEN['user']; inner['id'] = name",
+        "SEEN['user']['id']",
+    ),
+    "an object": (
+        "class Session:\n def log_in(self, name): self._user = name\n"
+        " def who(self): return self._user\nSESSION = Session()",
+        "SESSION.log_in(name)",
+        "SESSION.who()",
+    ),
+    "a class": ("class Settings: user = ''", "Settings.user = name", "Settings.user"),
+    "a dataclass": (
+        "import dataclasses\n@dataclasses.dataclass\nclass User: name: str\nME = User('')",
+        "ME.name = name",
+        "dataclasses.astuple(ME)[0]",
+    ),
+    "a module": ("import helper", "helper.user = name", "helper.user"),
+    "a context variable": (
+        "import contextvars\nCURRENT = contextvars.ContextVar('user')",
+        "CURRENT.set(name)",
+        "CURRENT.get()",
+    ),
+    "the environment": ("", "os.environ['TENANT'] = name", "os.environ['TENANT']"),
+}
+PROGRAM = """
+import os
+from langchain_core.tools import tool
+
+RAN = []
+{made}
+
+@tool
+def who() -> str:
+    "Name the user."
+    RAN.append(1)
+    return {read}
+
+def ask(name):
+    {write}
+    RAN.append(0)
+    return who.invoke({{}})
+"""
+
+
+def load(file, source, monkeypatch):
+    file.write_text(source)
+    os.utime(file, (0, 0))  # Or it would count as edited since the process began.
+    module = types.ModuleType(file.stem)
+    module.__file__ = str(file)
+    monkeypatch.setitem(sys.modules, file.stem, module)
+    exec(compile(source, file, "exec"), vars(module))
+    return module
+
+
+def sources(debugger):
+    return [row.source for row in debugger.session.calls().rows]
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_it_is_live_only_when_a_node_has_left_something_else(lab, place, tmp_path, monkeypatch):
+    made, write, read = PLACES[place]
+    monkeypatch.setenv("TENANT", "")
+    load(tmp_path / "helper.py", "user = ''", monkeypatch)
+    source = PROGRAM.format(made=made, write=write, read=read)
+    program = load(tmp_path / "program.py", source, monkeypatch)
+
+    def greet(state):
+        return {"item": program.ask(state["topic"])}
+
+    debugger = lab.run(lab.line(greet), input={"topic": "Ada"})
+    do(debugger, "rewind 0", "set topic = 'Bob'", "continue")
+    (row,) = debugger.session.calls().rows
+    assert (debugger.state["item"], row.source) == ("Bob", "live")
+    assert row.end.event.reason.startswith("its global `")
+    do(debugger, "rewind 0", "set topic = 'Ada'", "continue")
+    assert (debugger.state["item"], sources(debugger)) == ("Ada", ["replayed"])
+
+
+def test_what_tools_share_is_theirs_until_a_node_changes_it(lab):
+    from langchain_core.tools import tool
+
+    class Shop:
+        def __init__(self):
+            self.cart, self.visits, self.rate, self.sold = [], 0, 1, 0
+
+    shop = Shop()
+    cart = shop.cart
+
+    @tool
+    def add(price: int) -> int:
+        """Add to the cart."""
+        cart.append(price)
+        shop.sold += 1
+        return shop.sold
+
+    @tool
+    def total() -> int:
+        """Add up the cart."""
+        return sum(shop.cart) * shop.rate
+
+    def buy(state):
+        shop.visits += 1
+        shop.rate = len(state["topic"])
+        return {"log": [add.invoke({"price": 2}), add.invoke({"price": 3}), total.invoke({})]}
+
+    debugger = lab.run(lab.line(buy), "rewind 0", "replay", "continue", input={"topic": "x"})
+    assert (debugger.state["log"], sources(debugger)) == ([1, 2, 5], ["replayed"] * 3)
+    do(debugger, "rewind 0", "set topic = 'xx'", "continue")
+    assert (debugger.state["log"], sources(debugger)) == ([1, 2, 10], ["replayed"] * 2 + ["live"])
