@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, NamespaceLoader, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -28,7 +28,7 @@ def cancel_after_import(name: str, hook: Hook) -> None:
         _waiting[name].remove(hook)
 
 
-class _Finder:
+class _HookingFinder:
     """It leaves the finding to the others."""
 
     def find_spec(
@@ -38,12 +38,14 @@ class _Finder:
             return None
         others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))
         spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
-        if spec and spec.loader:
-            spec.loader = _NotifyingLoader(spec.loader, name)  # type: ignore[assignment]
+        if spec:
+            folders = spec.submodule_search_locations or []
+            loader = spec.loader or NamespaceLoader(name, folders, PathFinder.find_spec)
+            spec.loader = _NotifyingLoader(loader, name)  # type: ignore[assignment]
         return spec
 
 
-_FINDER = _Finder()
+_FINDER = _HookingFinder()
 
 
 class _NotifyingLoader:

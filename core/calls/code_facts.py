@@ -24,7 +24,6 @@ from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-_STARTED = time.time()
 _UNKNOWN = os.urandom(8).hex()
 """Stands for source that may not be what was loaded. It matches only within this process."""
 _LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
@@ -49,12 +48,19 @@ class CodeFacts(NamedTuple):
         return self.names is None or name in self.names
 
 
+_started = time.time()
 _sources: dict[str, bytes | None] = {}
 _known: weakref.WeakKeyDictionary[Any, tuple[object, CodeFacts]] = weakref.WeakKeyDictionary()
 
 
 def digest(text: str) -> str:
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=6).hexdigest()
+
+
+def note_program_start() -> None:
+    """For a process that has waited, while the user edited files that it had yet to load."""
+    global _started
+    _started = time.time()
 
 
 def code_of(subject: Any) -> CodeFacts:
@@ -94,10 +100,10 @@ def project_file(module: object) -> str | None:
 
 
 def source_of(file: str) -> bytes | None:
-    """As it was when first asked for. None if it has been edited since the process began."""
+    """As it was when first asked for. None if it has been edited since the program began."""
     if file not in _sources:
         try:
-            is_as_loaded = os.stat(file).st_mtime <= _STARTED or _is_future(file)
+            is_as_loaded = os.stat(file).st_mtime <= _started or _is_future(file)
             _sources[file] = Path(file).read_bytes() if is_as_loaded else None
         except OSError:
             _sources[file] = None

@@ -142,9 +142,9 @@ class Digests(Speller):
 
     def of_globals(self) -> dict[str, str]:
         """Of those that the code so far reads, and that are not as the program began with them."""
-        found: dict[str, str] = {}
         if not any(code.variables for code in self.codes):
-            return found
+            return {}
+        found: dict[str, set[str]] = {}  # Two modules may have one name.
         data = Digests(DataContents)
         data.codes, data._reached = self.codes, self._reached
         with _lock:
@@ -155,8 +155,8 @@ class Digests(Speller):
                         start = _at_start.get(id(holder))
                         is_new = start is None or text != start[1].get(key, "None")
                         if is_new and name not in code.only_written:
-                            found.setdefault(f"{GLOBAL}`{path}`", digest(text))
-        return found
+                            found.setdefault(path, set()).add(text)
+        return {f"{GLOBAL}`{path}`": digest(str(sorted(found[path]))) for path in sorted(found)}
 
     def enter(self) -> None:
         with _lock:

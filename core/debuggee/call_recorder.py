@@ -332,7 +332,7 @@ class CallRecorder:
         assert old
         self._move_to(earlier)
         checkpoint = events.make_checkpoint(snapshot, PlanCauses(), ())
-        if [task.node for task in old.tasks] == [task.node for task in checkpoint.tasks]:
+        if self._is_same_round(old, checkpoint):
             # The same round goes on, with its finished tasks, subgraph calls and questions.
             events.progress = earlier.progress
             for answer in answers_in(self.call.resume, events.progress.questions):
@@ -341,6 +341,9 @@ class CallRecorder:
         progress, changed = events.progress, changed_fields(old.values, checkpoint.values)
         events.commit(Committed(checkpoint._replace(source="resume"), changed=changed))
         return progress
+
+    def _is_same_round(self, old: Checkpoint, new: Checkpoint) -> bool:
+        return [task.node for task in old.tasks] == [task.node for task in new.tasks]
 
     def _after_commit(self, before: Checkpoint | None, progress: Progress) -> None:
         self._reset_round()

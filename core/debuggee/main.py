@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NoReturn
 
 from graphdbg.core import system
+from graphdbg.core.calls.code_facts import note_program_start
 from graphdbg.core.debuggee import streams
 from graphdbg.core.debuggee.call_recorder import CallRecorder, source_of
 from graphdbg.core.debuggee.event_log import EventLog, OutputSource
@@ -160,6 +161,7 @@ class ChildProcess:
                     case Choose(name):
                         self._startup.choices.put(name)
                     case Launch():
+                        note_program_start()
                         self._startup.launches.put(message)
                     case Request():
                         self._requests.put(message)

@@ -102,6 +102,19 @@ def test_a_spare_runs_the_edited_files_and_ends_with_the_debugger(program, engin
         os.kill(last, 0)
 
 
+def test_a_spare_replays_the_unchanged_tools_of_an_edited_file(program):
+    program.edit("parts.py", "import json", "def pay():\n    return 'paid'")
+    program.edit("app.py", "import WORD", "import WORD, pay")
+    program.edit("app.py", "    seen = [", "    pay()\n    seen = [")
+    with debug(program.folder / "app.py", {}, engine="native", tools=["parts:pay"]) as debugger:
+        debugger.session.choose_replay(ReplayChoices(recorded=frozenset(["pay"]), asks=True))
+        is_warm, _ = program.reload(debugger, "parts.py", "old", "new")
+        assert (is_warm, [row.source for row in debugger.session.calls().rows]) == (
+            True,
+            ["replayed"],
+        )
+
+
 @pytest.mark.parametrize(
     ("edit", "index", "value"),
     [

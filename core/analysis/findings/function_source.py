@@ -192,8 +192,9 @@ class FunctionSource:
     def writes(self) -> dict[str, list[ast.expr]]:
         """The expressions that it gives for each key, in a dict, a keyword or an assignment."""
         found: dict[str, list[ast.expr]] = {}
+        given = {each for part in self.parts for each in _given_to_model(part)}
         for part in self.parts:
-            for key, value in _entries(part):
+            for key, value in () if part in given else _entries(part):
                 if key:
                     found.setdefault(key, []).append(value)
         return found
@@ -358,6 +359,13 @@ def changed_by(part: ast.AST) -> list[ast.expr]:
         case ast.Subscript(holder, ctx=context) | ast.Attribute(holder, ctx=context):
             return [] if isinstance(context, ast.Load) else [holder]
     return []
+
+
+def _given_to_model(part: ast.AST) -> Iterator[ast.AST]:
+    """The parts of what a chain, model or tool is asked, whose keys are not the state's."""
+    if isinstance(part, ast.Call) and callee(part) in ("invoke", "ainvoke", "stream", "astream"):
+        for argument in part.args:
+            yield from ast.walk(argument)
 
 
 def _entries(part: ast.AST) -> Iterator[tuple[str | None, ast.expr]]:

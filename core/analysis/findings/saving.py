@@ -130,6 +130,8 @@ def changed_when_saved(context: RuleContext) -> Iterator[RuleMatch]:
 def _changed_type(old: Value, new: Value, path: tuple[Value, ...]) -> Change | None:
     found = islice(changes(old, new, path), _CHANGES)
     lost = [c for c in found if UNSET not in (c.old, c.new) and _type(c.old) != _type(c.new)]
+    # LangChain gives a message's `text` as a subclass of str, which nobody means to keep.
+    lost = [change for change in lost if _type(change.old) != "TextAccessor"]
     return min(lost, key=lambda change: _type(change.old) == "tuple", default=None)
 
 
