@@ -22,9 +22,11 @@ from graphdbg.cli.runs import select_runs
 from graphdbg.core import END, START, StateGraph
 from graphdbg.core.debuggee.record import recorder as recorder_module
 from graphdbg.core.debuggee.record.process import this_process
+from graphdbg.core.events import Answered
 from graphdbg.core.recording import journal
 from graphdbg.core.recording.event_builder import EventBuilder
 from graphdbg.core.recording.file import RecordingError
+from graphdbg.core.recording.reader import end_of
 from graphdbg.core.values import scrubbing
 
 
@@ -107,6 +109,27 @@ def test_a_run_that_another_worker_resumes_is_linked_with_it(api, folder, listed
     assert "written by `pay`" in debugger.do("blame log[1]").text
     assert "not in this recording" in debugger.do("blame log[2]").text
     assert "came with the input" in debugger.do("blame log[3]").text
+
+
+def test_an_answer_is_not_given_to_a_question_of_an_earlier_lap(
+    api, folder, listed, opened, tmp_path
+):
+    def ask(state):
+        return {"log": [api.interrupt(f"Lap {len(state['log'])}?")]}
+
+    builder = api.line(ask=ask, act=lambda state: {})
+    builder.add_conditional_edges("act", lambda state: "ask" if len(state["log"]) < 2 else END)
+    with record(folder), api.SqliteSaver.from_conn_string(str(tmp_path / "t.db")) as saver:
+        graph = builder.compile(saver)
+        graph.invoke({"log": []}, thread("a"))
+        with record(folder):
+            graph.invoke(api.Command(resume="first"), thread("a"))
+        graph.invoke(api.Command(resume="second"), thread("a"))
+
+    outer, inner = listed()
+    assert (outer["status"], inner["status"]) == ("finished", "resumed")
+    assert inner["resumes"] == inner["resumed_by"] == {"recording": outer["recording"], "run": 1}
+    assert opened(outer).session.recording.last(Answered, at=end_of(0)) is None
 
 
 def test_concurrent_runs_each_step_by_themselves(api, folder, listed, opened):
