@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from rich.console import Console
+from rich.cells import cell_len, chop_cells
 from rich.text import Text
 
 from graphdbg.core.analysis.messages import passage_of, passages_in, read_message, role_of
@@ -24,7 +25,8 @@ _TOKENS = re.compile(
     r"|(?P<type>\b[A-Za-z_]\w*(?=\())"
 )
 _QUOTED_NAME = re.compile(r"`([^`\n]+)`")
-_CONSOLE = Console()
+_WORDS = re.compile(r"\s*\S+\s*|\s+")
+_PARTS_OF_A_WORD = re.compile(r"[^(\[{,=./_]*[(\[{,=./_]+\s*|.+")
 _MOST_MESSAGES, _MOST_CHECKED = 2, 256
 
 
@@ -108,10 +110,29 @@ def wrap(text: Text, width: int, indent: str | Text = "") -> list[Text]:
     room = max(width - margin.cell_len, 8)
     if text.cell_len <= room:
         return [line(margin, text)]
-    rows = text.wrap(_CONSOLE, room, overflow="fold", no_wrap=False)
+    rows = text.divide(_breaks(text.plain, room))
     for row in rows:
         row.rstrip()
     return [line(margin, row) for row in rows]
+
+
+def _breaks(words: str, room: int) -> Iterator[int]:
+    offset = used = 0
+    for piece in _pieces(words, room):
+        if used and used + cell_len(piece.rstrip()) > room:
+            yield offset
+            used = 0
+        offset, used = offset + len(piece), used + cell_len(piece)
+
+
+def _pieces(words: str, room: int) -> Iterator[str]:
+    """What is kept on one row: a word, or of a longer one, as far as a bracket or the like."""
+    for word in _WORDS.findall(words):
+        if cell_len(word.rstrip()) <= room:
+            yield word
+            continue
+        for part in _PARTS_OF_A_WORD.findall(word):
+            yield from [part] if cell_len(part.rstrip()) <= room else chop_cells(part, room)
 
 
 def paragraphs(words: str, width: int, role: str = "", indent: str | Text = "") -> list[Text]:

@@ -49,7 +49,9 @@ def arrange(size: Size, needs: Needs, shift: Offset) -> Arrangement:
     body, timeline = size.region.split_horizontal(max(size.height - rows, 0))
     if needs.is_chat:
         x = _chat_width(size.width)
-        y = max(min(needs.graph.height, _tallest_graph(body.height)), body.height * 2 // 5)
+        # A graph that has to be scrolled anyway leaves the other half to the calls.
+        fits = needs.graph.height <= _tallest_graph(body.height)
+        y = max(needs.graph.height, body.height * 2 // 5) if fits else body.height // 2
     else:
         under = needs.has_calls and body.height >= _ROOM_UNDER_THE_GRAPH
         x = max(needs.graph.width, min(_CALLS_WIDTH, size.width // 2) * under)

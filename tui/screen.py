@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.command import SimpleCommand
 from textual.containers import Vertical
 from textual.geometry import Offset
 from textual.screen import Screen
@@ -189,8 +187,8 @@ class MainScreen(Screen[None]):
     def on_command_finished(self, done: CommandFinished) -> None:
         if done.name == "quit":
             self.app.exit()
-        if done.echo or done.jump:
-            self._jump = done.jump
+        if done.echo:
+            self._jump = None
         if isinstance(done.result, BranchComparison):
             self.timeline.show_comparison(done.result)
         elif isinstance(done.result, CallDetail) and done.name == "request":
@@ -201,6 +199,7 @@ class MainScreen(Screen[None]):
             self._tell(done)
 
     def _tell(self, done: CommandFinished) -> None:
+        self._jump = done.jump or self._jump
         if done.echo and (done.typed or done.text):
             self._output.add(done.echo, done.text, done.result, done.after)
         lengthy = bool(done.echo) and done.text.count("\n") >= _LONGEST_NOTICE
@@ -348,17 +347,16 @@ class MainScreen(Screen[None]):
         self.app.theme = (themes.LIGHT if self.app.current_theme.dark else themes.DARK).name
 
     def action_palette(self) -> None:
-        self.app.search_commands(
-            [
-                SimpleCommand(
-                    f"{each.help}  ({' '.join(each.key_names)})",
-                    partial(self.call_later, self.action_perform, each.does),
-                )
-                for each in actions.available(self._action_context)
-                if each.does != "palette"
-            ],
-            "Search the actions…",
-        )
+        offered = {
+            f"{each.key_names[0]:8}{each.help}": each.does
+            for each in actions.available(self._action_context)
+            if each.does != "palette"
+        }
+
+        def perform(name: str) -> None:
+            self.call_later(self.action_perform, offered[name])
+
+        self.pane.pick("Do what?", dict.fromkeys(offered, ""), perform)
 
     def action_help(self) -> None:
         from graphdbg.tui.dialogs.help import Help

@@ -47,6 +47,21 @@ def test_a_long_text_is_read_a_part_at_a_time(debug):
     user.sees("finish", "characters 80,000 to 100,013")
 
 
+def test_a_message_s_text_in_the_state_is_read_and_copied_as_text(debug):
+    source = """
+    from langchain_core.messages import AIMessage
+
+    def answer(state):
+        return {"log": [AIMessage("The first line of it,\\nand then the second").text]}
+
+    graph = StateGraph(State).add_node(answer).add_edge(START, "answer").compile()
+    """
+    user = debug(source, "-c", "continue", size=(200, 50))
+    user.press("2", "right", "down", "y", "v")
+    assert user.app.clipboard == "The first line of it,\nand then the second"
+    user.sees("│ and then the second │")
+
+
 def test_items_are_added_and_removed(debug):
     user = debug(DATA, "-c", "next", input="{}")
     user.press("2", "end", "+")
@@ -150,7 +165,7 @@ def test_the_palette_and_the_help_offer_the_actions(debug):
     user.sees("Step out of the subgraph")
     user.press("escape", "ctrl+p")
     user.type("next super-step")
-    user.sees("over subgraphs (n f10)")
+    user.sees("n Next: to the next super-step")
     user.press("enter")
     user.sees("step 2 PLAN")
     user.click("s step")

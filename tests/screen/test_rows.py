@@ -52,12 +52,17 @@ def test_the_manual_lists_exactly_the_keys():
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
-@given(st.text("ab 漢🙂\t", max_size=120), st.integers(8, 40))
+@given(st.text("ab(. 漢🙂\t", max_size=120), st.integers(8, 40))
 def test_wrapping_fits_and_loses_only_spaces(words, width):
     text = line(words)
     rows = wrap(text, width)
     assert all(row.cell_len <= width for row in rows)
     assert "".join(row.plain for row in rows).replace(" ", "") == text.plain.replace(" ", "")
+
+
+def test_a_long_call_is_broken_at_its_brackets_and_leaves_no_sign_alone():
+    rows = wrap(line('⚙ search_policy(query="damaged")'), 24)
+    assert [row.plain for row in rows] == ["⚙ search_policy(query=", '"damaged")']
 
 
 @pytest.mark.parametrize(

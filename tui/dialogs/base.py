@@ -42,7 +42,7 @@ class Dialog(ModalScreen[T | None]):
             border-title-style: bold;
             border-subtitle-color: $text-quiet;
         }
-        &.-large #frame { width: 92%; max-width: 130; height: 88%; padding: 0 1; }
+        &.-large #frame { width: 100%; max-width: 130; height: 90%; padding: 0 1; }
         RowView { scrollbar-background: $surface; }
         #error { display: none; margin-top: 1; max-height: 8; }
         Input, Input:focus, TextArea, TextArea:focus { background: $panel; }

@@ -80,7 +80,8 @@ def _help_rows(width: int) -> Rows:
 
 def _table(title: str, pairs: list[tuple[str, str]], margin: int, width: int) -> list[Text]:
     rows = [line(), line((title, "edit.strong"))]
-    for keys, words in pairs:
+    order = list(dict(pairs))
+    for keys, words in sorted(pairs, key=lambda pair: order.index(pair[0])):
         for number, text in enumerate(wrap(line(words), width - margin)):
             rows.append(line((f"{'' if number else keys:{margin}}", "name.strong"), text))
     return rows

@@ -33,7 +33,7 @@ class ChoiceList(OptionList, can_focus=False):
         super().__init__(compact=True)
 
     def fill(self, options: Mapping[str, str]) -> None:
-        width = max(map(cell_len, options), default=0) + 2
+        width = max(map(cell_len, options), default=0) + 2 * any(options.values())
         self.set_options(
             line(name, " " * (width - cell_len(name)), (note, "muted"))
             for name, note in options.items()

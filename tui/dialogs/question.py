@@ -9,7 +9,8 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from graphdbg.core.values.tree import kind_of, text_of
+from graphdbg.core.analysis.messages import is_text
+from graphdbg.core.values.tree import text_of
 from graphdbg.renderers.text import visible
 from graphdbg.renderers.values import line, literal
 from graphdbg.tui.client import Submit
@@ -34,7 +35,7 @@ class QuestionDialog(Dialog[None]):
         self._input, self._reading = LineInput("your answer"), Static()
 
     def body(self) -> ComposeResult:
-        if kind_of(self._payload) == "str":
+        if is_text(self._payload):
             shown = Text(visible(text_of(self._payload, LONGEST_EDIT), multiline=True))
         else:
             shown = Text("\n").join(map(literal, in_full(self._payload)[:LONGEST_EDIT].split("\n")))

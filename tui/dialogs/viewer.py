@@ -8,8 +8,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
 
+from graphdbg.core.analysis.messages import is_text
 from graphdbg.core.values.text import summary
-from graphdbg.core.values.tree import Box, kind_of, text_of
+from graphdbg.core.values.tree import text_of
 from graphdbg.renderers.values import literal, paragraphs, wrap
 from graphdbg.tui.dialogs.base import Dialog
 from graphdbg.tui.rows.base import Rows
@@ -31,9 +32,9 @@ class Viewer(Dialog[None]):
     def __init__(self, title: str, value: Any) -> None:
         kind = "" if isinstance(value, dict) else f"  {summary(value)}"
         super().__init__(title + kind, "↑↓ scroll · esc close", large=True)
-        self._is_text = kind_of(value) == "str"
-        self._text = value if self._is_text else in_full(value)
-        self._length = self._text.size if type(self._text) is Box else len(self._text)
+        self._is_text = is_text(value)
+        self._text = text_of(value) if self._is_text else in_full(value)
+        self._length = len(self._text)
         self._start = 0
         self._page = Page(self._rows)
 
@@ -51,7 +52,7 @@ class Viewer(Dialog[None]):
         if self._length > _PAGE:
             place = f"characters {self._start:,} to {end:,} of {self._length:,}"
             self.frame.border_subtitle = Content(f"{place} · ← → turn · esc close")
-        part = text_of(self._text, end)[self._start :]
+        part = self._text[self._start : end]
         if self._is_text:
             rows.add_all(paragraphs(part, width))
         else:

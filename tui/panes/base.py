@@ -13,6 +13,7 @@ from textual.message import Message
 from textual.style import Style
 from textual.widget import Widget
 
+from graphdbg.core.analysis.messages import is_text
 from graphdbg.core.analysis.store_contents import StoredItem
 from graphdbg.core.debug.results import BreakpointChanged
 from graphdbg.core.debug.session import Session
@@ -20,7 +21,7 @@ from graphdbg.core.errors import Refused
 from graphdbg.core.protocol import Breakpoint, EditAction
 from graphdbg.core.tap import UNSET
 from graphdbg.core.values.paths import Path, format_path
-from graphdbg.core.values.tree import kind_of, text_of
+from graphdbg.core.values.tree import text_of
 from graphdbg.tui.actions import PANES
 from graphdbg.tui.client import Client, Settle, Submit
 from graphdbg.tui.rows.base import NamedValue, Rows
@@ -106,7 +107,7 @@ class Pane(Vertical):
 
     def action_copy_value(self) -> None:
         title, value = self._selected_value
-        text = text_of(value, LONGEST_COPY + 1) if kind_of(value) == "str" else in_full(value)
+        text = text_of(value, LONGEST_COPY + 1) if is_text(value) else in_full(value)
         self.app.copy_to_clipboard(text[:LONGEST_COPY].encode(errors="replace").decode())
         part = f"the first {LONGEST_COPY:,} characters of " if len(text) > LONGEST_COPY else ""
         self.say(f"Copied {part}`{title}`.")

@@ -117,7 +117,7 @@ class CallsPane(ListPane):
 
     def action_pick_result(self) -> None:
         results = (call for call in reversed(self.state.own_calls) if has_result(call))
-        calls = {f"{c.number} {spelled(c)[:_NAME_ROOM]}": c for c in islice(results, _MOST_OFFERED)}
+        calls = {f"{c.number} {_cut(spelled(c))}": c for c in islice(results, _MOST_OFFERED)}
         notes = {name: call.error or brief(call.call.reply, 60) for name, call in calls.items()}
         title = "Try another result of which call?"
         self.pick(title, notes, lambda name: self.action_edit_reply(calls[name]))
@@ -166,3 +166,7 @@ class CallsPane(ListPane):
         self.toggle_break(
             Breakpoint(0, "after call" if after else "call", call=self._selected.name)
         )
+
+
+def _cut(name: str) -> str:
+    return name if len(name) <= _NAME_ROOM else f"{name[: _NAME_ROOM - 1]}…"

@@ -13,6 +13,7 @@ from graphdbg.core.analysis.contrasts import Contrast, readable
 from graphdbg.core.analysis.messages import (
     MessageParts,
     fields_of,
+    is_text,
     items_of,
     passages_in,
     read_message,
@@ -76,7 +77,7 @@ class RequestFeed:
         if self._is_model and (system := system_prompt_of(request)):
             blocks = [read_message(block).text for block in items_of(system) or [system]]
             yield from _message(MessageParts("system", "\n".join(blocks)), width)
-        if kind_of(self._sent) == "str":
+        if is_text(self._sent):
             yield from _message(MessageParts("user", text_of(self._sent)), width)
 
 
@@ -122,7 +123,7 @@ def _message(message: MessageParts, width: int) -> list[Text]:
 
 
 def _value_rows(value: Any, width: int) -> list[Text]:
-    if kind_of(value) == "str":
+    if is_text(value):
         return text_rows(_cut(text_of(value, _LONGEST_TEXT + 1)), width, whole=True)
     if is_message(value):
         return _message(read_message(value, _LONGEST_TEXT + 1), width)[1:]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from rich.text import Text
@@ -15,6 +14,7 @@ from graphdbg.tui.rows.calls import count_text
 from graphdbg.tui.screen_state import Mode, ScreenState
 
 _SPINNER = "◐◓◑◒"
+_GAP = "  "
 _BADGES: dict[Mode, tuple[str, str]] = {
     "loading": ("… LOADING", "muted"),
     "choosing": ("? WHICH GRAPH", "edit"),
@@ -30,7 +30,7 @@ _BADGES: dict[Mode, tuple[str, str]] = {
 }
 
 _Part = dict[int, Text]
-"""Its forms by rank, longest first. Where room is short, the highest ranks go first."""
+"""Its forms by rank, longest first. Room is given out from the lowest rank up."""
 
 
 def spinner(seconds: float) -> str:
@@ -41,16 +41,17 @@ def header(state: ScreenState, width: int, playing: bool = False) -> Text:
     words, role = ("▶ PLAYING", "warn") if playing else _badge(state)
     left = [{0: line((f" {words} ", f"{role}.badge"))}, *_place(state)]
     right = [*_changes(state), *_program(state)]
-    for rank in range(9, -1, -1):
-        start, end = _joined(left, rank), _joined(right, rank)
-        if (gap := width - start.cell_len - end.cell_len - 1) >= 2:
-            break
-    return line(start, " " * gap, end)
-
-
-def _joined(parts: Sequence[_Part], rank: int) -> Text:
-    forms = (next((text for each, text in part.items() if each <= rank), None) for part in parts)
-    return line("  ").join(filter(None, forms))
+    parts = [*left, *right]
+    shown, spare = [line()] * len(parts), width - 1 + len(_GAP)
+    forms = [(rank, n, text) for n, part in enumerate(parts) for rank, text in part.items() if text]
+    for rank, n, text in sorted(forms, key=lambda form: form[:2]):
+        needed = text.cell_len - (shown[n].cell_len or -len(_GAP))
+        if needed <= spare or not rank:
+            shown[n], spare = text, spare - needed
+    start, end = (
+        line(_GAP).join(filter(None, s)) for s in (shown[: len(left)], shown[len(left) :])
+    )
+    return line(start, " " * (width - 1 - start.cell_len - end.cell_len), end)
 
 
 def _part(role: str, forms: dict[int, str]) -> _Part:

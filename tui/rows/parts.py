@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from graphdbg.core.analysis.calls import CallRow
-from graphdbg.core.analysis.messages import fields_of, items_of, role_of
+from graphdbg.core.analysis.messages import fields_of, is_text, items_of, role_of
 from graphdbg.core.protocol import InputField
 from graphdbg.core.values.paths import Path, format_path, lookup
 from graphdbg.core.values.text import to_json
@@ -70,8 +70,8 @@ def _talk(name: str, value: Any) -> Iterator[EditablePart]:
 
 
 def _texts(title: str, path: Path, content: Any) -> Iterator[EditablePart]:
-    if kind_of(content) == "str" and content != "":
+    if is_text(content) and content != "":
         yield EditablePart(title, path, to_json(content))
     for index, block in enumerate(items_of(content)):
-        if kind_of(text := lookup(block, ["text"])) == "str":
+        if is_text(text := lookup(block, ["text"])):
             yield EditablePart(title, (*path, index, "text"), to_json(text))

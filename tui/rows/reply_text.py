@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from graphdbg.core.analysis.calls import CallRow
-from graphdbg.core.analysis.messages import parse_json, passages_in
+from graphdbg.core.analysis.messages import is_text, parse_json, passages_in
 from graphdbg.core.analysis.model_requests import read_reply
 from graphdbg.core.values.text import to_json
 from graphdbg.core.values.tree import kind_of, text_of
@@ -30,9 +30,9 @@ def reply_text(call: CallRow) -> ReplyText:
         texts = [each.text for each in passages_in(reply)]
         hint = "A line of `---` parts the documents."
         return ReplyText("\n---\n".join(texts), partial(_documents, texts), hint)
-    if kind_of(reply) == "tuple" and reply.size == 2 and kind_of(reply.get(0)) == "str":
+    if kind_of(reply) == "tuple" and reply.size == 2 and is_text(reply.get(0)):
         reply = reply.get(0)  # The content. Its artifact is kept.
-    if kind_of(reply) == "str":
+    if is_text(reply):
         return ReplyText(text_of(reply), repr)
     source = "" if reply is None else editable(reply)
     try:

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from graphdbg.core.analysis import middleware
-from graphdbg.core.analysis.messages import passage_of
+from graphdbg.core.analysis.messages import is_text, passage_of
 from graphdbg.core.recording.position import CallState
 from graphdbg.core.tap import UNSET
 from graphdbg.core.values.diff import key_of
@@ -22,7 +22,6 @@ from graphdbg.core.values.tree import (
     Box,
     has_members,
     identical,
-    kind_of,
     same,
     text_of,
 )
@@ -75,7 +74,7 @@ class Entry(NamedTuple):
 
     @property
     def is_text(self) -> bool:
-        return kind_of(self.value) == "str"
+        return is_text(self.value)
 
     @property
     def can_grow(self) -> bool:
