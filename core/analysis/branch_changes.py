@@ -112,7 +112,9 @@ def _call_changes(recording: Recording, moment: Moment[CallEnded]) -> Iterator[U
         old = ended_at(recording, event.nearest).reply if event.nearest else UNSET
         contrast = Contrast(f"reply of {began.name}", readable(old), readable(event.reply))
         passages = [each.text for each in passages_in(event.reply, _LONGEST_NAME)]
-        yield UserChange(contrast, f"{began.name} → {' | '.join(passages) or contrast.b}")
+        yield UserChange(
+            contrast, f"{began.name} → {' | '.join(passages) or contrast.b.lstrip('→ ')}"
+        )
         return
     asker = caller_name(recording, moment.frame) or began.node
     for path, old, new in differences(began.request, call.request, is_model=began.kind == "model"):

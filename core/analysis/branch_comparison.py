@@ -20,7 +20,7 @@ from graphdbg.core.analysis.outcome import BranchOutcome, end_of_branch, spelled
 from graphdbg.core.analysis.request_keys import differences
 from graphdbg.core.analysis.result import Result
 from graphdbg.core.errors import Refused
-from graphdbg.core.events import RunEnded
+from graphdbg.core.events import Committed, RunEnded
 from graphdbg.core.recording.reader import Branch, Cursor, Recording
 from graphdbg.core.tap import UNSET
 from graphdbg.core.values.diff import changes
@@ -161,7 +161,7 @@ def _outcome(one: BranchOutcome, other: BranchOutcome) -> Iterator[Contrast]:
 
 def _paths(one: BranchOutcome, other: BranchOutcome) -> tuple[str, list[Contrast]]:
     for graph in one.paths | other.paths:
-        a, b = (each.paths.get(graph, []) for each in (one, other))
+        a, b = ([*map(_step_text, each.paths.get(graph, []))] for each in (one, other))
         pairs = enumerate(zip_longest(a, b))
         if (at := next((n for n, (left, right) in pairs if left != right), None)) is not None:
             inside = f" in `{'/'.join(graph)}`" if graph else ""
@@ -173,6 +173,10 @@ def _paths(one: BranchOutcome, other: BranchOutcome) -> tuple[str, list[Contrast
             )
             return sentence, [Contrast("/".join(graph) or "steps", _around(a, at), _around(b, at))]
     return "Both take the same path.", []
+
+
+def _step_text(step: Committed) -> str:
+    return " + ".join(step.ran) + f" ({step.tasks:,} tasks)" * (step.tasks > len(step.ran))
 
 
 def _around(steps: Sequence[str], at: int) -> str:

@@ -14,6 +14,7 @@ from graphdbg.core.analysis.contrasts import readable
 from graphdbg.core.analysis.conversation import Chat, chat_of
 from graphdbg.core.analysis.messages import ToolUse
 from graphdbg.core.analysis.middleware import is_idle_step
+from graphdbg.core.analysis.sub_agents import sub_agent
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import Committed
 from graphdbg.core.recording.position import Position, locate
@@ -55,12 +56,24 @@ class BranchOutcome:
         return readable(self.chat.messages.get(-1)) if self.chat and self.chat.messages.size else ""
 
     @cached_property
-    def paths(self) -> dict[NodePath, list[str]]:
-        """The steps of the root graph and of each subgraph, less middleware that did nothing."""
-        steps: dict[NodePath, list[str]] = defaultdict(list, {(): []})
-        for moment in self.recording.walk(Committed, at=self.at.cursor, after=self.after):
+    def paths(self) -> dict[NodePath, list[Committed]]:
+        """The steps of the root graph and of each subgraph, less middleware that did nothing.
+
+        A sub-agent goes by its tool's name, and calls that ran side by side follow one another.
+        """
+        recording, frames = self.recording, defaultdict(list)
+        for moment in recording.walk(Committed, at=self.at.cursor, after=self.after):
             if moment.event.ran and not is_idle_step(moment.event):
-                steps[moment.path].append(" + ".join(moment.event.ran))
+                frames[moment.frame].append(moment.event)
+
+        def order(frame: int) -> tuple[int, int, str]:
+            task = recording.frame(frame).task or ""
+            return recording.moment(frame).round, len(task), task
+
+        steps: dict[NodePath, list[Committed]] = defaultdict(list, {(): []})
+        for frame in sorted(frames, key=order):
+            path, called = recording.frame(frame).path, sub_agent(recording, frame)
+            steps[(*path[:-1], called.use.name) if called else path] += frames[frame]
         return dict(steps)
 
     @cached_property
@@ -101,7 +114,7 @@ class BranchOutcome:
             "status": self.at.status,
             "error": str(self.at.failure) if self.at.failure else None,
             "answer": self.answer or None,
-            "path": self.paths[()],
+            "path": [" + ".join(step.ran) for step in self.paths[()]],
             "tool_calls": self.tool_calls,
             "tokens_in": totals.tokens_in,
             "tokens_out": totals.tokens_out,

@@ -8,16 +8,9 @@ from itertools import islice
 from typing import Any
 
 from graphdbg.core.analysis.result import Result
-from graphdbg.core.events import (
-    CallStarted,
-    Committed,
-    Moment,
-    TaskFinished,
-)
+from graphdbg.core.events import CallStarted, Committed, Moment, TaskFinished
 from graphdbg.core.recording.calls import call_moments
-from graphdbg.core.recording.filters import (
-    may_have_written,
-)
+from graphdbg.core.recording.filters import may_have_written
 from graphdbg.core.recording.reader import LATEST, Cursor, Recording, end_of
 from graphdbg.core.tap import UNSET
 from graphdbg.core.values.diff import changes, key_of
@@ -52,6 +45,7 @@ def find(recording: Recording, cursor: Cursor, text: str) -> Found | None:
     """The next checkpoint after the cursor that matches, going round to the start."""
     graph = recording.graph(recording.moment(cursor.moment).graph)
     is_node = any(text == path[-1] for path in graph.paths())
+    seen: dict[Box, bool] = {}
     for after, until in (cursor.moment, LATEST), (0, cursor.moment):
         moments: Iterator[Moment]
         if is_node:
@@ -59,25 +53,27 @@ def find(recording: Recording, cursor: Cursor, text: str) -> Found | None:
                 Committed, at=Cursor(until, cursor.branch), after=after, node=text
             )
         else:
-            moments = _suspects(recording, cursor.branch, text, after, until)
+            moments = _suspects(recording, cursor.branch, text, after, until, seen)
         found, limit = None, None
         for moment in moments:
-            story = f"{text} ran" if is_node else next(_appearances(recording, moment, text), None)
+            appearances = _appearances(recording, moment, text, seen)
+            story = f"{text} ran" if is_node else next(appearances, None)
             if story and moment.checkpoint is not None:
                 found, limit = Found(moment.checkpoint, story), moment
                 break
         if not is_node:
             # A reply that goes into the state is found there, where more can be done with it.
             at = Cursor(max(limit.round, 1) if limit else until, cursor.branch)
-            found = _find_in_calls(recording, at, after, text.casefold()) or found
+            found = _find_in_calls(recording, at, after, text.casefold(), seen) or found
         if found:
             return found
     return None
 
 
-def _find_in_calls(recording: Recording, at: Cursor, after: int, folded: str) -> Found | None:
+def _find_in_calls(
+    recording: Recording, at: Cursor, after: int, folded: str, seen: dict[Box, bool]
+) -> Found | None:
     """A chat sends its history each time, so a request counts only where it gains the text."""
-    seen: dict[Box, bool] = {}
     last: dict[tuple[object, ...], list[str]] = {}
     for moment in call_moments(recording, at):
         if type(event := moment.event) is CallStarted:
@@ -108,10 +104,9 @@ def _places(value: Value, folded: str, path: Path, seen: dict[Box, bool]) -> Ite
 
 
 def _suspects(
-    recording: Recording, branch: int, text: str, after: int, until: int
+    recording: Recording, branch: int, text: str, after: int, until: int, seen: dict[Box, bool]
 ) -> Iterator[Moment]:
     """The moments that made a checkpoint in which the text may have appeared."""
-    seen: dict[Box, bool] = {}
     for moment in recording.select(may_have_written(text), Cursor(until, branch), after):
         event = moment.event
         if not isinstance(event, TaskFinished):
@@ -125,7 +120,9 @@ def _suspects(
             yield from islice(commits, 1)
 
 
-def _appearances(recording: Recording, moment: Moment, text: str) -> Iterator[str]:
+def _appearances(
+    recording: Recording, moment: Moment, text: str, seen: dict[Box, bool]
+) -> Iterator[str]:
     checkpoint = getattr(moment.event, "checkpoint", None)
     if checkpoint is None:
         return
@@ -137,7 +134,7 @@ def _appearances(recording: Recording, moment: Moment, text: str) -> Iterator[st
             (c.path, c.new) for c in changes(before, checkpoint.values) if c.new is not UNSET
         ]
     for path, value in written:
-        if contains(value, text.casefold()):
+        if contains(value, text.casefold(), seen):
             yield f"{format_path(path)} = {brief(value)}"
 
 

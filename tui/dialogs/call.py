@@ -18,6 +18,7 @@ from graphdbg.renderers.text import visible
 from graphdbg.renderers.values import line
 from graphdbg.tui.client import Client
 from graphdbg.tui.dialogs.base import Dialog
+from graphdbg.tui.rows.base import Rows
 from graphdbg.tui.rows.call import RequestFeed, reply_rows
 from graphdbg.tui.rows.calls import call_title
 from graphdbg.tui.rows.value_text import LONGEST_COPY
@@ -64,7 +65,7 @@ class CallView(Dialog[tuple[CallAction, CallRow]]):
         super().__init__("", f"{changes}y copy · ←→ call · J jump · esc", large=True)
         self._client, self._detail = client, detail
         self._facts, self._request = Static(), FeedView("It was given nothing.")
-        self._reply = Page(lambda width: reply_rows(self._detail, width))
+        self._reply = Page(self._reply_rows)
 
     def body(self) -> ComposeResult:
         yield self._facts
@@ -98,6 +99,13 @@ class CallView(Dialog[tuple[CallAction, CallRow]]):
     def action_leave_for(self, action: CallAction) -> None:
         if self.is_active:
             self.dismiss((action, self._detail.row))
+
+    def _reply_rows(self, width: int) -> Rows:
+        rows = reply_rows(self._detail, width)
+        # Below the request, a short reply leaves it the rest of the room.
+        is_below = self.has_class("-narrow")
+        self.query_one("#reply").styles.max_height = len(rows) + 1 if is_below else None
+        return rows
 
     def _show(self, detail: CallDetail) -> None:
         self._detail, call = detail, detail.row

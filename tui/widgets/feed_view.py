@@ -88,7 +88,7 @@ class FeedView(Widget, can_focus=True):
     def render_line(self, y: int) -> Strip:
         text = self.lines[y].text if y < len(self.lines) else line()
         if self._top and self.lines and y == self.size.height - 1:
-            text = line(("↓ more below; End goes to the latest", "muted"))
+            text = line(("↓ more below; End goes there", "muted"))
         return strip_of(self, text, self.room).apply_style(self._row_style)
 
     def action_move(self, rows: int) -> None:
