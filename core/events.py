@@ -143,6 +143,38 @@ class Finding(NamedTuple):
     """It is the cause of a failure whose text holds any of these."""
 
 
+class BuildingStep(NamedTuple):
+    """A function that was running when a graph was compiled. See `loading.slices`."""
+
+    module: str
+    function: str
+    goal: str = ""
+    """The name of the call in it that led to the graph. With none, all of it is wanted."""
+    ordinal: int = 0
+    """How many calls of that name come before."""
+    values: Value = None
+    """A dict of the plain data that it had from outside, by the path that it read."""
+    globals: tuple[tuple[tuple[str, ...], str], ...] = ()
+    """The same for objects that the program keeps, each as `module:name.attribute`."""
+
+
+class ProgramEntry(NamedTuple):
+    """How a recorded process came by a graph, for another process to do the same."""
+
+    modules: tuple[str, ...]
+    """Those to import, in order. The first is the program's."""
+    app: str = ""
+    """The web application that a server started, or its factory, as `module:name`."""
+    env_files: tuple[str, ...] = ()
+    """Those that the server read before it imported the program."""
+    building: tuple[BuildingStep, ...] = ()
+    """For a graph that loading and starting do not make. The innermost function is first."""
+    graph: str = ""
+    """`module:name`, for a graph that has no identity."""
+    had_arguments: bool = False
+    """The program is a script, and was given some. They are not kept."""
+
+
 class RunOrigin(NamedTuple):
     """What made a run, as far as a list of runs and a later fork need to know."""
 
@@ -158,6 +190,11 @@ class RunOrigin(NamedTuple):
     """A dict of the call's limit and static interrupts, if it set any."""
     is_encrypted: bool = False
     """The program encrypts the thread, so the run's values were left out."""
+    entry: ProgramEntry | None = None
+    context_keys: tuple[str, ...] = ()
+    """The names of the context's members. Their values are not kept."""
+    context_class: str = ""
+    """As `module:qualname`, unless it was a dict."""
 
 
 class RunStarted(NamedTuple):

@@ -18,10 +18,14 @@ class RecordedProgram(Result):
     folder: str | None
     config_keys: tuple[str, ...]
     had_context: bool
+    context_keys: tuple[str, ...] = ()
+    app: str = ""
+    """The web application whose start-up would run."""
 
     @property
     def title(self) -> str:
-        return self.target + (f", with {self.python}" if self.python else "")
+        startup = f" and the start-up of {self.app}" if self.app else ""
+        return self.target + startup + (f", with {self.python}" if self.python else "")
 
     def describe(self) -> str:
         return f"Forks will run {self.title}."
@@ -43,6 +47,8 @@ def program_of(recording: Recording, run: int) -> RecordedProgram | None:
         folder if os.path.isdir(folder) else None,
         origin.config_keys if origin else (),
         bool(origin and origin.had_context),
+        origin.context_keys if origin else (),
+        origin.entry.app if origin and origin.entry else "",
     )
 
 

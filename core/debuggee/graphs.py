@@ -70,6 +70,12 @@ class GraphRegistry:
             self.runs[run] = self.locate(recording, run)
         return self.runs[run]
 
+    def chosen(self, recording: Recording) -> Graph:
+        """A recorded server offers no graph until one of its runs has needed it."""
+        if self.loaded:
+            return self.loaded[0][0]
+        return self.root(recording, recording.moment(recording.newest()).run)[0]
+
     def _locate_among_loaded(self, recording: Recording, run: int) -> tuple[Graph, Call]:
         recorded = recording.graph(recording.moment(run).graph)
         return most_like(recorded, [graph for graph, _ in self.loaded]), self.loaded[0][1]

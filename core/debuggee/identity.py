@@ -39,6 +39,16 @@ class GraphIdentity(NamedTuple):
     def __str__(self) -> str:
         return f"{self.place}#{self.line}.{self.repeat}"
 
+    def is_like(self, other: GraphIdentity) -> bool:
+        """Whether they differ only in their outermost callers, as a server's command is one."""
+        mine, theirs = (each.place.split()[:0:-1] for each in (self, other))
+        is_same = all(a == b for a, b in zip(mine, theirs, strict=False))
+        return (
+            is_same
+            and all(":" in "".join(each) for each in (mine, theirs))
+            and self[1:] == other[1:]
+        )
+
     @classmethod
     def parse(cls, text: str) -> GraphIdentity | None:
         place, _, counts = text.rpartition("#")

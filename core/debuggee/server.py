@@ -82,12 +82,12 @@ class Server:
     def input_fields(self) -> list[InputField]:
         from graphdbg.core.debuggee.editing.inputs import input_fields
 
-        return input_fields(self._host.registry.loaded[0][0])
+        return input_fields(self._host.registry.chosen(self._host.recording))
 
     def context_fields(self) -> list[InputField]:
         from graphdbg.core.debuggee.editing.inputs import context_fields
 
-        return context_fields(self._host.registry.loaded[0][0])
+        return context_fields(self._host.registry.chosen(self._host.recording))
 
     def start(self, given: Any, goal: Goal, convert: bool, settings: RunSettings) -> None:
         new_runs.start(self._host, given, goal, convert, settings)

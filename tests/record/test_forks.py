@@ -46,7 +46,7 @@ def test_a_fork_finds_its_program_and_asks_for_what_was_not_kept(
     do(debugger, "next")
 
     offer = debugger.do("set n = 5")
-    assert (offer.ok, f"{project.file}:build" in offer.text) == (False, True)
+    assert (offer.ok, str(project.folder / "serve.py") in offer.text) == (False, True)
     assert not debugger.session.is_connected
     do(debugger, "allow")
     asked = debugger.do("set n = 5")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any, ClassVar
 
 from textual.app import ComposeResult
@@ -40,8 +41,10 @@ class ForkConsent(Dialog[None]):
         self._given = (launch.config or {}).get("configurable", {})
         missing = [key for key in program.config_keys if key not in self._given]
         self._config = {key: LineInput("text, or a Python or JSON literal") for key in missing}
+        members = dict.fromkeys(program.context_keys or ["user"], "…")
+        self._context_example = f"JSON, such as {json.dumps(members, ensure_ascii=False)}"
         needs_context = program.had_context and launch.context is None
-        self._context_input = LineInput('JSON, such as {"user": "a"}') if needs_context else None
+        self._context_input = LineInput(self._context_example) if needs_context else None
 
     @property
     def _inputs(self) -> dict[str, LineInput]:
@@ -53,6 +56,7 @@ class ForkConsent(Dialog[None]):
         yield Static(sentences(_WARNING))
         facts = {
             "Program": program.target,
+            "Starts": program.app and f"{program.app}, with no port",
             "Python": python or program.python,
             "Folder": program.folder,
         }
@@ -79,7 +83,7 @@ class ForkConsent(Dialog[None]):
         typed = {key: literal_or_text(each.text) for key, each in self._config.items()}
         context: Any = self._context_input and literal_or_text(self._context_input.text)
         if self._context_input and not isinstance(context, dict):
-            self.complain('A context is a JSON object, such as {"user": "a"}.')
+            self.complain(f"A context is {self._context_example}.")
             return
 
         def allow(session: Session) -> RecordedProgram:

@@ -14,12 +14,14 @@ from graphdbg.core import wording
 from graphdbg.core.debuggee.loading.outline import GRAPH_CALLS, GRAPH_MAKERS
 from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.engines import Engines
+from graphdbg.core.engines.compiling import origin_of
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError
+from graphdbg.core.values.objects import own_modules
 from graphdbg.core.versions import annotations_of, signature_of
 
 _RUNS = GRAPH_CALLS | {"input", "parse_args"}
-_OPEN = contextlib.ExitStack(), contextlib.AsyncExitStack()
+_OPEN = contextlib.ExitStack()
 """A factory's resources stay open for as long as the process may run its graph."""
 
 
@@ -109,18 +111,30 @@ def opened(made: Any, runner: Runner) -> Any:
     if inspect.isawaitable(made):
         made = runner.wait_for(made)
         runner.keeps_loop = True
+    runner.keeps_loop |= hasattr(made, "__aenter__")
+    return entered(made, runner)
+
+
+def entered(made: Any, runner: Runner) -> Any:
+    """The value of a context manager of either kind. Anything else is given back."""
     if hasattr(made, "__aenter__"):
-        made = runner.wait_for(_OPEN[1].enter_async_context(made))
-        runner.keeps_loop = True
-    elif hasattr(made, "__enter__"):
-        made = _OPEN[0].enter_context(made)
-    return made
+        value = runner.wait_for(made.__aenter__())
+        _OPEN.callback(lambda: runner.wait_for(made.__aexit__(None, None, None)))
+        return value
+    return _OPEN.enter_context(made) if hasattr(made, "__enter__") else made
 
 
-def close_factories(runner: Runner) -> None:
-    _OPEN[0].close()
-    if runner.keeps_loop:
-        runner.wait_for(_OPEN[1].aclose())
+def close_factories() -> None:
+    _OPEN.close()
+
+
+def programs_copy(compiled: Any, engines: Engines) -> Graph | None:
+    """A graph, or the copy of it that the program keeps, which has what `with_config` added."""
+    values = [value for _, module in own_modules() for value in list(vars(module).values())]
+    kept = [each for each in values if type(each) is type(compiled)]
+    copies = [each for each in kept if origin_of(each) == origin_of(compiled)]
+    is_kept = any(each is compiled for each in copies)
+    return engines.adopt(copies[0] if copies and not is_kept else compiled)
 
 
 def _held(module: ModuleType, engines: Engines) -> dict[str, Any]:

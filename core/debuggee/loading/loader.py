@@ -63,6 +63,14 @@ class Loader:
         source = "".join(linecache.getlines(file)) if file.endswith(".py") else ""
         return Outline([Statement(node, file) for node in ast.parse(source, file).body])
 
+    def import_as(self, dotted: str) -> None:
+        """Have the file known by the name that a server imported it under."""
+        assert self.program.file
+        place, parts = self.program.file.with_suffix(""), tuple(dotted.split("."))
+        place = place.parent if place.name == "__init__" else place
+        if place.parts[-len(parts) :] == parts:
+            sys.path[0], self._dotted = str(place.parents[len(parts) - 1]), dotted
+
     def import_it(self) -> None:
         if self.program.module:
             self._dotted = self._module_spec().name

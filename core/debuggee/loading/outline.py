@@ -13,7 +13,7 @@ GRAPH_MAKERS = frozenset(
 GRAPH_CALLS = frozenset(
     {"invoke", "ainvoke", "stream", "astream", "stream_events", "astream_events", "batch", "abatch"}
 )
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 FILLERS = ("add_", "set_", "append", "extend", "update", "setdefault")
 """How the methods begin that fill a builder or a container, and so are part of its definition."""
 
@@ -33,7 +33,7 @@ class Outline:
         self.guards = [each for each in statements if is_main_guard(each.node)]
         self._definitions: dict[str, list[ast.AST]] = {}
         for node, _ in statements:
-            if isinstance(node, _DEFINITIONS):
+            if isinstance(node, DEFINITIONS):
                 self._definitions.setdefault(node.name, []).append(node)
 
     @cached_property
@@ -53,13 +53,20 @@ class Outline:
         return any(_changed(step) & self._globals_read for step in early)
 
     @cached_property
+    def main_loops(self) -> bool:
+        """Whether the main guard calls a graph in a loop, as one that takes jobs does."""
+        nodes = self._reached(each.node for each in self.guards)
+        loops = [each for each in nodes if isinstance(each, ast.For | ast.AsyncFor | ast.While)]
+        return any(_called(self._reached(each.body)) for each in loops)
+
+    @cached_property
     def has_tests(self) -> bool:
         return any(name.startswith(("test_", "Test")) for name in self._definitions)
 
     @cached_property
     def called_names(self) -> set[str]:
         """The names on which the top level could call `invoke` or the like."""
-        nodes = [each.node for each in self.statements if not isinstance(each.node, _DEFINITIONS)]
+        nodes = [each.node for each in self.statements if not isinstance(each.node, DEFINITIONS)]
         return {name for each in _called(self._reached(nodes)) if (name := base_name(each))}
 
     def calls_up_to(self, file: str, line: int) -> int:
@@ -86,7 +93,7 @@ class Outline:
         start, given = here[0] + 1 if here else len(steps), set[int]()
         for end in (*(i for i in range(start, len(steps)) if self._calling[i]), len(steps)):
             roots = steps[end : end + 1] or [s for s in steps if self._holds_a_graph(s.node)]
-            needed = set().union(*(_names_used(each.node) for each in roots))
+            needed = set().union(*(names_used(each.node) for each in roots))
             if end == len(steps):
                 needed = needed.union(*(_changed(each.node) for each in roots))
             chosen = sorted(self._dependencies(needed, range(start, end)) - given)
@@ -104,7 +111,7 @@ class Outline:
                 is_needed = isinstance(node, ast.Import | ast.ImportFrom) or _changed(node) & needed
                 if is_needed and not self._calling[index] and index not in chosen:
                     chosen.add(index)
-                    needed |= _names_used(node)
+                    needed |= names_used(node)
         return chosen
 
     @cached_property
@@ -120,7 +127,7 @@ class Outline:
     def _calling(self) -> list[bool]:
         """Whether each step could call a graph, rather than only define one."""
         return [
-            not isinstance(node, _DEFINITIONS) and bool(_called(self._reached([node])))
+            not isinstance(node, DEFINITIONS) and bool(_called(self._reached([node])))
             for node, _ in self._steps
         ]
 
@@ -134,7 +141,7 @@ class Outline:
             for node in ast.walk(each.node)
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
         ]
-        return set().union(*map(_names_used, functions))
+        return set().union(*map(names_used, functions))
 
     def _sets_something_shared(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
@@ -206,23 +213,23 @@ def base_name(node: ast.AST) -> str:
     return node.id if isinstance(node, ast.Name) else ""
 
 
-def _names_used(node: ast.AST) -> set[str]:
+def names_used(node: ast.AST) -> set[str]:
     """The globals that a statement or a function reads."""
     if isinstance(node, ast.Name):
         return {node.id} if isinstance(node.ctx, ast.Load) else set()
-    used = set[str]().union(*map(_names_used, ast.iter_child_nodes(node)))
+    used = set[str]().union(*map(names_used, ast.iter_child_nodes(node)))
     if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
         parts = list(ast.walk(node))
         local = {each.arg for each in parts if isinstance(each, ast.arg)}
         local |= {n.id for n in parts if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
         local -= {name for each in parts if isinstance(each, ast.Global) for name in each.names}
-        used -= local - _names_used(node.args)
+        used -= local - names_used(node.args)
     return used
 
 
 def _changed(statement: ast.stmt) -> set[str]:
     """The globals that a statement binds, or fills with their parts."""
-    if isinstance(statement, _DEFINITIONS):
+    if isinstance(statement, DEFINITIONS):
         return {statement.name}
     names = set()
     for node in executed(statement):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import sys
 from collections.abc import Iterator
 from functools import cached_property
@@ -13,8 +14,11 @@ from graphdbg.core.debuggee.host import Host
 from graphdbg.core.debuggee.identity import FactoryCall, GraphIdentity
 from graphdbg.core.debuggee.loading import discovery
 from graphdbg.core.debuggee.loading.loader import Loader
+from graphdbg.core.debuggee.loading.messages import lacking_keys
 from graphdbg.core.debuggee.loading.outline import Statement
-from graphdbg.core.debuggee.loading.recorded_call import call_as_recorded
+from graphdbg.core.debuggee.loading.rebuilding import ADVICE
+from graphdbg.core.debuggee.loading.recorded_call import call_as_recorded, with_its_context_class
+from graphdbg.core.debuggee.loading.recorded_entry import CallNotMade, RecordedEntries, entry_of
 from graphdbg.core.debuggee.pytest_watch import running_test
 from graphdbg.core.debuggee.runner import UNWATCHED
 from graphdbg.core.engines import Engines
@@ -33,10 +37,6 @@ _OUT_OF_REACH = (
 )
 
 _IN_ANOTHER_TEST = "This run's graph is built in another test. Use `reload` in this run to get it."
-
-
-class CallNotMade(LoadError):
-    """Stands for a graph call that the program makes while only its definitions are wanted."""
 
 
 class LaterDefinitions:
@@ -83,8 +83,14 @@ class RecordedGraphs:
     """Implements `GraphRegistry.locate` for a program that was loaded from its source."""
 
     def __init__(
-        self, host: Host, engines: Engines, loader: Loader, later: LaterDefinitions
+        self,
+        host: Host,
+        engines: Engines,
+        loader: Loader,
+        later: LaterDefinitions,
+        entries: RecordedEntries | None,
     ) -> None:
+        self._entries = entries
         self._host, self._engines, self._loader, self._later = host, engines, loader, later
         self._is_named = bool(loader.program.name or loader.program.project)
         self._carried = {settings.run: settings for settings in host.launch.carried}
@@ -102,17 +108,22 @@ class RecordedGraphs:
             carried = carried._replace(factory=None)
         recorded = recording.graph(recording.moment(run).graph)
         identity = GraphIdentity.parse(started.identity)
-        graph = None
-        if identity and not self._is_named:
-            try:
+        try:
+            graph = self._by_entry(started, run, recorded, call)
+            if identity and not (graph or self._is_named):
                 graph = self._of_test(recording, run, recorded) or self._by_identity(
                     identity, recorded, carried
                 )
-            except (LoadError, Refused):
-                raise
-            except Exception as error:
-                failure = format_failure(describe_failure(error))
-                raise Refused(f"The run's graph could not be built again.\n{failure}") from None
+        except LoadError as error:
+            raise Refused(str(error)) from None
+        except Refused:
+            raise
+        except Exception as error:
+            failure = format_failure(describe_failure(error))
+            advice = lacking_keys(recording) or ADVICE
+            raise Refused(
+                f"The run's graph could not be built again.\n{failure}\n{advice}"
+            ) from None
         if not (graph and node_names(graph.topology) & node_names(recorded)):
             graph = most_like(recorded, self._candidates())
             if identity and not self._is_named:
@@ -123,7 +134,28 @@ class RecordedGraphs:
             context = handover.context_with(host.runner.home.context, carried.variables)
             host.registry.sites[run] = host.runner.home._replace(context=context)
             return graph, carried.call
+        if started.origin:
+            call = with_its_context_class(call, started.origin)
+        if not loaded:
+            loaded.append((graph, call))
         return graph, _on_thread(call, started.thread)
+
+    def _by_entry(
+        self, started: RunStarted, run: int, recorded: Topology, call: Call
+    ) -> Graph | None:
+        host, entries = self._host, self._entries
+        if not (entries and (entry := entry_of(started, self._loader.program))):
+            return None
+
+        def build() -> Graph | None:
+            config = _on_thread(call, started.thread).config or {}
+            with self._later.running():
+                graph = entries.graph(entry, started.identity, recorded, config)
+            # Flask keeps its application in a context variable.
+            host.registry.sites[run] = host.runner.home._replace(context=contextvars.copy_context())
+            return graph
+
+        return host.at_home(build)
 
     def _of_test(self, recording: Recording, run: int, recorded: Topology) -> Graph | None:
         """Only one test has run, so the counts in an identity may not be what they were."""
@@ -178,16 +210,8 @@ class RecordedGraphs:
                 raise Refused(_OUT_OF_REACH)
 
     def _find(self, identity: GraphIdentity) -> Graph | None:
-        """The program's own copy comes first: it has what `with_config` added."""
-        compilations = self._host.registry.compilations
-        if (made := compilations.find(identity)) is None:
-            return None
-        values = list(vars(self._loader.module).values()) if self._loader.module else []
-        graphs = [*filter(None, map(self._engines.compiled, values))]
-        if any(graph.compiled is made.compiled for graph in graphs):
-            graphs = []
-        copies = (graph for graph in graphs if compilations.of(graph) is made)
-        return next(copies, None) or self._engines.adopt(made.compiled)
+        made = self._host.registry.compilations.find(identity)
+        return made and discovery.programs_copy(made.compiled, self._engines)
 
     def _call_factory(self, call: FactoryCall, identity: GraphIdentity) -> Graph | None:
         module = self._loader.module if call.module == "__main__" else sys.modules.get(call.module)

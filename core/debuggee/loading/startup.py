@@ -20,10 +20,11 @@ from graphdbg.core.debuggee.host import JOB, Host
 from graphdbg.core.debuggee.loading import discovery
 from graphdbg.core.debuggee.loading.chooser import GraphChooser, ask
 from graphdbg.core.debuggee.loading.loader import Loader, loader_for
-from graphdbg.core.debuggee.loading.messages import explain, say
+from graphdbg.core.debuggee.loading.messages import explain, lacking_keys, say
 from graphdbg.core.debuggee.loading.own_files import compile_afresh
 from graphdbg.core.debuggee.loading.prelude import Prelude
-from graphdbg.core.debuggee.loading.reloaded import CallNotMade, LaterDefinitions, RecordedGraphs
+from graphdbg.core.debuggee.loading.recorded_entry import CallNotMade, RecordedEntries
+from graphdbg.core.debuggee.loading.reloaded import LaterDefinitions, RecordedGraphs
 from graphdbg.core.debuggee.loading.sockets import ServerWatch
 from graphdbg.core.debuggee.loading.workers import watch_workers
 from graphdbg.core.debuggee.pytest_watch import select_test, watch_tests
@@ -80,6 +81,7 @@ class Startup:
         self._halted_threads: set[threading.Thread] = set()
         """Those that were running when the graph was found, and must not get to call it."""
         self._later: LaterDefinitions | None = None
+        self._entries: RecordedEntries | None = None
         self._typed_before = deque[bytes]()
         self._servers = ServerWatch(self._before_bind, self._on_serving)
         self._has_warned = False
@@ -97,7 +99,7 @@ class Startup:
             with self._reporting():
                 self._load()
             host.runner.work_until(lambda: self._script.is_quitting)
-        discovery.close_factories(host.runner)
+        discovery.close_factories()
 
     def quit(self) -> None:
         """Unwind the program as Ctrl-C would. Returns at once."""
@@ -157,6 +159,13 @@ class Startup:
         host.program += f":{name}" if len(offered) > 1 else ""
         loader = self._loader = self._open(program)
         self._chooser = GraphChooser(host, self.engines, loader, self.choices)
+        if launch.continues:
+            with host.log.lock:
+                self._entries = RecordedEntries(
+                    host.recording, loader, self.engines, host.runner, host.registry.compilations
+                )
+        if self._entries:
+            self._entries.prepare()
         self._wants_graph = bool(launch.graph_only or program.name or program.project)
         self._servers.install()
         watch_workers(loader.program.file, self._before_worker)
@@ -203,7 +212,9 @@ class Startup:
         if launch.through_script:
             return True
         outline = loader.outline
-        return not launch.only_looks and (outline.main_compiles or outline.main_prepares)
+        return not launch.only_looks and (
+            outline.main_prepares or (outline.main_compiles and not self._entries)
+        )
 
     def _run_script(self, run: Callable[[], None]) -> None:
         host, error = self._host, None
@@ -374,11 +385,17 @@ class Startup:
                 return False
             self._prelude.end()
             later, host.runner.home = LaterDefinitions(self._loader), CallSite.here()
-            offered = self._offered(final, called, later)
-            if not (offered or called or fate == "serves"):
-                return False
-            loaded = host.registry.loaded = self._chooser.choose(offered, called)
-            host.registry.locate = RecordedGraphs(host, self.engines, self._loader, later).locate
+            if entries := self._entries:
+                if not (final or self._loader.is_main or entries.is_within_reach()):
+                    return False
+                loaded = host.registry.loaded
+            else:
+                offered = self._offered(final, called, later)
+                if not (offered or called or fate == "serves"):
+                    return False
+                loaded = host.registry.loaded = self._chooser.choose(offered, called)
+            graphs = RecordedGraphs(host, self.engines, self._loader, later, entries)
+            host.registry.locate = graphs.locate
             self._later, self._wants_graph = later, False
             self._halted_threads = set(threading.enumerate())
         _collect_as_usual()
@@ -459,7 +476,8 @@ class Startup:
             if not (isinstance(error, Restart) or self._script.is_quitting):
                 self._prelude.end()
                 host.log.flush()
-                host.notify(explain(self._launch.target, error))
+                advice = lacking_keys(host.recording) if self._launch.continues else ""
+                host.notify(explain(self._launch.target, error, advice))
             host.runner.wait_until(lambda: self._script.is_quitting)
             raise Quit from None
 

@@ -18,7 +18,7 @@ from graphdbg.core.debuggee.graphs import GraphRegistry, node_names
 from graphdbg.core.debuggee.pytest_watch import PytestVerdict, RunsOfTests
 from graphdbg.core.debuggee.record.endings import Endings
 from graphdbg.core.debuggee.record.files import Destination, FileWriter, OpenFile, RecordedThread
-from graphdbg.core.debuggee.record.origins import GraphSources, origin_of_run
+from graphdbg.core.debuggee.record.origins import GraphSources
 from graphdbg.core.debuggee.record.run_log import GuardedCalls, GuardedRecorder, RunLog
 from graphdbg.core.debuggee.record.writing import WritingThread
 from graphdbg.core.debuggee.thread_facts import thread_facts
@@ -74,8 +74,7 @@ class BackgroundRecorder:
         try:
             with self._lock:
                 if file := self._file_for_run(graph):
-                    program = self._sources.of(graph).program
-                    origin = origin_of_run(graph, call, program, self.folder)
+                    origin = self._sources.origin(graph, call, self.folder)
                     thread = self._thread(file, graph, call, origin)
                     log = RunLog(self, file, thread, origin)
                     return Tap([self._start(log, graph, call, origin)], wants_tokens=False)

@@ -1,0 +1,168 @@
+"""Come by a run's graph as the process did that `graphdbg record` recorded."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import sys
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+from graphdbg.core import wording
+from graphdbg.core.debuggee.graphs import node_names
+from graphdbg.core.debuggee.identity import Compilation, Compilations, GraphIdentity
+from graphdbg.core.debuggee.loading import discovery, web_app
+from graphdbg.core.debuggee.loading.loader import Loader
+from graphdbg.core.debuggee.loading.messages import say
+from graphdbg.core.debuggee.loading.rebuilding import ADVICE, Rebuilding
+from graphdbg.core.debuggee.runner import Runner
+from graphdbg.core.engines import Engines
+from graphdbg.core.engines.interface import Graph
+from graphdbg.core.errors import LoadError, Refused
+from graphdbg.core.events import ProgramEntry, RunStarted
+from graphdbg.core.recording.reader import Recording
+from graphdbg.core.targets import ProgramSpec
+from graphdbg.core.topology import Topology
+from graphdbg.core.values.restore import restore
+
+
+class CallNotMade(LoadError):
+    """Stands for a graph call that the program makes while only its definitions are wanted."""
+
+
+def entry_of(started: RunStarted, program: ProgramSpec) -> ProgramEntry | None:
+    """None if the user has named a graph, or another program than the recorded one."""
+    origin = started.origin
+    if not (origin and program.file) or program.name or program.project:
+        return None
+    return origin.entry if program.file.name == os.path.basename(origin.program) else None
+
+
+class RecordedEntries:
+    """Imports the modules, starts the application and builds the graph, each when first needed."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        loader: Loader,
+        engines: Engines,
+        runner: Runner,
+        compilations: Compilations,
+    ) -> None:
+        self._loader, self._engines, self._runner = loader, engines, runner
+        self._compilations = compilations
+        starts = (m.event for m in recording.since(RunStarted, after=0, until=recording.newest()))
+        self._runs = [
+            (GraphIdentity.parse(each.identity), entry)
+            for each in starts
+            if (entry := entry_of(each, loader.program))
+        ]
+        self._request = SimpleNamespace(app=None, state=SimpleNamespace())
+        self._lacks_arguments = False
+        self._started: dict[str, Exception | None] = {}
+        self._built: dict[str, Graph] = {}
+        self._by_slices: set[int] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._runs)
+
+    def prepare(self) -> None:
+        """Before the program is imported."""
+        entry = self._runs[0][1]
+        self._loader.import_as(entry.modules[0])
+        self._lacks_arguments = entry.had_arguments and not sys.argv[1:]
+        if self._lacks_arguments:
+            say("The script's arguments were not recorded. If it needs them, give them after `--`.")
+        for file in filter(os.path.isfile, entry.env_files):
+            importlib.import_module("dotenv").load_dotenv(file)
+
+    def is_within_reach(self) -> bool:
+        """Whether the program has got far enough for every run's graph."""
+        return all(self._is_within_reach(*run) for run in self._runs)
+
+    def _is_within_reach(self, identity: GraphIdentity | None, entry: ProgramEntry) -> bool:
+        if address := entry.app or entry.graph:
+            module, _, name = address.partition(":")
+            return module != entry.modules[0] or hasattr(self._loader.module, name.split(".")[0])
+        # Running the script's main part would lack its arguments, or take a real job.
+        is_in_script = any(step.module == "__main__" for step in entry.building)
+        is_unfit = self._lacks_arguments or self._loader.outline.main_loops
+        return (is_in_script and is_unfit) or bool(identity and self._loaded(identity))
+
+    def graph(
+        self, entry: ProgramEntry, identity: str, recorded: Topology, config: Mapping[str, Any]
+    ) -> Graph | None:
+        """It runs the program's code, so call it in the thread that loaded the program."""
+        self._start(entry)
+        for module in entry.modules:
+            self._find(module)
+        if entry.graph:
+            return self._engines.adopt(self._find(entry.graph))
+        parsed = GraphIdentity.parse(identity)
+        is_for_request = any(step.values for step in entry.building)
+        if parsed and not is_for_request and (made := self._loaded(parsed)):
+            return discovery.programs_copy(made.compiled, self._engines)
+        return self._rebuilt(entry, recorded, config) if entry.building else None
+
+    def _find(self, address: str) -> Any:
+        name, _, member = address.partition(":")
+        module = self._loader.module if name == "__main__" else importlib.import_module(name)
+        assert module
+        found = None
+        with contextlib.suppress(LoadError):
+            found = discovery.named(module, member) if member else module
+        if found is None:
+            raise Refused(f"The run used {address}, which loading does not make. {ADVICE}")
+        return found
+
+    def _loaded(self, identity: GraphIdentity) -> Compilation | None:
+        """Whatever ran the event loop or the import is not the same here, so it is left out."""
+        made = [each for each in self._compilations.all if id(each) not in self._by_slices]
+        exact = [each for each in made if each.identity == identity]
+        return next(iter(exact or [each for each in made if each.identity.is_like(identity)]), None)
+
+    def _start(self, entry: ProgramEntry) -> None:
+        if entry.app and entry.app not in self._started:
+            self._started[entry.app] = None
+            try:
+                with contextlib.suppress(CallNotMade):  # It warms the graph up, so it has built it.
+                    self._start_app(entry.app)
+            except Exception as error:
+                self._started[entry.app] = error
+        if failure := self._started.get(entry.app):
+            raise failure
+        if hasattr(app := self._request.app, "app_context") and not web_app.is_asgi(app):
+            app.app_context().push()
+
+    def _start_app(self, address: str) -> None:
+        app = self._find(address)
+        if not web_app.is_web_app(app):
+            app = discovery.opened(app(), self._runner)
+        self._request.app = app
+        # A script that was halted on its event loop has got past its server's start-up.
+        if web_app.is_asgi(app) and not self._runner.home.loop:
+            discovery.entered(web_app.lifespan(app, vars(self._request.state)), self._runner)
+
+    def _rebuilt(
+        self, entry: ProgramEntry, recorded: Topology, config: Mapping[str, Any]
+    ) -> Graph | None:
+        key = repr([step._replace(values=restore(step.values)) for step in entry.building])
+        if key in self._built:
+            return self._built[key]
+        before = len(self._compilations.all)
+        building = Rebuilding(self._find, self._runner, self._request, config)
+        try:
+            made = building.run(entry.building)
+        finally:
+            self._by_slices.update(map(id, new := self._compilations.all[before:]))
+        graphs = map(self._engines.compiled, [made, *(each.compiled for each in reversed(new))])
+        names = node_names(recorded)
+        alike = [each for each in graphs if each and names & node_names(each.topology)]
+        graph = max(alike, key=lambda each: len(names & node_names(each.topology)), default=None)
+        if building.recorded:
+            say(f"The graph is built with {wording.listing(building.recorded)} as recorded.")
+        if graph and not building.has_used_config:
+            self._built[key] = graph
+        return graph
