@@ -95,13 +95,18 @@ def launch():
 
 
 def recording_cost():
-    def once():
-        with open_workload("chat", 1000, engine="langgraph") as debugger:
+    """A program's own saver goes on working under the debugger, so the second row holds both."""
+
+    def once(name):
+        with open_workload(name, 1000, engine="langgraph") as debugger:
             return timed(do, debugger, "continue")
 
     plain = measure("langgraph", "chat", 1000)["seconds"]
-    title = "Recording the chat on LangGraph; baseline, its `SqliteSaver`"
-    compare(title, plain, min(once() for _ in range(3)), "0.4×")
+    for title, name, goal in (
+        ("Recording the chat in place of a saver; baseline, `SqliteSaver`", "unsaved_chat", "0.4×"),
+        ("Recording it while its `SqliteSaver` runs too", "chat", ""),
+    ):
+        compare(title, plain, min(once(name) for _ in range(3)), goal)
 
 
 def step_cost():

@@ -52,10 +52,9 @@ def running_loop() -> Any:
     return module._get_running_loop() if module else None
 
 
-def use_asyncio_for_uvloop() -> None:
+def use_asyncio_for_uvloop(uvloop: Any) -> None:
     """Make uvloop give asyncio's own event loop. Its timers are in C, where no clock reaches."""
     import asyncio
 
-    uvloop: Any = sys.modules["uvloop"]
     # `new_event_loop`, and through it `run` and the policy, call the class by this name.
     uvloop.Loop = type("Loop", (asyncio.SelectorEventLoop,), {"__module__": "uvloop"})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -123,13 +122,13 @@ class CallRecorder:
             return WritePosition(branch, registry.record(recorder, self.graph, (), self.graph))
         parent, task = caller
         key, node = parent.events.tasks[task][:2]
-        self.origin, path = (key, parent._calls[key]), (*parent.place.path, node)
-        parent._calls[key] += 1
+        self.origin, path = (key, parent._calls.get(key, 0)), (*parent.place.path, node)
+        parent._calls[key] = self.origin[1] + 1
         graph = self.root.place.graph = registry.record(recorder, self.root.graph, path, self.graph)
         return WritePosition(branch, graph, parent.place.run, 0, path, parent.place.round)
 
     def _reset_round(self) -> None:
-        self._calls = Counter[str]()
+        self._calls: dict[str, int] = {}
         self._unfinished = Unfinished()
         self._is_restarted = False
 
@@ -299,9 +298,16 @@ class CallRecorder:
                 self.parent._unfinished.note_inner(error if failure else None, focus)
 
     def _record(self, event: Event) -> Moment:
-        causes = self.events.causes_of(event)
-        self.moment = self.log.record(self.place, event, self._phase_of(event), causes)
-        return self.moment
+        if type(event) is TaskFinished:
+            # What a `Command.PARENT` carries is seen, and edited, at the end of the enclosing task.
+            phase = None if event.left else PHASES[TaskFinished]
+            moment = self.log.record(self.place, event, phase, self.events.causes_of(event))
+        elif self._is_restarted or type(event) is RunEnded:
+            moment = self.log.record(self.place, event, self._phase_of(event))
+        else:
+            moment = self.log.record(self.place, event, PHASES.get(type(event)))
+        self.moment = moment
+        return moment
 
     def record_call(self, event: CallStarted | CallEnded, *, is_stop: bool) -> Moment[Any]:
         """Record the start or end of a call that one of its tasks makes."""
@@ -312,14 +318,11 @@ class CallRecorder:
         return moment
 
     def _phase_of(self, event: Event) -> Phase | None:
-        """The kind of stop that an event is, if it is one."""
-        if type(event) is TaskStarted and self._is_restarted:
+        """The kind of stop that a run's end is, or an event of a round that has been restarted."""
+        if type(event) is TaskStarted:
             progress = self.events.progress
             if event.task in progress.running or (event.task, 0) in progress.calls:
                 return None  # The cursor was inside the task already.
-        elif type(event) is TaskFinished and event.left:
-            # What a `Command.PARENT` carries is seen, and edited, at the end of the enclosing task.
-            return None
         elif type(event) is RunEnded:
             is_root = self.parent is None and not self.call.nested
             if is_root and ((event.failure and not self.may_fail) or not self.returns):

@@ -7,10 +7,10 @@ import sqlite3
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from itertools import groupby
+from itertools import groupby, repeat, starmap
 from operator import itemgetter
 from pathlib import Path
-from typing import Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from graphdbg.core.debuggee.held_text import HeldText
 from graphdbg.core.events import Cause, Event, Moment, Phase, Printed, Streamed
@@ -60,7 +60,9 @@ class EventLog:
         self.idle_place: WritePosition | None = None
         """Where output goes that no task is known for."""
         self._recorder: Recorder | None = None
-        self._text: deque[tuple[OutputSource, str]] = deque()
+        self._text: deque[Any] = deque()
+        """Source, text, source, text... Pairs would keep the garbage collector busy."""
+        self._last_source: OutputSource | None = None
         self._held = HeldText()
         self._closed = threading.Event()
 
@@ -96,16 +98,18 @@ class EventLog:
         causes: tuple[Cause, ...] = (),
     ) -> Moment:
         try:
-            if self._text or self._held:
+            if self._text or self._held.streams:
                 self._write_text(event)
-            return self.recorder.add(place, event, phase, causes)
+            return (self._recorder or self.recorder).add(place, event, phase, causes)
         except (sqlite3.Error, file.RecordingError) as error:
             self.fail(error)
 
     def say(self, source: OutputSource, text: str) -> None:
         """Never waits: this is called for every `print` and every token."""
         if not self._closed.is_set():
-            self._text.append((source, text))
+            last = self._last_source
+            self._last_source = source = last if last and last == source else source
+            self._text.extend((source, text))
         elif source.stream != "token":
             self._notify(EarlyOutput(source.stream, text))
 
@@ -118,7 +122,8 @@ class EventLog:
         with self.lock:
             try:
                 self.poll_output()
-                self._write_text(everything=everything)
+                if self._text or self._held.streams:
+                    self._write_text(everything=everything)
                 if self._recorder:
                     self._recorder.flush()
             except sqlite3.Error as error:
@@ -145,10 +150,12 @@ class EventLog:
                 KNOWN_MESSAGES.clear()
 
     def _write_text(self, before: Event | None = None, *, everything: bool = False) -> None:
-        pieces = [self._text.popleft() for _ in range(len(self._text))]
-        texts = [
-            (who, [piece[1] for piece in group]) for who, group in groupby(pieces, itemgetter(0))
-        ]
+        pieces = list(starmap(self._text.popleft, repeat((), len(self._text))))
+        texts = []
+        for who, group in groupby(zip(pieces[::2], pieces[1::2], strict=True), itemgetter(0)):
+            parts = list(map(itemgetter(1), group))
+            # Only a token's bounds are recorded.
+            texts.append((who, parts if who.stream == "token" else ["".join(parts)]))
         if self._recorder and self.idle_place:
             scrubber = self._recorder.scrubber
             texts = [(who, self._held.feed(scrubber, who, parts)) for who, parts in texts]

@@ -161,7 +161,8 @@ class GraphCall(Controller):
 
     def around(self, kind: ReportKind, task: int | None, report: Callable[[], None]) -> None:
         with self._log.lock:
-            self.check()
+            if self._restart or self.parent:
+                self.check()
             if self.gate.stopped and kind in _WAIT_FIRST:
                 self.gate.wait(self)
             self.recorder.place.branch = self.gate.branch

@@ -36,26 +36,23 @@ class HeldText:
     """The unfinished ends of several streams of text."""
 
     def __init__(self) -> None:
-        self._held: dict[tuple[object, ...], _Held] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._held)
+        self.streams: dict[tuple[object, ...], _Held] = {}
 
     def feed(self, scrubber: Scrubber, source: OutputSource, pieces: Sequence[str]) -> list[str]:
         """The pieces of that source that can be recorded now."""
         key = id(source.place), *source[1:]
-        chunks = held.chunks if (held := self._held.pop(key, None)) else ChunkScrubber(scrubber)
+        chunks = held.chunks if (held := self.streams.pop(key, None)) else ChunkScrubber(scrubber)
         safe = chunks.feed(pieces)
         if chunks.is_holding:
-            self._held[key] = _Held(source, chunks, time.monotonic())
+            self.streams[key] = _Held(source, chunks, time.monotonic())
         return safe
 
     def due(self, event: Event | None = None, *, everything: bool = False) -> list[Text]:
         """Let go of what has waited long enough, or whose author ends with `event`."""
         long_ago = time.monotonic() - _PATIENCE_SECONDS
         return [
-            (held.source, self._held.pop(key).chunks.rest())
-            for key, held in list(self._held.items())
+            (held.source, self.streams.pop(key).chunks.rest())
+            for key, held in list(self.streams.items())
             if everything
             or _ends(event, held.source)
             or (held.source.stream != "token" and held.since < long_ago)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import importlib.machinery
 import importlib.util
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
-from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
@@ -15,6 +14,7 @@ from graphdbg.core.clock import use_asyncio_for_uvloop
 from graphdbg.core.engines.compiling import watch_compiles
 from graphdbg.core.engines.interface import Engine, EngineError, Graph
 from graphdbg.core.engines.isolation import Isolation
+from graphdbg.core.imports import after_import, cancel_after_import
 from graphdbg.core.tap import Call, Tap
 
 GraphWatcher = Callable[[Graph, Call], Tap | None]
@@ -26,13 +26,14 @@ class Engines:
     def __init__(
         self,
         watcher: GraphWatcher,
-        is_debugging: Callable[[], bool] = lambda: True,
+        is_debugging: Callable[[], bool] | None = lambda: True,
         *,
         owns_process: bool = False,
     ) -> None:
-        """The last two are described in `Isolation`."""
+        """The last two are described in `Isolation`. With no `is_debugging`, they only listen."""
         self.attached: list[Engine] = []
-        self._watcher, self._isolation = watcher, Isolation(is_debugging, owns_process)
+        self._watcher = watcher
+        self._isolation = Isolation(is_debugging or bool, owns_process, is_debugging is None)
         self.on_compile: Callable[[Any], None] | None = None
         """Gets each graph that is compiled, if it is set before `install`."""
         self.on_fault: Callable[[Exception], None] | None = None
@@ -53,20 +54,18 @@ class Engines:
             from graphdbg.core.engines.aliases import install_aliases
 
             install_aliases()
-        elif "langgraph.graph" in sys.modules:
-            self.attach_langgraph()
         else:
-            sys.meta_path.insert(0, _AfterImport("langgraph", self.attach_langgraph))
+            after_import("langgraph", self.attach_langgraph)
 
     def _prepare_process(self) -> None:
         """The program may make these before it imports a graph library."""
         from graphdbg.core.engines import sqlite_connections
 
         sqlite_connections.watch(self._isolation.is_debugging, ExitStack())
-        sys.meta_path.insert(0, _AfterImport("uvloop", use_asyncio_for_uvloop))
+        after_import("uvloop", use_asyncio_for_uvloop)
 
     def uninstall(self) -> None:
-        sys.meta_path[:] = [each for each in sys.meta_path if not isinstance(each, _AfterImport)]
+        cancel_after_import("langgraph", self.attach_langgraph)
         while self.attached:
             self.attached.pop().detach()
 
@@ -75,7 +74,7 @@ class Engines:
 
         self._attach(NativeEngine())
 
-    def attach_langgraph(self) -> None:
+    def attach_langgraph(self, _: ModuleType | None = None) -> None:
         from graphdbg.core.engines.langgraph import LangGraphEngine
 
         self._attach(LangGraphEngine())
@@ -123,29 +122,3 @@ def describe_engine(engine: Engine) -> tuple[str, str]:
     stands_in = engine.name == "native" and "graphdbg.core.engines.aliases" in sys.modules
     suffix = " as LangGraph drop-in" if stands_in and "langgraph" in sys.modules else ""
     return engine.name, engine.title + suffix
-
-
-class _AfterImport(MetaPathFinder, Loader):
-    """Runs an action once a package has been imported, before the importer goes on."""
-
-    def __init__(self, package: str, action: Callable[[], None]) -> None:
-        self._package, self._action = package, action
-        self._loader: Loader | None = None
-
-    def find_spec(
-        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = (
-            importlib.machinery.PathFinder.find_spec(fullname)
-            if fullname == self._package
-            else None
-        )
-        if spec:
-            self._loader, spec.loader = spec.loader, self
-        return spec
-
-    def exec_module(self, module: ModuleType) -> None:
-        sys.meta_path.remove(self)
-        if self._loader:
-            self._loader.exec_module(module)
-        self._action()

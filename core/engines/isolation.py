@@ -22,6 +22,8 @@ class Isolation(NamedTuple):
 
     Otherwise they will be used for real again, and everything debugged is treated as a fork.
     """
+    only_listens: bool = False
+    """No call will have a controller, so savers, caches and timers need no hooks."""
 
     def protects_databases(self) -> bool:
         return self.owns_process and self.is_debugging()

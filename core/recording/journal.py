@@ -37,6 +37,8 @@ LARGEST = 2**30
 ROWS, SUMMARIES = b"R", b"S"
 
 _FRAME = struct.Struct("<cII")
+_LEVEL = 5
+"""The default takes a third longer, to save 3% of the bytes."""
 _ONLY_OWNER = 0o600
 _APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
 
@@ -56,7 +58,7 @@ class JournalWriter(BoxRows):
         self.size = self.unpacked_size = 0
         self.rows: defaultdict[str, list[tuple[object, ...]]] = defaultdict(list)
         self._blobs = 0
-        self._packers = {ROWS: zlib.compressobj(), SUMMARIES: zlib.compressobj()}
+        self._packers = {ROWS: zlib.compressobj(_LEVEL), SUMMARIES: zlib.compressobj(_LEVEL)}
 
     def append(self, summaries: dict[str, Any]) -> None:
         """Write the gathered rows. Once this has raised `OSError`, the file cannot be added to."""
@@ -172,5 +174,5 @@ def _after_header(header: bytes) -> int:
 
 def _as_text(column: tuple[Any, ...]) -> Any:
     if type(column[0]) is bytes:
-        return [data.decode("utf-8", "surrogatepass") for data in column]
+        return b"\n".join(column).decode("utf-8", "surrogatepass").split("\n")  # JSON has none.
     return column

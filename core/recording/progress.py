@@ -65,34 +65,39 @@ class Progress:
 
     def add(self, moment: Moment) -> None:
         event: Event = moment.event
-        match event:
-            case CallStarted() | CallEnded():
-                self.inner_calls.setdefault(event.task, []).append(moment)
-            case Planned():
-                self.planned, self.ended = True, None
-            case TaskStarted():
-                if self.inner_calls and event.task not in self.running:
-                    self.inner_calls.pop(event.task, None)
-                self.started[event.task] = self.running[event.task] = moment
-                self.ended, self.approved = None, True
-                if self.failed or self.routes:
-                    self._forget_attempt(event.task)
-            case TaskFinished():
-                self.finished[event.task] = event
-                self.running.pop(event.task, None)
-                for field, _, after in event.mutated:
-                    self.mutated[field] = after
-            case Merged():
-                self.merges.append(event)
-            case Routed():
-                # A retry asks the routers again.
-                others = [r for r in self.routes.get(event.task, ()) if r.router != event.router]
-                self.routes[event.task] = [*others, event]
-            case Committed() if event.checkpoint.round == moment.round:
+        # `match` takes several times as long.
+        if type(event) is Planned:
+            self.planned, self.ended = True, None
+        elif type(event) is TaskStarted:
+            if self.inner_calls and event.task not in self.running:
+                self.inner_calls.pop(event.task, None)
+            self.started[event.task] = self.running[event.task] = moment
+            self.ended, self.approved = None, True
+            if self.failed or self.routes:
+                self._forget_attempt(event.task)
+        elif type(event) is TaskFinished:
+            self.finished[event.task] = event
+            self.running.pop(event.task, None)
+            for field, _, after in event.mutated:
+                self.mutated[field] = after
+        elif type(event) is Merged:
+            self.merges.append(event)
+        elif type(event) is Routed:
+            if routes := self.routes.get(event.task):  # A retry asks the routers again.
+                routes = [each for each in routes if each.router != event.router]
+            self.routes[event.task] = [*(routes or ()), event]
+        elif type(event) is Committed and event.checkpoint.round != moment.round:
+            self.committed, self.ended = event, None
+        elif type(event) is CallStarted or type(event) is CallEnded:
+            self.inner_calls.setdefault(event.task, []).append(moment)
+        else:
+            self._add_rare(moment)
+
+    def _add_rare(self, moment: Moment) -> None:
+        match event := moment.event:
+            case Committed():
                 self.planned, self.ended = False, None
                 self.mutated.clear()
-            case Committed():
-                self.committed, self.ended = event, None
             case RunStarted() if event.task is not None and moment.round != moment.id:
                 self.calls[event.task, event.ordinal] = moment.frame
             case Failed():

@@ -34,8 +34,10 @@ from graphdbg.core.topology import NodePath, Topology
 from graphdbg.core.values.scrubbing import Scrubber, learn_literals
 from graphdbg.core.values.storage import to_bytes
 
+_TEXT = Printed, Streamed
 
-@dataclass(slots=True)
+
+@dataclass(slots=True, eq=False)
 class WritePosition:
     """Where a frame's next moment goes. The recorder moves it on."""
 
@@ -60,26 +62,28 @@ class WritePosition:
             place.step, place.values = checkpoint.step + 1, checkpoint.values
         return place
 
-    def stamp(self, event: Event, phase: Phase | None, id: int, numbers: Iterator[int]) -> Moment:
+    def stamp(
+        self, event: Event, phase: Phase | None, id: int, numbers: Iterator[int], at: float
+    ) -> Moment:
         """Make an event the moment `id`, and move on past it. `numbers` are for checkpoints."""
         round, step = self.round, self.step
-        if type(event) is RunStarted:
-            self.frame = self.frame or id
-            self.run, round = self.run or id, round or id
-        elif type(event) is Printed or type(event) is Streamed:
-            round = 0
-        elif type(event) is StoreUsed:
-            round = round if phase else 0
-        elif (type(event) is Committed or type(event) is Edited) and event.checkpoint:
-            made = event.checkpoint._replace(round=event.checkpoint.round or id, parent=self.number)
-            event = event._replace(checkpoint=made)
-            if phase == "commit" or type(event) is Committed:
-                step = made.step
+        if (type(event) is Committed or type(event) is Edited) and (made := event.checkpoint):
+            made = Checkpoint._make((*made[:-2], self.number, made.round or id))
+            if type(event) is Committed:
+                event, step = Committed(made, *event[1:]), made.step
+            else:
+                event = event._replace(checkpoint=made)
+                step = made.step if phase == "commit" else step
             self.number, self.round = next(numbers), made.round
             self.step, self.values = made.step + 1, made.values
+        elif type(event) is RunStarted:
+            self.frame = self.frame or id
+            self.run, round = self.run or id, round or id
+        elif type(event) in _TEXT or (type(event) is StoreUsed and not phase):
+            round = 0
         return tuple.__new__(Moment, (
             id, self.branch, self.run, self.frame, round, self.number, step, self.graph,
-            phase, time.time(), self.path, event,
+            phase, at, self.path, event,
         ))  # fmt: skip
 
 
@@ -158,10 +162,10 @@ class Recorder(RowWriter):
         `at` is when it happened, if not now.
         """
         before = place.values
-        moment = place.stamp(event, phase, self._next, self._numbers)
+        moment = place.stamp(event, phase, self._next, self._numbers, at or time.time())
         if not self._db.in_transaction:  # Or each of its values would be committed by itself.
             self._db.execute("BEGIN IMMEDIATE")
-        self.write_moment(moment if at is None else moment._replace(time=at), causes, before)
+        self.write_moment(moment, causes, before)
         self._next += 1
         return moment
 

@@ -56,6 +56,7 @@ TOO_LARGE = ", too large to record>"
 _PART_BYTES = 64
 _SCALARS = frozenset({str, float, bool, type(None)})
 _ATTRIBUTES, _CONTENT, _UNKNOWN = Mutability.ATTRIBUTES, Mutability.CONTENT, Mutability.UNKNOWN
+_PLAIN_DATA = Mutability.PLAIN_DATA
 _NO_HINTS: dict[Any, Capture] = {}
 
 
@@ -346,14 +347,24 @@ class _Capturer:
             leaves += [
                 run
                 if type(run) is Capture
-                else self._small(PLAIN["chunk"], rest[run.start : run.stop], hints, pairs, depth)
+                else self._leaf(rest[run.start : run.stop], hints, pairs, depth)
                 for run in runs
             ]
         return stack(shape, held, leaves, old)
 
+    def _leaf(
+        self, held: tuple[Any, ...], hints: dict[Any, Capture], pairs: bool, depth: int
+    ) -> Capture:
+        leaf = self._small(PLAIN["chunk"], held, hints, pairs, depth)
+        is_checked = self.recheck or not (hints or self.added)
+        if is_checked and leaf.inner and leaf.inner[0].mutability is _PLAIN_DATA:
+            # Later, each message would first have to be compared with its box.
+            leaf.check = MutationCheck([leaf], is_fresh=True)
+        return leaf
+
     def _grown(self, leaf: Capture, gained: tuple[Any, ...], pairs: bool, depth: int) -> Capture:
         """A chunk that is `leaf`, which has not changed, with more items."""
-        more = self._small(PLAIN["chunk"], gained, {}, pairs, depth)
+        more = self._leaf(gained, _NO_HINTS, pairs, depth)
         old, new = leaf.value, more.value
         assert type(old) is Box
         assert type(new) is Box

@@ -10,7 +10,7 @@ from typing import Any
 
 from graphdbg.core.values.captured import Capture
 from graphdbg.core.values.decompose import Mutability
-from graphdbg.core.values.message_boxes import box_of, bytes_of
+from graphdbg.core.values.message_boxes import box_of, content_of
 from graphdbg.core.values.tree import Box, Shape
 
 _ROOM = 8 * 2**20
@@ -22,7 +22,6 @@ class KnownMessages:
     """The boxes of the latest plain messages, by their bytes."""
 
     def __init__(self) -> None:
-        self.is_used = False
         self._of_chats: dict[bytes, Box] = {}
         self._size = 0
         self._latest: dict[bytes, Box] = {}
@@ -32,7 +31,7 @@ class KnownMessages:
 
     def capture(self, live: Any, *, in_chat: bool) -> Capture | None:
         """None unless the message is plain."""
-        if not (content := bytes_of(live)):
+        if not (content := content_of(live)):
             return None
         box = self._of_chats.get(content) or self._latest.get(content)
         shape, given = box.shape if box else None, live.__pydantic_fields_set__
@@ -44,7 +43,7 @@ class KnownMessages:
             if len(self._latest) > _LATEST:
                 self._latest = {}
             # The bytes tell which parts are held elsewhere too, as the box now holds some.
-            self._latest[content := bytes_of(live)] = box
+            self._latest[content := content_of(live)] = box
             if box.shape not in self._given:
                 self._given[box.shape] = set(given)
         taken = Capture(live, box, (), (), _PLAIN_DATA)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import marshal
 from collections.abc import Sequence
 from gc import get_referents
-from itertools import chain, repeat
+from itertools import chain
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,7 @@ from graphdbg.core.values.withheld import private_fields
 
 if TYPE_CHECKING:
     from graphdbg.core.values.captured import Capture
+    from graphdbg.core.values.references import References
 
 _HEAVIEST = 2**16
 _DEEPEST = 16
@@ -38,18 +39,20 @@ _VERSION = 4
 _DICT, _LIST, _STR = PLAIN["dict"], PLAIN["list"], PLAIN["str"]
 _NO_PAIRS, _NO_ITEMS = Box(_DICT, 0, (), BOX_WEIGHT), Box(_LIST, 0, (), BOX_WEIGHT)
 _attributes, _extra = attrgetter("__dict__"), attrgetter("__pydantic_extra__")
-_live, _content = attrgetter("live"), attrgetter("content")
+_live = attrgetter("live")
 
 
-def bytes_of(message: Any) -> bytes:
-    """The same bytes mean the same attributes, though the same attributes may give other bytes.
-
-    Empty if it holds what a plain message does not.
-    """
+def bytes_of(data: object) -> bytes:
+    """Data with the same bytes as plain data is equal to it. Equal data may have other bytes."""
     try:
-        return b"" if message.__pydantic_extra__ else marshal.dumps(message.__dict__, _VERSION)
+        return marshal.dumps(data, _VERSION)  # type: ignore[arg-type]
     except ValueError:
         return b""
+
+
+def content_of(message: Any) -> bytes:
+    """The bytes of its attributes. Empty if it is seen not to be plain."""
+    return b"" if message.__pydantic_extra__ else bytes_of(message.__dict__)
 
 
 def box_of(message: Any) -> Box | None:
@@ -101,28 +104,27 @@ def _names_secret(key: object) -> bool:
 
 
 def is_unchanged(taken: Capture) -> bool:
-    if bytes_of(taken.live) == taken.content:
+    if (content := content_of(taken.live)) == taken.content:
         return True
     now, then = box_of(taken.live), taken.value
     assert type(then) is Box
-    return now is not None and same(now, then)
-
-
-def are_unchanged(captures: Sequence[Capture]) -> bool:
-    messages = list(map(_live, captures))
-    try:
-        contents = list(map(marshal.dumps, map(_attributes, messages), repeat(_VERSION)))
-    except ValueError:
+    if now is None or not same(now, then):
         return False
-    if contents == list(map(_content, captures)) and not any(map(_extra, messages)):
-        return True
-    return all(map(is_unchanged, captures))
+    taken.content = content or taken.content
+    return True
 
 
-def containers_in(values: list[Any]) -> list[Any]:
-    """The dicts and lists among the attributes of plain messages, at any depth."""
-    found: list[Any] = []
+def references_of(captures: Sequence[Capture]) -> References:
+    """All that the messages hold now, at any depth. They must still be plain."""
+    # Imported here because ctypes is slow to load.
+    from graphdbg.core.values.references import References
+
+    messages = list(map(_live, captures))
+    holders = list(map(_attributes, messages))
+    values = get_referents(*holders)
+    sized: list[Any] = []
     while level := [each for each in values if type(each) is dict or type(each) is list]:
-        found += level
+        holders += level
+        sized += filter(None, level)
         values = get_referents(*level)
-    return found
+    return References([*messages, *map(_extra, messages), *holders], sized)

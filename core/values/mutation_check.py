@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, filterfalse
+from itertools import chain
 from operator import attrgetter, is_
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.values.decompose import Mutability
-from graphdbg.core.values.message_boxes import are_unchanged, containers_in
+from graphdbg.core.values.message_boxes import is_unchanged, references_of
 
 if TYPE_CHECKING:
     from graphdbg.core.values.captured import Capture
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _WORTH_A_PROOF = 64
 _WORTH_ADDRESSES = 200
 _PLAIN_DATA = Mutability.PLAIN_DATA
+_DICT_VALUES: type = type({}.values())
 _flatten = chain.from_iterable
 _attributes: Callable[[Any], dict[str, Any]] = attrgetter("__dict__")
 
@@ -28,6 +29,7 @@ class MutationCheck:
         "attributes",
         "empty",
         "items",
+        "messages",
         "objects",
         "others",
         "passes",
@@ -36,7 +38,8 @@ class MutationCheck:
         "views",
     )
 
-    def __init__(self, roots: Iterable[Capture]) -> None:
+    def __init__(self, roots: Iterable[Capture], *, is_fresh: bool = False) -> None:
+        """It `is_fresh` if none of the program's code has run since they were captured."""
         self.empty: list[Any] = []
         self.views: list[Any] = []
         self.sizes: list[int] = []
@@ -44,6 +47,8 @@ class MutationCheck:
         self.objects: list[Any] = []
         self.attributes: list[Any] = []
         self.others: list[Capture] = []
+        self.messages: References | None = None
+        """What the plain messages hold."""
         self.passes = 0
         self.proof: References | None = None
         pending, seen, messages = list(roots), set(), []
@@ -58,8 +63,13 @@ class MutationCheck:
                     pending.extend(taken.inner)
                 else:
                     self.others.append(taken)
-        if messages:
-            self._add_messages(messages)
+        if messages and (is_fresh or all(map(is_unchanged, messages))):
+            self._add_messages(references_of(messages))
+        elif messages:
+            self.empty.append(True)  # One has changed already, so the check can never hold.
+
+    def _add_messages(self, references: References) -> None:
+        self.messages = self.messages + references if self.messages else references
 
     def _absorb(self, other: MutationCheck) -> None:
         self.empty += other.empty
@@ -69,6 +79,8 @@ class MutationCheck:
         self.objects += other.objects
         self.attributes += other.attributes
         self.others += other.others
+        if other.messages:
+            self._add_messages(other.messages)
 
     def _add(self, taken: Capture) -> bool:
         live, held, mutability = taken.live, taken.held, taken.mutability
@@ -91,27 +103,11 @@ class MutationCheck:
             self.items += held[::2] + held[1::2]
         return True
 
-    def _add_messages(self, captures: list[Capture]) -> None:
-        if not are_unchanged(captures):
-            self.empty.append(True)  # One has changed already, so the check can never hold.
-            return
-        messages = [taken.live for taken in captures]
-        attributes = list(_flatten(map(dict.values, map(_attributes, messages))))
-        containers = containers_in(attributes)
-        views = list(filter(None, containers))
-        views += [view.values() for view in views if type(view) is dict]
-        self.objects += messages
-        self.attributes += attributes
-        self.empty += filterfalse(None, containers)
-        self.empty += [message.__pydantic_extra__ for message in messages]
-        self.views += views
-        self.sizes += map(len, views)
-        self.items += _flatten(views)
-
     def holds(self) -> bool:
-        if self.views and list(map(len, self.views)) != self.sizes:
+        if self.messages and not self.messages.unchanged():
             return False
-        if not (self.proof and self.proof.unchanged()):
+        is_listed = self.views or self.objects or self.empty
+        if is_listed and not (self.proof and self.proof.unchanged()):
             if not self._holds_each():
                 return False
             # What has stayed the same twice, as the start of a chat has, will be checked again.
@@ -121,7 +117,7 @@ class MutationCheck:
         return not self.others or all(taken.unchanged() for taken in self.others)
 
     def _holds_each(self) -> bool:
-        if any(self.empty):
+        if any(self.empty) or list(map(len, self.views)) != self.sizes:
             return False
         if self.views and not same_objects(list(_flatten(self.views)), self.items):
             return False
@@ -134,8 +130,8 @@ class MutationCheck:
 
         # Each object comes before its `__dict__`, which shows that to be the same one still.
         records = _flatten(zip(self.objects, map(_attributes, self.objects), strict=True))
-        dicts = [view for view in self.views if type(view) is dict]
-        return References([*records, *self.empty, *self.views], dicts)
+        sized = [view for view in self.views if type(view) is not _DICT_VALUES]
+        return References([*records, *self.empty, *sized], sized)
 
 
 def _extra_fields(record: object) -> dict[str, Any] | None:

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterable
 from gc import get_referents
 from itertools import chain
 from typing import Any
@@ -24,16 +23,30 @@ class References:
     They are kept, so that no address can be reused.
     """
 
-    __slots__ = ("_addresses", "_dicts", "_holders", "_kept")
+    __slots__ = ("_addresses", "_dicts", "_holders", "_kept", "_keys", "_sized", "_sizes")
 
-    def __init__(self, holders: Iterable[object], dicts: Iterable[dict[Any, Any]]) -> None:
-        """`dicts` are the holders whose keys matter: the collector leaves out those of text."""
-        self._holders, self._dicts = tuple(holders), tuple(dicts)
-        self._kept = (*get_referents(*self._holders), *chain.from_iterable(self._dicts))
-        self._addresses = addresses(self._kept)
+    def __init__(self, holders: list[Any], sized: list[Any]) -> None:
+        """`sized` are the containers among the holders that are not empty."""
+        self._holders, self._sized = tuple(holders), sized
+        # Sizes show an item that moves to the next holder. The collector leaves out keys of text.
+        self._sizes = list(map(len, sized))
+        self._dicts = [each for each in sized if type(each) is dict]
+        self._kept = tuple(get_referents(*self._holders))
+        self._keys = tuple(chain.from_iterable(self._dicts))
+        self._addresses = addresses(self._kept + self._keys)
+
+    def __add__(self, other: References) -> References:
+        """The two together, as they were when each was made."""
+        both = References.__new__(References)
+        both._holders, both._sized = self._holders + other._holders, self._sized + other._sized
+        both._sizes, both._dicts = self._sizes + other._sizes, self._dicts + other._dicts
+        both._kept, both._keys = self._kept + other._kept, self._keys + other._keys
+        both._addresses = addresses(both._kept + both._keys)
+        return both
 
     def unchanged(self) -> bool:
-        """It cannot see an item move to the next holder, so compare their sizes too."""
+        if self._sized and list(map(len, self._sized)) != self._sizes:
+            return False
         found = get_referents(*self._holders)
         if self._dicts:
             found += chain.from_iterable(self._dicts)

@@ -304,8 +304,10 @@ def learn_variables(variables: dict[str, str]) -> None:
 
 
 def _after_prefix(end: str) -> re.Pattern[str]:
-    prefixes = "|".join(f"(?<={prefix})" for prefix in _PREFIXES if prefix.endswith(end))
-    return re.compile(rf"{end}(?=[\w-]{{16}})(?:{prefixes})", re.ASCII)
+    prefixes = [prefix for prefix in _PREFIXES if prefix.endswith(end)]
+    letters = "".join(prefix[-2] for prefix in prefixes)
+    any_prefix = "|".join(f"(?<={prefix})" for prefix in prefixes)
+    return re.compile(rf"{end}(?<=[{letters}].)(?:{any_prefix})(?=[\w-]{{16}})", re.ASCII)
 
 
 def _occurrences(secret: str, text: str) -> Iterator[tuple[int, int]]:

@@ -17,7 +17,7 @@ from graphdbg.core.analysis.run_summary import RunTally
 from graphdbg.core.debuggee.record.without_values import without_values
 from graphdbg.core.debuggee.secrets import api_key_names
 from graphdbg.core.engines.interface import Engine
-from graphdbg.core.events import Cause, Moment
+from graphdbg.core.events import KINDS, Cause, Moment
 from graphdbg.core.recording import file
 from graphdbg.core.recording.failures import with_source
 from graphdbg.core.recording.journal import DEFAULT_MEGABYTES, JournalWriter
@@ -32,6 +32,7 @@ from graphdbg.core.values.tree import Box
 if TYPE_CHECKING:
     from graphdbg.core.debuggee.record.run_log import RunMemory
 
+_MAY_FAIL = frozenset(cls for cls in KINDS if hasattr(cls, "failure"))
 _NAMED_BY_US = re.compile(rf"runs-\d{{8}}-\d{{6}}-\d+-[0-9a-f]{{6}}{re.escape(file.SUFFIX)}")
 
 
@@ -143,15 +144,12 @@ class FileWriter(RowWriter):
         self, moment: Moment[Any], causes: Sequence[Cause], before: Box | None, is_private: bool
     ) -> None:
         event = moment.event
-        if failure := getattr(event, "failure", None):
-            event = event._replace(failure=with_source(failure))
+        if type(event) in _MAY_FAIL and event.failure:
+            moment = moment._replace(event=event._replace(failure=with_source(event.failure)))
         if moment.id == 1 and event.origin:
             self.describe({"program": event.origin.program})
         if is_private:
-            event, before = without_values(event), None
-        # Finer times would be a good part of the file.
-        when = moment.time * 10_000 // 1 / 10_000
-        moment = tuple.__new__(Moment, (*moment[:9], when, moment.path, event))
+            moment, before = moment._replace(event=without_values(moment.event)), None
         self.write_moment(moment, causes, before)
         if type(event) in RunTally.KINDS:
             self.tally.add(moment)

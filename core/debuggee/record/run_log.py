@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -99,7 +100,7 @@ class RunLog:
         causes: tuple[Cause, ...] = (),
     ) -> Moment:
         if not self.is_open:
-            return place.stamp(event, phase, 0, itertools.repeat(0))
+            return place.stamp(event, phase, 0, itertools.repeat(0), 0)
         moment = self.queue(place, event, phase, causes)
         self.run = moment.run
         self.memory.add(moment)
@@ -115,7 +116,8 @@ class RunLog:
         causes: tuple[Cause, ...] = (),
     ) -> Moment:
         file, before = self.file, place.values
-        moment = place.stamp(event, phase, next(file.moments), file.checkpoints)
+        now = time.time() * 10_000 // 1 / 10_000  # Finer times would be a good part of the file.
+        moment = place.stamp(event, phase, next(file.moments), file.checkpoints, now)
         details = moment, causes, before, self.origin.is_encrypted
         self._jobs.append((file, FileWriter.add_moment, details))
         return moment
@@ -185,9 +187,19 @@ class GuardedRecorder(CallRecorder):
 
 
 def _guarding(report: Callable[..., None]) -> Callable[..., None]:
+    """As `RunLog.guarded`, with less to do for the many reports that describe no failure."""
+    reads_source = report.__name__.endswith("_failed")
+
     @functools.wraps(report)
     def guarded(recorder: GuardedRecorder, *arguments: Any) -> None:
-        recorder.run_log.guarded(report, recorder, *arguments)
+        log = recorder.run_log
+        if reads_source:
+            log.guarded(report, recorder, *arguments)
+        elif log.is_open:
+            try:
+                report(recorder, *arguments)
+            except Exception as error:
+                log.owner.give_up(log, error)
 
     return guarded
 

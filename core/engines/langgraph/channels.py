@@ -125,9 +125,11 @@ class ChannelMap:
         stop: int | None,
     ) -> ChannelPlan:
         """`updated` narrows the search for the plan. `step` and `stop` are LangGraph's numbers."""
-        names = self._named(channels, checkpoint, updated)
-        tasks = [Target(name) for name in names]
-        slots: list[Slot] = [(private_api.PULL, name) for name in names]
+        tasks = []
+        slots: list[Slot] = []
+        for name in self._named(channels, checkpoint, updated):
+            tasks.append(Target(name))
+            slots.append((private_api.PULL, name))
         for place, send in enumerate(channels[private_api.TASKS].values):
             if isinstance(send, Send) and send.node in self._compiled.nodes:
                 tasks.append(target_of(send))
@@ -164,11 +166,12 @@ class ChannelMap:
             return []
         null = private_api.null_version(checkpoint)
         candidates = {n for name in updated for n in triggered.get(name, ())} if updated else nodes
-        return sorted(
+        is_triggered = private_api.is_triggered
+        return [
             name
-            for name in candidates
-            if private_api.is_triggered(channels, versions, seen.get(name), null, nodes[name])
-        )
+            for name in sorted(candidates)
+            if is_triggered(channels, versions, seen.get(name), null, nodes[name])
+        ]
 
     def load(
         self, snapshot: Snapshot, channels: MutableMapping[str, Any]

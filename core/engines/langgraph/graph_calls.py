@@ -16,9 +16,10 @@ from langgraph.types import Command
 
 from graphdbg.core.clock import REAL_TIME
 from graphdbg.core.engines.isolation import note_fork
-from graphdbg.core.engines.langgraph import private_api, timeouts
+from graphdbg.core.engines.langgraph import private_api
 from graphdbg.core.engines.langgraph.running import RUNNING
 from graphdbg.core.engines.langgraph.stream_buffer import StreamBuffer
+from graphdbg.core.engines.langgraph.timeouts import CLOCK
 from graphdbg.core.tap import Call, Restart, Seed, Tap, Watcher
 
 if TYPE_CHECKING:
@@ -171,8 +172,11 @@ def tapped_stream(plain: Callable[..., Any], attachment: Attachment) -> Callable
                 with contextlib.closing(plain(self, input, config, **options)) as chunks:
                     while True:
                         # The reader's own code, between two chunks, stays on its own time.
-                        with timeouts.read_on(call.clock):
+                        token = CLOCK.set(call.clock)
+                        try:
                             chunk = next(chunks, _NO_MORE)
+                        finally:
+                            CLOCK.reset(token)
                         if chunk is _NO_MORE:
                             return
                         yield chunk
@@ -197,8 +201,13 @@ def tapped_astream(plain: Callable[..., Any], attachment: Attachment) -> Callabl
                 async with contextlib.aclosing(plain(self, input, config, **options)) as chunks:
                     coming = _first_of_owned(chunks)
                     while True:
-                        with timeouts.read_on(call.clock) if call else contextlib.nullcontext():
+                        token = CLOCK.set(call.clock if call else CLOCK.get())
+                        try:
                             chunk = await coming
+                        finally:
+                            # A coroutine that is dropped is closed in whatever context collects it.
+                            with contextlib.suppress(ValueError):
+                                CLOCK.reset(token)
                         if chunk is _NO_MORE:
                             return
                         yield chunk

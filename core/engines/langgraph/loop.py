@@ -8,6 +8,8 @@ import dataclasses
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import filterfalse
+from operator import attrgetter
 from typing import Any
 
 from langgraph.errors import GraphInterrupt
@@ -16,7 +18,7 @@ from graphdbg.core.engines.isolation import FORK
 from graphdbg.core.engines.langgraph import private_api, seeding
 from graphdbg.core.engines.langgraph.channels import ChannelPlan
 from graphdbg.core.engines.langgraph.graph_calls import TappedCall
-from graphdbg.core.engines.langgraph.merges import reporting_merges
+from graphdbg.core.engines.langgraph.merges import report_merges
 from graphdbg.core.engines.langgraph.savers.overlay import NEEDS_MEMORY
 from graphdbg.core.engines.langgraph.tasks import TappedTask, is_call
 from graphdbg.core.tap import HANDLER, Restart, Seed, Snapshot
@@ -26,6 +28,7 @@ _Loop: Any = private_api.SyncPregelLoop.__base__
 _SyncLoop: Any = private_api.SyncPregelLoop
 _AsyncLoop: Any = private_api.AsyncPregelLoop
 _NEW_THREAD = Seed(Snapshot(-2, {}, (), {}, (), None), resumes=False)
+_has_writes = attrgetter("writes")
 
 
 class _Unwinding:
@@ -136,7 +139,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     # Saving
 
     def put_writes(self, task_id: str, writes: Any, **options: Any) -> None:
-        if not self.aborted.done():
+        if self._restart is None:
             super().put_writes(task_id, writes, **options)
 
     def output_writes(self, task_id: str, writes: Any, **options: Any) -> None:
@@ -194,12 +197,10 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     def _move_to(self, position: ChannelPlan) -> None:
         self._position = position
         self._hidden = position.awaits_input
-        self._places = {
-            slot: (index, f"{target.node}[{index}]" if target.sent else target.node)
-            for index, (slot, target) in enumerate(
-                zip(position.slots, position.snapshot.tasks, strict=False)
-            )
-        }
+        self._places = {}
+        for index, target in enumerate(position.snapshot.tasks):
+            key = f"{target.node}[{index}]" if target.sent else target.node
+            self._places[position.slots[index]] = index, key
         self._task_count = len(position.snapshot.tasks)
         self._reused: set[str] = set()
 
@@ -228,7 +229,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
             self._report_unbuilt_input(error)
             raise
         if proceeds:
-            self._report_reused([task for task in self.tasks.values() if task.writes])
+            self._report_reused(filter(_has_writes, self.tasks.values()))
         return proceeds
 
     def _report_unbuilt_input(self, error: Exception) -> None:
@@ -240,15 +241,16 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     def after_tick(self) -> None:
         self.check()
         self.call.buffer.release()  # A node may have caught its subgraph's interrupt.
-        tasks = [task for task in self.tasks.values() if not is_call(task)]
+        tasks = list(filterfalse(is_call, self.tasks.values()))
         if len(tasks) > 1:
             tasks.sort(key=lambda task: private_api.task_path_str(task.path))
         writers = [(index, t) for t in tasks if (index := self.index_of(t)) is not None]
         step = self.step
+        replaced = report_merges(self.tap, self.channels, self.channel_map.fields, writers)
         try:
-            with reporting_merges(self.tap, self.channels, self.channel_map.fields, writers):
-                super().after_tick()
+            super().after_tick()
         finally:
+            self.channels.update(replaced)
             # A static interrupt raises after the commit.
             if self.step > step:
                 self._report_commit([task.name for task in tasks])
@@ -295,8 +297,9 @@ class TappedLoop(_Loop):  # type: ignore[misc]
 
     def _report_cached(self, tasks: Any) -> Any:
         # This may be inside a `@task` call, which must not be left by a restart half made.
-        with suppress(Restart), self.unwinding:
-            self._report_reused(tasks)
+        if tasks:
+            with suppress(Restart), self.unwinding:
+                self._report_reused(tasks)
         return tasks
 
     def _report_spawned(self, task: Any) -> Any:

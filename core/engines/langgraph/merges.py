@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from langgraph.channels import BinaryOperatorAggregate
@@ -13,23 +12,22 @@ from graphdbg.core.engines.langgraph.channels import value_of
 from graphdbg.core.tap import UNSET, Tap
 
 
-@contextmanager
-def reporting_merges(
+def report_merges(
     tap: Tap, channels: dict[str, Any], fields: dict[str, str], tasks: Sequence[tuple[int, Any]]
-) -> Iterator[None]:
-    """Stand in for the channels that `tasks` write, which are given in the order of reduction."""
-    spies: dict[str, _Spy] = {}
+) -> dict[str, Any]:
+    """Stand in for the channels that `tasks` write, which are given in the order of reduction.
+
+    Returns the channels themselves, to be put back if the step fails before it comes to them.
+    """
+    replaced = {}
     for index, task in tasks:
         for name, _ in task.writes:
             if name in fields:
-                if name not in spies:
-                    spies[name] = _Spy(tap, channels, name, fields[name])
-                spies[name].writers.append(index)
-    channels.update(spies)
-    try:
-        yield
-    finally:
-        channels.update((name, spy.channel) for name, spy in spies.items())
+                if name not in replaced:
+                    replaced[name] = channels[name]
+                    channels[name] = _Spy(tap, channels, name, fields[name])
+                channels[name].writers.append(index)
+    return replaced
 
 
 class _Spy:

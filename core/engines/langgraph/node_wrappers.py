@@ -6,6 +6,7 @@ Only tapped loops are given them, so the program's own graph is never changed.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from graphdbg.core.engines.langgraph import private_api
@@ -70,6 +71,8 @@ class _Router:
 
     def __init__(self, branch: Any, name: str) -> None:
         self._branch, self._name = branch, name
+        self._resolved: dict[str, Sequence[Target]] = {}
+        """By result, for those that are one of its declared labels."""
 
     def invoke(self, state: Any, config: Any) -> Any:
         self._before(state)
@@ -85,10 +88,12 @@ class _Router:
             task.tap.routing(task.index, state)
 
     def _after(self, result: Any) -> Any:
-        try:
-            targets = resolve(self._branch, result)
-        except Exception:
-            targets = None
+        is_label = type(result) is str and result in (self._branch.ends or ())
+        if (targets := self._resolved.get(result) if is_label else None) is None:
+            with suppress(Exception):
+                targets = resolve(self._branch, result)
+                if is_label:
+                    self._resolved[result] = targets
         if task := RUNNING.get():
             task.tap.routed(task.index, self._name, result, targets)
         return result

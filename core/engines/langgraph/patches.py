@@ -41,8 +41,10 @@ def install(
     wrap(private_api.runner, "run_with_retry", tasks.tapped_run, loop.TappedLoop)
     wrap(private_api.runner, "arun_with_retry", tasks.tapped_arun, loop.TappedLoop)
 
-    Interception(isolation, undo).install()
     StoreHooks(isolation, undo).install()
+    if isolation.only_listens:
+        return
+    Interception(isolation, undo).install()
     copies: dict[str, str] = {}
     for name in ("sync", "load"):
         wrap(PersistentDict, name, on_a_copy, copies, isolation.protects_databases)

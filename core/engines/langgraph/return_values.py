@@ -26,6 +26,8 @@ def _parts(returned: Any) -> list[Any]:
 
 
 def goto_of(returned: Any) -> list[Target]:
+    if type(returned) is dict:
+        return []
     if isinstance(returned, Send):
         return [target_of(returned)]
     return [
@@ -37,6 +39,8 @@ def goto_of(returned: Any) -> list[Target]:
 
 
 def dropped_keys(returned: Any, fields: Container[str]) -> list[str]:
+    if type(returned) is dict:
+        return [str(key) for key in returned if key not in fields]
     updates = [part.update if isinstance(part, Command) else part for part in _parts(returned)]
     keys = [key for update in updates for key, _ in _members(update) or ()]
     return [str(key) for key in keys if key not in fields]
@@ -46,7 +50,7 @@ def _members(value: Any) -> list[tuple[Any, Any]] | None:
     if isinstance(value, Mapping):
         return list(value.items())
     if isinstance(value, BaseModel):
-        return list(value)
+        return list(BaseModel.__iter__(value))  # A subclass's may yield anything.
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return [(f.name, getattr(value, f.name, None)) for f in dataclasses.fields(value)]
     return None

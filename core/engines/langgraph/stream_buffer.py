@@ -57,13 +57,14 @@ class StreamBuffer:
             self._queue(chunk)
 
     def _put(self, chunk: Chunk) -> None:
-        if self._held or (self._holds_interrupts and _is_interrupt(chunk)):
+        is_interrupt = _is_interrupt(chunk)
+        if self._held or (self._holds_interrupts and is_interrupt):
             if chunk[1] in self._queue.modes:
                 self._held.append(chunk)
             if self._parent and chunk[1] in self._parent.modes:
                 self._parent(chunk)
             return
-        if self._is_values(chunk) and not _is_interrupt(chunk):
+        if self._is_values(chunk) and not is_interrupt:
             may_repeat, self._may_repeat = self._may_repeat, False
             if may_repeat and self._values and _same(self._values[-1][2], chunk[2]):
                 return

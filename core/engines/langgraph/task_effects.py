@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import sys
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -22,8 +21,8 @@ def watch_task(task: Any, tap: Tap, index: int) -> None:
     _watch_questions(settings[private_api.SCRATCHPAD])
     runtime = settings.get(private_api.RUNTIME)
     if runtime and type(runtime.stream_writer) is not _ReportingWriter:
-        writer = _ReportingWriter(runtime.stream_writer)
-        settings[private_api.RUNTIME] = dataclasses.replace(runtime, stream_writer=writer)
+        # The task's own copy, which is frozen.
+        object.__setattr__(runtime, "stream_writer", _ReportingWriter(runtime.stream_writer))
     if task.retry_policy:
         object.__setattr__(task, "proc", _Attempts(task.proc, tap, index))
 

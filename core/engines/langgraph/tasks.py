@@ -103,7 +103,10 @@ class TappedTask:
 
     def value(self) -> Any:
         """The result for whoever called a `@task`."""
-        return next((value for name, value in self.task.writes if name == RETURN), None)
+        for name, value in self.task.writes:
+            if name == RETURN:
+                return value
+        return None
 
     def recall(self) -> bool:
         self.loop.check()

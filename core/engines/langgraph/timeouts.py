@@ -6,30 +6,17 @@ Inside a debugged call they read that call's clock, and anywhere else real time.
 from __future__ import annotations
 
 import concurrent.futures
-import contextlib
-from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
 from graphdbg.core.clock import REAL_TIME, Clock
 
-_CLOCK: ContextVar[Clock] = ContextVar("graphdbg_clock", default=REAL_TIME)
-
-
-@contextlib.contextmanager
-def read_on(clock: Clock) -> Iterator[None]:
-    """Use `clock` for the code inside, and for the tasks that it starts."""
-    token = _CLOCK.set(clock)
-    try:
-        yield
-    finally:
-        # A coroutine that is dropped half way is closed in whatever context collects it.
-        with contextlib.suppress(ValueError):
-            _CLOCK.reset(token)
+CLOCK: ContextVar[Clock] = ContextVar("graphdbg_clock", default=REAL_TIME)
+"""That of the graph call whose code is running, and of the tasks that it starts."""
 
 
 def monotonic() -> float:
-    return _CLOCK.get().now()
+    return CLOCK.get().now()
 
 
 def wait(futures: Any, timeout: float | None = None, **kwargs: Any) -> Any:

@@ -8,37 +8,43 @@ again for any run that is equal to it. The saver gets exactly the bytes that it 
 from __future__ import annotations
 
 import functools
-import marshal
 import uuid
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
+from graphdbg.core.values.message_boxes import box_of, bytes_of
+
 _RUN = 32
-_REMEMBERED_RUNS = 2048
+_ROOM = 64 * 2**20
 _ARRAY_16, _ARRAY_32 = b"\xdc", b"\xdd"
+_members = attrgetter("__dict__", "__pydantic_extra__")
 
 
 def remembering(plain: Any, applies: Callable[[], bool]) -> Any:
     """Wrap `JsonPlusSerializer.dumps_typed`."""
     runs: dict[bytes, bytes] = {}
+    size = 0
 
     def items_of(serde: Any, run: list[Any]) -> bytes:
-        content = _content_of(run)
+        nonlocal size
+        content = _content_of(run) if len(run) == _RUN else b""
         if (data := runs.get(content)) is None:
             # One that is padded to a fixed length has a header of a known length.
             data = _packed(plain(serde, run + [None] * _RUN))[3:-_RUN]
-            if content and len(run) == _RUN:
-                if len(runs) >= _REMEMBERED_RUNS:
+            if content and all(map(box_of, run)):
+                if size > _ROOM:
                     runs.clear()
+                size = (size if runs else 0) + len(content) + len(data)
                 runs[content] = data
         return data
 
     def list_of(serde: Any, messages: list[Any]) -> bytes:
-        size = len(messages)
-        header = _ARRAY_16 + size.to_bytes(2) if size < 2**16 else _ARRAY_32 + size.to_bytes(4)
-        items = [items_of(serde, messages[at : at + _RUN]) for at in range(0, size, _RUN)]
+        count = len(messages)
+        header = _ARRAY_16 + count.to_bytes(2) if count < 2**16 else _ARRAY_32 + count.to_bytes(4)
+        items = [items_of(serde, messages[at : at + _RUN]) for at in range(0, count, _RUN)]
         return b"".join([header, *items])
 
     def checkpoint_of(serde: Any, checkpoint: Any, chats: list[str]) -> bytes:
@@ -73,14 +79,11 @@ def _is_message_class(cls: type) -> bool:
 
 
 def _content_of(run: list[Any]) -> bytes:
-    """Equal only for runs that serialize alike. Empty if it holds more than plain data."""
-    if not all(map(_is_message_class, set(map(type, run)))):
+    """Equal to that of a run of plain messages only if the two serialize alike."""
+    classes = list(map(type, run))
+    if not all(map(_is_message_class, set(classes))):
         return b""
-    try:
-        # Version 2 writes no references, so it does not matter which objects are shared.
-        return marshal.dumps([(id(type(m)), m.__dict__, m.__pydantic_extra__) for m in run], 2)
-    except ValueError:
-        return b""
+    return bytes_of([list(map(id, classes)), list(map(_members, run))])
 
 
 def _packed(typed: tuple[str, bytes]) -> bytes:
