@@ -9,7 +9,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
-from graphdbg.core.analysis.findings import Inspector
 from graphdbg.core.analysis.resumes import resume_entry
 from graphdbg.core.analysis.run_summary import verdict_entries
 from graphdbg.core.debuggee.call_recorder import RecordingKit
@@ -33,7 +32,6 @@ RUNS_IN_A_FILE = 250
 OVERLOADED = 20_000
 """With this many moments waiting to be written, new runs are dropped."""
 _SECONDS_BEFORE_RETRY = 10.0
-_NO_RULES = Inspector(frozenset())
 
 
 class _FileGraphs(GraphRegistry):
@@ -231,7 +229,7 @@ class BackgroundRecorder:
         self, log: RunLog, graph: Graph, call: Call, caller: tuple[GuardedRecorder, int] | None
     ) -> GuardedRecorder:
         log.graphs = log.graphs or self._graphs
-        kit = RecordingKit(cast(EventLog, log), log.graphs, _NO_RULES)
+        kit = RecordingKit(cast(EventLog, log), log.graphs, None)
         recorder = GuardedRecorder(kit, graph, call, caller, branch=log.thread.branch)
         recorder.run_log, recorder.follow_calls = log, GuardedCalls
         return recorder
