@@ -108,8 +108,8 @@ class RecordedEntries:
 
     def _find(self, address: str) -> Any:
         name, _, member = address.partition(":")
-        module = self._loader.module if name == "__main__" else importlib.import_module(name)
-        assert module
+        module = self._loader.module if name == "__main__" else sys.modules.get(name)
+        module = module or importlib.import_module(name)
         found = None
         with contextlib.suppress(LoadError):
             found = discovery.named(module, member) if member else module
