@@ -30,7 +30,7 @@ class NextProcess:
     def __init__(self, connect: Connect, launch: Launch, spare: Spare) -> None:
         self.sources: dict[str, int] = {}
         self.imported: Imported | None = None
-        self._connect = connect
+        self._connect, self._has_loaded = connect, False
         self._notices: queue.SimpleQueue[tuple[ProgramLink | None, Notice]] = queue.SimpleQueue()
         self._listener: Callable[[ProgramLink, Notice], None] = lambda *sent: self._notices.put(
             sent
@@ -59,13 +59,19 @@ class NextProcess:
                 case LoadFailed() | ProcessLost():
                     raise Refused(notice.message)
                 case Loaded():
+                    self._has_loaded = True
                     return notice
 
     def cancel(self) -> None:
         self._notices.put((None, ProcessLost("Loading was cancelled.")))
+        if self._has_loaded:  # A server's start-up runs when the graph is first asked for.
+            self.link.close(at_once=True)
 
     def hand_over(self, listener: Callable[[ProgramLink, Notice], None]) -> None:
         self._listener = listener
+        while not self._notices.empty():
+            if isinstance(notice := self._notices.get()[1], FileLoaded):
+                self.sources[notice.file] = notice.modified
 
     def _notify(self, link: ProgramLink, notice: Notice) -> None:
         self._listener(link, notice)

@@ -71,7 +71,9 @@ def export_task(
         raise Refused(f"The task's data holds {value}, which has no source to write.") from None
     node, beside = [*at.path, task.node], path.with_suffix(SUFFIX)
     span, calls = _calls_of(recording, at, progress.started.get(task.key))
-    if calls:
+    origin = recording.frame(at.moment.run).origin
+    has_recording = bool(calls or (origin and origin.entry))  # An entry says how to get the graph.
+    if has_recording:
         program.append(f"recording=Path(__file__).parent / {beside.name!r}")
     imports = [
         "from pathlib import Path",
@@ -84,7 +86,7 @@ def export_task(
         imports="\n".join(sorted(imports, key=lambda line: (line.startswith("from"), line))),
         name=re.sub(r"[^0-9A-Za-z]+", "_", "_".join(node)).strip("_") or "node",
         program="".join(f"\n        {each}," for each in program) + "\n    "
-        if calls
+        if has_recording
         else ", ".join(program),
         data=data,
         node=node,
@@ -94,8 +96,9 @@ def export_task(
         check="assert written == expected" if "expected" in parts else failed,
     )
     copy = functools.partial(copy_run, span, beside, lambda call: call.start.id in calls)
-    write_test(path, text, copy if calls else None)
-    return FileWritten("test", path, "/".join((*at.path, task.key)), beside if calls else None)
+    write_test(path, text, copy if has_recording else None)
+    name = "/".join((*at.path, task.key))
+    return FileWritten("test", path, name, beside if has_recording else None)
 
 
 def _calls_of(

@@ -6,7 +6,9 @@ import contextlib
 import importlib
 import os
 import sys
+import threading
 from collections.abc import Mapping
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,6 +21,7 @@ from graphdbg.core.debuggee.loading.messages import say
 from graphdbg.core.debuggee.loading.rebuilding import ADVICE, Rebuilding
 from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.engines import Engines
+from graphdbg.core.engines.compiling import watch_compiles
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError, Refused
 from graphdbg.core.events import ProgramEntry, RunStarted
@@ -166,3 +169,33 @@ class RecordedEntries:
         if graph and not building.has_used_config:
             self._built[key] = graph
         return graph
+
+
+def graphs_as_recorded(path: Path, loader: Loader, engines: Engines, runner: Runner) -> list[Graph]:
+    """For a test that runs the program in its own process. Empty unless the run has an entry."""
+    with contextlib.closing(Recording(path)) as recording:
+        start = next(iter(recording.since(RunStarted, after=0, until=recording.newest())))
+        if not (entry := entry_of(start.event, loader.program)):
+            return []
+        recorded, compilations = recording.graph(start.graph), Compilations()
+        entries = RecordedEntries(recording, loader, engines, runner, compilations)
+    engines.on_compile = compilations.add
+    for engine in engines.attached:
+        watch_compiles(engine.name, compilations.add)
+    # A saver's thread would keep the process from ending, so `atexit` is too late.
+    threading._register_atexit(discovery.close_factories)  # type: ignore[attr-defined]
+    try:
+        entries.prepare()
+        loader.import_it()
+        graph = entries.is_within_reach() and entries.graph(
+            entry, start.event.identity, recorded, {}
+        )
+    finally:
+        engines.on_compile = None
+    if graph:
+        return [graph]
+    # Another test may have imported its module, and so compiled it, before.
+    modules = filter(None, map(sys.modules.get, set(entry.modules) - {"__main__"}))
+    values = (value for module in modules for value in list(vars(module).values()))
+    graphs = filter(None, map(engines.compiled, values))
+    return [each for each in graphs if node_names(each.topology) & node_names(recorded)]
