@@ -62,6 +62,12 @@ class Gate:
             call.turns.open(everyone=not self.stepping or call.is_unwinding, one=hurried)
         self._wake()
 
+    def passes(self, moment: Moment) -> bool:
+        """A quick answer for most moments of a long run: nothing can stop it there."""
+        goal = self.goal
+        runs_on = goal.kind in ("continue", "finish") and not goal.breakpoints
+        return runs_on and not (self.stopped or self.pausing or moment.phase == "end")
+
     def stop_at(self, moment: Moment) -> Stop | None:
         """The stop that is due at a new moment, unless the program is stopped already."""
         if self.stopped:

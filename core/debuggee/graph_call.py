@@ -68,6 +68,8 @@ class GraphCall(Controller):
         self.retries: dict[str, Retry] = {}
         """The tasks that are about to be run again after a failure."""
         recorder.follow_calls = lambda _, key, node: SteeredCalls(self, key, node)
+        self.stand_in: Callable[[int], Outcome | None] | None = None
+        """Offline, it gives the outcome of a task that is not to run."""
         if host.offline:
             recorder.follow_calls = host.offline(self)
 
@@ -130,7 +132,8 @@ class GraphCall(Controller):
             self.host.memories.note(self.recorder.place, step, values)
 
     def recall(self, task: int) -> Outcome | None:
-        return self.resumption.outcomes.get(self._key(task)) if self.resumption else None
+        outcome = self.resumption.outcomes.get(self._key(task)) if self.resumption else None
+        return self.stand_in(task) if self.stand_in and not outcome else outcome
 
     def answers(self, task: int) -> Sequence[Any] | None:
         return self.resumption.answers.get(self._key(task)) if self.resumption else None
@@ -234,7 +237,8 @@ class GraphCall(Controller):
             self.host.script_state.call_returned()
 
     def stop_if_due(self, moment: Moment) -> None:
-        self._stop(moment, self.gate.stop_at(moment))
+        if self._restart or self.parent or self._alarm or not self.gate.passes(moment):
+            self._stop(moment, self.gate.stop_at(moment))
 
     def _stop(self, moment: Moment, stop: Stop | None) -> None:
         """Stop here, or for a grave finding, and wait while any call holds the gate shut."""

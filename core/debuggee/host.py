@@ -7,13 +7,12 @@ import contextvars
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from graphdbg.core.analysis.evaluation import Evaluator
-from graphdbg.core.analysis.findings import Inspector
 from graphdbg.core.analysis.run_times import wait_entry
-from graphdbg.core.calls.functions import hook_named_functions
-from graphdbg.core.debuggee.call_recorder import CallRecorder, RecordingKit, answers_in
+from graphdbg.core.debuggee.call_opener import CallOpener
+from graphdbg.core.debuggee.call_recorder import CallRecorder
 from graphdbg.core.debuggee.editing.editor import Editor
 from graphdbg.core.debuggee.editing.settings import edited_call, setting_edits
 from graphdbg.core.debuggee.error_locals import Locals, locals_of
@@ -22,16 +21,12 @@ from graphdbg.core.debuggee.failed_tests import FailedTests
 from graphdbg.core.debuggee.gate import Gate
 from graphdbg.core.debuggee.graph_call import GraphCall, debugged_task
 from graphdbg.core.debuggee.graphs import GraphRegistry
-from graphdbg.core.debuggee.handover import settings_of
-from graphdbg.core.debuggee.memories import SubgraphMemories, memory_of
+from graphdbg.core.debuggee.memories import SubgraphMemories
 from graphdbg.core.debuggee.replay.replays import Replays
 from graphdbg.core.debuggee.runner import CallSite, Runner
 from graphdbg.core.debuggee.script_state import ScriptState
-from graphdbg.core.debuggee.secrets import api_key_names
 from graphdbg.core.debuggee.seed import Resumption, resumption, revive
 from graphdbg.core.debuggee.session_stores import SessionStores
-from graphdbg.core.engines import describe_engine
-from graphdbg.core.engines.compiling import origin_of
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import (
@@ -43,8 +38,6 @@ from graphdbg.core.events import (
 from graphdbg.core.protocol import (
     Goal,
     Launch,
-    Loaded,
-    LoadFailed,
     Notice,
     ProcessLost,
     RunSettings,
@@ -58,15 +51,6 @@ from graphdbg.core.tap import Call, Restart, Seed, Tap
 
 FIRST_PLAN = Goal("next")
 _T = TypeVar("_T")
-
-
-class _Start(NamedTuple):
-    """How a root call begins, if not simply from its input."""
-
-    resumption: Resumption | None = None
-    memory: Seed | None = None
-    earlier: CallState | None = None
-    """The unfinished run that the engine is expected to pick up by itself."""
 
 
 @dataclass
@@ -114,11 +98,10 @@ class Host:
         self.gates = [self.script]
         self.error_locals: dict[int, Locals] = {}
         """By the moment at which a run or the script failed."""
-        self._kit = RecordingKit(log, self.registry, Inspector(launch.disabled_rules))
+        self._opener = CallOpener(self)
         self.memories = SubgraphMemories(log, launch)
         self.stores = SessionStores(self)
         self._at_start: dict[str, Callable[[], None]] = {}
-        self._threads: dict[tuple[int, str], int] = {}
 
     @property
     def open_calls(self) -> list[GraphCall]:
@@ -144,97 +127,12 @@ class Host:
                 and task[0].host is self
                 and (task[1] in task[0].running or task[0].is_unwinding)
             ):
-                opened = self._open_nested(graph, call, *task)
+                opened = self._opener.nested(graph, call, *task)
             else:
-                opened = self._open_root(graph, call, job or JOB.get())
+                opened = self._opener.root(graph, call, job or JOB.get())
             opened.gate.calls[opened.frame] = opened
             self.registry.frames[opened.frame] = graph
             return opened.tap
-
-    def _open_root(self, graph: Graph, call: Call, job: Job | None) -> GraphCall:
-        # With no job, it is the script's call, or that of a thread which some node started.
-        gate = job.gate if job else min(self.gates, key=lambda each: each.stopped)
-        own = job if job and job.call is None else None
-        try:
-            hook_named_functions(self.launch.tools)
-        except Refused as refusal:
-            self.notify(LoadFailed(str(refusal)))
-            raise Restart(None) from None
-        by_script = not (own and own.site)
-        try:
-            recorder = CallRecorder(
-                self._kit, graph, call, branch=gate.branch, clock=gate.clock, by_script=by_script
-            )
-        except Exception as error:
-            self.log.fail(error)
-        self.log.flush()
-        start = _Start(own.resumption, own.memory) if own else self._pick_up(graph, call, gate)
-        amended = None
-        if not (job and job.site) and (self.launch.config or self.launch.context is not None):
-            call = amended = self.with_settings(call)
-        if not start.resumption:
-            self._introduce(graph, called=not own)
-            follows = (job and job.follows) or self._threads.get(_thread_key(graph, call))
-            origin = self.tests.origin() if by_script else None
-            recorder.may_fail = origin is not None
-            recorder.start(follows, start.earlier, origin)
-            self.registry.runs[recorder.place.run] = graph, call
-            if own and own.site:
-                self.registry.sites[recorder.place.run] = own.site
-                self.notify(settings_of(recorder.place.run, call)._replace(is_whole=True))
-            else:
-                self.script_state.call_began(recorder.place.run, graph, call)
-        opened = GraphCall(
-            self, gate, recorder, resumption=start.resumption, memory=start.memory, amended=amended
-        )
-        gate.last_run = opened.frame
-        if own:
-            own.call = opened
-        return opened
-
-    def _introduce(self, graph: Graph, called: bool) -> None:
-        if not (self.registry.runs or self.launch.continues):
-            name, title = describe_engine(graph.engine)
-            self.log.recorder.describe(program=self.program, engine=name, title=title)
-            self.log.recorder.describe(keys=api_key_names(), tools=" ".join(self.launch.tools))
-            if called:
-                self.notify(Loaded(graph.topology, name, title, called=True))
-
-    def _pick_up(self, graph: Graph, call: Call, gate: Gate) -> _Start:
-        """Connect a script's call with the last one on its thread, and with any edit since."""
-        run = self._threads.get(_thread_key(graph, call))
-        if run is None:
-            return _Start()
-        resumes = call.input is None or type(call.input).__name__ == "Command"
-        edited = {id for id in gate.edited if self.recording.ancestry(id)[-1] == run}
-        start, tip = _Start(), end_of(gate.branch)
-        if resumes or edited:
-            earlier = call_state(self.recording, run, tip)
-            if not edited:
-                start = _Start(earlier=earlier)
-            elif not resumes:
-                start = _Start(memory=memory_of(earlier))
-            else:
-                for answer in answers_in(call.resume, earlier.progress.questions):
-                    self.add(gate.branch, earlier, answer, None)
-                start = _Start(resumption(self.recording, run, tip))
-        gate.edited -= edited | {run}
-        return start
-
-    def _open_nested(self, graph: Graph, call: Call, parent: GraphCall, task: int) -> GraphCall:
-        parent.check()
-        gate, caller = parent.gate, (parent.recorder, task)
-        recorder = CallRecorder(
-            self._kit, graph, call, caller, branch=gate.branch, clock=gate.clock
-        )
-        assert recorder.origin
-        start = parent.resumption.calls.get(recorder.origin) if parent.resumption else None
-        needs_memory = call.remembers and not (start and start.seed)
-        root = gate.calls.get(recorder.place.run, parent)
-        memory = self.memories.seed(recorder.place, root.is_fork) if needs_memory else None
-        if start is None and recorder.start_nested():
-            memory = None
-        return GraphCall(self, gate, recorder, parent, resumption=start, memory=memory)
 
     def at_next_start(self, key: str, action: Callable[[], None]) -> None:
         """Have `action` called once, in the thread of the next such task, just before its node."""
@@ -249,8 +147,7 @@ class Host:
             self.tests.run_ended(moment.run)
         if recorder.error:
             self.error_locals[moment.id] = locals_of(recorder.error)
-        if recorder.call.thread is not None:
-            self._threads[_thread_key(recorder.graph, recorder.call)] = moment.run
+        self._opener.run_ended(recorder, moment.run)
 
     def script_ended(self, error: BaseException | None) -> None:
         with self.log.lock:
@@ -428,11 +325,6 @@ class Host:
         if between_requests and state.is_awaited and self.script.last_run:
             with self.log.lock:
                 state.report_idle()
-
-
-def _thread_key(graph: Graph, call: Call) -> tuple[int, str]:
-    """A graph shares its threads with its copies."""
-    return origin_of(graph.compiled), call.thread or ""
 
 
 def with_settings(call: Call, settings: RunSettings, thread: str | None = None) -> Call:

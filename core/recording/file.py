@@ -78,6 +78,8 @@ def create(path: Path) -> None:
     check_replaceable(path)
     with replacing(path) as draft, contextlib.closing(sqlite3.connect(draft)) as connection:
         connection.executescript(
+            # Each step's commit writes seven pages, so small ones are quicker.
+            "PRAGMA page_size = 2048;"
             f"PRAGMA synchronous = OFF; PRAGMA application_id = {APPLICATION_ID};"
             f"PRAGMA user_version = {FORMAT_VERSION}; BEGIN; {'; '.join(SCHEMA)};"
             "INSERT INTO branches VALUES (0, NULL, 0, 'main', NULL, NULL); COMMIT;"
@@ -106,7 +108,10 @@ def connect(path: Path, *, live: bool) -> sqlite3.Connection:
                     old.backup(connection := _open(""))
                 connection.executescript(_FROM_FORMAT_1)
             if live:
-                connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+                connection.executescript(
+                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                    "PRAGMA wal_autocheckpoint = 4000"
+                )
         except BaseException:
             connection.close()
             raise

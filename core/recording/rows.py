@@ -122,7 +122,8 @@ class RowWriter:
         laps = self._laps.get(moment.branch) or self._laps.setdefault(moment.branch, _Laps())
         lap = laps.lap(moment.checkpoint or 0, (moment.path, label), notable)
         row = moment.checkpoint, moment.id, moment.branch, moment.frame, len(moment.path)
-        self.insert("checkpoints", *row, checkpoint.source, to_bytes(label, self.scrubber), lap)
+        data = to_bytes(label, self.scrubber)
+        self.rows["checkpoints"].append((*row, checkpoint.source, data, lap))
 
     def _index_items(self, moment: Moment, event: StoreUsed) -> None:
         when = moment.id, moment.branch, event.action in ("put", "delete")

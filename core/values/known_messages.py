@@ -15,6 +15,7 @@ from graphdbg.core.values.tree import Box, Shape
 
 _ROOM = 8 * 2**20
 _LATEST = 32
+_MOST_SHAPES = 1024
 _PLAIN_DATA = Mutability.PLAIN_DATA
 
 
@@ -45,6 +46,8 @@ class KnownMessages:
             # The bytes tell which parts are held elsewhere too, as the box now holds some.
             self._latest[content := content_of(live)] = box
             if box.shape not in self._given:
+                if len(self._given) > _MOST_SHAPES:
+                    self.clear()
                 self._given[box.shape] = set(given)
         taken = Capture(live, box, (), (), _PLAIN_DATA)
         taken.content = content

@@ -168,7 +168,8 @@ class Box(Inert):
         """(key, value) for a dict, (name, value) for a record, (index, item) for the rest."""
         kind = self.shape.kind
         if kind == "dict":
-            parts = self.flat(2 * start)
+            is_flat = self.size == len(self.parts)  # No chunk holds half a pair.
+            parts = iter(self.parts[2 * start :]) if is_flat else self.flat(2 * start)
             return zip(parts, parts, strict=False)
         if kind in RECORDS:
             return islice(zip(self.shape.fields, self.parts, strict=False), start, None)

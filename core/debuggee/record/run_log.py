@@ -182,9 +182,6 @@ class GuardedRecorder(CallRecorder):
         """Another worker may have led the thread round to the same plan. An update takes a step."""
         return new.step <= old.step + 1 and super()._is_same_round(old, new)
 
-    def _review(self, *_: object) -> None:
-        """Findings are left to whoever opens the file."""
-
 
 def _guarding(report: Callable[..., None]) -> Callable[..., None]:
     """As `RunLog.guarded`, with less to do for the many reports that describe no failure."""

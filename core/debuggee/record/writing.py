@@ -6,6 +6,7 @@ import _thread
 import contextlib
 import os
 import queue
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -45,7 +46,7 @@ class WritingThread:
         self._full_size = int(destination.megabytes * 2**20 / _FILES_IN_A_FOLDER)
         # Unlike an Event, it can be set from a signal handler or a finalizer.
         self._wakes: queue.SimpleQueue[bool] = queue.SimpleQueue()
-        self._hurries: queue.SimpleQueue[bool] = queue.SimpleQueue()
+        self._unwritten: dict[OpenFile, None] = {}
         self._has_warned, self._warning = False, ""
         self.open_runs: set[object] = set()
 
@@ -68,7 +69,6 @@ class WritingThread:
             done: queue.SimpleQueue[bool] = queue.SimpleQueue()
             self.jobs.append((None, done.put, (True,)))
             self.wake()
-            self._hurries.put(True)
             with contextlib.suppress(queue.Empty):
                 done.get(timeout=_PATIENCE_SECONDS)
 
@@ -86,16 +86,23 @@ class WritingThread:
             self.wake()
 
     def _work(self) -> None:
-        goes_on = True
+        goes_on, rested_at = True, 0.0
         while goes_on:
+            wait = rested_at - time.monotonic() if self._unwritten else _SECONDS_BETWEEN_WRITES
             with contextlib.suppress(queue.Empty):
-                goes_on = self._wakes.get(timeout=_SECONDS_BETWEEN_WRITES)
+                goes_on = self._wakes.get(timeout=max(wait, 0))
                 while goes_on:
                     goes_on = self._wakes.get_nowait()
+            # Rows are made at once. Moments that wait are much work for the garbage collector.
             for _ in range(0, len(self.jobs), _BATCH):
                 self._do_batch()
-            with contextlib.suppress(queue.Empty):
-                self._hurries.get(timeout=_REST_SECONDS)
+                if len(self.jobs) >= _BATCH:
+                    self._flush_all()
+            if time.monotonic() < rested_at and goes_on:
+                continue
+            if self._unwritten:
+                self._flush_all()
+                rested_at = time.monotonic() + _REST_SECONDS
             # The user may clear the folder, or another process make room in it.
             if self._latest and not (
                 self._destination.is_file or os.path.exists(self._latest.path)
@@ -103,26 +110,26 @@ class WritingThread:
                 self._latest.is_full = True
 
     def _do_batch(self) -> None:
-        touched: dict[OpenFile, None] = {}
         for _ in range(min(len(self.jobs), _BATCH)):
             file, action, arguments = self.jobs.popleft()
             if action is FileWriter.end_run:
                 self.runs_ended += 1
                 self.lost_runs += bool(file and file.is_lost)
             if file is None:
-                while touched:
-                    self._flush(touched.popitem()[0])
+                self._flush_all()
                 self._say_warning()
                 with contextlib.suppress(Exception):
                     action(*arguments)
             elif not file.is_lost:
-                touched[file] = None
+                self._unwritten[file] = None
                 try:
                     action(file.writer or self._begin(file), *arguments)
                 except Exception as error:
                     self._lose(file, error)
-        for file in touched:
-            self._flush(file)
+
+    def _flush_all(self) -> None:
+        while self._unwritten:
+            self._flush(self._unwritten.popitem()[0])
 
     def _say_warning(self) -> None:
         warning, self._warning = self._warning, ""

@@ -157,11 +157,10 @@ MEMBERS = (
     Members("graph._branch:BranchSpec", "_finish run path ends input_schema"),
     Members("channels.delta:DeltaChannel", "replay_writes snapshot_frequency", since="1.2.0"),
     # Read or assigned
-    Members(_LOOP, "channels config durability input is_nested status step stop stream submit"),
+    Members(_LOOP, "channels config durability input is_nested status step stop stream"),
     Members(_LOOP, "tasks updated_channels checkpoint checkpoint_config checkpoint_id_saved"),
     Members(_LOOP, "checkpoint_metadata checkpoint_ns checkpoint_pending_writes checkpointer"),
-    Members(_LOOP, "checkpointer_get_next_version checkpointer_put_writes"),
-    Members(_LOOP, "_checkpointer_put_after_previous"),
+    Members(_LOOP, "checkpointer_get_next_version"),
     Members(_LOOP, "is_replaying", since="1.1.0"),
     Members(_LOOP, "_has_persisted_parent _initial_checkpoint_config", since="1.2.0"),
     Members(_LOOP, "_addressed_checkpoint_superseded", since="1.2.13"),
