@@ -20,12 +20,18 @@ from graphdbg.core.values.storage import DamagedError
 
 def replay(options: argparse.Namespace) -> int:
     """Returns the exit status. A file that cannot be read keeps no other from being replayed."""
-    launch, counts = _launch(options), Counter[str]()
+    launch, counts, problem = _launch(options), Counter[str](), ""
     for path in _files(options.recordings):
         try:
             for run in replay_recording(path, launch):
                 counts[run.status] += 1
-                emit({"type": "run", **run.to_json()}) if options.json else say(run.describe())
+                if options.json:
+                    emit({"type": "run", **run.to_json()})
+                elif run.problem and run.problem == problem:
+                    say(dataclasses.replace(run, problem="As above.").describe())
+                else:
+                    say(run.describe())
+                problem = run.problem
         except (LoadError, RecordingError, DamagedError) as error:
             message = f"{path} is damaged: {error}." if type(error) is DamagedError else str(error)
             counts["not tried"] += 1

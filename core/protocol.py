@@ -30,6 +30,8 @@ class ReplayChoices(NamedTuple):
     """The tools that are replayed without asking."""
     asks: bool = False
     """Whether somebody is there to be asked a `ToolQuestion`."""
+    is_offline: bool = False
+    """The process is there only to replay recorded runs."""
 
     def is_live(self, kind: str, name: str) -> bool:
         return not self.live.isdisjoint(("all", kind, name))

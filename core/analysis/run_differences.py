@@ -53,8 +53,8 @@ def _miss(span: RunSpan, call: RecordedCall) -> Miss:
     node = wording.code("/".join((*call.start.path, wording.node_text(asked.node))))
     if asked.kind == "http":
         return Miss(
-            f"{node} makes an HTTP request to {asked.name}, and {ended.reason}. Record the function"
-            f" that makes it with --tool, or set `{asked.name}` to be live.",
+            f"{node} makes an HTTP request to {asked.name}, and {ended.reason}. Set `{asked.name}`"
+            " to be live, or record the function that makes it with --tool.",
             is_change=False,
         )
     then = ended_at(span.recording, ended.nearest) if ended.nearest else None
@@ -69,7 +69,8 @@ def _miss(span: RunSpan, call: RecordedCall) -> Miss:
     text = f"{lead}, and the recording cannot answer: {ended.reason}."
     if then and asked.kind != "model":
         text += " Set it to be live to run it, or trust its recorded result."
-    is_unfit = bool(then and then.end and then.end.event.unfit) or "cannot be" in ended.reason
+    old_end = then.end.event if then and then.end else None
+    is_unfit = (old_end and old_end.unfit and not old_end.ran_graph) or "cannot be" in ended.reason
     return Miss(text, is_change=not is_unfit)
 
 

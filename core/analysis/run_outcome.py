@@ -12,7 +12,8 @@ from typing import Any
 
 from graphdbg.core.analysis.conversation import chat_of
 from graphdbg.core.analysis.messages import read_message
-from graphdbg.core.events import Committed, Interrupted, Value
+from graphdbg.core.analysis.taken_whole import fetching_tasks, sub_agents_beside_pause
+from graphdbg.core.events import Committed, Interrupted, Moment, Value
 from graphdbg.core.recording.calls import RecordedCall
 from graphdbg.core.recording.position import Position, locate
 from graphdbg.core.recording.runs import RunSpan
@@ -67,7 +68,7 @@ class RunOutcome:
     @cached_property
     def inner_nodes(self) -> dict[str, int]:
         """How many steps each node of a subgraph ran in."""
-        commits = (each for each in self.span.moments(Committed) if each.path)
+        commits = (c for c in self.span.moments(Committed) if c.path and not self._is_raced(c))
         return Counter("/".join((*each.path, node)) for each in commits for node in each.event.ran)
 
     @cached_property
@@ -81,6 +82,7 @@ class RunOutcome:
             (call.start.event.name, self.plain(call.start.event.request))
             for call in self.calls
             if call.start.event.kind in ("tool", "retriever")
+            and call.start.event.api != "embeddings"
             and call.start.id > raced.get((call.start.round, call.start.event.task), 0)
         ]
 
@@ -107,12 +109,13 @@ class RunOutcome:
 
     @cached_property
     def calls(self) -> list[RecordedCall]:
-        """Those of the tasks' own code and of sub-agents. A replayed call has none inside it."""
+        """Those that a replay makes too: none inside a replayed call, or in what is taken whole."""
+        fetching, whole = fetching_tasks(self.span), sub_agents_beside_pause(self.span)
         places: dict[int | None, tuple[Any, ...]] = {None: ()}
         kept = []
         for call in self.span.calls:
             start, end = call.start, call.end
-            if start.event.parent in places:
+            if start.event.parent in places and (start.round, start.event.task) not in fetching:
                 # Calls that a task makes side by side keep the order that they were recorded in.
                 like = end and self.recorded and (end.event.origin or end.event.nearest)
                 order = self.span.recording.moment(like).event.start if like else start.id  # type: ignore[union-attr]
@@ -121,7 +124,7 @@ class RunOutcome:
                     (self._place(start.frame, start), order),
                 )
                 kept.append((place, call))
-                if end is None or end.event.ran_graph:
+                if (end is None or end.event.ran_graph) and call.number not in whole:
                     places[start.event.number] = place
         return [call for _, call in sorted(kept, key=lambda each: each[0])]
 
@@ -142,6 +145,12 @@ class RunOutcome:
             for name, member in value.members()
             if value.kind == "dict" or not str(name).startswith("_")
         }
+
+    def _is_raced(self, moment: Moment[Any]) -> bool:
+        """Whether it is in a graph that was called by a task which one of its tools paused."""
+        recording, raced = self.span.recording, self.span.paused_by_tools
+        frames = recording.ancestry(moment.frame)[:-1] if raced else ()
+        return any((recording.moment(id).round, recording.frame(id).task) in raced for id in frames)
 
     def _message(self, value: Box) -> dict[str, Any]:
         if value.kind == "dict":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from graphdbg.core.calls import chat_models, http, threads, tools
+from graphdbg.core.calls import chat_models, http, retrieval, threads, tools
 from graphdbg.core.imports import Hook, after_import
 
 _LIBRARIES: dict[str, Hook] = {
@@ -12,12 +12,14 @@ _LIBRARIES: dict[str, Hook] = {
     "concurrent.futures.thread": threads.hook_pools,
     "langchain_core.language_models.chat_models": chat_models.hook_chat_models,
     "langchain_core.tools.base": tools.hook_tools,
-    "langchain_core.retrievers": tools.hook_retrievers,
+    "langchain_core.retrievers": retrieval.hook_retrievers,
+    "langchain_core.vectorstores.base": retrieval.hook_vector_stores,
     "graphdbg.core.runtime.agents.tool_calls": tools.hook_function_tools,
     "httpx._client": http.hook_httpx,
     "httpx2._client": http.hook_httpx,
     "urllib3.connectionpool": http.hook_urllib3,
     "urllib.request": http.hook_urllib,
+    "aiohttp.client": http.hook_aiohttp,
 }
 
 

@@ -1,7 +1,8 @@
 """The hooks on HTTP clients.
 
-A request to a model's API is a model call, unless a LangChain model is making it. Any other is
-only listed, without its headers, query or body, and is always made.
+A request to a model's API is a model call, unless a LangChain model is making it. One for a few
+embeddings is the start of a search, and so a retriever's call. Any other is only listed, without
+its headers, query or body, and is always made.
 """
 
 from __future__ import annotations
@@ -33,6 +34,9 @@ from graphdbg.core.values.tree import same
 _TRACERS = ("langsmith", "otel-", "langfuse")
 """How the user agents of those begin that report on the program, and are no part of it."""
 _CONVERSATIONS = ("messages", "input")
+_EMBEDDING = ("/embeddings", "/embed")
+_MOST_EMBEDDINGS = 16
+"""More at once are for an index, and too large to keep."""
 
 _earlier: deque[list[Any]] = deque(maxlen=8)
 """The conversations of the last few requests."""
@@ -89,12 +93,15 @@ class _Transport:
     def _intercepted(self, request: Any) -> _HttpxRequest | None:
         if not _is_listed(self._caller, request.headers):
             return None
-        api = model_apis.api_at(request.url.path) if request.method == "POST" else None
-        with contextlib.suppress(ValueError, RuntimeError):  # Not JSON, or not yet read.
-            body = json.loads(request.content) if api else None
-            if api and type(body) is dict and "model" in body:
-                return _ModelRequest(self._caller, request, api, body)
-        return _HttpxRequest(self._caller, request)
+        caller, path = self._caller, request.url.path
+        if (api := model_apis.api_at(path)) and (body := _body_for_model(request)):
+            return _ModelRequest(caller, request, body, api)
+        is_in_search = caller.call and caller.call.kind == "retriever"
+        if path.endswith(_EMBEDDING) and not is_in_search and (body := _body_for_model(request)):
+            texts = body.get("input") or body.get("texts")
+            if type(texts) is not list or len(texts) <= _MOST_EMBEDDINGS:
+                return _EmbeddingsRequest(caller, request, body)
+        return _HttpxRequest(caller, request)
 
     @contextlib.contextmanager
     def _attempt(self) -> Iterator[list[Any]]:
@@ -108,6 +115,14 @@ class _Transport:
             raise
         if call and responses[0].status_code >= 400:
             call.retried(f"HTTP {responses[0].status_code}")
+
+
+def _body_for_model(request: Any) -> dict[str, Any] | None:
+    try:
+        body = json.loads(request.content) if request.method == "POST" else None
+    except (ValueError, RuntimeError):  # Not JSON, or not yet read.
+        return None
+    return body if type(body) is dict and "model" in body else None
 
 
 def _is_listed(caller: Caller, headers: Any) -> bool:
@@ -142,25 +157,21 @@ class _HttpxRequest(wrappers.Intercepted):
         return response
 
 
-class _ModelRequest(_HttpxRequest):
-    """A raw client's call of a model. It ends when the program has read the response."""
+class _KeptRequest(_HttpxRequest):
+    """One that is recorded whole. It ends when the program has read the response."""
 
-    kind = "model"
-
-    def __init__(self, caller: Caller, request: Any, api: model_apis.ModelApi, body: Any) -> None:
+    def __init__(self, caller: Caller, request: Any, body: Any) -> None:
         super().__init__(caller, request)
-        self._api, self._body = api, body
+        self._body = body
         self._httpx = sys.modules[type(request).__module__.partition(".")[0]]
 
-    def describe(self) -> CallRequest:
+    def _shown(self) -> dict[str, Any]:
         learn_from(dict(self.request.headers), depth=0)
-        shown = {
+        return {
             key: _shared(part) if key in _CONVERSATIONS else shown_option(part)
             for key, part in self._body.items()
             if not is_secret_name(key)
         }
-        api = self._api
-        return CallRequest("model", str(shown["model"]), shown, {}, api.name, api.provider)
 
     def amend(self, request: Any) -> None:
         old = self.request
@@ -176,17 +187,11 @@ class _ModelRequest(_HttpxRequest):
         )
 
     def result(self, answer: CallAnswer) -> Any:
-        reply, status, kind = answer.reply, 200, "application/json"
-        if "http_status" in reply:
-            status, pieces = reply["http_status"], [reply["body"].encode()]
-        elif self._body.get("stream"):
-            kind = "text/event-stream"
-            pieces = list(model_apis.spell_events(self._api, reply, answer.sizes))
-        else:
-            pieces = [json.dumps(reply).encode()]
+        return self._response(answer.reply["http_status"], answer.reply["body"].encode())
+
+    def _response(self, status: int, body: bytes, kind: str = "application/json") -> Any:
         headers = {"content-type": kind, "retry-after-ms": "1"}
-        stream = self._httpx.ByteStream(b"".join(pieces))
-        return self._httpx.Response(status, headers=headers, stream=stream)
+        return self._httpx.Response(status, headers=headers, stream=self._httpx.ByteStream(body))
 
     def follow(self, response: Any) -> Any:
         def finish(raw: bytes, error: BaseException | None = None) -> None:
@@ -203,11 +208,47 @@ class _ModelRequest(_HttpxRequest):
         return response
 
     def _outcome_of(self, response: Any, raw: bytes) -> CallOutcome:
-        api, status, texts = self._api, response.status_code, list[str]()
+        status = response.status_code
         body = self._httpx.Response(status, headers=response.headers, content=raw).content
-        if status >= 300:
-            text = body.decode(errors="replace")
-            return CallOutcome({"http_status": status, "body": text}, HTTPError(f"{status} {text}"))
+        if status < 300:
+            return self._success(response, body)
+        text = body.decode(errors="replace")
+        return CallOutcome({"http_status": status, "body": text}, HTTPError(f"{status} {text}"))
+
+    def _success(self, response: Any, body: bytes) -> CallOutcome:
+        return CallOutcome({"http_status": response.status_code, "body": body.decode()})
+
+
+class _EmbeddingsRequest(_KeptRequest):
+    kind = "retriever"
+
+    def describe(self) -> CallRequest:
+        return CallRequest("retriever", str(self._body["model"]), self._shown(), api="embeddings")
+
+
+class _ModelRequest(_KeptRequest):
+    """A raw client's call of a model."""
+
+    kind = "model"
+
+    def __init__(self, caller: Caller, request: Any, body: Any, api: model_apis.ModelApi) -> None:
+        super().__init__(caller, request, body)
+        self._api = api
+
+    def describe(self) -> CallRequest:
+        name, api = str(self._body["model"]), self._api
+        return CallRequest("model", name, self._shown(), {}, api.name, api.provider)
+
+    def result(self, answer: CallAnswer) -> Any:
+        if "http_status" in answer.reply:
+            return super().result(answer)
+        if not self._body.get("stream"):
+            return self._response(200, json.dumps(answer.reply).encode())
+        events = model_apis.spell_events(self._api, answer.reply, answer.sizes)
+        return self._response(200, b"".join(events), "text/event-stream")
+
+    def _success(self, response: Any, body: bytes) -> CallOutcome:
+        api, texts = self._api, list[str]()
         if "event-stream" in response.headers.get("content-type", ""):
             reply, texts = api.join(model_apis.parse_events(body))
         else:
@@ -284,43 +325,47 @@ def _tee_class(httpx: Any) -> Any:
 def hook_urllib3(module: ModuleType) -> None:
     """For `requests` and boto3."""
     pool = module.HTTPConnectionPool
-    urlopen, hooked = pool.urlopen, wrappers.whole(pool.urlopen, _Urllib3Request)
-
-    @functools.wraps(urlopen)
-    def listing_urlopen(*arguments: Any, **named: Any) -> Any:
-        caller = current_caller()
-        is_listed = caller and _is_listed(caller, named.get("headers") or {})
-        return (hooked if is_listed else urlopen)(*arguments, **named)
-
-    pool.urlopen = listing_urlopen
+    pool.urlopen = wrappers.whole(pool.urlopen, _Urllib3Request)
 
 
-class _Urllib3Request(wrappers.Intercepted):
+def hook_urllib(module: ModuleType) -> None:
+    handler = module.AbstractHTTPHandler
+    handler.do_open = wrappers.whole(handler.do_open, _UrllibRequest)
+
+
+def hook_aiohttp(module: ModuleType) -> None:
+    session = module.ClientSession
+    session._request = wrappers.awaited(session._request, _AiohttpRequest)
+
+
+class _PlainRequest(wrappers.Intercepted):
     kind = "http"
 
-    def describe(self) -> CallRequest:
-        given = dict(zip(("method", "url"), self.arguments, strict=False)) | self.named
-        url, pool = urlsplit(given["url"]), self.owner
-        return _listed(given["method"], url.hostname or pool.host, url.port or pool.port, url.path)
+    @staticmethod
+    def is_call(caller: Caller, owner: Any, named: dict[str, Any]) -> bool:
+        headers = named.get("headers")
+        return _is_listed(caller, headers if hasattr(headers, "get") else {})
 
     def outcome(self, result: Any) -> CallOutcome:
         return _status_outcome(result.status)
 
 
-def hook_urllib(module: ModuleType) -> None:
-    handler = module.AbstractHTTPHandler
-    do_open, hooked = handler.do_open, wrappers.whole(handler.do_open, _UrllibRequest)
-
-    @functools.wraps(do_open)
-    def listing_do_open(*arguments: Any, **named: Any) -> Any:
-        caller = current_caller()
-        return (hooked if caller and _is_listed(caller, {}) else do_open)(*arguments, **named)
-
-    handler.do_open = listing_do_open
+class _Urllib3Request(_PlainRequest):
+    def describe(self) -> CallRequest:
+        given = dict(zip(("method", "url"), self.arguments, strict=False)) | self.named
+        url, pool = urlsplit(given["url"]), self.owner
+        return _listed(given["method"], url.hostname or pool.host, url.port or pool.port, url.path)
 
 
-class _UrllibRequest(_Urllib3Request):
+class _UrllibRequest(_PlainRequest):
     def describe(self) -> CallRequest:
         request = self.arguments[1]
         url = urlsplit(request.full_url)
         return _listed(request.get_method(), url.hostname or "", url.port, url.path)
+
+
+class _AiohttpRequest(_PlainRequest):
+    def describe(self) -> CallRequest:
+        method, given = self.arguments
+        url = self.owner._build_url(given)
+        return _listed(method.upper(), url.host, url.port, url.path)

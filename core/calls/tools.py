@@ -1,4 +1,4 @@
-"""The hooks on tools and retrievers."""
+"""The hooks on tools."""
 
 from __future__ import annotations
 
@@ -235,36 +235,3 @@ def readdressed(reply: Any, old: str, new: str) -> Any:
         reply = copy.copy(reply)
         reply.tool_call_id = new
     return reply
-
-
-def hook_retrievers(module: ModuleType) -> None:
-    methods = {
-        "_get_relevant_documents": wrappers.whole,
-        "_aget_relevant_documents": wrappers.awaited,
-    }
-    wrappers.hook_subclasses(module.BaseRetriever, methods, RetrieverCall)
-
-
-class RetrieverCall(wrappers.Intercepted):
-    """A search for documents."""
-
-    kind = "retriever"
-
-    def describe(self) -> CallRequest:
-        retriever = self.owner
-        given = dict(zip(["query"], self.arguments, strict=False)) | self.named
-        given.pop("run_manager", None)
-        fields = vars(retriever)
-        own = {name: fields[name] for name in ("k", "search_type") if name in fields}
-        options = fields.get("search_kwargs") or {}
-        own |= {name: value for name, value in options.items() if not callable(value)}
-        return CallRequest("retriever", retriever.get_name(), own | given)
-
-    def amend(self, request: Any) -> None:
-        retriever, old = self.owner, self.describe().request
-        changed = {key: value for key, value in request.items() if old.get(key) != value}
-        self.arguments = (changed.pop("query", old["query"]),)
-        self.named.pop("query", None)
-        fields = {key: changed.pop(key) for key in list(changed) if key in vars(retriever)}
-        self.owner = retriever.model_copy(update=fields)
-        self.named |= changed

@@ -22,6 +22,7 @@ from graphdbg.core.calls.scope import (
 )
 from graphdbg.core.calls.threads import thread_number
 from graphdbg.core.events import CallKind
+from graphdbg.core.versions import signature_of
 
 Function = Callable[..., Any]
 
@@ -38,6 +39,11 @@ class Intercepted:
         self, caller: Caller, owner: Any, arguments: tuple[Any, ...], named: dict[str, Any]
     ) -> None:
         self.caller, self.owner, self.arguments, self.named = caller, owner, arguments, named
+
+    @staticmethod
+    def is_call(caller: Caller, owner: Any, named: dict[str, Any]) -> bool:
+        """False if it is only a part of the call that is under way."""
+        return caller.owner is not owner
 
     def describe(self) -> CallRequest:
         raise NotImplementedError
@@ -123,7 +129,7 @@ def whole(method: Function, intercepted: type[Intercepted]) -> Function:
     @functools.wraps(method)
     def hooked(owner: Any, /, *arguments: Any, **named: Any) -> Any:
         caller = current_caller()
-        if caller is None or caller.owner is owner:
+        if caller is None or not intercepted.is_call(caller, owner, named):
             return method(owner, *arguments, **named)
         call = intercepted(caller, owner, arguments, named)
         answer = call.start()
@@ -139,7 +145,7 @@ def awaited(method: Function, intercepted: type[Intercepted]) -> Function:
     @functools.wraps(method)
     async def hooked(owner: Any, /, *arguments: Any, **named: Any) -> Any:
         caller = current_caller()
-        if caller is None or caller.owner is owner:
+        if caller is None or not intercepted.is_call(caller, owner, named):
             return await method(owner, *arguments, **named)
         call = intercepted(caller, owner, arguments, named)
         answer = await call.astart()
@@ -205,7 +211,7 @@ def _returning(follow: Function, method: Function, intercepted: type[Intercepted
     @functools.wraps(method)
     def hooked(owner: Any, /, *arguments: Any, **named: Any) -> Any:
         caller = current_caller()
-        if caller is None or caller.owner is owner:
+        if caller is None or not intercepted.is_call(caller, owner, named):
             return method(owner, *arguments, **named)
         return follow(intercepted(caller, owner, arguments, named))
 
@@ -231,6 +237,8 @@ def hook_subclasses(base: Any, methods: Mapping[str, Wrap], intercepted: type[In
             if is_own and not hasattr(method, "graphdbg_hook"):
                 hooked: Any = wrap(method, intercepted)
                 hooked.graphdbg_hook = True
+                # LangChain reads it at each call, which is slower through a wrapper.
+                hooked.__signature__ = signature_of(method)
                 setattr(cls, name, hooked)
 
     own = vars(base).get("__init_subclass__")

@@ -18,11 +18,12 @@ from graphdbg.core.analysis.result import Result
 from graphdbg.core.analysis.run_differences import Difference, compare_runs, first_miss
 from graphdbg.core.analysis.run_list import run_starts
 from graphdbg.core.analysis.run_outcome import RunOutcome
+from graphdbg.core.analysis.taken_whole import fetching_tasks
 from graphdbg.core.debug.recorded_program import program_of
 from graphdbg.core.debug.run_test import target_of, why_not_replayable
 from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import LoadError, Refused
-from graphdbg.core.events import Answered, Committed, Interrupted, RunEnded, Value
+from graphdbg.core.events import Answered, Committed, Interrupted, RunEnded, TaskStarted, Value
 from graphdbg.core.protocol import Launch
 from graphdbg.core.recording.reader import Recording
 from graphdbg.core.recording.runs import RunSpan, run_spans
@@ -128,6 +129,7 @@ def _launch_for(about: dict[str, str], launch: Launch) -> Launch:
         tools=tuple(dict.fromkeys([*launch.tools, *about.get("tools", "").split()])),
         variables=stand_in_keys(about, launch.target) | _NO_TRACING,
         console=True,
+        replay=launch.replay._replace(is_offline=True),
     )
 
 
@@ -181,10 +183,24 @@ def _replay(session: Session, span: RunSpan, blank: RunReplay) -> RunReplay:
     notes = [
         f"`{name}` was replayed, although {why}." for name, why in dict.fromkeys(doubts) if why
     ]
+    notes += [
+        f"`{node}` was not run, as it makes HTTP requests. Its code and its input are the same, so"
+        " its recorded writes were used."
+        for node in sorted(_stood_in(span, now))
+    ]
     differences = list(compare_runs(recorded, outcome))
     return dataclasses.replace(
         blank, differences=differences, outcome=outcome, replayed=len(ends), notes=notes
     )
+
+
+def _stood_in(then: RunSpan, now: RunSpan) -> set[str]:
+    """The nodes that fetched when they were recorded, and are now in steps without having run."""
+    if not (nodes := {(*each.path, each.event.node) for each in fetching_tasks(then).values()}):
+        return set()
+    nodes &= {(*each.path, node) for each in now.moments(Committed) for node in each.event.ran}
+    nodes -= {(*each.path, each.event.node) for each in now.moments(TaskStarted)}
+    return set(map("/".join, nodes))
 
 
 def _missed(session: Session, now: RunSpan, blank: RunReplay) -> RunReplay:

@@ -12,6 +12,7 @@ from typing import Any
 from graphdbg.core import wording
 from graphdbg.core.analysis.conversation import chat_of
 from graphdbg.core.analysis.run_outcome import RunOutcome
+from graphdbg.core.analysis.taken_whole import fetching_tasks
 from graphdbg.core.debug import exports
 from graphdbg.core.debug.results import FileWritten
 from graphdbg.core.errors import Refused
@@ -65,7 +66,7 @@ def why_not_replayable(span: RunSpan) -> str:
     if edits:
         return (
             f"The run was changed by `{edits[0]}`, which the program would not do by itself."
-            " Make the change in the source, then `rewind 0`, `reload` and `continue`."
+            " Make the change in the source, go back to the run's start, `reload` and `continue`."
         )
     is_whole = isinstance(ended.event, RunEnded) and ended.event.status != "abandoned"
     return "" if is_whole and not ended.path else _CUT_SHORT
@@ -161,7 +162,14 @@ def _check(part: str, value: Any, *, spells: bool = True) -> str:
 
 
 def _warnings(run: RunOutcome) -> Iterator[str]:
-    """What will keep the test from passing as it is written."""
+    """What the test leaves unchecked, and what will keep it from passing as it is written."""
+    if fetching := fetching_tasks(run.span).values():
+        nodes = wording.listing(sorted({start.event.node for start in fetching}))
+        yield (
+            f"The test uses the recorded writes of {nodes}, since plain HTTP requests are not"
+            " replayed, and fails if that code changes. To have it run, record the functions that"
+            " make them with --tool."
+        )
     starts = [call.start.event for call in run.calls]
     if hosts := sorted({start.name for start in starts if start.kind == "http"}):
         yield (

@@ -5,34 +5,28 @@ from __future__ import annotations
 import dataclasses
 import os
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from functools import partial
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from graphdbg.core.analysis.run_differences import first_miss
 from graphdbg.core.analysis.run_outcome import RunOutcome, without_random_ids
+from graphdbg.core.calls.code_facts import note_program_start
 from graphdbg.core.calls.fingerprint import remember_program
 from graphdbg.core.calls.functions import hook_named_functions
+from graphdbg.core.calls.retrieval import defer_embeddings
 from graphdbg.core.debug.offline import replay_recording, stand_in_keys
-from graphdbg.core.debuggee.call_recorder import CallRecorder, RecordingKit
-from graphdbg.core.debuggee.event_log import EventLog
-from graphdbg.core.debuggee.graphs import GraphRegistry
 from graphdbg.core.debuggee.loading import discovery
 from graphdbg.core.debuggee.loading.loader import Loader, loader_for
 from graphdbg.core.debuggee.loading.project import ServedProject
-from graphdbg.core.debuggee.offline import OfflineCalls, OfflineReplay
+from graphdbg.core.debuggee.loading.recorded_entry import graphs_as_recorded
+from graphdbg.core.debuggee.offline_task import TaskRecording
 from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError
 from graphdbg.core.protocol import Launch, ReplayChoices
-from graphdbg.core.recording import file
-from graphdbg.core.recording.reader import Cursor, Recording, end_of
-from graphdbg.core.recording.runs import RunSpan, run_spans
 from graphdbg.core.schemas import by_name
 from graphdbg.core.stores.access import CLIENT_FINDERS
 from graphdbg.core.stores.given import GivenStores, Read
@@ -125,13 +119,18 @@ class Program:
         self._engines = Engines(self._watch)
         target = f"{path}:{name}" if name else str(path)
         choices = ReplayChoices(frozenset([*live, "http"]), frozenset(trust))
-        self._calls = _RecordedCalls(Path(recording), choices) if recording else None
+        self._calls = TaskRecording(Path(recording), choices, self._stores) if recording else None
+        if recording:
+            defer_embeddings()
         self._keys = stand_in_keys(self._calls.about, target) if self._calls else {}
         program = next(iter(programs(target).values()))
+        note_program_start()
         with self._attached():
             loader = loader_for(program, (), environment(target), self._runner)
             loads = [loader.run_as_main] if as_script else [loader.import_it, loader.run_as_main]
-            self._graphs = next(filter(None, (self._load(loader, load) for load in loads)), [])
+            self._graphs = self._as_recorded(recording, loader) or next(
+                filter(None, (self._load(loader, load) for load in loads)), []
+            )
             if self._calls and loader.module:
                 # Another test may have loaded the file too. The tools meant are this copy's.
                 sys.modules["__main__"] = loader.module
@@ -182,6 +181,12 @@ class Program:
                 return _Written(task.writes, repr((state, arg, answers, store)))
         raise AssertionError(f"{node[-1]} was interrupted. Give its `answers`.")
 
+    def _as_recorded(self, recording: str | os.PathLike[str] | None, loader: Loader) -> list[Graph]:
+        with suppress(Restart):
+            if recording:
+                return graphs_as_recorded(Path(recording), loader, self._engines, self._runner)
+        return [self._called] if self._called else []
+
     def _load(self, loader: Loader, load: Callable[[], None]) -> list[Graph]:
         try:
             load()
@@ -228,43 +233,6 @@ class Program:
             sys.argv, sys.modules["__main__"] = saved[:2]
             os.chdir(saved[2])
             self._engines.uninstall()
-
-
-class _RecordedCalls:
-    """Answers a node's calls from a recording, and records them on a copy of it."""
-
-    def __init__(self, path: Path, choices: ReplayChoices) -> None:
-        self._path, self._choices = path.absolute(), choices
-        with closing(Recording(path)) as recording:
-            self.about = recording.about()
-
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        with tempfile.TemporaryDirectory(prefix="graphdbg-") as folder:
-            with closing(Recording(self._path)) as recording:
-                file.copy(recording.connection, copy := Path(folder, self._path.name))
-            self._log = EventLog(copy, lambda _: None, lambda _: None, continues=True)
-            with closing(self._log):
-                yield
-
-    def listener(self, graph: Graph, call: Call, start: Snapshot) -> CallRecorder:
-        log = self._log
-        with log.lock:
-            span = next(iter(run_spans(log.recording, 0).values()))
-            branch = log.recorder.fork(Cursor(span.run, 0), "offline")
-            kit = RecordingKit(log, GraphRegistry(), None)
-            self._recorder = recorder = CallRecorder(kit, graph, call, branch=branch)
-            recorder.follow_calls = partial(
-                OfflineCalls, OfflineReplay(span, branch, self._choices)
-            )
-            recorder.start()
-            recorder.began(start, resumed=True)
-        return recorder
-
-    def miss(self) -> str:
-        place = self._recorder.place
-        found = first_miss(RunSpan(self._log.recording, place.run, end_of(place.branch)))
-        return found.text if found else ""
 
 
 class _Written(dict[str, Any]):

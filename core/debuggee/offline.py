@@ -9,8 +9,9 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core import wording
+from graphdbg.core.analysis.taken_whole import sub_agents_beside_pause
 from graphdbg.core.calls.fingerprint import GLOBAL
-from graphdbg.core.calls.scope import LEFT_EARLY, CallOutcome, CallRequest
+from graphdbg.core.calls.scope import LEFT_EARLY, CallAnswer, CallOutcome, CallRequest
 from graphdbg.core.debuggee.replay.answers import give_answer, repeat_task_effects
 from graphdbg.core.debuggee.replay.known_calls import Answer, Asked, KnownCalls
 from graphdbg.core.debuggee.replay.rules import BranchReplay, Circumstances, Verdict
@@ -18,6 +19,7 @@ from graphdbg.core.debuggee.runner import UNWATCHED
 from graphdbg.core.debuggee.task_calls import CallUnderWay, TaskCalls
 from graphdbg.core.events import MISSED, CallEnded, Moment, RunEnded, StoreUsed
 from graphdbg.core.protocol import ReplayChoices, Stop
+from graphdbg.core.recording.calls import RecordedCall
 from graphdbg.core.recording.reader import Cursor, end_of
 from graphdbg.core.recording.runs import RunSpan
 from graphdbg.core.tap import Restart
@@ -28,6 +30,10 @@ if TYPE_CHECKING:
 
 _NOT_RECORDED = ("config", "context")
 """A recording holds neither, so a replay cannot be expected to have them as they were."""
+_NO_REPLY = (
+    "no reply to one is recorded. Its recorded writes stand in for such a node only while its"
+    " code and its input are the same"
+)
 
 
 class _CallsOfRun(KnownCalls):
@@ -59,8 +65,10 @@ class OfflineReplay(BranchReplay):
         """By the number of a call that is really made, that of the recorded one."""
         self._namesakes: dict[int | None, set[int]] = {}
         """By a tool call's number, those of the same call in each try of its task."""
-        super().__init__(_CallsOfRun(span), branch)
         self._raced = span.paused_by_tools
+        super().__init__(_CallsOfRun(span), branch)
+        self._whole = sub_agents_beside_pause(span)
+        self._unended = {self.known.asked[c.start.id].slot for c in span.calls if self._ran_on(c)}
         tries = defaultdict[tuple[Any, ...], set[int]](set)
         for asked in self.known.asked.values():
             if (event := asked.event).name in self.known.graph_runners:
@@ -72,6 +80,19 @@ class OfflineReplay(BranchReplay):
     def judge(self, call: Asked, task: Circumstances) -> Verdict:
         self._asked.add(call.slot)
         return super().judge(call, task)
+
+    def is_whole(self, answer: Answer) -> bool:
+        """Whether it is a sub-agent that is replayed as any tool is."""
+        return answer.asked.event.number in self._whole
+
+    def was_left_behind(self, call: Asked) -> bool:
+        """Whether a call like it was still under way when another tool paused its task."""
+        return call.slot in self._unended
+
+    def _ran_on(self, call: RecordedCall) -> bool:
+        is_raced = (call.start.round, call.start.event.task) in self._raced
+        failure = call.end and call.end.event.failure
+        return is_raced and (call.end is None or getattr(failure, "type", "") == "CancelledError")
 
     def let_run(self, call: Asked, recorded: Answer) -> None:
         """A call is really made, in the place of a recorded one."""
@@ -91,6 +112,8 @@ class OfflineReplay(BranchReplay):
 
     def _offer_other_branches(self) -> None:
         for answer in self.known.answers.values():
+            if self._ran_on(RecordedCall(answer.asked.start, answer.end)):
+                continue
             self._offer(answer, rank=0)
             if answer.asked.event.kind == "tool" and answer.asked.event.api != "refused":
                 self._tools[_thread_of(answer.asked)].append(answer)
@@ -111,9 +134,13 @@ class OfflineReplay(BranchReplay):
     def _pauses_before(self, answer: Answer) -> int:
         return bisect.bisect(self._pauses, answer.asked.start.id)
 
-    def _flaw(self, first: Answer, task: Circumstances) -> str:
+    def _flaw(self, call: Asked, first: Answer, task: Circumstances) -> str:
         # Today's code may read no further in the stream than the recorded code did.
-        return "" if first.end.event.finish == LEFT_EARLY else super()._flaw(first, task)
+        if first.end.event.finish == LEFT_EARLY:
+            return ""
+        if self.is_whole(first) and call.address == first.asked.address:
+            return ""
+        return super()._flaw(call, first, task)
 
     def _doubt(self, call: Asked, answer: Answer) -> str:
         if call.event.name in self.trusted:
@@ -121,8 +148,9 @@ class OfflineReplay(BranchReplay):
         changed = call.changed_from(answer.asked, on_any_date=True)
         if changed := [name for name in changed if not _came_from_outside(name, call)]:
             return f"its {' and '.join(changed)} changed"
-        earlier = self._tools[_thread_of(answer.asked)] if call.event.kind == "tool" else ()
-        for asked, end in earlier:
+        if call.event.kind != "tool" or self._pauses_before(answer) > self._resumed:
+            return ""  # A reply that is borrowed from a later try had other calls before it.
+        for asked, end in self._tools[_thread_of(answer.asked)]:
             is_before = (
                 end.id < answer.asked.start.id and asked.event.parent == answer.asked.event.parent
             )
@@ -164,7 +192,8 @@ class OfflineCalls(TaskCalls):
 
     def start(self, call: CallRequest, parent: CallUnderWay | None, thread: int) -> CallUnderWay:
         with self.recorder.log.lock:
-            if self._is_closed:
+            within = self.recorder.within
+            if self._is_closed or (within and within.scope.is_closed):
                 raise RuntimeError(f"`{call.name}` is not called offline once its task has ended.")
             opened = super().start(call, parent, thread)
             self._replay.known.add(opened.start)
@@ -188,9 +217,13 @@ class OfflineCalls(TaskCalls):
         asked = replay.known.asked[call.start.id]
         verdict = replay.judge(asked, Circumstances(choices, reads_alike, self.answers()))
         if call.kind == "http" and not _is_live(call, choices):
-            return Verdict(None, "the replies to plain HTTP requests are not recorded")
-        is_sub_agent = verdict.is_same and verdict.nearest and verdict.nearest.end.event.ran_graph
-        if is_sub_agent or _is_live(call, choices):
+            return Verdict(None, _NO_REPLY)
+        then = verdict.nearest if verdict.is_same else None
+        if then is None and replay.was_left_behind(asked) and not _is_live(call, choices):
+            call.answer = CallAnswer()  # Its task is about to pause, and will not use this.
+            return None
+        is_whole = then and replay.is_whole(then) and (verdict.is_doubt or not verdict.reason)
+        if (then and then.end.event.ran_graph and not is_whole) or _is_live(call, choices):
             if verdict.nearest and verdict.is_same:
                 replay.let_run(asked, verdict.nearest)
                 call.notes["nearest"] = verdict.nearest.end.id
@@ -199,13 +232,15 @@ class OfflineCalls(TaskCalls):
             return verdict
         if not give_answer(replay, call, verdict.nearest):
             return verdict._replace(reason="its reply cannot be rebuilt here")
-        if changed := asked.changed_from(verdict.nearest.asked, on_any_date=True):
+        if is_whole:
+            call.notes["reason"] = "it runs a graph: another tool paused its task meanwhile"
+        elif changed := asked.changed_from(verdict.nearest.asked, on_any_date=True):
             call.notes["reason"] = f"its {' and '.join(changed)} changed"
         return None
 
     def _use_store(self, uses: Sequence[Moment[StoreUsed]], check_only: bool = False) -> bool:
         """Do what a replayed tool did with a store. Returns whether it would read the same."""
-        return True
+        raise NotImplementedError
 
     def _stop(self, miss: Moment[Any]) -> None:
         raise Restart(None)

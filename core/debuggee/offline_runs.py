@@ -5,15 +5,21 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from graphdbg.core.analysis.messages import fields_of
+from graphdbg.core.analysis.run_outcome import RunOutcome
+from graphdbg.core.analysis.taken_whole import fetching_tasks
+from graphdbg.core.debuggee.call_recorder import CallRecorder
+from graphdbg.core.debuggee.graph_call import GraphCall
 from graphdbg.core.debuggee.host import Host
 from graphdbg.core.debuggee.offline import DebuggedOfflineCalls, OfflineReplay
-from graphdbg.core.debuggee.seed import live_values, resumption, revive
+from graphdbg.core.debuggee.seed import live_values, outcome_of, resumption, revive
+from graphdbg.core.debuggee.task_calls import node_digest
 from graphdbg.core.events import StoreUsed
-from graphdbg.core.protocol import Goal
+from graphdbg.core.protocol import Goal, ReplayChoices
 from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.recording.runs import RunSpan
 from graphdbg.core.recording.writer import WritePosition
-from graphdbg.core.tap import Seed, Snapshot
+from graphdbg.core.tap import Outcome, Seed, Snapshot
 from graphdbg.core.topology import ROOT, Topology
 
 _INPUT_STEPS = 2
@@ -30,11 +36,47 @@ def start_offline(host: Host, run: int, end: Cursor, goal: Goal) -> Cursor:
     start.check(graph.topology)
     at = at._replace(branch=host.log.recorder.fork(at, "offline"))
     replay = OfflineReplay(span, at.branch, host.replays.choices)
-    host.offline = lambda graph_call: partial(DebuggedOfflineCalls, graph_call, replay)
+    host.offline = partial(_go_offline, replay, _StandIns(span, at.branch, replay.choices))
     _note_what_it_read(host, span, at.branch)
     call = call._replace(input=given, resume=None)
     host.call(graph, call, goal, at.branch, like=run, resumption=start, memory=memory)
     return at
+
+
+def _go_offline(replay: OfflineReplay, stand_ins: _StandIns, graph_call: GraphCall) -> Any:
+    graph_call.stand_in = partial(stand_ins.outcome_for, graph_call.recorder)
+    return partial(DebuggedOfflineCalls, graph_call, replay)
+
+
+class _StandIns:
+    """Gives a task that made plain HTTP requests its recorded writes, so that it need not run."""
+
+    def __init__(self, span: RunSpan, branch: int, choices: ReplayChoices) -> None:
+        self._span, self._branch = span, branch
+        starts = sorted(fetching_tasks(span).values())
+        self._unused = [each for each in starts if not choices.is_live("http", each.event.name)]
+
+    def outcome_for(self, recorder: CallRecorder, index: int) -> Outcome | None:
+        """None unless its code and its input are as they were."""
+        span, recording, task = self._span, self._span.recording, recorder.events.tasks[index]
+        with recorder.log.lock:
+            for start in self._unused:
+                if (start.path, start.event.task) != (recorder.place.path, task.key):
+                    continue
+                code = node_digest(recorder.events.topology_index, task.node)
+                if not code or fields_of(start.event.depends).get("node") != code:
+                    return None
+                then = RunOutcome(span)
+                here = Cursor(recording.newest(), self._branch)
+                now = RunOutcome(RunSpan(recording, span.run, here), then)
+                before = recording.checkpoint(start.checkpoint or 0)
+                old = next(each for each in before.tasks if each.key == task.key)
+                if now.plain(task.arg if task.sent else recorder.place.values) == then.plain(
+                    old.arg if old.sent else before.values
+                ):
+                    self._unused.remove(start)
+                    return outcome_of(recording.progress(start.round, span.end), task.key)
+        return None
 
 
 def _note_what_it_read(host: Host, span: RunSpan, branch: int) -> None:

@@ -7,12 +7,15 @@ import itertools
 import time
 from typing import TYPE_CHECKING, Any
 
+from graphdbg.core.calls.code_facts import digest_around
 from graphdbg.core.calls.errors import error_data, is_control_flow
 from graphdbg.core.calls.fingerprint import Digests
 from graphdbg.core.calls.scope import LEFT_EARLY, CallAnswer, CallOutcome, CallRequest
 from graphdbg.core.debuggee.runner import UNWATCHED
 from graphdbg.core.events import CallEnded, CallStarted, EffectKind, Moment, StoreUsed, Value
+from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.recording.failures import describe_failure
+from graphdbg.core.source import is_library
 from graphdbg.core.tap import Restart
 from graphdbg.core.topology import START
 from graphdbg.core.values.capture import Capture, capture
@@ -41,6 +44,10 @@ class TaskCalls:
     @property
     def is_open(self) -> bool:
         return not (self._is_closed or UNWATCHED.get())
+
+    @property
+    def is_closed(self) -> bool:
+        return self._is_closed
 
     def close(self) -> None:
         self._is_closed = True
@@ -110,6 +117,17 @@ class TaskCalls:
 
 
 @functools.lru_cache(maxsize=256)
+def node_digest(index: TopologyIndex, name: str) -> str:
+    """Of a node's source and its routers'. Offline, one that fetches is run only if it changed."""
+    codes = [index.nodes[name].code] if name in index.nodes else []
+    codes += [router.code for router in index.topology.routers if router.source == name]
+    own = [code for code in codes if code and not is_library(code.file)]
+    if not own or own[0] is not codes[0]:
+        return ""  # A chain, say, whose parts are not known.
+    return " ".join(digest_around(code.file, code.line) for code in own)
+
+
+@functools.lru_cache(maxsize=256)
 def _capture_digests(digests: tuple[tuple[str, str], ...]) -> Capture:
     """Most calls of a model or a tool have the same."""
     return capture(dict(digests) or None)
@@ -139,6 +157,8 @@ class CallUnderWay:
         self._digests = call.digests or Digests()
         if call.kind == "tool" and (context := recorder.root.call.context) is not None:
             depends["context"] = self._digests.of(context)
+        if call.kind == "http" and parent is None:
+            depends["node"] = node_digest(recorder.events.topology_index, scope.node)
         self._request = scope.capture_request(call)
         if all(type(part) is str for part in depends.values()):
             self._depends = _capture_digests(tuple(depends.items()))

@@ -28,10 +28,22 @@ class GivenStores:
         self._loaded = defaultdict[str, StoreOverlay](lambda: StoreOverlay({}))
         self._overlays: dict[str, _GivenOverlay] = {}
         self._reads: Sequence[Read] = ()
+        self._repeated: list[StoreOp] = []
+        self.written: dict[Address, Any] = {}
+        """What the task has put so far, with None for what it has deleted."""
 
     def give(self, reads: Sequence[Read]) -> None:
         """Begin a task, with none of the last one's writes."""
         self._reads, self._overlays, self.is_fork = reads, {}, True
+        self._repeated, self.written = [], {}
+
+    def given(self) -> dict[Address, Any]:
+        return _found_by(self._reads)
+
+    def write(self, op: StoreOp) -> None:
+        """Make a replayed tool's write again. Each store takes it when it is next used."""
+        self._repeated.append(op)
+        self.written[op.address] = op.value
 
     def answer(self, real: RealStore, ops: Sequence[StoreOp]) -> Steps[list[StoreAnswer]]:
         real.check(ops)
@@ -44,7 +56,11 @@ class GivenStores:
             self._overlays[name] = overlay = _GivenOverlay(self._reads)
             overlay.known.update(self._loaded[name].known)
             overlay.add_given(real)
-        return (yield from self._overlays[name].answer(real, ops))
+        overlay = self._overlays[name]
+        due, overlay.repeated = self._repeated[overlay.repeated :], len(self._repeated)
+        yield from overlay.answer(real, due)
+        self.written |= {op.address: copied(op.value) for op in ops if op.writes}
+        return (yield from overlay.answer(real, ops))
 
     def note(self, real: RealStore, op: StoreOp, answer: StoreAnswer) -> None:
         if self.is_fork and answer.is_real and real.persists:
@@ -68,15 +84,12 @@ class _GivenOverlay(StoreOverlay):
         super().__init__({})
         self._reads = reads
         self._changed: set[Address] = set()
+        self.repeated = 0
+        """How many writes of replayed tools it has taken."""
 
     def add_given(self, real: RealStore) -> None:
-        for read in reversed(self._reads):
-            found = {read["get"]: read["found"]} if "get" in read else {}
-            if "search" in read:
-                found = {(hit["namespace"], hit["key"]): hit["value"] for hit in read["found"]}
-            for address, value in found.items():
-                item = None if value is None else _item(real, address, value)
-                self.known[address] = KnownItem(item)
+        for address, value in _found_by(self._reads).items():
+            self.known[address] = KnownItem(None if value is None else _item(real, address, value))
 
     def answer(self, real: RealStore, ops: Sequence[StoreOp]) -> Steps[list[StoreAnswer]]:
         answers = yield from super().answer(real, ops)
@@ -97,6 +110,17 @@ class _GivenOverlay(StoreOverlay):
             access.address_of(item), copied(item.value), item.created_at, item.updated_at
         )
         return real.hit(own, item.score) if hasattr(item, "score") else own
+
+
+def _found_by(reads: Sequence[Read]) -> dict[Address, Any]:
+    """Each item as it was first read."""
+    found = {}
+    for read in reversed(reads):
+        if "get" in read:
+            found[read["get"]] = read["found"]
+        elif "search" in read:
+            found |= {(hit["namespace"], hit["key"]): hit["value"] for hit in read["found"]}
+    return found
 
 
 def _item(real: RealStore, address: Address, value: Any) -> Any:

@@ -213,3 +213,32 @@ def test_a_tasks_test_ignores_only_the_ids_that_are_made_up(agent):
     assert "2 failed, 1 passed" in said, said
     assert "FAILED test_act.py" not in said
     assert said.count("assert written == expected\nE ") == 2
+
+
+NOTES = """
+from langgraph.config import get_store
+
+@tool
+def note(text: str):
+    "Keep a note."
+    called("note")
+    me = get_store().get(("notes",), "me")
+    get_store().put(("notes",), "last", {"text": text, "by": me.value})
+
+def work(state):
+    get_store().put(("notes",), "me", {"name": "Ada"})
+    note.invoke("buy rope")
+    return {"log": [each.value for each in get_store().search(("notes",)) if each.key == "last"]}
+
+graph = line(work, store=InMemoryStore())
+"""
+
+
+def test_a_tasks_test_repeats_a_tools_store_writes_and_checks_its_reads(agent):
+    do(agent.debug(NOTES, {"n": 0}), "break after work", "continue", "export test_work.py")
+    nothing_was_called = agent.go_offline()
+    agent.run_test("test_work.py")
+    agent.edit("Ada", "Bob")
+    with pytest.raises(AssertionError, match="what it reads from the store changed"):
+        agent.run_test("test_work.py")
+    assert nothing_was_called()

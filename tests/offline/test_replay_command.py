@@ -148,10 +148,52 @@ def test_what_is_not_recorded_is_neither_guessed_nor_fetched(agent):
     outcome = graphdbg("replay", "runs")
     assert (outcome.status, "`user` in its config" in outcome.out) == (2, True), outcome.out
     config = "--config", '{"configurable": {"user": "ada"}}'
+    agent.edit('"/page"', '"/other"')
     outcome = graphdbg("replay", "runs", *config)
     assert (outcome.status, "HTTP request to 127.0.0.1" in outcome.out) == (2, True), outcome.out
     outcome = graphdbg("replay", "runs", *config, "--live", "127.0.0.1")
     assert (outcome.status, "same (1 call replayed)" in outcome.out) == (0, True), outcome.out
+
+
+LIBRARY = """
+import httpx, openai
+from langchain_core.vectorstores import InMemoryVectorStore
+from langchain_openai import OpenAIEmbeddings
+
+texts = ["a banana", "the eel"]
+index = InMemoryVectorStore.from_texts(texts, OpenAIEmbeddings(check_embedding_ctx_length=False))
+
+def fetch(state):
+    return {"n": httpx.get(os.environ["OPENAI_BASE_URL"][:-3] + "/count").json()}
+
+def search(state):
+    [(found, _)] = index.similarity_search_with_score("here", 1, filter=lambda each: True)
+    asked = openai.OpenAI().embeddings.create(model="small", input=found.page_content)
+    return {"log": [found.page_content, asked.data[0].embedding[1]]}
+
+def answer(state):
+    return {"log": [gpt.invoke(f"Answer from {state['log']}").text]}
+
+graph = line(fetch, search, answer)
+"""
+
+
+def test_searches_embeddings_and_fetches_need_no_network(agent):
+    debugger = agent.debug(LIBRARY, {"n": 0})
+    do(debugger, "continue", "save run")
+    assert debugger.state["log"][:2] == ["the eel", 3.5]
+    nothing_was_called = agent.go_offline()
+    agent.server.served += 10  # What `fetch` would get now.
+    outcome = graphdbg("replay", "run.graphdbg")
+    assert (outcome.status, "same (3 calls replayed)" in outcome.out) == (0, True), outcome.out
+    assert "`fetch` was not run" in outcome.out
+    agent.edit('"here"', '"far away"')
+    outcome = graphdbg("replay", "run.graphdbg")
+    assert (outcome.status, "+ far away" in outcome.out) == (1, True), outcome.out
+    agent.server.served -= 10
+    assert nothing_was_called()
+    outcome = graphdbg("replay", "run.graphdbg", "--live", "retriever,model")
+    assert "a banana" in outcome.out
 
 
 TEAM = """
@@ -212,6 +254,59 @@ def test_calls_that_ask_the_same_side_by_side_each_get_their_own_reply(agent):
     assert graphdbg("record", "--to", "runs", "--", sys.executable, "app.py").status == 0
     outcome = graphdbg("replay", "runs")
     assert outcome.out.splitlines()[-1] == "6 the same, 0 different", outcome.out
+
+
+RACE = """
+from langchain_core.messages import AIMessage
+from langgraph.prebuilt import ToolNode
+
+async def think(state):
+    said = await gpt.ainvoke(f"Think of {state['log']}.")
+    if state["log"] == ["slow"] and not gate.is_set():
+        gate.set()
+        await asyncio.Event().wait()  # It is cancelled when its loop ends.
+    return {"log": [said.text]}
+
+staff = [line(think)]
+
+@tool
+async def consult(who: str):
+    "Ask a sub-agent."
+    await (done.wait() if who == "slow" else asyncio.sleep(0))
+    found = await staff[0].ainvoke({"log": [who]})
+    done.set()
+    return str(found)
+
+@tool
+async def pay(who: str):
+    "Pay, if the user agrees."
+    await gate.wait()
+    return interrupt("Pay?")
+
+def plan(state):
+    asked = [("consult", "quick"), ("consult", "slow"), ("pay", "me")]
+    calls = [{"name": name, "args": {"who": who}, "id": who} for name, who in asked]
+    return {"messages": [AIMessage("", tool_calls=calls)]}
+
+builder = StateGraph(MessagesState).add_sequence([plan, ("act", ToolNode([consult, pay]))])
+graph = builder.add_edge(START, "plan").compile(checkpointer=InMemorySaver())
+gate, done = asyncio.Event(), asyncio.Event()
+
+if __name__ == "__main__":
+    config = {"configurable": {"thread_id": "1"}}
+    for given in {"messages": ["Go."]}, Command(resume="yes"):
+        asyncio.run(graph.ainvoke(given, config))
+"""
+
+
+def test_a_pause_beside_sub_agents_replays_however_far_they_got(agent):
+    agent.write(RACE)
+    assert graphdbg("record", "--to", "runs", "--", sys.executable, "app.py").status == 0
+    outcome = graphdbg("replay", "runs")
+    assert (outcome.status, "another tool paused" in outcome.out) == (0, True), outcome.out
+    agent.edit("Think of", "Dream of")
+    outcome = graphdbg("replay", "runs")
+    assert (outcome.status, "`consult`" in outcome.out) == (1, True), outcome.out
 
 
 APPROVAL = """

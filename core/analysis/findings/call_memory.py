@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from graphdbg.core.analysis import model_requests
-from graphdbg.core.analysis.messages import MessageParts, fields_of, items_of, read_messages
+from graphdbg.core.analysis.messages import MessageParts, fields_of, read_messages
 from graphdbg.core.events import CallEnded, CallStarted, Moment, Value
 from graphdbg.core.recording.failures import failure_mark
 from graphdbg.core.recording.progress import Progress
@@ -20,12 +20,14 @@ from graphdbg.core.values.tree import SEQUENCES, kind_of
 
 _CALLS, _RUNS, _NODES = 256, 64, 256
 """The most that are remembered of each."""
+_FEW = 8
 _NOT_THE_REQUESTS_FAULT = (
     *("Timeout", "Connect", "RateLimit", "Authentication", "Permission", "Overloaded"),
     *("InternalServer", "Unavailable", "Cancelled", "NotFound"),
 )
 """Parts of the names of errors that say nothing of what was sent."""
 _RESULT_IDS = ("tool_call_id", "tool_use_id", "call_id")
+_CALL_LISTS = ("tool_calls", "invalid_tool_calls")
 
 
 @functools.lru_cache(maxsize=8192, typed=True)
@@ -34,13 +36,14 @@ def outline(message: Value) -> list[MessageParts]:
     return read_messages(message, 200)
 
 
+@functools.lru_cache(maxsize=64, typed=True)
 def is_only_text(message: Value) -> bool:
     """Whether it plainly holds no tool call or result, which is told without reading it."""
     fields = fields_of(message)
     return (
         kind_of(fields.get("content")) == "str"
         and fields.keys().isdisjoint(_RESULT_IDS)
-        and not (items_of(fields.get("tool_calls")) or items_of(fields.get("invalid_tool_calls")))
+        and not any(getattr(fields.get(name), "size", 0) for name in _CALL_LISTS)
     )
 
 
@@ -65,6 +68,7 @@ class SeenCall:
         sent = model_requests.conversation_of(self.request) if self.is_model else None
         self.sent: Any = sent if kind_of(sent) in SEQUENCES else None
         """A model's list of messages, or None if it was given bare text."""
+        self.offered = model_requests.offered_tools(self.request) if self.is_model else []
 
     @property
     def explains(self) -> tuple[str, ...]:
@@ -88,9 +92,11 @@ class SeenCall:
     def reply(self) -> MessageParts:
         return model_requests.read_reply(self.end.reply)
 
-    @cached_property
-    def offered(self) -> list[str]:
-        return model_requests.offered_tools(self.request)
+    @property
+    def is_short_text(self) -> bool:
+        """Whether it was sent only a few messages of plain text, as most prompts are."""
+        sent = self.sent
+        return sent is None or (sent.size <= _FEW and all(map(is_only_text, sent.flat())))
 
     @cached_property
     def tail(self) -> list[MessageParts]:

@@ -172,7 +172,7 @@ _RULES = (
         "warning",
         "A model made the same tool call three times running, with the same result",
         tools.repeated,
-        ("model call", "failed"),
+        ("conversation", "failed"),
     ),
     Rule(
         "endless-loop",
@@ -299,21 +299,21 @@ _RULES = (
         "error",
         "A request had a tool call with no result straight after it",
         message_order.unanswered_tool_call,
-        _MODEL,
+        ("conversation",),
     ),
     Rule(
         "orphaned-tool-result",
         "error",
         "A request had a tool result with no call before it",
         message_order.orphaned_tool_result,
-        _MODEL,
+        ("conversation",),
     ),
     Rule(
         "system-message-midway",
         "error",
         "A request that was refused had a system message in mid-conversation",
         message_order.system_message_midway,
-        _MODEL,
+        ("conversation",),
     ),
     Rule(
         "trim-has-no-effect",

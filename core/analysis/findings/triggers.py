@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
+from graphdbg.core.analysis.findings.call_memory import SeenCall
 from graphdbg.core.analysis.findings.context import RuleContext
 from graphdbg.core.events import Ending, RunEnded
 from graphdbg.core.values.tree import Box
@@ -11,7 +12,7 @@ from graphdbg.core.values.tree import Box
 Trigger = (
     Literal["input", "step", "edit", "resume"]  # What made a checkpoint.
     | Ending
-    | Literal["model call", "tool call"]
+    | Literal["model call", "conversation", "tool call"]
     # What a step had in it.
     | Literal["oddity", "pause", "choice", "reduced", "replaced", "messages", "calls", "branches"]
 )
@@ -21,16 +22,17 @@ def triggers_of(context: RuleContext) -> frozenset[Trigger]:
     if type(event := context.moment.event) is RunEnded:
         return frozenset([event.status])
     if context.after is None:
-        return _CALLS.get(context.call.start.kind, frozenset())
+        return frozenset(_in_call(context.call))
     if context.after.source != "step":
         return frozenset([context.after.source])
     return frozenset(_in_step(context))
 
 
-_CALLS: dict[str, frozenset[Trigger]] = {
-    "model": frozenset(["model call"]),
-    "tool": frozenset(["tool call"]),
-}
+def _in_call(call: SeenCall) -> list[Trigger]:
+    if not call.is_model:
+        return ["tool call"] if call.start.kind == "tool" else []
+    is_plain = call.is_short_text and not call.end.failure
+    return ["model call"] if is_plain else ["model call", "conversation"]
 
 
 def _in_step(context: RuleContext) -> list[Trigger]:

@@ -6,7 +6,7 @@ import json
 import uuid
 from typing import Any
 
-from graphdbg.core.analysis.messages import parse_json
+from graphdbg.core.analysis.messages import items_of, parse_json
 from graphdbg.core.analysis.model_requests import (
     offered_tools,
     read_reply,
@@ -63,10 +63,17 @@ def _tool_result(call: RecordedCall, value: Any) -> Any:
 def _documents(call: RecordedCall, value: Any) -> Any:
     from langchain_core.documents import Document
 
+    if call.start.event.api:
+        raise Refused("The vectors of an embedding cannot be given. Edit its `request` instead.")
     listed = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(each, str | Document) for each in listed):
         raise Refused("A retriever answers with a list of texts or of `Document`s.")
-    return [Document(page_content=each) if type(each) is str else each for each in listed]
+    found = [Document(page_content=each) if type(each) is str else each for each in listed]
+    if not call.start.event.name.endswith(("_score", "_scores")):
+        return found
+    # Each takes the score of the one that was in its place, or else the last's.
+    scores = [pair.get(1) for pair in items_of(call.reply)] or [1.0]
+    return [(each, scores[min(at, len(scores) - 1)]) for at, each in enumerate(found)]
 
 
 def _model_reply(call: RecordedCall, value: Any) -> Any:

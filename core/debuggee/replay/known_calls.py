@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from graphdbg.core.analysis.own_times import Span, is_own
 from graphdbg.core.analysis.request_keys import RequestKey, RequestKeys
-from graphdbg.core.events import CallEnded, CallStarted, Moment, StoreUsed, TaskStarted
+from graphdbg.core.events import CallEnded, CallStarted, Moment, StoreUsed, TaskStarted, Value
 from graphdbg.core.recording.reader import LATEST, Cursor, Recording
 from graphdbg.core.recording.writer import WritePosition
 
@@ -31,24 +31,24 @@ class History(NamedTuple):
 class Asked:
     """A call's start. All that is costly to know about it is worked out once, when needed."""
 
-    def __init__(self, start: Moment[CallStarted], recording: Recording, keys: RequestKeys) -> None:
+    history = History()
+
+    def __init__(self, start: Moment[CallStarted], known: KnownCalls) -> None:
         self.start, self.event = start, start.event
-        self.history = History()
-        self._recording, self._keys = recording, keys
+        self._recording, self._known = known.recording, known
 
     @functools.cached_property
     def key(self) -> RequestKey:
-        return self._keys.of(self.event.request, is_model=self.event.kind == "model")
+        return self._known.keys.of(self.event.request, is_model=self.event.kind == "model")
 
     @functools.cached_property
     def slot(self) -> tuple[str, str, int]:
         """Calls in different slots are different."""
         return self.event.kind, self.event.name, self.key.digest
 
-    @functools.cached_property
+    @property
     def depends(self) -> dict[str, RequestKey]:
-        members = self.event.depends.members() if self.event.depends else ()
-        return {name: self._keys.of(value) for name, value in members}
+        return self._known.keys_of_depends(self.event.depends)
 
     @functools.cached_property
     def address(self) -> tuple[str | None, ...]:
@@ -73,7 +73,8 @@ class Asked:
 
     def changed_from(self, other: Asked, *, on_any_date: bool = False) -> list[str]:
         """The names of whatever else decides its reply, and is not as it was."""
-        ours, theirs = self.depends, other.depends
+        if (ours := self.depends) == (theirs := other.depends):
+            return []
         return [
             name
             for name in ours | theirs
@@ -114,6 +115,7 @@ class KnownCalls:
     def __init__(self, recording: Recording, run: int) -> None:
         self.recording, self.run = recording, run
         self.keys = RequestKeys()
+        self._depends: dict[Value, dict[str, RequestKey]] = {None: {}}
         self.moments: dict[int, Moment[Any]] = {}
         self.asked: dict[int, Asked] = {}
         """By the moment of the start."""
@@ -125,6 +127,13 @@ class KnownCalls:
         self.graph_runners: set[str] = set()
         """The tools that have run a graph."""
         self._read = run
+
+    def keys_of_depends(self, depends: Value) -> dict[str, RequestKey]:
+        """Most calls of a model or a tool share theirs."""
+        if (keys := self._depends.get(depends)) is None:
+            keys = {name: self.keys.of(value) for name, value in depends.members()}
+            self._depends[depends] = keys
+        return keys
 
     def catch_up(self) -> None:
         newest = self.recording.newest()
@@ -138,7 +147,7 @@ class KnownCalls:
         if self.moments.setdefault(moment.id, moment) is not moment:
             return
         if type(event := moment.event) is CallStarted:
-            asked = self.asked[moment.id] = Asked(moment, self.recording, self.keys)
+            asked = self.asked[moment.id] = Asked(moment, self)
             if event.parent:
                 self.inside.setdefault(event.parent, []).append(asked)
         elif began := self.asked.get(event.start):
@@ -152,7 +161,7 @@ class KnownCalls:
         """A call that is about to start, and has not been recorded."""
         where = place.branch, place.run, place.frame, place.round, place.number, place.step
         start = Moment(LATEST, *where, place.graph, None, time.time(), place.path, event)
-        return Asked(start, self.recording, self.keys)
+        return Asked(start, self)
 
     def along(self, branch: int) -> list[Moment[Any]]:
         """The starts and ends that a branch has, in order."""

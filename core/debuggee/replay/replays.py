@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from graphdbg.core.calls.retrieval import defer_embeddings
 from graphdbg.core.debuggee.event_log import EventLog
 from graphdbg.core.debuggee.replay.known_calls import KnownCalls
 from graphdbg.core.debuggee.replay.rules import BranchReplay, replays
@@ -16,6 +17,8 @@ class Replays:
 
     def __init__(self, log: EventLog, choices: ReplayChoices) -> None:
         self.choices = choices
+        if choices.is_offline:
+            defer_embeddings()
         self.requests: dict[tuple[int, int], tuple[Any, int | None]] = {}
         """By branch and start: what the user wants a call to ask, and the end that it replaces."""
         self._log = log

@@ -152,7 +152,7 @@ class BranchReplay:
             return Verdict(next(iter(unused), None), reason, bool(unused))
         misses = []
         for answer in unused:
-            flaw = self._flaw(self.first_of(answer), task)
+            flaw = self._flaw(call, self.first_of(answer), task)
             if not (reason := flaw or self._doubt(call, answer)):
                 return Verdict(answer, is_same=True)
             misses.append(Verdict(answer, reason, is_same=True, is_doubt=not flaw))
@@ -237,7 +237,7 @@ class BranchReplay:
             return "the same reply would fail the same way"
         return "" if call.key.is_whole else "its request holds an object that cannot be compared"
 
-    def _flaw(self, first: Answer, task: Circumstances) -> str:
+    def _flaw(self, call: Asked, first: Answer, task: Circumstances) -> str:
         """Why its reply cannot be used at all."""
         event = first.end.event
         if event.unfit or first.is_edited:
