@@ -222,6 +222,37 @@ def test_only_what_the_graph_is_built_from_is_kept(project, recording, listed, o
     assert "from `file`, which was not recorded" in debugger.do("reload").text
 
 
+def test_a_tool_that_closes_over_the_request_is_replayed(project, recording, folder):
+    record_script(
+        project,
+        recording,
+        """
+        from langchain_core.tools import tool
+
+        @dataclasses.dataclass
+        class Ask:
+            who: str
+            text: str
+
+        def answer(ask):
+            @tool
+            def pay(euros: int) -> str:
+                "Pay."
+                return charge(ask.who)
+
+            builder = StateGraph(State).add_node("a", lambda _: {"log": [pay.invoke({"euros": 1})]})
+            builder.add_edge(START, "a")
+            builder.compile().invoke({})
+
+        if __name__ == "__main__":
+            for who in "ada", "bo":
+                answer(Ask(who.title(), "hello"))
+        """,
+    )
+    assert [(each["status"], each["replayed"]) for each in replayed(folder)] == [("same", 1)] * 2
+    assert project.calls == ["Ada", "Bo"]
+
+
 def test_a_top_level_that_ran_again_is_forked_with_its_own_choices(project, recording, folder):
     page = """
 import os

@@ -15,7 +15,7 @@ from typing import Any
 from graphdbg.core import wording
 from graphdbg.core.debuggee.loading import discovery, slices
 from graphdbg.core.debuggee.loading.outline import names_used
-from graphdbg.core.debuggee.loading.slices import Function, Slice
+from graphdbg.core.debuggee.loading.slices import Function
 from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import BuildingStep
@@ -52,10 +52,10 @@ class Rebuilding:
         step, names = steps[0], vars(self._find(steps[0].module))
         function, goal = _located(step, names["__file__"])
         given = self._given(step)
-        part = Slice.whole(function)
+        part = slices.whole(function)
         if goal:
-            value = slices.value_of(function, goal, inner, wanted)
-            part = Slice.to(function, goal, value, given)
+            value = slices.value_of(function, goal, inner, frozenset(wanted))
+            part = slices.slice_to(function, goal, value, frozenset(given))
         given = _closure(step, names, part.needs) | given
         lacking = [n for n in slices.parameters_of(function) if n in part.needs and n not in given]
         if function.name == "__init__" and "self" in lacking:

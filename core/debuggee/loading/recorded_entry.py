@@ -130,8 +130,9 @@ class RecordedEntries:
         if entry.app and entry.app not in self._started:
             self._started[entry.app] = None
             try:
-                with contextlib.suppress(CallNotMade):  # It warms the graph up, so it has built it.
-                    self._start_app(entry.app)
+                self._start_app(entry.app)
+            except CallNotMade:
+                say(f"The start-up of {entry.app} calls a graph, so it was ended there.")
             except Exception as error:
                 self._started[entry.app] = error
         if failure := self._started.get(entry.app):

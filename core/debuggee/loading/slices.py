@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import ast
 import copy
+import dataclasses
 import functools
 import linecache
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from graphdbg.core.debuggee.loading.outline import (
     DEFINITIONS,
@@ -24,6 +25,8 @@ from graphdbg.core.debuggee.loading.outline import (
 )
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
+ReadPath = tuple[str, ...]
+"""A variable, then attributes such as `.model` and the keys of dicts."""
 TOP_LEVEL = "<module>"
 _MEMBERS = (ast.Attribute, ast.Subscript)
 _PREPARERS = ("setup", "open", "connect", "init", "load", "register")
@@ -70,7 +73,8 @@ def goal_name(goal: ast.expr) -> str:
     return last_name(getattr(goal, "func", goal)) or "()"
 
 
-def namesakes(function: Function, name: str) -> list[ast.Call | ast.Attribute]:
+@functools.lru_cache(256)
+def namesakes(function: Function, name: str) -> list[ast.expr]:
     return [each for each in goals_in(function) if goal_name(each) == name]
 
 
@@ -85,12 +89,14 @@ def with_its_wrappers(function: Function, goal: ast.expr) -> ast.expr:
     return goal
 
 
+@functools.lru_cache(256)
 def parameters_of(function: Function) -> list[str]:
     return [each.arg for each in ast.iter_child_nodes(function.args) if isinstance(each, ast.arg)]
 
 
+@functools.lru_cache(256)
 def value_of(
-    function: Function, goal: ast.expr, inner: Function | None, wanted: Iterable[str]
+    function: Function, goal: ast.expr, inner: Function | None, wanted: frozenset[str]
 ) -> ast.expr:
     """The goal's value; or the `wanted` arguments, if it is the call of an `inner` function."""
     return arguments_for(inner, goal, wanted) if inner else with_its_wrappers(function, goal)
@@ -110,30 +116,53 @@ def arguments_for(function: Function, call: ast.expr, wanted: Iterable[str]) -> 
     return ast.Dict([ast.Constant(name) for name in kept], [found[name] for name in kept])
 
 
-class Slice(NamedTuple):
-    """Statements that end by yielding a value, so that what they opened stays open."""
+@functools.lru_cache(256)
+def whole(function: Function) -> Slice:
+    return Slice(function, function.body, set[str]().union(*map(names_used, function.body)))
 
+
+@functools.lru_cache(256)
+def slice_to(function: Function, goal: ast.expr, value: ast.expr, given: frozenset[str]) -> Slice:
+    """What `value` needs, where `goal` is. It ends by yielding, so what it opened stays open.
+
+    The names that are `given` need no statement.
+    """
+    slicer, block = _Slicer(function, goal, value, given), function.body
+    if function.name == TOP_LEVEL:  # Importing it has run the statements before.
+        block = [each for each in block if goal in ast.walk(each)]
+    declared: list[ast.stmt] = [each for each in function.body if type(each) is ast.Global]
+    return Slice(function, declared + slicer.up_to_goal(block), slicer.needs)
+
+
+@dataclasses.dataclass(eq=False)
+class Slice:
     function: Function
     body: list[ast.stmt]
     needs: set[str]
-    """The names that they read, globals among them."""
+    """The names that it reads, globals among them."""
 
-    @classmethod
-    def whole(cls, function: Function) -> Slice:
-        needs = set[str]().union(*map(names_used, function.body))
-        return cls(function, function.body, needs)
+    @functools.cached_property
+    def bound(self) -> set[str]:
+        return set[str]().union(*map(names_bound, self.body))
 
-    @classmethod
-    def to(
-        cls, function: Function, goal: ast.expr, value: ast.expr, given: Collection[str]
-    ) -> Slice:
-        """What `value` needs, where `goal` is. The names that are `given` need no statement."""
-        slicer, block = _Slicer(function, goal, value, given), function.body
-        if function.name == TOP_LEVEL:  # Importing it has run the statements before.
-            block = [each for each in block if goal in ast.walk(each)]
-        body = slicer.up_to_goal(block)
-        declared: list[ast.stmt] = [each for each in function.body if type(each) is ast.Global]
-        return cls(function, declared + body, slicer.needs)
+    @functools.cached_property
+    def closed_over(self) -> set[str]:
+        inner = [each for each in self._nodes if isinstance(each, Function | ast.Lambda)]
+        return set[str]().union(*map(names_used, inner))
+
+    @functools.cached_property
+    def paths(self) -> dict[str, set[ReadPath]]:
+        """By a variable's name, the ways in which it is read."""
+        outer = {child: each for each in self._nodes for child in ast.iter_child_nodes(each)}
+        found: dict[str, set[ReadPath]] = {}
+        for start in self._nodes:
+            if isinstance(start, ast.Name) and isinstance(start.ctx, ast.Load):
+                found.setdefault(start.id, set()).add((start.id, *_keys_after(start, outer)))
+        return found
+
+    @property
+    def _nodes(self) -> list[ast.AST]:
+        return [each for step in self.body for each in ast.walk(step)]
 
     def compiled(self, names: dict[str, Any], parameters: Iterable[str]) -> Callable[..., Any]:
         """As a function of a module with these `names`."""
@@ -145,6 +174,21 @@ class Slice(NamedTuple):
         made: dict[str, Callable[..., Any]] = {}
         exec(compile(tree, names["__file__"], "exec", flags, dont_inherit=True), names, made)
         return made[function.name]
+
+
+def _keys_after(node: ast.AST, outer: dict[Any, Any]) -> Iterator[str]:
+    while getattr(around := outer.get(node), "value", None) is node:
+        call = outer.get(around)
+        match around, getattr(call, "func", None) is around and call:
+            case ast.Attribute(attr="get"), ast.Call(args=[ast.Constant(str(key)), *_]):
+                node = outer[around]
+            case ast.Subscript(slice=ast.Constant(str(key))), _:
+                node = around
+            case ast.Attribute(attr=name), _:
+                node, key = around, f".{name}"
+            case _:
+                return
+        yield key
 
 
 class _Slicer:

@@ -8,13 +8,8 @@ from __future__ import annotations
 
 import ast
 import builtins
-import datetime
-import decimal
-import enum
 import functools
 import itertools
-import sys
-import uuid
 from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -22,21 +17,20 @@ from typing import Any
 from graphdbg.core.debuggee.loading import slices
 from graphdbg.core.debuggee.loading.outline import GRAPH_CALLS, executed, last_name, names_used
 from graphdbg.core.debuggee.loading.own_files import is_own
-from graphdbg.core.debuggee.loading.slices import TOP_LEVEL, Function, Slice
+from graphdbg.core.debuggee.loading.slices import TOP_LEVEL, Function, ReadPath, Slice
+from graphdbg.core.debuggee.record.members import (
+    has_secret,
+    is_data,
+    members_at,
+    place_among_globals,
+)
 from graphdbg.core.events import BuildingStep
 from graphdbg.core.values.capture import capture
-from graphdbg.core.values.decompose import record_kind
-from graphdbg.core.values.objects import own_modules
 from graphdbg.core.values.scrubbing import learn_from, learn_named
 
-Path = tuple[str, ...]
-"""A variable, then attributes such as `.model` and the keys of dicts."""
-
-_ATOMS = (str, int, float, type(None), enum.Enum, uuid.UUID, datetime.date, decimal.Decimal)
 _USER_INPUT = {"input", "getpass", "parse_args", "parse_known_args", "argv"}
 _PROMPT_WORDS = ("prompt", "instruction", "system")
 _PURE = {*dir(builtins), *dir(str), *dir(dict)} - {"input", "open"}
-_DEEPEST, _SHORTEST_CONSTANT = 8, 20
 
 
 def building_steps(frames: list[FrameType]) -> tuple[BuildingStep, ...]:
@@ -51,7 +45,7 @@ def building_steps(frames: list[FrameType]) -> tuple[BuildingStep, ...]:
     # Its arguments cannot be worked out again, so they are kept.
     function = _place(chain[builders - 1].f_code, chain[builders - 1].f_lasti)[0]
     variables = _Variables(chain[builders - 1], function)
-    whole = variables.step(None, Slice.whole(function))
+    whole = variables.step(None, slices.whole(function))
     return whole, *_steps(chain[builders:], function, variables.lacking)
 
 
@@ -62,7 +56,7 @@ def _steps(
     for frame in frames:
         function, goal = _place(frame.f_code, frame.f_lasti)
         variables = _Variables(frame, function)
-        value = slices.value_of(function, goal, inner, wanted)
+        value = slices.value_of(function, goal, inner, frozenset(wanted))
         yield variables.step(goal, variables.slice_to(goal, value))
         inner, wanted = function, variables.lacking
 
@@ -77,22 +71,22 @@ def _passes_input(frame: FrameType) -> bool:
     At a script's top level, any variable may hold what its user chose.
     """
     names = frame.f_globals | dict(frame.f_locals)
-    nodes = list(ast.walk(_place(frame.f_code, frame.f_lasti)[1]))
-    if frame.f_code.co_name == TOP_LEVEL or _USER_INPUT.intersection(map(last_name, nodes)):
+    call = _place(frame.f_code, frame.f_lasti)[1]
+    if frame.f_code.co_name == TOP_LEVEL or _asks_user(call):
         return True
     return any(
         isinstance(node, ast.Attribute)
         and isinstance(node.value, ast.Name)
         and node.attr not in ("app", "state")
         and _is_request(node.value.id, names.get(node.value.id))
-        for node in nodes
+        for node in ast.walk(call)
     )
 
 
 def _is_request(name: str, value: object) -> bool:
     kind = type(value)
     is_flasks = kind.__name__ == "LocalProxy" and name != "current_app"
-    return is_flasks or (kind.__name__.endswith(("Request", "WebSocket")) and not _is_data(value))
+    return is_flasks or (kind.__name__.endswith(("Request", "WebSocket")) and not is_data(value))
 
 
 def _calls(pair: tuple[FrameType, FrameType]) -> bool:
@@ -111,10 +105,12 @@ def _is_builder(code: CodeType, offset: int) -> bool:
         return False
     goal, nodes = slices.with_its_wrappers(function, goal), list(executed(function))
     steps = [n for n in nodes if isinstance(n, ast.Assign | ast.AnnAssign) and n.value is goal]
-    holders = {ast.unparse(n.targets[0] if type(n) is ast.Assign else n.target) for n in steps}  # type: ignore[union-attr]
-    results = [n.value for n in nodes if isinstance(n, ast.Return | ast.Yield) and n.value]
+    holders = {ast.unparse(n.targets[0] if isinstance(n, ast.Assign) else n.target) for n in steps}
+    results: list[Any] = [
+        n.value for n in nodes if isinstance(n, ast.Return | ast.Yield) and n.value
+    ]
     results += [part for each in results for part in getattr(each, "elts", ())]
-    results += [each.func.value for each in results if slices.goal_name(each) == "with_config"]  # type: ignore[attr-defined]
+    results += [each.func.value for each in results if slices.goal_name(each) == "with_config"]
     return code.co_name in ("__init__", "__post_init__") or any(
         each is goal or ast.unparse(each) in holders for each in results
     )
@@ -151,25 +147,25 @@ class _Variables:
 
     def slice_to(self, goal: ast.expr, value: ast.expr) -> Slice:
         """Data that was fetched for the request is kept, since fetching it may have had effects."""
-        every = Slice.to(self._function, goal, value, ())
+        every = slices.slice_to(self._function, goal, value, frozenset())
         outside = self._outside(every)
         self._given = {name for name in outside if self._kept(name, every, True) is not None}
         names = self._frame.f_globals
         gone = outside - self._given | {n for n in every.needs if _is_request(n, names.get(n))}
-        body = Slice.to(self._function, goal, value, self._given).body
-        for step in itertools.chain(*map(slices.simple_statements, body)):
-            used, bound = names_used(step), slices.names_bound(step)
-            is_gone = used & gone or _USER_INPUT.intersection(map(last_name, ast.walk(step)))
+        for used, bound, asks_user, fetches in _flow(
+            slices.slice_to(self._function, goal, value, frozenset(self._given))
+        ):
+            is_gone = used & gone or asks_user
             if is_gone or used & outside:
                 outside |= bound
                 kept = {name for name in bound if self._kept(name, every, False) is not None}
-                self._given |= kept if is_gone or _fetches(step) else set()
+                self._given |= kept if is_gone or fetches else set()
                 gone |= bound - kept if is_gone else set()
-        return Slice.to(self._function, goal, value, self._given)
+        return slices.slice_to(self._function, goal, value, frozenset(self._given))
 
     def step(self, goal: ast.expr | None, part: Slice) -> BuildingStep:
-        values: dict[Path, Any] = {}
-        places: list[tuple[Path, str]] = []
+        values: dict[ReadPath, Any] = {}
+        places: list[tuple[ReadPath, str]] = []
         for name in sorted(self._outside(part) | self._given & part.needs):
             kept = self._kept(name, part, name in self._outside(part))
             self.lacking |= {name} if kept is None else set()
@@ -185,7 +181,7 @@ class _Variables:
             self._frame.f_globals["__name__"].replace("__mp_main__", "__main__"),
             self._frame.f_code.co_qualname,
             name,
-            slices.namesakes(self._function, name).index(goal) if goal else 0,  # type: ignore[arg-type]
+            slices.namesakes(self._function, name).index(goal) if goal else 0,
             capture(values).value if values else None,
             tuple(places),
         )
@@ -194,10 +190,11 @@ class _Variables:
         """The parameters that it reads, and any other variable that it does not bind."""
         code = self._frame.f_code
         own = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
-        bound = set[str]().union(*map(slices.names_bound, part.body))
-        return part.needs & (own - bound | {*slices.parameters_of(self._function)})
+        return part.needs & (own - part.bound | {*slices.parameters_of(self._function)})
 
-    def _kept(self, name: str, part: Slice, by_place: bool) -> dict[Path, tuple[Any, str]] | None:
+    def _kept(
+        self, name: str, part: Slice, by_place: bool
+    ) -> dict[ReadPath, tuple[Any, str]] | None:
         """What the slice reads of a variable, each with its place among the program's globals."""
         if name not in self._values:
             return None
@@ -208,17 +205,20 @@ class _Variables:
         by_place = by_place and (not passed or type(value) is str)
         if by_place and (place := self._place_of(value)):
             return {(name,): (None, place)}
+        # A tool is replayed only if what it closes over is the same, in whole.
+        if name in part.closed_over and is_data(value) and not has_secret(value):
+            return {(name,): (value, "")}
         kept = {}
-        for path, member in _reads(part, name, value):
+        for path, member in members_at(value, part.paths.get(name, ())).items():
             place = self._place_of(member) if by_place and len(path) > 1 else ""
-            if not (place or _is_data(member)):
+            if not (place or is_data(member)):
                 return None
             kept[path] = member, place
         return kept
 
     def _place_of(self, value: Any) -> str:
         if id(value) not in self._places:
-            self._places[id(value)] = _place_among_globals(value)
+            self._places[id(value)] = place_among_globals(value)
         return self._places[id(value)]
 
     def _passed(self, name: str) -> list[ast.expr] | None:
@@ -240,14 +240,26 @@ class _Variables:
             return any(
                 isinstance(each, ast.Constant) and each.value == value
                 for each in defaults
-                if _is_data(value)
+                if is_data(value)
             )
-        nodes, names = list(ast.walk(passed[0])), caller.f_globals
-        if any(isinstance(each, ast.Call) or last_name(each) in _USER_INPUT for each in nodes):
+        names = caller.f_globals
+        if _asks_user(passed[0]) or any(isinstance(n, ast.Call) for n in ast.walk(passed[0])):
             return False
         used = names_used(passed[0]) - set(caller.f_code.co_varnames)
         constants = {n for n in used if n.isupper() or type(names.get(n)) is ModuleType}
         return constants == names_used(passed[0])
+
+
+@functools.lru_cache(256)
+def _flow(part: Slice) -> list[tuple[set[str], set[str], bool, bool]]:
+    """For each statement: the names that it reads and binds, `_asks_user` and `_fetches`."""
+    steps = itertools.chain(*map(slices.simple_statements, part.body))
+    return [(names_used(s), slices.names_bound(s), _asks_user(s), _fetches(s)) for s in steps]
+
+
+@functools.lru_cache(256)
+def _asks_user(node: ast.AST) -> bool:
+    return bool(_USER_INPUT.intersection(map(last_name, ast.walk(node))))
 
 
 def _fetches(statement: ast.stmt) -> bool:
@@ -256,80 +268,3 @@ def _fetches(statement: ast.stmt) -> bool:
     words = " ".join([*called, *slices.names_bound(statement)]).lower()
     is_prompt = any(word in words for word in _PROMPT_WORDS) and not called & GRAPH_CALLS
     return bool(called - _PURE) and not is_prompt
-
-
-def _reads(part: Slice, name: str, value: Any) -> Iterable[tuple[Path, Any]]:
-    """The members that a slice reads of a variable. No property is run to find them."""
-    nodes = [each for step in part.body for each in ast.walk(step)]
-    outer = {child: each for each in nodes for child in ast.iter_child_nodes(each)}
-    found: dict[Path, Any] = {}
-    for start in nodes:
-        if isinstance(start, ast.Name) and start.id == name and type(start.ctx) is ast.Load:
-            path, member, node = (name,), value, outer.get(start)
-            while step := _step_into(member, node, outer):
-                key, member, node = step
-                path = (*path, key) if key else path  # type: ignore[assignment]
-            found[path] = member
-    # The whole of something makes its parts needless. A key that is not there gives an empty dict.
-    whole = [path for path, member in found.items() if member is not _NO_KEY]
-    kept = {p: m for p, m in found.items() if not any(p[: len(w)] == w != p for w in whole)}
-    return [(path, {} if member is _NO_KEY else member) for path, member in kept.items()]
-
-
-_NO_KEY = object()
-
-
-def _step_into(value: Any, node: Any, outer: dict[ast.AST, ast.AST]) -> tuple[str, Any, Any] | None:
-    """The key that `node` reads of the value, the member, and the node around that."""
-    if type(value) is dict:
-        index = getattr(node, "slice", None)
-        if getattr(node, "attr", "") == "get" and getattr(outer[node], "args", None):
-            node = outer[node]
-            index = node.args[0]
-        if type(key := getattr(index, "value", None)) is str and not key.startswith("."):
-            return (key, value[key], outer.get(node)) if key in value else ("", _NO_KEY, None)
-    elif isinstance(node, ast.Attribute) and node.attr in (members := _members(value)):
-        return f".{node.attr}", members[node.attr], outer.get(node)
-    return None
-
-
-def _members(value: Any) -> dict[str, Any]:
-    try:
-        members: dict[str, Any] = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return {}
-    # Starlette's `State` keeps its attributes so.
-    is_state = type(value).__name__ == "State" and type(members.get("_state")) is dict
-    return members["_state"] if is_state else members if type(members) is dict else {}
-
-
-def _is_data(value: Any, depth: int = 0) -> bool:
-    """A config or the program's settings are never recorded."""
-    kind = type(value)
-    if issubclass(kind, _ATOMS):
-        return True
-    if kind is dict:
-        parts = None if "configurable" in value else [*value, *value.values()]
-    elif kind in (list, tuple, set, frozenset):
-        parts = list(value)
-    else:
-        file = getattr(sys.modules.get(kind.__module__), "__file__", None) or "<none>"
-        is_settings = any(each.__name__ == "BaseSettings" for each in kind.__mro__)
-        is_record = record_kind(kind) and is_own(file) and not is_settings
-        parts = list(_members(value).values()) or None if is_record else None
-    return parts is not None and depth < _DEEPEST and all(_is_data(p, depth + 1) for p in parts)
-
-
-def _place_among_globals(value: Any) -> str:
-    """A short text or a number may be a global's by chance."""
-    is_long = type(value) is str and len(value) >= _SHORTEST_CONSTANT
-    if issubclass(type(value), (*_ATOMS, tuple)) and not is_long:
-        return ""
-    level = [(f"{name}:", vars(module)) for name, module in own_modules()]
-    for _ in range(3):
-        members = [(f"{place}{key}", each) for place, s in level for key, each in list(s.items())]
-        if found := next((place for place, each in members if each is value), ""):
-            return found
-        holders = [] if _is_data(value) else members
-        level = [(f"{p}.", _members(each)) for p, each in holders if type(each) is not ModuleType]
-    return ""
