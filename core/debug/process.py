@@ -12,6 +12,7 @@ from graphdbg.core.debug.breakpoints import Breakpoints
 from graphdbg.core.debug.child_link import ChildLink
 from graphdbg.core.debug.next_process import NextProcess
 from graphdbg.core.debug.recorded_program import no_program_text, program_of
+from graphdbg.core.debug.source_files import SourceFiles
 from graphdbg.core.debug.spare import Spare
 from graphdbg.core.debug.viewpoint import Viewpoint
 from graphdbg.core.errors import LoadError, ProcessGone, Refused
@@ -86,6 +87,7 @@ class ProgramProcess:
         self._chosen: list[str] = []
         self._settings: dict[int, Settings] = {}
         self._sources: dict[str, int] = {}
+        self._files = SourceFiles()
 
     @property
     def is_connected(self) -> bool:
@@ -125,6 +127,7 @@ class ProgramProcess:
         self._drop_link()
         with self._view.changed:
             self.activity, self.problem, self._sources, self._chosen = "loading", None, {}, []
+            self._files = SourceFiles()
             self._link, self._script = self.connect(launch, self._on_notice), None
 
     def choose(self, name: str) -> None:
@@ -152,6 +155,7 @@ class ProgramProcess:
         self._drop_link(at_once=True)
         if was_running:
             record_crash(self._view.recording, self._live_branch, "The program was reloaded.")
+        self._files.record_changes(self._view.recording, fresh.sources)
         with self._view.changed:
             self._link, self.loaded, self._sources = fresh.link, loaded, fresh.sources
             self.activity, self.live_stop = "idle", None
@@ -309,6 +313,7 @@ class ProgramProcess:
                 self.activity, self.choices = "choosing", notice.names
             case FileLoaded():
                 self._sources[notice.file] = notice.modified
+                self._files.add(notice.file)
             case Imported():
                 self._spare.prepare(self._started_as, notice.steps)
             case Settings():
