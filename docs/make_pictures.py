@@ -16,7 +16,7 @@ from graphdbg.core.protocol import Launch
 from graphdbg.tui.app import DebuggerApp
 
 DOCS = Path(__file__).resolve().parent
-SIZE = 144, 40
+SIZE = 144, 38
 STORIES = {
     "tour": ["continue", f'export "{DOCS / "graph.svg"}"'],
     "support_desk": [
@@ -32,8 +32,7 @@ async def photograph(app: DebuggerApp) -> str:
     async with app.run_test(size=SIZE) as pilot:
         while not (app.main.state.at and app.main.graph.is_drawn):
             await pilot.pause(0.1)
-        app.main.graph.picture.select(("orders",))
-        await pilot.press("f", "escape", "0")
+        await pilot.press("escape", "0")
         await pilot.pause(0.5)
         return app.export_screenshot(title="graphdbg demo support_desk", simplify=True)
 

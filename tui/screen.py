@@ -53,7 +53,7 @@ class MainScreen(Screen[None]):
 
     BINDINGS: ClassVar = [
         *actions.BINDINGS,
-        Binding("e,g,R", "explain_recording", show=False),
+        Binding("e,E,g,M,R,ctrl+r", "explain_recording", show=False),
         Binding("escape", "back", show=False),
     ]
     AUTO_FOCUS = ""

@@ -164,6 +164,12 @@ class ScreenState:
         return not (self.test_failed or (own and own.type == at.failure.type))
 
     @property
+    def has_exited(self) -> bool:
+        """Whether it did so by `sys.exit`, as pytest does. Then its output says why."""
+        failure = self.at and self.at.failure
+        return bool(failure and failure.type == "SystemExit" and self.script_failed)
+
+    @property
     def awaits_request(self) -> bool:
         """Whether the program is a server that is left to run, and has no run under way."""
         is_idle = self.at is None or self.at.frames[0].progress.ended is not None

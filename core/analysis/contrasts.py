@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from graphdbg.core.analysis.messages import fields_of, read_message
+from graphdbg.core.analysis.messages import fields_of, is_text, read_message
 from graphdbg.core.tap import UNSET
 from graphdbg.core.values.text import brief
-from graphdbg.core.values.tree import Value, kind_of, text_of
+from graphdbg.core.values.tree import Value, text_of
 
 LONGEST_TEXT = 50_000
 _WORDS = re.compile(r"\s+|\w+|.", re.DOTALL)
@@ -71,7 +71,7 @@ def readable(value: Value) -> str:
     """A text as it is, a message as what it says, and anything else as Python spells it."""
     if value is UNSET:
         return ""
-    if kind_of(value) == "str":
+    if is_text(value):
         return text_of(value, LONGEST_TEXT)
     fields = fields_of(value)
     if "content" in fields and ("role" in fields or "type" in fields):

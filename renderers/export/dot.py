@@ -95,6 +95,9 @@ class _Writer:
                     cluster.attr(style="rounded,filled", fillcolor=FRAME, margin="14")
                     cluster.attr(color=TAKEN if ran else FAINT, fontsize="12")
                     self._add_vertices(cluster, vertex.inner)
+            elif vertex.terminal and len(vertex.path) > 1 and not diagram.links:
+                # A frame of tools has no way through it, but its edges must end at a node.
+                graph.node(id_, "", shape="point", style="invis", width="0")
             elif vertex.terminal:
                 fill = INK if len(vertex.path) == 1 else LINE
                 colours = {"color": fill, "fillcolor": fill, "fontcolor": PAPER}
@@ -126,7 +129,8 @@ class _Writer:
         if link.source != link.target:
             for side, end, node in (("ltail", link.source, tail), ("lhead", link.target, head)):
                 if node != end:
-                    look[side] = f"cluster_{self._ids[end]}"
+                    # The frame's title takes up the room of one rank.
+                    look |= {side: f"cluster_{self._ids[end]}", "minlen": "2"}
         graph.edge(self._ids[tail], self._ids[head], **look)
 
     def _travel(self, link: Link) -> Traffic:

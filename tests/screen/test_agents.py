@@ -42,6 +42,9 @@ def test_an_approval_is_edited_on_its_card_and_the_agent_reads_as_a_conversation
 
     user.sees("ask_orders", "issue_refund", pane="graph")
     assert "Limit" not in user.text("graph") + user.text("timeline")
+    user.press("5")
+    user.sees("model after middleware", "idle middleware", pane="step")
+    user.press("0")
     assert "call_count" not in user.text("state")
     user.press("m")
     user.sees("ModelCa", pane="graph")

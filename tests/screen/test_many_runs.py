@@ -45,7 +45,7 @@ HTTPServer(("127.0.0.1", 0), Handler).serve_forever()
 
 def test_a_failed_test_shows_its_own_run_and_the_exit_is_blamed_on_no_test(project, launch):
     file = project.write(ANSWERING + SUITE)
-    user = launch("-m", "pytest", "--engine", "native", "-c", "continue", "--", file)
+    user = launch("-m", "pytest", "--engine", "native", "-c", "continue", "--", "-q", file)
     user.sees("TEST FAILED", "test_says_no", "c goes on with the tests")
     user.sees("1 call ", pane="calls")
     assert "‼" not in user.text("graph")

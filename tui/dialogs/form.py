@@ -79,6 +79,7 @@ class _Field(Vertical):
     def put(self, value: Any) -> None:
         if isinstance(self.control, LineInput):
             self.control.value = "" if value is UNSET else visible(form.to_text(self.field, value))
+            self.control.select_all()
         else:
             self.control.value = (
                 self._choices.index(value) if value in self._choices else Select.NULL
@@ -103,7 +104,7 @@ class InputForm(Dialog[None]):
     DEFAULT_CSS = """
     InputForm {
         align-horizontal: right;  /* The graph stays in sight. */
-        #frame { margin-right: 2; }
+        #frame { width: 50%; min-width: 76; margin-right: 2; }
         #about, #more { margin-bottom: 1; }
         Vertical { height: auto; }
         VerticalScroll { height: auto; max-height: 60vh; }

@@ -53,7 +53,7 @@ class ConsolePane(Pane):
         return any(self._latest) or any(each.reply for each in self._exchanges)
 
     def announce(self, before: ScreenState, state: ScreenState, bring_forward: Forward) -> None:
-        if _has_exited(state) and not _has_exited(before):
+        if state.has_exited and not before.has_exited:
             bring_forward(self)
         if state.mode != "reading":
             return
@@ -106,12 +106,6 @@ class ConsolePane(Pane):
         if not self.prompt.input.password:
             self.add(text)
         self.client.ask(partial(_send_line, text))
-
-
-def _has_exited(state: ScreenState) -> bool:
-    """A program that calls `sys.exit`, as pytest does, has said why in its output."""
-    failure = state.at and state.at.failure
-    return bool(failure and failure.type == "SystemExit" and state.script_failed)
 
 
 def _send_line(text: str | None, session: Session) -> None:

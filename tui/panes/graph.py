@@ -81,6 +81,9 @@ class GraphPane(Pane):
             self._fitted, screen, is_chat = fitted, self.app.size, self.state.is_chat
             room = room_for_graph(screen - _BARS, is_chat)
             wanted = self.picture.size_within(room - _BORDER) + _BORDER
+            if is_chat and wanted.height > room.height * 3 // 4:
+                # Boxes with outlines are not worth the rows that they would take from the calls.
+                wanted = self.picture.size_within(room - _BORDER, "compact") + _BORDER
             narrowest = min(screen.width // (5 if is_chat else 3), _COMFORTABLE)
             width = max(min(wanted.width + _MARGINS, room.width), narrowest)
             self._wanted = Size(width, wanted.height)

@@ -45,7 +45,7 @@ class StepPane(ListPane):
         at = state.at
         if not (at and state.mode in ("failed", "interrupted") and self.client.is_current(state)):
             return
-        if at.cursor.moment not in self._announced:
+        if at.cursor.moment not in self._announced and not state.has_exited:
             self._announced.add(at.cursor.moment)
             # The conversation shows what an agent asks about, so its calls stay in sight.
             if state.mode == "failed" or not (state.is_chat and state.has_calls):

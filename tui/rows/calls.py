@@ -156,7 +156,7 @@ class CallTree:
             counts = both if columns.tokens == "both" else count_text(given + made)
         seconds = call.seconds if call.source == "live" else None
         time = "" if seconds is None else wording.duration_text(seconds)
-        bar = _bar(seconds / self._slowest) if seconds else ""
+        bar = "" if seconds is None else _bar(seconds / (self._slowest or 1))
         return line(
             (counts.rjust(_TOKENS[columns.tokens]), "muted"),
             (cost.rjust(_COST), role),

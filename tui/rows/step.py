@@ -17,7 +17,7 @@ from graphdbg.tui.rows.base import NamedValue, Rows
 from graphdbg.tui.rows.failure import Locals, add_failure
 from graphdbg.tui.rows.labelled import LabelledRows
 from graphdbg.tui.rows.merges import add_merges
-from graphdbg.tui.rows.tasks import MOST_IN_DETAIL, TaskRows, add_route
+from graphdbg.tui.rows.tasks import MOST_IN_DETAIL, TaskRows, add_route, are_folded
 from graphdbg.tui.screen_state import CommittedStep, ScreenState
 
 
@@ -33,13 +33,13 @@ def step_rows(state: ScreenState, width: int, height: int = 0, locals_: Locals =
                 _committed(rows, state, at, step)
                 _edits(rows, step.edits)
     if at.progress.committed is not None:
-        _plan(rows, "NEXT", at.here.unfinished)
+        _plan(rows, state, "NEXT", at.here.unfinished)
     else:
         # `n` goes from plan to plan, so a plan keeps in sight the step that led to it.
         rows.top = rows.top if at.phase == "plan" else len(rows)
         if at.plan:
             rows.heading(f"Step {at.step}", state.inside)
-            _plan(rows, "PLAN", at.plan)
+            _plan(rows, state, "PLAN", at.plan)
         TaskRows(rows, state, at.progress, at).add(at.plan)
     _edits(rows, at.here.progress.waiting_edits)
     _waiting(rows, at.here)
@@ -92,7 +92,7 @@ def _committed(rows: LabelledRows, state: ScreenState, at: Position, step: Commi
         ran = f"{', '.join(step.event.ran)} ×{step.event.tasks:,}"
         rows.put(("✓ ", "good"), (ran, "strong"), ("  S steps back into them", "muted"))
     else:
-        _plan(rows, "PLAN", step.plan)
+        _plan(rows, state, "PLAN", step.plan)
         for route in progress.routes.get(None, ()):
             add_route(rows, route)
         TaskRows(rows, state, progress).add(step.plan)
@@ -105,14 +105,15 @@ def _committed(rows: LabelledRows, state: ScreenState, at: Position, step: Commi
             rows.put((", ".join(step.event.changed), "name"))
 
 
-def _plan(rows: LabelledRows, label: str, tasks: Sequence[Task]) -> None:
+def _plan(rows: LabelledRows, state: ScreenState, label: str, tasks: Sequence[Task]) -> None:
     by_node: dict[str, list[Task]] = {}
     for task in tasks:
         by_node.setdefault(task.node, []).append(task)
     rows.section(label)
     for group in by_node.values():
         causes = list({cause: None for task in group[:MOST_IN_DETAIL] for cause in task.causes})
-        why = "  " + wording.causes_text(causes)
+        is_folded = are_folded(state, [cause.source for cause in causes])
+        why = "  after middleware" if is_folded else "  " + wording.causes_text(causes)
         text = line((wording.plan_text(group), "name.strong"), (why, "muted"))
         rows.put_all(wrap(text, rows.room))
     rows.section("")

@@ -95,7 +95,8 @@ class TaskRows(NamedTuple):
         if done := progress.finished.get(task.key):
             self._output(done)
         for route in progress.routes.get(task.key, ()):
-            add_route(rows, route, "  ")
+            if not are_folded(self.state, [choice.node for choice in route.choices or ()]):
+                add_route(rows, route, "  ")
 
     def _input(self, task: Task, number: int) -> None:
         """The state is much the same at every step, so its latest change stands for it."""
@@ -131,6 +132,11 @@ class TaskRows(NamedTuple):
             rows.put(("  ✗   not in the state: " + ", ".join(done.dropped), "warn"))
         if done.goto:
             rows.put(("  →   ", "muted"), _targets(done.goto), ("  by Command", "muted"))
+
+
+def are_folded(state: ScreenState, nodes: Sequence[str]) -> bool:
+    """Whether they are all middleware that is left out of the picture."""
+    return bool(nodes) and {path[-1] for path in state.hidden_hooks}.issuperset(nodes)
 
 
 def add_route(rows: LabelledRows, route: Routed, indent: str = "") -> None:

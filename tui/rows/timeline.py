@@ -146,7 +146,10 @@ class Timeline:
             text = line((f" {glyph.replace('●', '◉')} {number}{name.plain} ", "name.badge"))
         else:
             text = line((f"{glyph} {number}", role), (name.plain, "" if behind else "muted"))
-        return Cell(entry, line(text, flag, self._ending(entry.branch, entry.moment, entry.number)))
+        ending = self._ending(entry.branch, entry.moment, entry.number)
+        if entry.number == self._at.number and self._state.test_failed:
+            ending = line(ending, (_LINK, "rule"), ("✗ test failed", "bad.strong"))
+        return Cell(entry, line(text, flag, ending))
 
     def _caller(self, entry: TimelineEntry) -> str:
         """For a subgraph's checkpoint, the node or tool whose call it belongs to."""

@@ -144,11 +144,11 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
         self._update_layout()
         return self.density or "auto"
 
-    def size_within(self, room: Size) -> Size:
+    def size_within(self, room: Size, density: Density | None = None) -> Size:
         """The cells that the graph would take. A large one only reports what it has now."""
         drawing = self.drawing
         if self._diagram and _is_quick(request := self._request_for(self._diagram, room, ())):
-            drawing = self._lay_out_now(request)
+            drawing = self._lay_out_now(request._replace(density=self.density or density))
         return Size(drawing.width, drawing.height) if drawing else Size(0, 0)
 
     def on_mount(self) -> None:
