@@ -145,6 +145,10 @@ def chat(size, saver=sqlite_saver):
     return graph, {"messages": []}
 
 
+def unsaved_chat(size):
+    return chat(size, lambda: None)
+
+
 def chat_on_postgres(size):
     return chat(size, postgres_saver)
 

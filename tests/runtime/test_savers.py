@@ -367,6 +367,8 @@ def test_each_checkpoint_of_a_chat_that_is_changed_in_place_is_what_the_next_ste
         lambda chat: chat[40].response_metadata.update(late=None),
         lambda chat: chat[40].tool_calls.append({"name": "a", "args": {}, "id": "1"}),
         lambda chat: setattr(chat[40], "extra", 1),
+        lambda chat: chat[70].additional_kwargs["seen"].add(2),
+        lambda chat: setattr(chat[71], "content", "beside a message that is not plain"),
         lambda chat: chat.insert(0, chat.pop(250)),
     ],
 )
@@ -380,6 +382,7 @@ def test_a_change_in_place_is_seen_in_a_long_chat_that_has_long_stayed_the_same(
     builder.add_conditional_edges("speak", lambda s: "speak" if len(s["messages"]) < 307 else [])
     graph = builder.compile(InMemorySaver())
     old = [AIMessage(str(n), additional_kwargs={"flag": 1}) for n in range(300)]
+    old[70].additional_kwargs["seen"] = {1}
     result = graph.invoke({"messages": old}, thread())
     assert repr(graph.get_state(thread()).values) == repr(result)
 
