@@ -9,6 +9,7 @@ from graphdbg.core import events
 from graphdbg.core.analysis.calls import row_of
 from graphdbg.core.events import Moment, Pairs
 from graphdbg.core.recording.calls import ended_at
+from graphdbg.core.recording.kinds import NAMES
 from graphdbg.core.recording.reader import Recording
 from graphdbg.core.values.text import to_json
 
@@ -26,7 +27,7 @@ def event_json(recording: Recording, moment: Moment) -> list[dict[str, Any]]:
         step -= not recording.checkpoint(moment.checkpoint).tasks
     head = {
         "type": "event",
-        "event": events.NAMES[type(event)],
+        "event": NAMES[type(event)],
         "step": step,
         "path": list(moment.path),
     }

@@ -21,7 +21,6 @@ from graphdbg.core.debuggee.thread_facts import thread_facts
 from graphdbg.core.debuggee.unfinished import Unfinished
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import (
-    PHASES,
     Answered,
     CallEnded,
     CallStarted,
@@ -43,6 +42,7 @@ from graphdbg.core.events import (
 )
 from graphdbg.core.recording.causes import PlanCauses
 from graphdbg.core.recording.event_builder import EventBuilder, changed_fields
+from graphdbg.core.recording.kinds import PHASES
 from graphdbg.core.recording.position import CallState
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.writer import WritePosition

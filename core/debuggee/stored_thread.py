@@ -11,7 +11,6 @@ from graphdbg.core.engines import describe_engine
 from graphdbg.core.engines.interface import Graph, StoredCheckpoint, StoredTask
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import (
-    PHASES,
     Edited,
     Event,
     Failed,
@@ -24,6 +23,7 @@ from graphdbg.core.events import (
 )
 from graphdbg.core.recording.causes import PlanCauses
 from graphdbg.core.recording.event_builder import EventBuilder, changed_fields
+from graphdbg.core.recording.kinds import PHASES
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.recording.writer import WritePosition

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
 from graphdbg.core.events import (
-    NAMES,
     Checkpoint,
     Committed,
     E,
@@ -27,6 +26,7 @@ from graphdbg.core.events import (
 )
 from graphdbg.core.recording import file
 from graphdbg.core.recording.filters import ANY_STOP, IS_RARE, Filter, Where, matching, tag
+from graphdbg.core.recording.kinds import NAMES
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.topology import NodePath, Topology
 from graphdbg.core.values.storage import BoxTable, DamagedError

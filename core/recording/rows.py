@@ -10,7 +10,6 @@ from typing import Any
 
 from graphdbg.core.diagram import Trail
 from graphdbg.core.events import (
-    NAMES,
     Cause,
     Checkpoint,
     Committed,
@@ -25,6 +24,7 @@ from graphdbg.core.events import (
     TaskStarted,
 )
 from graphdbg.core.recording.filters import tag
+from graphdbg.core.recording.kinds import NAMES
 from graphdbg.core.recording.trails import Tally, extend
 from graphdbg.core.topology import NodePath
 from graphdbg.core.values.scrubbing import Scrubber

@@ -17,10 +17,11 @@ from graphdbg.core.analysis.run_summary import RunTally
 from graphdbg.core.debuggee.record.without_values import without_values
 from graphdbg.core.debuggee.secrets import api_key_names
 from graphdbg.core.engines.interface import Engine
-from graphdbg.core.events import KINDS, Cause, Moment
+from graphdbg.core.events import Cause, Moment
 from graphdbg.core.recording import file
 from graphdbg.core.recording.failures import with_source
 from graphdbg.core.recording.journal import DEFAULT_MEGABYTES, JournalWriter
+from graphdbg.core.recording.kinds import KINDS
 from graphdbg.core.recording.rows import RowWriter
 from graphdbg.core.source import UnreadText
 from graphdbg.core.topology import Topology
