@@ -19,8 +19,8 @@ from typing import Any
 from graphdbg.core.values.captured import Capture as Capture
 from graphdbg.core.values.chunks import only_appended, regroup, stack
 from graphdbg.core.values.decompose import Mutability, describe, fingerprint, shape_of, splitter_of
-from graphdbg.core.values.known_messages import KNOWN_MESSAGES
-from graphdbg.core.values.mutation_check import MutationCheck
+from graphdbg.core.values.known_messages import capture_message
+from graphdbg.core.values.mutation_check import JointCheck, MutationCheck
 from graphdbg.core.values.objects import GlobalNames, identity_of, is_from_library, new_identity
 from graphdbg.core.values.scrubbing import (
     SCRUBBERS,
@@ -150,8 +150,8 @@ class _Capturer:
         if (splitter := splitter_of(cls)) is None:
             return self._opaque(live, describe(live))
         split, mutability, plain, is_message = splitter
-        is_whole = is_message and SCRUBBERS and not (WITHHELD or self.identities or self.budget)
-        if is_whole and (message := KNOWN_MESSAGES.capture(live, in_chat=self.in_chat)):
+        is_whole = is_message and not (WITHHELD or self.identities or self.budget)
+        if is_whole and (message := capture_message(live, in_chat=self.in_chat)):
             self.seen[id(live)] = message
             return message
         if self.budget is not None:
@@ -328,10 +328,15 @@ class _Capturer:
         old_leaves = old[0] if previous and previous.levels else []
         reusable = Capture.unchanged if self.recheck else bool
         leaves: list[Capture] = []
-        start = 0
+        start, joint = 0, None
         if previous and old_leaves and only_appended(previous, held, pairs):
             # The usual change, found without a visit to each chunk.
-            leaves = list(takewhile(reusable, old_leaves[:-1]))
+            leaves, joint = old_leaves[:-1], previous.joint
+            if self.recheck and leaves:
+                if not (joint and joint.count == len(leaves)):
+                    joint = JointCheck(leaves)
+                if not joint.holds():
+                    leaves, joint = list(takewhile(reusable, leaves)), None
             old_leaves = old_leaves[len(leaves) :]
             if len(old_leaves) == 1 and reusable(last := old_leaves[0]):
                 gained = held[len(previous.held) :][: CHUNK - len(last.held)]
@@ -350,7 +355,9 @@ class _Capturer:
                 else self._leaf(rest[run.start : run.stop], hints, pairs, depth)
                 for run in runs
             ]
-        return stack(shape, held, leaves, old)
+        taken = stack(shape, held, leaves, old)
+        taken.joint = joint
+        return taken
 
     def _leaf(
         self, held: tuple[Any, ...], hints: dict[Any, Capture], pairs: bool, depth: int

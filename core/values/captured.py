@@ -7,7 +7,7 @@ from typing import Any
 
 from graphdbg.core.values.decompose import Mutability, fingerprint, splitter_of
 from graphdbg.core.values.message_boxes import is_unchanged
-from graphdbg.core.values.mutation_check import MutationCheck, same_objects
+from graphdbg.core.values.mutation_check import JointCheck, MutationCheck, same_objects
 from graphdbg.core.values.tree import Box, Value
 
 _NONE, _PLAIN_DATA = Mutability.NONE, Mutability.PLAIN_DATA
@@ -26,6 +26,7 @@ class Capture:
         "cyclic",
         "held",
         "inner",
+        "joint",
         "levels",
         "live",
         "mutability",
@@ -36,6 +37,8 @@ class Capture:
 
     content: object
     """The fingerprint, where that is how a change is told."""
+    joint: JointCheck | None
+    """Only with `levels`: the check of the first leaves, which a list that grows hands on."""
 
     def __init__(
         self,

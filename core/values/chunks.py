@@ -36,7 +36,7 @@ def stack(
         box: Any = taken.value
         box.parts = tuple([part for chunk in box.parts for part in chunk.parts])
         box.weight -= BOX_WEIGHT * (len(leaves) - 1)
-    taken.held, taken.inner, taken.levels = held, leaves, levels
+    taken.held, taken.inner, taken.levels, taken.joint = held, leaves, levels, None
     return taken
 
 

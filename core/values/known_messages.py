@@ -11,6 +11,7 @@ from typing import Any
 from graphdbg.core.values.captured import Capture
 from graphdbg.core.values.decompose import Mutability
 from graphdbg.core.values.message_boxes import box_of, content_of
+from graphdbg.core.values.scrubbing import SCRUBBERS
 from graphdbg.core.values.tree import Box, Shape
 
 _ROOM = 8 * 2**20
@@ -36,7 +37,7 @@ class KnownMessages:
             return None
         box = self._of_chats.get(content) or self._latest.get(content)
         shape, given = box.shape if box else None, live.__pydantic_fields_set__
-        if not (shape and type(live) is shape.cls and self._given.get(shape) == given):
+        if not (box and shape and type(live) is shape.cls and self._given.get(shape) == given):
             if (box := box_of(live)) is None:
                 return None
             if in_chat:
@@ -49,9 +50,7 @@ class KnownMessages:
                 if len(self._given) > _MOST_SHAPES:
                     self.clear()
                 self._given[box.shape] = set(given)
-        taken = Capture(live, box, (), (), _PLAIN_DATA)
-        taken.content = content
-        return taken
+        return _whole(live, box, content)
 
     def clear(self) -> None:
         self._of_chats, self._latest, self._given, self._size = {}, {}, {}, 0
@@ -64,3 +63,17 @@ class KnownMessages:
 
 
 KNOWN_MESSAGES = KnownMessages()
+
+
+def capture_message(live: Any, *, in_chat: bool) -> Capture | None:
+    """None unless it is plain. Only a process that records keeps messages beyond their runs."""
+    if SCRUBBERS:
+        return KNOWN_MESSAGES.capture(live, in_chat=in_chat)
+    box = box_of(live)
+    return _whole(live, box, content) if box and (content := content_of(live)) else None
+
+
+def _whole(live: Any, box: Box, content: bytes) -> Capture:
+    taken = Capture(live, box, (), (), _PLAIN_DATA)
+    taken.content = content
+    return taken

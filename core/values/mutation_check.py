@@ -134,6 +134,35 @@ class MutationCheck:
         return References([*records, *self.empty, *sized], sized)
 
 
+class JointCheck:
+    """One check of many chunks. A single pass over a long chat takes half as long as one each."""
+
+    __slots__ = ("_messages", "_others", "count")
+
+    def __init__(self, chunks: Sequence[Capture]) -> None:
+        self.count = len(chunks)
+        self._others: list[Capture] = []
+        parts = []
+        for chunk in chunks:
+            own = chunk.check
+            if own and own.messages and not (own.views or own.objects or own.empty or own.others):
+                parts.append(own.messages)
+            elif chunk.inner:
+                self._others.append(chunk)
+        self._messages = _sum(parts) if parts else None
+
+    def holds(self) -> bool:
+        if self._messages and not self._messages.unchanged():
+            return False
+        return not self._others or all(chunk.unchanged() for chunk in self._others)
+
+
+def _sum(parts: list[References]) -> References:
+    """By halves, since each addition copies both sides."""
+    half = len(parts) // 2
+    return _sum(parts[:half]) + _sum(parts[half:]) if half else parts[0]
+
+
 def _extra_fields(record: object) -> dict[str, Any] | None:
     return (
         getattr(record, "__pydantic_extra__", None)
