@@ -1,7 +1,7 @@
 """Measure graphdbg beside the installed LangGraph, and print the tables of docs/performance.md.
 
 python3 dev.py bench [runtime] [debugger] [long_chat] [calls] [wide] [recording] [reloading]
-                     [interfaces]
+                     [interfaces] [browsing]
 """
 
 import compileall
@@ -23,6 +23,7 @@ SECTIONS = [
     "recording",
     "reloading",
     "interfaces",
+    "browsing",
 ]
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """`compare`, the names of branches, and reports."""
 
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -10,7 +11,13 @@ import pytest
 from markdown_it import MarkdownIt
 
 from driving import do
+from graphdbg import debug, record
+from graphdbg.core import END, START, InMemorySaver, StateGraph
+from graphdbg.core.analysis.calls import CallLedger
 from graphdbg.core.analysis.contrasts import Contrast
+from graphdbg.core.analysis.request_keys import differences
+from graphdbg.core.recording.reader import Cursor, end_of
+from graphdbg.core.values.capture import capture
 
 SHOP = """
 def price(state):
@@ -116,6 +123,143 @@ def test_a_reload_is_compared_by_its_code_its_prompt_and_its_cost(project):
         assert (side["tokens_in"], side["cost"]) == (1000, pytest.approx(0.0035))
 
 
+def changes(debugger, *commands):
+    return rows(do(debugger, *commands).value["changes"])
+
+
+def names(debugger):
+    return [each["name"] for each in do(debugger, "branch").value]
+
+
+GREETER = """
+GREETING = "Hello"
+
+class Style:
+    mark = "."
+
+    def apply(self, text):
+        return text + self.mark
+
+def greet(state):
+    import wording
+
+    return {"log": [Style().apply(wording.join(GREETING, "you"))]}
+
+graph = StateGraph(State).add_node(greet).add_edge(START, "greet").compile()
+"""
+WORDING = 'UNUSED = "kept out"\n\ndef join(*words):\n    return " ".join(words)\n'
+
+
+@pytest.fixture
+def greeter(project, tmp_path):
+    (tmp_path / "wording.py").write_text(WORDING)
+    debugger = project.debug(GREETER, {"log": []})
+    do(debugger, "continue")
+    return debugger
+
+
+def test_a_reload_shows_the_constants_helpers_and_modules_that_changed(project, greeter, tmp_path):
+    project.write(polite := GREETER.replace("Hello", "Good day"))
+    constant = ("GREETING in app.py", 'GREETING = "Hello"', 'GREETING = "Good day"')
+    assert changes(greeter, "rewind 0", "reload", "compare") == [constant]
+    assert changes(greeter, "continue", "compare") == [constant]
+
+    project.write(polite.replace('"."', '"!"'))
+    (tmp_path / "wording.py").write_text(WORDING.replace('" "', '", "'))
+    second = changes(greeter, "rewind 0", "reload", "continue", "compare")
+    assert [title for title, _, _ in second] == ["Style.mark in app.py", "join in wording.py"]
+    assert changes(greeter, "compare 0 2") == [constant, *second]
+    assert changes(greeter, "compare 2 1") == [(title, b, a) for title, a, b in second]
+
+    project.write(GREETER.replace('"."', '"!"'))
+    assert changes(greeter, "rewind 0", "reload", "continue", "compare 0 3") == second
+    expected = ["main", "new GREETING", "new Style.mark, join", "new GREETING"]
+    assert names(greeter) == expected
+
+    do(greeter, f"save {(saved := tmp_path / 'saved.graphdbg')}")
+    assert b"kept out" not in saved.read_bytes()
+    with debug(saved) as reopened:
+        assert names(reopened) == expected
+        assert changes(reopened, "compare 0 3") == second
+
+
+def test_any_fork_after_a_reload_runs_the_new_code_and_says_so(project, greeter):
+    project.write(GREETER.replace('"you"', '"all"'))
+    do(greeter, "rewind 0", "reload", "continue", "branch 0", "rewind 0", "set n = 1", "continue")
+    assert [title for title, _, _ in changes(greeter, "compare")] == ["node greet", "n"]
+    assert [title for title, _, _ in changes(greeter, "compare 1")] == ["n"]
+
+
+def test_a_changed_secret_is_named_and_not_kept(project, tmp_path):
+    lines = """
+DB_PASSWORD = "{0}pw"
+DATABASE = "postgresql://me:{0}pw@localhost/shop"
+ACCOUNT = dict(id="{0}9f8e7d6c5b4a39281706", options={{"api_key": "{0}pw"}})
+MAIL = {{}}.get("MAIL_PASS", "{0}pw")
+MODEL = dict(name="claude-sonnet-4-5-2025092{1}", output_key="answer")
+"""
+    debugger = project.debug(lines.format("old", 8) + SHOP, {"log": []})
+    project.write(lines.format("new", 9) + SHOP)
+    found = changes(debugger, "reload", "compare")
+    assert names(debugger)[1] == "new DB_PASSWORD, DATABASE, ACCOUNT, MAIL, MODEL"
+    assert found[-1][2] == 'MODEL = dict(name="claude-sonnet-4-5-20250929", output_key="answer")'
+    do(debugger, f"save {(saved := tmp_path / 'saved.graphdbg')}")
+    assert not re.search(rb"(old|new)(pw|9f8e)", saved.read_bytes())
+
+
+def test_a_file_has_the_source_of_a_tools_graph_but_says_that_it_lacks_the_rest(project, tmp_path):
+    source = """
+    from langchain_core.messages import AIMessage
+    from langchain_core.tools import tool
+    from langgraph.prebuilt import ToolNode
+
+    def look(state):
+        return {"log": ["once"]}
+
+    inner = [StateGraph(State).add_node(look).add_edge(START, "look").compile()]
+
+    @tool
+    def research(topic: str) -> str:
+        "Research."
+        return inner[0].invoke({"log": [topic]})["log"][-1]
+
+    def ask(state):
+        call = {"name": "research", "args": {"topic": "tides"}, "id": "1"}
+        return {"messages": AIMessage("", tool_calls=[call])}
+
+    builder = StateGraph(MessagesState).add_node(ask).add_node(ToolNode([research]))
+    graph = builder.add_edge(START, "ask").add_edge("ask", "tools").compile()
+    """
+    debugger = project.debug(source, {"messages": "hello"})
+    do(debugger, "continue", f"save {(saved := tmp_path / 'saved.graphdbg')}")
+    program = project.write(source.replace("once", "twice"))
+    fork = "live research", "rewind 0", "reload", "continue", "compare"
+    assert [title for title, _, _ in changes(debugger, *fork)] == ["node research/look"]
+    assert names(debugger) == ["main", "new look"]
+    with debug(saved, program=str(program), engine="native") as reopened:
+        titles = [title for title, _, _ in changes(reopened, *fork)]
+    assert titles == ["node research/look", "constants and helpers"]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_requests_differ_at_the_same_places_whether_or_not_they_share_messages(seed):
+    chance = random.Random(seed)
+    old = [{"role": "user", "content": f"message {n}"} for n in range(80)]
+    new = [*old, {"role": "user", "content": "more"}]
+    new[chance.randrange(20)] = {"role": "user", "content": "reworded"}
+    del new[chance.randrange(30, 40)]
+    new.insert(chance.randrange(50, 70), {"role": "user", "content": "inserted"})
+    both = capture([{"messages": old}, {"messages": new}]).value
+    assert both.get(0).get("messages").get(25) is both.get(1).get("messages").get(25)
+    apart = [capture({"messages": side}).value for side in (old, new)]
+    found, expected = (
+        [change.text() for change in differences(*sides, is_model=True)]
+        for sides in (both.flat(), apart)
+    )
+    assert found == expected
+    assert len(found) == 4
+
+
 def test_a_subgraph_that_was_met_after_the_fork_is_no_change(project):
     source = """
     inner = [StateGraph(State).add_node("x", mark("x")).add_edge(START, "x").compile()]
@@ -129,6 +273,58 @@ def test_a_subgraph_that_was_met_after_the_fork_is_no_change(project):
     do(debugger, "continue")
     for fork in "replay", "reload":
         assert do(debugger, "rewind 0", fork, "continue", "compare").value["changes"] == []
+
+
+def test_a_recorded_programs_threads_are_compared_and_reported_though_they_share_nothing(tmp_path):
+    builder = StateGraph(dict).add_node("add", lambda state: {"n": state["n"] + 1})
+    graph = (
+        builder.add_edge(START, "add").add_edge("add", END).compile(checkpointer=InMemorySaver())
+    )
+    with record(tmp_path / "runs"):
+        for n in 1, 5:
+            graph.invoke({"n": n}, {"configurable": {"thread_id": f"user {n}"}})
+    with debug(next((tmp_path / "runs").rglob("*.graphdbg"))) as debugger:
+        a, b = [each["number"] for each in do(debugger, "branch").value][-2:]
+        assert [row[1:] for row in rows(do(debugger, f"compare {a} {b}").value["outcome"])] == [
+            ("2", "6")
+        ]
+        assert "They part at the start" in do(debugger, "diff 0").text
+        do(debugger, f"export {tmp_path / 'run.md'}")
+    assert "Compared with" not in (tmp_path / "run.md").read_text("utf-8")
+
+
+def test_a_fork_has_the_same_calls_whether_or_not_its_parents_were_read_first(project):
+    debugger = project.debug(WRITER, {"messages": "tides"})
+    do(debugger, "continue", "reply 1 = 'none'", "continue", "reply 3 = 'No.'", "continue")
+    recording = debugger.session.recording
+    for read_until in range(1, recording.newest()):
+        ledger = CallLedger(recording)
+        ledger.rows(Cursor(read_until, 0))
+        for end in map(end_of, (2, 1, 0)):
+            fresh = CallLedger(recording)
+            assert (ledger.rows(end), ledger.totals(end)) == (fresh.rows(end), fresh.totals(end))
+
+
+def test_there_is_nothing_to_retry_when_the_script_fails_after_its_run(project):
+    debugger = project.debug(SHOP + "graph.invoke({}, {'configurable': {'thread_id': 1}})\n1 / 0")
+    assert do(debugger, "continue", "continue").status == "failed"
+    assert "No task failed" in debugger.do("retry").text
+    assert names(debugger) == ["main"]
+
+
+def test_paths_part_where_a_step_has_other_tasks_and_not_inside_parallel_subgraphs(project):
+    source = """
+    inner = StateGraph(State).add_node("x", mark("x")).add_node("y", mark("y"))
+    inner.add_edge(START, "x").add_edge("x", "y")
+    builder = StateGraph(State).add_node("work", inner.compile())
+    builder.add_conditional_edges(START, lambda s: [Send("work", {"log": []})] * s["n"], ["work"])
+    graph = builder.compile()
+    """
+    debugger = project.debug(source, {"n": 3})
+    same = do(debugger, "continue", "rewind 0", "rerun", "continue", "compare")
+    assert same.value["parting"] == "Both take the same path."
+    other = do(debugger, "rewind 0", "set n = 1", "continue", "compare")
+    assert "branch 1 runs `work (3 tasks)`, and branch 2 runs `work`" in other.value["parting"]
 
 
 def test_marked_words_keep_both_texts_and_leave_out_only_what_is_shared():
