@@ -11,11 +11,12 @@ from textual.color import Color
 
 from driving import do
 from graphdbg.core.values.capture import capture
-from graphdbg.renderers.values import line, value_text, wrap
+from graphdbg.renderers.values import line, wrap
 from graphdbg.tui import themes
 from graphdbg.tui.actions import ACTIONS, PANES
 from graphdbg.tui.rows.console import ConsoleFeed
 from graphdbg.tui.rows.conversation import Conversation
+from graphdbg.tui.rows.one_line import value_text
 from graphdbg.tui.rows.step import step_rows
 from graphdbg.tui.rows.timeline import Timeline
 from graphdbg.tui.rows.value_text import literal_or_text

@@ -30,10 +30,11 @@ from graphdbg.core.analysis.model_requests import (
 from graphdbg.core.values.chat import is_message
 from graphdbg.core.values.paths import format_path
 from graphdbg.core.values.tree import SEQUENCES, kind_of, text_of
-from graphdbg.renderers.values import line, literal, paragraphs, value_text, wrap
+from graphdbg.renderers.values import line, literal, paragraphs, wrap
 from graphdbg.tui.rows.base import Block, Key, Rows
 from graphdbg.tui.rows.branch_comparison import both_sides
 from graphdbg.tui.rows.message import bar_of, message_rows, text_rows, tool_use_rows
+from graphdbg.tui.rows.one_line import value_text
 from graphdbg.tui.rows.value_text import in_full
 
 _LONGEST_TEXT = 40_000

@@ -7,8 +7,9 @@ from typing import Any
 
 from rich.text import Text
 
-from graphdbg.renderers.values import line, value_text, wrap
+from graphdbg.renderers.values import line, wrap
 from graphdbg.tui.rows.base import Row, Rows
+from graphdbg.tui.rows.one_line import value_text
 
 _MARGIN = 8
 

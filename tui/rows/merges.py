@@ -9,9 +9,10 @@ from rich.text import Text
 
 from graphdbg.core.events import Merged
 from graphdbg.core.topology import Topology
-from graphdbg.renderers.values import line, value_text, whole_or_summary
+from graphdbg.renderers.values import line, whole_or_summary
 from graphdbg.tui.rows.base import NamedValue, Row
 from graphdbg.tui.rows.labelled import LabelledRows
+from graphdbg.tui.rows.one_line import value_text
 
 
 def add_merges(rows: LabelledRows, merges: Sequence[Merged], topology: Topology) -> None:

@@ -25,8 +25,9 @@ from graphdbg.core.values.tree import (
     same,
     text_of,
 )
-from graphdbg.renderers.values import line, literal, paragraphs, prose, value_text
+from graphdbg.renderers.values import line, literal, paragraphs, prose
 from graphdbg.tui.rows.base import Row, Rows
+from graphdbg.tui.rows.one_line import value_text
 from graphdbg.tui.screen_state import ScreenState
 
 PAGE = 100

@@ -12,11 +12,12 @@ from graphdbg.core.events import Committed, Edited, Question, Task
 from graphdbg.core.recording.position import CallState, Position, locate
 from graphdbg.core.topology import NodePath
 from graphdbg.core.values.capture import capture
-from graphdbg.renderers.values import line, literal, prose, value_text, wrap
+from graphdbg.renderers.values import line, literal, prose, wrap
 from graphdbg.tui.rows.base import NamedValue, Rows
 from graphdbg.tui.rows.failure import Locals, add_failure
 from graphdbg.tui.rows.labelled import LabelledRows
 from graphdbg.tui.rows.merges import add_merges
+from graphdbg.tui.rows.one_line import value_text
 from graphdbg.tui.rows.tasks import MOST_IN_DETAIL, TaskRows, add_route, are_folded
 from graphdbg.tui.screen_state import CommittedStep, ScreenState
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 from itertools import groupby
 
 from graphdbg.core.analysis.store_contents import StoreContents, StoredItem
-from graphdbg.renderers.values import line, value_text
+from graphdbg.renderers.values import line
 from graphdbg.tui.rows.base import Row, Rows
+from graphdbg.tui.rows.one_line import value_text
 
 _WIDEST_KEY = 24
 

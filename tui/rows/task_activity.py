@@ -11,9 +11,10 @@ from rich.text import Text
 
 from graphdbg.core.events import CallStarted, Moment, StoreUsed, TaskFinished
 from graphdbg.core.recording.progress import Progress
-from graphdbg.renderers.values import line, paragraphs, value_text
+from graphdbg.renderers.values import line, paragraphs
 from graphdbg.tui.rows.base import NamedValue, Row
 from graphdbg.tui.rows.calls import call_title
+from graphdbg.tui.rows.one_line import value_text
 from graphdbg.tui.screen_state import ScreenState
 
 _MOST_ROWS = 8

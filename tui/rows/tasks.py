@@ -17,10 +17,11 @@ from graphdbg.core.recording.progress import Progress
 from graphdbg.core.tap import UNSET
 from graphdbg.core.values.diff import changes
 from graphdbg.core.values.paths import format_path
-from graphdbg.renderers.values import line, literal, value_text
+from graphdbg.renderers.values import line, literal
 from graphdbg.tui.rows.base import NamedValue, Row
 from graphdbg.tui.rows.header import spinner
 from graphdbg.tui.rows.labelled import LabelledRows
+from graphdbg.tui.rows.one_line import value_text
 from graphdbg.tui.rows.task_activity import task_activity
 from graphdbg.tui.screen_state import ScreenState
 
