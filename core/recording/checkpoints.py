@@ -6,13 +6,8 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from graphdbg.core.events import (
-    Exited,
-    RunEnded,
-)
-from graphdbg.core.recording.filters import (
-    MADE_CHECKPOINT,
-)
+from graphdbg.core.events import Exited, RunEnded
+from graphdbg.core.recording.filters import MADE_CHECKPOINT
 from graphdbg.core.recording.reader import LATEST, Cursor, Recording
 from graphdbg.core.values.storage import DamagedError
 

@@ -4,12 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 
-from graphdbg.core.events import (
-    Exited,
-    Failed,
-    Failure,
-    RunEnded,
-)
+from graphdbg.core.events import Exited, Failed, Failure, RunEnded
 from graphdbg.core.recording.position import CallState, call_state
 from graphdbg.core.recording.reader import Cursor, Recording, end_of
 from graphdbg.core.recording.writer import Recorder, WritePosition
@@ -38,10 +33,8 @@ def record_crash(recording: Recording, branch: int, message: str) -> Cursor | No
 
 def _fail_tasks(recorder: Recorder, frame: CallState, branch: int, failure: Failure) -> int:
     """Fail every task that was running, and return the innermost frame that had one."""
-    focus, place = (
-        frame.frame,
-        WritePosition.after(frame.checkpoint_moment, frame.checkpoint, branch),
-    )
+    focus = frame.frame
+    place = WritePosition.after(frame.checkpoint_moment, frame.checkpoint, branch)
     for (key, _), call in frame.progress.calls.items():
         inner = call_state(recorder.recording, call, end_of(branch))
         if key in frame.progress.running and inner.checkpoint and not inner.progress.ended:

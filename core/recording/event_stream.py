@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from graphdbg.core.events import (
-    Event,
-    Moment,
-    RunStarted,
-)
+from graphdbg.core.events import Event, Moment, RunStarted
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.recording.event_builder import EventBuilder
 from graphdbg.core.topology import Topology

@@ -7,13 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from graphdbg.core.diagram import Hop, Trail
-from graphdbg.core.events import (
-    Cause,
-    Committed,
-    Moment,
-    RunStarted,
-    TaskFinished,
-)
+from graphdbg.core.events import Cause, Committed, Moment, RunStarted, TaskFinished
 from graphdbg.core.recording.causes import spawn_causes
 from graphdbg.core.recording.reader import Cursor, Recording
 from graphdbg.core.topology import END, NodePath

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import os
+import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -111,11 +112,14 @@ class Recorder(RowWriter):
         self._graphs: dict[Topology, int] = {}
         self._findings: dict[tuple[int, str, str], int] = {}
         self._hints: set[tuple[int, str, str]] = set()
+        self._failure: sqlite3.Error | None = None
         recording.before_reading = self._store_rows
 
     def flush(self) -> None:
         with self.recording.boxes.reading:
             self._store_rows()
+            if self._failure:
+                raise self._failure
             if self._db.in_transaction:
                 self._db.execute("COMMIT")
 
@@ -192,9 +196,13 @@ class Recorder(RowWriter):
     def _store_rows(self) -> None:
         """Together, which is quicker. A reader's thread may do it while more are being added."""
         for table, rows in list(self.rows.items()):
-            if due := rows[:]:
-                self._db.executemany(_insert_sql(table, len(due[0])), due)
-                del rows[: len(due)]
+            due = rows[:]
+            del rows[: len(due)]
+            if due and not self._failure:
+                try:
+                    self._db.executemany(_insert_sql(table, len(due[0])), due)
+                except sqlite3.Error as error:
+                    self._failure = error  # For `flush` to raise: a reader could do nothing.
 
     def _write(self, sql: str, *parameters: object) -> int:
         if not self._db.in_transaction:

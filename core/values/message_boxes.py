@@ -121,7 +121,7 @@ def references_of(captures: Sequence[Capture]) -> References:
 
     messages = list(map(_live, captures))
     holders = list(map(_attributes, messages))
-    values = get_referents(*holders)
+    values = list(chain.from_iterable(map(dict.values, holders)))
     sized: list[Any] = []
     while level := [each for each in values if type(each) is dict or type(each) is list]:
         holders += level
