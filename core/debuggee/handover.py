@@ -13,8 +13,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from graphdbg.core.debuggee.identity import FactoryCall
 from graphdbg.core.debuggee.loading.own_files import is_own
+from graphdbg.core.events import BuildingStep
 from graphdbg.core.protocol import Settings
 from graphdbg.core.tap import Call
 from graphdbg.core.values.capture import capture
@@ -29,7 +29,7 @@ class CarriedCall(NamedTuple):
     call: Call
     variables: dict[str, Any]
     """The program's own context variables, by their names."""
-    factory: FactoryCall | None
+    building: tuple[BuildingStep, ...]
     statement: int
     """How many of the script's top-level statements could have called a graph by then."""
 
@@ -38,7 +38,7 @@ def settings_of(
     run: int,
     call: Call,
     graph_config: Mapping[str, Any] | None = None,
-    factory: FactoryCall | None = None,
+    building: tuple[BuildingStep, ...] = (),
     statement: int = 0,
 ) -> Settings:
     """Describe the call that is being made. `graph_config` is what `with_config` gave its graph."""
@@ -56,7 +56,8 @@ def settings_of(
     }
     is_whole = not any(first_flaw(capture(value).value) for value in own.values())
     packed = _pack(entries) if entries else b""
-    return Settings(run, packed, is_whole, statement, tuple(factory or ()))
+    steps = tuple(step._replace(values=dump_values([step.values])) for step in building)
+    return Settings(run, packed, is_whole, statement, steps)
 
 
 def carried_call(call: Call, settings: Settings) -> CarriedCall:
@@ -66,9 +67,9 @@ def carried_call(call: Call, settings: Settings) -> CarriedCall:
     parts["configurable"] = config["configurable"] = dict(config.get("configurable", {}))
     for (part, key), value in (_unpack(settings.packed) if settings.packed else {}).items():
         parts[part][key] = value
-    factory = FactoryCall(*settings.factory) if settings.factory else None
+    building = tuple(s._replace(values=next(load_values(s.values))) for s in settings.factory)
     call = call._replace(config=config, **parts["call"])
-    return CarriedCall(call, parts["variable"], factory, settings.statement)
+    return CarriedCall(call, parts["variable"], building, settings.statement)
 
 
 def context_with(context: contextvars.Context, variables: Mapping[str, Any]) -> contextvars.Context:

@@ -8,11 +8,8 @@ it was, and how many times that line had compiled one before. Edits elsewhere ch
 
 from __future__ import annotations
 
-import contextlib
 import dis
 import functools
-import inspect
-import json
 import os
 import sys
 import threading
@@ -21,10 +18,11 @@ from collections.abc import Hashable
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from graphdbg.core.debuggee.loading.outline import GRAPH_CALLS
+from graphdbg.core.debuggee.loading.building import building_of
 from graphdbg.core.debuggee.loading.own_files import is_own
 from graphdbg.core.engines.compiling import origin_of
 from graphdbg.core.engines.interface import Graph
+from graphdbg.core.events import BuildingStep
 from graphdbg.core.targets import file_on_disk
 
 
@@ -57,23 +55,13 @@ class GraphIdentity(NamedTuple):
         return cls(place, int(line), int(repeat)) if is_whole else None
 
 
-class FactoryCall(NamedTuple):
-    """A call of one of the program's functions that would build a graph again."""
-
-    module: str
-    function: str
-    values: dict[str, Any]
-    globals: dict[str, str]
-    """The arguments that were globals of the module, by their names."""
-
-
 class Compilation(NamedTuple):
     """One graph that the program compiled."""
 
     compiled: Any
     identity: GraphIdentity
     variable: str
-    factory: FactoryCall | None
+    building: tuple[BuildingStep, ...]
 
 
 class Compilations:
@@ -103,7 +91,8 @@ class Compilations:
             identity = GraphIdentity(place, list(self._lines[place]).index(line), len(earlier))
             if earlier and _same_plan(earlier[0].compiled, compiled):
                 identity = earlier[0].identity
-            earlier.append(Compilation(compiled, identity, variable, _factory_call(frames)))
+            building = building_of(frames, identity.repeat > 0)
+            earlier.append(Compilation(compiled, identity, variable, building))
             self._by_original[origin_of(compiled)] = earlier[-1]
 
     def of(self, graph: Graph) -> Compilation | None:
@@ -149,45 +138,3 @@ def _variable(code: CodeType, offset: int) -> str:
             name = step.argval[0] if isinstance(step.argval, tuple) else step.argval
             return str(name or "") if step.opname.startswith("STORE_") else ""
     return ""
-
-
-@functools.lru_cache(256)
-def _builds_before_calling(code: CodeType, offset: int) -> bool:
-    """Whether a function can be left at its first graph call, with the graph compiled at `offset`.
-
-    Leaving a `with` or a `try` could close what the graph needs, or be caught.
-    """
-    if not GRAPH_CALLS.intersection(code.co_names):
-        return True
-    if code.co_exceptiontable or code.co_flags & (inspect.CO_COROUTINE | inspect.CO_GENERATOR):
-        return False
-    return not any(
-        step.opcode in dis.hasname and step.argval in GRAPH_CALLS
-        if step.offset < offset
-        else "BACKWARD" in step.opname and step.argval <= offset
-        for step in dis.get_instructions(code)
-    )
-
-
-def _factory_call(frames: list[FrameType]) -> FactoryCall | None:
-    """The innermost function, or constructor, if it got only plain data and can be run again."""
-    if not frames:
-        return None
-    code, names = frames[0].f_code, frames[0].f_globals
-    name, is_constructor = code.co_qualname.removesuffix(".__init__"), code.co_name == "__init__"
-    if name not in names or not _builds_before_calling(code, frames[0].f_lasti):
-        return None
-    if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or code.co_posonlyargcount:
-        return None
-    call = FactoryCall(names.get("__name__", ""), name, {}, {})
-    for parameter in code.co_varnames[is_constructor : code.co_argcount + code.co_kwonlyargcount]:
-        value = frames[0].f_locals.get(parameter)
-        with contextlib.suppress(TypeError, ValueError):
-            if (copied := json.loads(json.dumps(value))) == value:
-                call.values[parameter] = copied
-                continue
-        shared = [name for name, each in list(names.items()) if each is value]
-        if not shared:
-            return None
-        call.globals[parameter] = shared[0]
-    return call

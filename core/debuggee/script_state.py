@@ -73,7 +73,7 @@ class ScriptState:
             self._update(is_past=True)
         made = host.registry.compilations.of(graph)
         settings = handover.settings_of(
-            run, call, graph.compiled.config, made and made.factory, self.statement_number()
+            run, call, graph.compiled.config, made.building if made else (), self.statement_number()
         )
         if settings.packed:
             host.log.recorder.describe(settings="script")

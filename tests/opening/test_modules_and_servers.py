@@ -111,3 +111,26 @@ def test_a_server_goes_on_serving_through_forks_and_a_reload(project, monkeypatc
         do(debugger, "continue")
         assert debugger.state["log"] == ["a", "goodbye-1"]
         assert get(7) == "goodbye-7"
+
+
+def test_a_graph_built_for_a_request_is_built_again_after_a_reload(project):
+    debugger = project.debug(
+        """
+        def build(tag, saver):
+            builder = StateGraph(State).add_node("a", lambda state: {"log": [tag]})
+            return builder.add_edge(START, "a").compile(saver)
+
+        def handle(who):
+            called("saved")
+            graph = build(f"hello {who}", InMemorySaver())
+            graph.invoke({}, {"configurable": {"thread_id": who}})
+
+        for who in "ada", "bo":
+            handle(who)
+        """
+    )
+    do(debugger, "continue", "run 2")
+    project.file.write_text(project.file.read_text().replace("hello", "goodbye"))
+    do(debugger, "reload", "continue")
+    assert debugger.state["log"] == ["goodbye bo"]
+    assert project.calls == ["saved"] * 3  # Loading gets as far as the first graph call.

@@ -237,8 +237,13 @@ INLINE = """
     """
 
 
-def test_a_graph_that_a_later_function_builds_and_calls_is_reloaded(project):
-    debugger = project.debug(INLINE + "one(), two()")
+@pytest.mark.parametrize(
+    "source",
+    [INLINE + "one(), two()", INLINE.replace("    def two():\n", "") + "one()"],
+    ids=["a-later-function", "after-a-call-in-one-function"],
+)
+def test_a_graph_that_a_function_builds_and_calls_is_reloaded(project, source):
+    debugger = project.debug(source)
     do(debugger, "continue", "rewind 2")
     edit(project, "101", "102")
     do(debugger, "reload", "continue")
@@ -269,7 +274,8 @@ def test_a_later_tests_graph_is_reloaded_with_its_fixtures(project):
 
 
 def test_a_graph_that_is_out_of_reach_is_not_replaced_by_its_look_alike(project):
-    debugger = project.debug(INLINE.replace("    def two():\n", "") + "one()")
+    source = INLINE.replace("    def two():\n", "").replace("small.compile", "got = small.compile")
+    debugger = project.debug(source.replace("101", "got['n']") + "one()")
     do(debugger, "continue", "rewind 2")
     assert "would repeat the script's work" in refusal(debugger, "reload")
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import contextlib
 import gc
+import importlib
 import inspect
+import sys
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
@@ -13,12 +15,21 @@ from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from graphdbg.core import wording
+from graphdbg.core.debuggee.graphs import node_names
+from graphdbg.core.debuggee.identity import Compilations
 from graphdbg.core.debuggee.loading import discovery, slices
+from graphdbg.core.debuggee.loading.loader import Loader
+from graphdbg.core.debuggee.loading.messages import say
 from graphdbg.core.debuggee.loading.outline import names_used
 from graphdbg.core.debuggee.loading.slices import Function
+from graphdbg.core.debuggee.loading.web_app import is_web_app
 from graphdbg.core.debuggee.runner import Runner
-from graphdbg.core.errors import Refused
+from graphdbg.core.engines import Engines
+from graphdbg.core.engines.interface import Graph
+from graphdbg.core.errors import LoadError, Refused
 from graphdbg.core.events import BuildingStep
+from graphdbg.core.topology import Topology
+from graphdbg.core.values.objects import own_modules
 from graphdbg.core.values.restore import RestoreError, restore
 from graphdbg.core.values.scrubbing import masks_in
 from graphdbg.core.versions import signature_of
@@ -30,13 +41,63 @@ ADVICE = (
 _EMPTY = inspect.Parameter.empty
 
 
-class Rebuilding:
+class Rebuilder:
+    """Builds graphs in a program that has been loaded. It runs the program's code."""
+
+    def __init__(
+        self, loader: Loader, engines: Engines, runner: Runner, compilations: Compilations
+    ) -> None:
+        self._loader, self._engines, self._runner = loader, engines, runner
+        self._compilations = compilations
+        self.request = SimpleNamespace(app=None, state=SimpleNamespace())
+        """It stands in for a web request."""
+        self.made: set[int] = set()
+        """The ids of the compilations that were its doing."""
+        self._built: dict[str, Graph] = {}
+
+    def find(self, address: str) -> Any:
+        """A module, or one's `module:name`."""
+        name, _, member = address.partition(":")
+        module = self._loader.module if name == "__main__" else sys.modules.get(name)
+        module = module or importlib.import_module(name)
+        found = None
+        with contextlib.suppress(LoadError):
+            found = discovery.named(module, member) if member else module
+        if found is None:
+            raise Refused(f"The run used {address}, which loading does not make. {ADVICE}")
+        return found
+
+    def graph(
+        self, steps: Sequence[BuildingStep], recorded: Topology, config: Mapping[str, Any]
+    ) -> Graph | None:
+        key = repr([step._replace(values=restore(step.values)) for step in steps])
+        if key in self._built:
+            return self._built[key]
+        values = (value for _, module in own_modules() for value in list(vars(module).values()))
+        self.request.app = self.request.app or next(filter(is_web_app, values), None)
+        before = len(self._compilations.all)
+        building = _Building(self.find, self._runner, self.request, config)
+        try:
+            made = building.run(steps)
+        finally:
+            self.made.update(map(id, new := self._compilations.all[before:]))
+        graphs = map(self._engines.compiled, [made, *(each.compiled for each in reversed(new))])
+        names = node_names(recorded)
+        alike = [each for each in graphs if each and names & node_names(each.topology)]
+        graph = max(alike, key=lambda each: len(names & node_names(each.topology)), default=None)
+        if building.recorded:
+            say(f"The graph is built with {wording.listing(building.recorded)} as recorded.")
+        if graph and not building.has_used_config:
+            self._built[key] = graph
+        return graph
+
+
+class _Building:
     """One building of a graph. What it opens stays open until the user quits."""
 
     def __init__(
         self, find: Callable[[str], Any], runner: Runner, request: Any, config: Mapping[str, Any]
     ) -> None:
-        """`find` gives a module, or one's `module:name`. `request` stands in for a web request."""
         self._find, self._runner, self._request, self._config = find, runner, request, config
         self.has_used_config = False
         self.recorded: list[str] = []

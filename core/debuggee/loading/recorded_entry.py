@@ -9,26 +9,23 @@ import sys
 import threading
 from collections.abc import Mapping
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
-from graphdbg.core import wording
 from graphdbg.core.debuggee.graphs import node_names
 from graphdbg.core.debuggee.identity import Compilation, Compilations, GraphIdentity
 from graphdbg.core.debuggee.loading import discovery, web_app
 from graphdbg.core.debuggee.loading.loader import Loader
 from graphdbg.core.debuggee.loading.messages import say
-from graphdbg.core.debuggee.loading.rebuilding import ADVICE, Rebuilding
+from graphdbg.core.debuggee.loading.rebuilding import Rebuilder
 from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.compiling import watch_compiles
 from graphdbg.core.engines.interface import Graph
-from graphdbg.core.errors import LoadError, Refused
+from graphdbg.core.errors import LoadError
 from graphdbg.core.events import ProgramEntry, RunStarted
 from graphdbg.core.recording.reader import Recording
 from graphdbg.core.targets import ProgramSpec
 from graphdbg.core.topology import Topology
-from graphdbg.core.values.restore import restore
 
 
 class CallNotMade(LoadError):
@@ -62,11 +59,9 @@ class RecordedEntries:
             for each in starts
             if (entry := entry_of(each, loader.program))
         ]
-        self._request = SimpleNamespace(app=None, state=SimpleNamespace())
+        self._rebuilder = Rebuilder(loader, engines, runner, compilations)
         self._lacks_arguments = False
         self._started: dict[str, Exception | None] = {}
-        self._built: dict[str, Graph] = {}
-        self._by_slices: set[int] = set()
 
     def __bool__(self) -> bool:
         return bool(self._runs)
@@ -100,29 +95,18 @@ class RecordedEntries:
         """It runs the program's code, so call it in the thread that loaded the program."""
         self._start(entry)
         for module in entry.modules:
-            self._find(module)
+            self._rebuilder.find(module)
         if entry.graph:
-            return self._engines.adopt(self._find(entry.graph))
+            return self._engines.adopt(self._rebuilder.find(entry.graph))
         parsed = GraphIdentity.parse(identity)
         is_for_request = any(step.values for step in entry.building)
         if parsed and not is_for_request and (made := self._loaded(parsed)):
             return discovery.programs_copy(made.compiled, self._engines)
-        return self._rebuilt(entry, recorded, config) if entry.building else None
-
-    def _find(self, address: str) -> Any:
-        name, _, member = address.partition(":")
-        module = self._loader.module if name == "__main__" else sys.modules.get(name)
-        module = module or importlib.import_module(name)
-        found = None
-        with contextlib.suppress(LoadError):
-            found = discovery.named(module, member) if member else module
-        if found is None:
-            raise Refused(f"The run used {address}, which loading does not make. {ADVICE}")
-        return found
+        return self._rebuilder.graph(entry.building, recorded, config) if entry.building else None
 
     def _loaded(self, identity: GraphIdentity) -> Compilation | None:
         """Whatever ran the event loop or the import is not the same here, so it is left out."""
-        made = [each for each in self._compilations.all if id(each) not in self._by_slices]
+        made = [each for each in self._compilations.all if id(each) not in self._rebuilder.made]
         exact = [each for each in made if each.identity == identity]
         return next(iter(exact or [each for each in made if each.identity.is_like(identity)]), None)
 
@@ -137,39 +121,19 @@ class RecordedEntries:
                 self._started[entry.app] = error
         if failure := self._started.get(entry.app):
             raise failure
-        if hasattr(app := self._request.app, "app_context") and not web_app.is_asgi(app):
+        if hasattr(app := self._rebuilder.request.app, "app_context") and not web_app.is_asgi(app):
             app.app_context().push()
 
     def _start_app(self, address: str) -> None:
-        app = self._find(address)
+        app = self._rebuilder.find(address)
         if not web_app.is_web_app(app):
             app = discovery.opened(app(), self._runner)
-        self._request.app = app
+        self._rebuilder.request.app = app
         # A script that was halted on its event loop has got past its server's start-up.
         if web_app.is_asgi(app) and not self._runner.home.loop:
-            discovery.entered(web_app.lifespan(app, vars(self._request.state)), self._runner)
-
-    def _rebuilt(
-        self, entry: ProgramEntry, recorded: Topology, config: Mapping[str, Any]
-    ) -> Graph | None:
-        key = repr([step._replace(values=restore(step.values)) for step in entry.building])
-        if key in self._built:
-            return self._built[key]
-        before = len(self._compilations.all)
-        building = Rebuilding(self._find, self._runner, self._request, config)
-        try:
-            made = building.run(entry.building)
-        finally:
-            self._by_slices.update(map(id, new := self._compilations.all[before:]))
-        graphs = map(self._engines.compiled, [made, *(each.compiled for each in reversed(new))])
-        names = node_names(recorded)
-        alike = [each for each in graphs if each and names & node_names(each.topology)]
-        graph = max(alike, key=lambda each: len(names & node_names(each.topology)), default=None)
-        if building.recorded:
-            say(f"The graph is built with {wording.listing(building.recorded)} as recorded.")
-        if graph and not building.has_used_config:
-            self._built[key] = graph
-        return graph
+            discovery.entered(
+                web_app.lifespan(app, vars(self._rebuilder.request.state)), self._runner
+            )
 
 
 def graphs_as_recorded(path: Path, loader: Loader, engines: Engines, runner: Runner) -> list[Graph]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 import sys
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,12 +12,12 @@ from functools import cached_property
 from graphdbg.core.debuggee import handover
 from graphdbg.core.debuggee.graphs import most_like, node_names
 from graphdbg.core.debuggee.host import Host
-from graphdbg.core.debuggee.identity import FactoryCall, GraphIdentity
+from graphdbg.core.debuggee.identity import GraphIdentity
 from graphdbg.core.debuggee.loading import discovery
 from graphdbg.core.debuggee.loading.loader import Loader
 from graphdbg.core.debuggee.loading.messages import lacking_keys
 from graphdbg.core.debuggee.loading.outline import Statement
-from graphdbg.core.debuggee.loading.rebuilding import ADVICE
+from graphdbg.core.debuggee.loading.rebuilding import ADVICE, Rebuilder
 from graphdbg.core.debuggee.loading.recorded_call import call_as_recorded, with_its_context_class
 from graphdbg.core.debuggee.loading.recorded_entry import CallNotMade, RecordedEntries, entry_of
 from graphdbg.core.debuggee.pytest_watch import running_test
@@ -93,6 +94,7 @@ class RecordedGraphs:
         self._entries = entries
         self._host, self._engines, self._loader, self._later = host, engines, loader, later
         self._is_named = bool(loader.program.name or loader.program.project)
+        self._rebuilder = Rebuilder(loader, engines, host.runner, host.registry.compilations)
         self._carried = {settings.run: settings for settings in host.launch.carried}
 
     def locate(self, recording: Recording, run: int) -> tuple[Graph, Call]:
@@ -105,7 +107,7 @@ class RecordedGraphs:
         script = host.launch.script
         if carried and script and script.first_run == run:
             # Loading gets as far as this graph, and its arguments may have been edited.
-            carried = carried._replace(factory=None)
+            carried = carried._replace(building=())
         recorded = recording.graph(recording.moment(run).graph)
         identity = GraphIdentity.parse(started.identity)
         try:
@@ -187,12 +189,11 @@ class RecordedGraphs:
         while later.reached < wanted or not (self._find(identity) or (carried and wanted)):
             if not self._host.at_home(later.run_next):
                 break
-        if graph := self._find(identity):
+        graph = self._find(identity)
+        if not graph and carried and carried.building:
+            graph = self._host.at_home(functools.partial(self._rebuild, carried, recorded))
+        if graph:
             return graph
-        if carried and carried.factory:
-            factory = carried.factory
-            if graph := self._host.at_home(lambda: self._call_factory(factory, identity)):
-                return graph
         first = self._find(identity._replace(repeat=0))
         if first and _closes_over_nothing(recorded):
             return first
@@ -211,29 +212,17 @@ class RecordedGraphs:
 
     def _find(self, identity: GraphIdentity) -> Graph | None:
         made = self._host.registry.compilations.find(identity)
-        return made and discovery.programs_copy(made.compiled, self._engines)
+        is_loaded = made and id(made) not in self._rebuilder.made
+        return discovery.programs_copy(made.compiled, self._engines) if made and is_loaded else None
 
-    def _call_factory(self, call: FactoryCall, identity: GraphIdentity) -> Graph | None:
-        module = self._loader.module if call.module == "__main__" else sys.modules.get(call.module)
-        names = vars(module) if module else {}
-        if not names.keys() >= {call.function, *call.globals.values()}:
-            return None
-        shared = {parameter: names[name] for parameter, name in call.globals.items()}
-        compilations = self._host.registry.compilations
-        before = len(compilations.all)
+    def _rebuild(self, carried: handover.CarriedCall, recorded: Topology) -> Graph | None:
         try:
             with self._later.running():
-                made = names[call.function](**call.values, **shared)
-        except CallNotMade:
-            step = identity.place.split()[-1]
-            same = [
-                each for each in compilations.all[before:] if each.identity.place.endswith(step)
-            ]
-            return self._engines.adopt(same[0].compiled) if len(same) == 1 else None
-        with contextlib.suppress(LoadError):
-            return discovery.build(call.function, made, self._engines, self._host.runner, {})
-        new = compilations.all[before:]
-        return self._engines.adopt(new[-1].compiled) if new else None
+                return self._rebuilder.graph(carried.building, recorded, carried.call.config or {})
+        except (CallNotMade, Refused):
+            if not self._candidates():
+                raise
+            return None
 
     def _candidates(self) -> list[Graph]:
         registry = self._host.registry

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import ast
-import contextlib
 import functools
 import os
 import re
@@ -13,11 +11,10 @@ from itertools import pairwise
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
+from graphdbg.core.debuggee.loading.building import building_of
 from graphdbg.core.debuggee.loading.own_files import is_own
-from graphdbg.core.debuggee.loading.slices import parsed
 from graphdbg.core.debuggee.loading.web_app import is_web_app
 from graphdbg.core.debuggee.pytest_watch import running_test
-from graphdbg.core.debuggee.record.building import building_steps, is_builder
 from graphdbg.core.events import ProgramEntry
 
 _SERVERS = (
@@ -40,28 +37,13 @@ def compiling_entry(frames: list[FrameType], is_repeat: bool) -> ProgramEntry:
     modules = tuple(each.f_globals.get("__name__", "") for each in frames if _is_source(each))
     if _is_in_lifespan():
         return ProgramEntry(modules[::-1], _STARTED)
-    if is_repeat or not _is_loading(frames):
-        with contextlib.suppress(Exception):  # A fork will look among what loading has compiled.
-            return ProgramEntry(modules[::-1], building=building_steps(frames))
-    return ProgramEntry(modules[::-1])
+    return ProgramEntry(modules[::-1], building=building_of(frames, is_repeat))
 
 
 def _is_in_lifespan() -> bool:
     frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     scopes = (each.f_locals.get("scope") for each in frames if "scope" in each.f_code.co_varnames)
     return any(type(scope) is dict and scope.get("type") == "lifespan" for scope in scopes)
-
-
-def _is_loading(frames: list[FrameType]) -> bool:
-    """Whether every import of the outermost frame's module would compile this graph."""
-    top = frames[-1]
-    if top.f_code.co_name != "<module>" or any(a.f_back is not b for a, b in pairwise(frames)):
-        return False
-    with contextlib.suppress(Exception):
-        steps = parsed(top.f_code.co_filename).body
-        running = next(each for each in steps if top.f_lineno <= (each.end_lineno or 0))
-        return isinstance(running, ast.Assign | ast.AnnAssign) and all(map(is_builder, frames[:-1]))
-    return True
 
 
 def _is_source(frame: FrameType) -> bool:

@@ -15,15 +15,15 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from graphdbg.core.debuggee.loading import slices
-from graphdbg.core.debuggee.loading.outline import GRAPH_CALLS, executed, last_name, names_used
-from graphdbg.core.debuggee.loading.own_files import is_own
-from graphdbg.core.debuggee.loading.slices import TOP_LEVEL, Function, ReadPath, Slice
-from graphdbg.core.debuggee.record.members import (
+from graphdbg.core.debuggee.loading.members import (
     has_secret,
     is_data,
     members_at,
     place_among_globals,
 )
+from graphdbg.core.debuggee.loading.outline import GRAPH_CALLS, executed, last_name, names_used
+from graphdbg.core.debuggee.loading.own_files import is_own
+from graphdbg.core.debuggee.loading.slices import TOP_LEVEL, Function, ReadPath, Slice
 from graphdbg.core.events import BuildingStep
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.scrubbing import learn_from, learn_named
@@ -33,12 +33,34 @@ _PROMPT_WORDS = ("prompt", "instruction", "system")
 _PURE = {*dir(builtins), *dir(str), *dir(dict)} - {"input", "open"}
 
 
-def building_steps(frames: list[FrameType]) -> tuple[BuildingStep, ...]:
-    """`frames` are the program's, innermost first, inside `compile`."""
+def building_of(frames: list[FrameType], is_repeat: bool) -> tuple[BuildingStep, ...]:
+    """`frames` are the program's, innermost first, inside `compile`.
+
+    With no steps, a fork looks among the graphs that loading has compiled.
+    """
+    if not frames or frames[0].f_code.co_name == TOP_LEVEL:
+        return ()
+    try:
+        return _building(frames) if is_repeat or not _is_loading(frames) else ()
+    except Exception:  # Its source may have changed, or be gone.
+        return ()
+
+
+def _is_loading(frames: list[FrameType]) -> bool:
+    """Whether every import of the outermost frame's module would compile this graph."""
+    top = frames[-1]
+    if top.f_code.co_name != TOP_LEVEL or not all(map(_calls, itertools.pairwise(frames))):
+        return False
+    steps = slices.parsed(top.f_code.co_filename).body
+    running = next(each for each in steps if top.f_lineno <= (each.end_lineno or 0))
+    return isinstance(running, ast.Assign | ast.AnnAssign) and all(map(_is_builder, frames[:-1]))
+
+
+def _building(frames: list[FrameType]) -> tuple[BuildingStep, ...]:
     chain = [frames[0], *(b for _, b in itertools.takewhile(_calls, itertools.pairwise(frames)))]
     chain = list(itertools.takewhile(_has_statements, chain))
-    builders = len(list(itertools.takewhile(is_builder, chain)))
-    if not chain or chain[0].f_code.co_name == TOP_LEVEL:
+    builders = len(list(itertools.takewhile(_is_builder, chain)))
+    if not chain:
         return ()
     if builders < len(chain) and not (builders and _passes_input(chain[builders])):
         return tuple(_steps(chain[builders:]))
@@ -93,13 +115,13 @@ def _calls(pair: tuple[FrameType, FrameType]) -> bool:
     return pair[0].f_back is pair[1]
 
 
-def is_builder(frame: FrameType) -> bool:
+def _is_builder(frame: FrameType) -> bool:
     """Whether a function is there to make the graph, so that all of it can be run."""
-    return "<" not in frame.f_code.co_name and _is_builder(frame.f_code, frame.f_lasti)
+    return "<" not in frame.f_code.co_name and _returns_graph(frame.f_code, frame.f_lasti)
 
 
 @functools.lru_cache(256)
-def _is_builder(code: CodeType, offset: int) -> bool:
+def _returns_graph(code: CodeType, offset: int) -> bool:
     function, goal = _place(code, offset)
     if GRAPH_CALLS.intersection(code.co_names):
         return False
