@@ -25,7 +25,7 @@ class Scripted(BaseChatModel):
         return "scripted"
 
     def _generate(self, messages: Any, stop: Any = None, run_manager: Any = None, **_: Any) -> Any:
-        tokens = len(messages[0].content)
+        tokens = 1 + int(messages[0].content.split()[-1])  # So that each has a price of its own.
         usage: Any = {"input_tokens": tokens, "output_tokens": 9, "total_tokens": tokens + 9}
         message = AIMessage(content="Certainly. " * 9, usage_metadata=usage)
         return ChatResult(generations=[ChatGeneration(message=message)])

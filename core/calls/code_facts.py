@@ -142,6 +142,8 @@ def _bound_by(node: ast.AST) -> Iterator[str]:
             yield name
         case ast.alias(name=name, asname=alias):
             yield alias or name.partition(".")[0]
+        case ast.comprehension():
+            pass  # Its variables are its own.
         case ast.Name(id=name, ctx=ast.Store()):
             yield name
         case (

@@ -24,6 +24,9 @@ from graphdbg.core.values.scrubbing import is_secret_type
 
 DEEPEST = 8
 _SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
+_TEXTS = (str, bytes)
+_SHORT = 256
+_LARGE_BYTES = 2**16
 _MOST_ITEMS, _MOST_IN_ALL = 5000, 50_000
 """So many are looked at of one container, and of one value."""
 
@@ -38,8 +41,8 @@ class Speller:
     def spell(self, value: Any, depth: int) -> str:
         cls = type(value)
         if cls in _SCALARS:
-            return repr(value)
-        if cls is tuple and depth <= DEEPEST:
+            return _long(value) if cls in _TEXTS and len(value) > _SHORT else repr(value)
+        if cls is tuple and depth <= DEEPEST and len(value) <= _SHORT:
             return f"({self.spell_all(value, depth)})"
         if issubclass(cls, enum.Enum):
             return repr(value)
@@ -115,7 +118,8 @@ class Contents(Speller):
             return self.spell_all([len(value), *self._first(value, value)], depth)
         if issubclass(cls, set | frozenset):
             self._first((), value)
-            return ",".join(sorted(self.spell(item, depth + 1) for item in list(value)))
+            items = list(value) if len(value) <= _MOST_ITEMS else [len(value)]
+            return ",".join(sorted(self.spell(item, depth + 1) for item in items))
         if cls is ContextVar or cls is threading.local:
             self.varies = True
             return self.spell(value.get(None) if cls is ContextVar else vars(value), depth)
@@ -148,9 +152,20 @@ class DataContents(Contents):
     def spell_code(self, subject: Any, depth: int) -> str:
         return str(subject.__qualname__)
 
+    def _members(self, value: Any, depth: int) -> str:
+        is_known = library_name(type(value)) in LIBRARY_TYPES
+        if is_known and max(sys.getsizeof(value), getattr(value, "nbytes", 0)) > _LARGE_BYTES:
+            return str(id(value))  # An array, say, of which only a new one is told.
+        return super()._members(value, depth)
+
     def _record(self, value: Any, depth: int) -> str:
         members = {} if _is_model(type(value)) else _attributes(value)
         return type(value).__name__ + (self._members(members, depth) if members else "")
+
+
+@functools.lru_cache(maxsize=64)
+def _long(text: str | bytes) -> str:
+    return digest(repr(text))
 
 
 def _attributes(value: Any) -> dict[str, Any]:
@@ -164,8 +179,7 @@ def _is_model(cls: type) -> bool:
 
 def is_own(cls: type) -> bool:
     """Whether it is the project's class, and no library's."""
-    module = sys.modules.get(cls.__module__)
-    return module is None or cls.__module__ == "__main__" or project_file(module) is not None
+    return cls.__module__ == "__main__" or bool(project_file(sys.modules.get(cls.__module__)))
 
 
 def is_namespace(value: Any) -> bool:

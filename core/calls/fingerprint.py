@@ -8,6 +8,7 @@ program's first graph call found. Until then its source stands for it, in any pr
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
@@ -38,7 +39,7 @@ from graphdbg.core.calls.settings import is_secret_name
 GLOBAL = "global "
 """How the name of each global begins, among the things that a call depends on."""
 
-_REMEMBERED = 4096
+_REMEMBERED = 1024
 _BY_ANY_NAME = frozenset({"getattr", "vars", "__dict__"})
 
 _Names = frozenset[str] | None
@@ -72,9 +73,10 @@ def _remember(holder: object, space: Namespace, depth: int = 0) -> None:
         return
     digests = _at_start.setdefault(id(holder), (holder, {}))[1]
     for name in [name for name in list(space) if holds_data(space, name)]:
-        if is_namespace(value := space.get(name)):
-            _remember(value, vars(value), depth + 1)
-        digests[name] = _FirstLook(DataContents).spell_value(value, 0)
+        with contextlib.suppress(Exception):  # It then counts as changed, for a tool that reads it.
+            if is_namespace(value := space.get(name)):
+                _remember(value, vars(value), depth + 1)
+            digests[name] = _FirstLook(DataContents).spell_value(value, 0)
 
 
 class _Shared:

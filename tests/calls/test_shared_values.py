@@ -8,6 +8,7 @@ import pytest
 
 from driving import do
 
+AGAIN = "rewind 0", "replay", "continue"
 PLACES = {
     "a global": ("USER = ''", "global USER; USER = name", "USER"),
     "a dict": (
@@ -89,6 +90,21 @@ def test_it_is_live_only_when_a_node_has_left_something_else(lab, place, tmp_pat
     assert (debugger.state["item"], sources(debugger)) == ("Ada", ["replayed"])
 
 
+def test_a_long_text_counts_and_an_unrelated_comprehension_does_not(lab, tmp_path, monkeypatch):
+    made = "PAGE = [n for n in 'a']\nOTHER = [n for n in 'b']"
+    source = PROGRAM.format(made=made, write="PAGE[0] = '.' * 999 + name", read="PAGE[0][-3:]")
+    program = load(tmp_path / "program.py", source, monkeypatch)
+
+    def greet(state):
+        program.OTHER.append(state["topic"])
+        return {"item": program.ask(state["topic"])}
+
+    debugger = lab.run(lab.line(greet), *AGAIN, input={"topic": "Ada"})
+    assert sources(debugger) == ["replayed"]
+    do(debugger, "rewind 0", "set topic = 'Bob'", "continue")
+    assert debugger.state["item"] == "Bob"
+
+
 def test_what_tools_share_is_theirs_until_a_node_changes_it(lab):
     from langchain_core.tools import tool
 
@@ -116,7 +132,7 @@ def test_what_tools_share_is_theirs_until_a_node_changes_it(lab):
         shop.rate = len(state["topic"])
         return {"log": [add.invoke({"price": 2}), add.invoke({"price": 3}), total.invoke({})]}
 
-    debugger = lab.run(lab.line(buy), "rewind 0", "replay", "continue", input={"topic": "x"})
+    debugger = lab.run(lab.line(buy), *AGAIN, input={"topic": "x"})
     assert (debugger.state["log"], sources(debugger)) == ([1, 2, 5], ["replayed"] * 3)
     do(debugger, "rewind 0", "set topic = 'xx'", "continue")
     assert (debugger.state["log"], sources(debugger)) == ([1, 2, 10], ["replayed"] * 2 + ["live"])

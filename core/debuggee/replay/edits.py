@@ -36,7 +36,8 @@ def edited_end(call: RecordedCall, value: Any) -> CallEnded:
     """The end of a call that answers `value`, or that raises it if it is an exception."""
     start = call.start.event
     end = CallEnded(start.task, start.node, call.start.id, None, 0.0, source="edited")
-    end = end._replace(nearest=call.end.id if call.end else None)
+    if call.end:
+        end = end._replace(nearest=call.end.id, request=call.end.event.request)
     if isinstance(value, BaseException):
         if (data := error_data(value)) is None:
             raise Refused(f"A {type(value).__name__} cannot be raised in place of a reply.")
