@@ -6,6 +6,8 @@ from contextlib import closing
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.graph import StateGraph
+from pydantic import BaseModel
 
 from langgraph_engine import graphs
 from langgraph_engine.graphs import thread
@@ -61,3 +63,16 @@ def test_a_transcript_is_saved_as_one(watcher, invoke):
         expected = two_turns()
     assert two_turns() == expected
     assert expected[1]
+
+
+def test_a_returned_model_may_iterate_as_it_likes(watcher):
+    class Basket(BaseModel):
+        prices: list[int] = []
+
+        def __iter__(self):
+            return iter(self.prices)
+
+    builder = StateGraph(Basket).add_node("fill", lambda _: Basket(prices=[3, 4]))
+    watcher.controls = False
+    assert builder.set_entry_point("fill").compile().invoke({}) == {"prices": [3, 4]}
+    assert watcher.root.all("ended") == [("finished", None)]
