@@ -32,8 +32,8 @@ The method, cheapest first:
 4. inspect `calls`, then `call N`: what each model and tool was really sent, and what it answered.
 5. Test your guess with execute: `request N PATH = EXPR`, `reply N = EXPR` or `set PATH = EXPR`,
    then `continue`. For a prompt: `request 7 messages[0].content = 'New text'`.
-6. Fix the source. Then execute `rewind 0`, `reload`, `continue`: unchanged calls are replayed from
-   the recording at no cost. inspect `compare` shows how the outcome changed.
+6. Fix the source. Then execute `run N` (back to that run's start; `runs` lists them), `reload`,
+   `continue`: unchanged calls are replayed at no cost. inspect `compare` shows what changed.
 7. execute `export run test_x.py` keeps the good run as an offline test, with test_x.graphdbg."""
 
 _EXECUTE = """\

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypedDict, Unpack, get_args
 
-from graphdbg.core.events import KINDS, Phase
+from graphdbg.core.events import Phase
+from graphdbg.core.recording.kinds import KINDS
 
 ANY_STOP: tuple[Phase, ...] = get_args(Phase)
 CALL_STOPS: tuple[Phase, ...] = ("call_start", "call_end")

@@ -175,7 +175,7 @@ async def test_the_method_in_the_descriptions_finds_and_mends_the_samples_bug(tm
         assert "Refunded 34.00 euros" in await agent.inspect("print messages[-1].content")
 
         program.write_text(program.read_text("utf-8").replace("in euros.", "in cents."), "utf-8")
-        mended = await agent.execute("rewind 0", "reload", "continue")
+        mended = await agent.execute("run 1", "reload", "continue")
         assert re.search(r"2 live .*, 8 replayed", mended)
         assert re.search(r"(?s)\[-3400.*\{\+34\b", await agent.inspect("compare 0"))
         await agent.execute("export run test_refund.py")
