@@ -524,41 +524,6 @@ Event = (
 )
 
 
-class EventKind(NamedTuple):
-    """How a class of event is named, stopped at and indexed."""
-
-    name: str
-    """In recordings and in JSON output."""
-    phase: Phase | None = None
-    """Set for the events at which the cursor stops, beside the end of a run."""
-    rare: bool = False
-    """Recordings have an index of these, so changing it changes their format."""
-
-
-KINDS: dict[type, EventKind] = {
-    RunStarted: EventKind("run_start", rare=True),
-    RunEnded: EventKind("run_end", rare=True),
-    Exited: EventKind("exit", rare=True),
-    Edited: EventKind("edit", rare=True),
-    Printed: EventKind("output", rare=True),
-    Streamed: EventKind("token", rare=True),
-    CallStarted: EventKind("call_start", "call_start", rare=True),
-    CallEnded: EventKind("call_end", "call_end", rare=True),
-    StoreUsed: EventKind("store", rare=True),
-    AttemptFailed: EventKind("attempt"),
-    Planned: EventKind("plan", "plan"),
-    TaskStarted: EventKind("task_start", "task_start"),
-    TaskFinished: EventKind("task_end", "task_end"),
-    Committed: EventKind("commit", "commit"),
-    Routed: EventKind("route"),
-    Merged: EventKind("merge"),
-    Interrupted: EventKind("interrupt"),
-    Answered: EventKind("answer"),
-    Failed: EventKind("error"),
-}
-NAMES = {cls: kind.name for cls, kind in KINDS.items()}
-PHASES = {cls: kind.phase for cls, kind in KINDS.items() if kind.phase}
-
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
