@@ -26,19 +26,19 @@ class _ConfigOf(Mapping[str, Any]):
     """Builds the task's config only if a Runnable looks."""
 
     def __init__(self, task: Task) -> None:
-        self._task = task
+        self.task = task
 
     def __getitem__(self, key: str) -> Any:
-        return self._task.config[key]
+        return self.task.config[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._task.config)
+        return iter(self.task.config)
 
     def __len__(self) -> int:
-        return len(self._task.config)
+        return len(self.task.config)
 
     def items(self) -> ItemsView[str, Any]:
-        return self._task.config.items()
+        return self.task.config.items()
 
 
 def load() -> None:
@@ -50,6 +50,13 @@ def share_config(task: Task) -> None:
     """Make the task's config the one that a Runnable uses when it is given none."""
     if variable := getattr(sys.modules.get(_CONFIG_MODULE), "var_child_runnable_config", None):
         variable.set(_ConfigOf(task))
+
+
+def surrounding_config(parent: Task | None = None) -> Mapping[str, Any] | None:
+    """That of the Runnable or task whose code is running, unless it is `parent`'s own."""
+    variable = getattr(sys.modules.get(_CONFIG_MODULE), "var_child_runnable_config", None)
+    config = variable.get() if variable else None
+    return None if type(config) is _ConfigOf and config.task is parent else config
 
 
 def handlers(task: Task) -> list[Any] | None:

@@ -3,13 +3,14 @@
 import asyncio
 
 import pytest
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import ToolMessage
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 
 from runtime import apis
-from runtime.agents import calls, double
+from runtime.agents import calls, double, model
 from runtime.apis import assert_same_on_both
 from runtime.programs.observe import Calls, ask, echo, saved, thread, wire
 
@@ -131,5 +132,34 @@ def test_langgraphs_own_commands_and_sends_are_followed():
         )
         graph = saved(api, builder.add_conditional_edges("ask", lambda s: theirs.Send("echo", 2)))
         return [graph.invoke(given, thread()) for given in ({}, theirs.Command(resume="yes"))]
+
+    assert_same_on_both(scenario)
+
+
+@pytest.mark.parametrize("place", ["runnable", "tool", "node"])
+@pytest.mark.parametrize("own", [None, thread("own")], ids=["no config", "own thread"])
+def test_a_graph_inherits_the_config_of_the_code_that_calls_it(place, own):
+    def scenario(api):
+        class Spy(BaseCallbackHandler):
+            def on_chat_model_start(self, serialized, messages, *, tags, metadata, **call):
+                seen.append(["billing" in tags, *map(metadata.get, ("team", "lc_tool_call_id"))])
+
+        def look(state, config):
+            seen.append([config["configurable"].get(key) for key in ("user", "thread_id")])
+            model("hi").invoke("hello")
+
+        @tool
+        def research() -> str:
+            """Call a graph."""
+            return str(inner.invoke({}, own))
+
+        seen, inner = [], saved(api, wire(api, "START>look", look=look))
+        nodes = {"tool": api.ToolNode([research]), "node": lambda s: inner.invoke({}, own) and {}}
+        outer = RunnableLambda(nodes["node"])
+        if place != "runnable":
+            outer = saved(api, wire(api, "START>a", api.MessagesState, a=nodes[place]))
+        config = thread(callbacks=[Spy()], tags=["billing"], metadata={"team": "x"}, user="ada")
+        outer.invoke({"messages": [calls(("research", {}))]}, config)
+        return seen
 
     assert_same_on_both(scenario)

@@ -104,12 +104,16 @@ def prepare(
 def configure(run: Run, config: Mapping[str, Any] | None, context: Any = None) -> None:
     """Give a run that has no parent its config, context and store."""
     graph = run.graph
-    run.config = merge_configs(graph.config, config)
+    if around := langchain.surrounding_config():
+        # A call that is not part of the graph around it does not take that one's settings.
+        is_apart = _names_a_place(config) or "checkpoint_ns" in (around.get("configurable") or ())
+        around = {**around, "configurable": None} if is_apart else around
+    run.config = merge_configs(around, graph.config, config)
     run.config.setdefault(
         "recursion_limit", STRICT_LIMIT if run.program.strict else LANGGRAPH_LIMIT
     )
     run.context, run.store = _coerced(graph, context), graph.store
-    run.shares_config = bool(config or graph.config)
+    run.shares_config = bool(config or graph.config or around)
     _check_limits(run)
 
 
@@ -127,7 +131,12 @@ def _parent(config: Mapping[str, Any]) -> Task | None:
     if TASK in given:
         task: Task = given[TASK]
         return task
-    return None if any(given.get(key) is not None for key in COORDINATES) else CURRENT.get()
+    return None if _names_a_place(config) else CURRENT.get()
+
+
+def _names_a_place(config: Mapping[str, Any] | None) -> bool:
+    given = (config and config.get("configurable")) or {}
+    return any(given.get(key) is not None for key in COORDINATES)
 
 
 def _nest(run: Run, parent: Task, config: Mapping[str, Any] | None, as_node: bool) -> None:
@@ -135,8 +144,10 @@ def _nest(run: Run, parent: Task, config: Mapping[str, Any] | None, as_node: boo
     run.parent, run.call_number = parent, parent.subgraph_calls
     parent.subgraph_calls += 1
     run.config, run.shares_config = outer.config, outer.shares_config
-    if config or graph.config or parent.node.spec.metadata:
-        layers = [outer.config, {"metadata": parent.node.spec.metadata}, graph.config, config]
+    around = None if as_node else langchain.surrounding_config(parent)
+    if config or graph.config or around or parent.node.spec.metadata:
+        layers: list[Any] = [outer.config, {"metadata": parent.node.spec.metadata}]
+        layers += [around, graph.config, config]
         if as_node and not run.program.strict:
             # LangGraph lets the parent's settings override a subgraph's `with_config`.
             layers.append(outer.config)
