@@ -101,17 +101,20 @@ def _supervise(prompt: str, task: str, results: list[str]) -> AIMessage:
 
 
 def _look_up(prompt: str, task: str, results: list[str]) -> AIMessage:
-    order = re.findall(r"\d+", task)[0]
+    if not (order := re.search(r"\d+", task)):
+        return AIMessage("I need the order's number.")
     if not results:
-        return _calling(get_order={"order": order}, track_parcel={"order": order})
-    facts = [f"{name}: {fact}" for each in results for name, fact in json.loads(each).items()]
-    return AIMessage(f"Order {order}. {', '.join(facts)}.")
+        return _calling(get_order={"order": order[0]}, track_parcel={"order": order[0]})
+    facts = re.sub(r'[{}"]', "", ", ".join(results))
+    return AIMessage(f"Order {order[0]}. {facts}.")
 
 
 def _refund(prompt: str, task: str, results: list[str]) -> AIMessage:
     if results:
         return AIMessage(results[-1])
-    order, price = re.findall(r"\d+", task)[:2]
+    if len(numbers := re.findall(r"\d+", task)) < 2:
+        return AIMessage("I need the order's number and its price.")
+    order, price = numbers[:2]
     euros = int(price) / (100 if "cent" in prompt.lower() else 1)
     return _calling(issue_refund={"order": order, "euros": euros})
 

@@ -58,3 +58,9 @@ def test_the_python_example_runs():
     names = {}
     exec(example, names)
     assert names["debugger"].session.cursor
+
+
+def test_the_samples_model_takes_any_text_as_a_tools_result():
+    with debug(SAMPLES / "support_desk.py") as debugger:
+        do(debugger, "continue", "reply 4 = 'lost'", "continue")
+        assert "Refunded 3400.00" in debugger.state["messages"][-1]["content"]

@@ -19,7 +19,7 @@ from graphdbg.tui.widgets.row_view import Page
 _TWO_COLUMNS = 100
 _INTRODUCTION = (
     "`n` runs one super-step, `b` sets a breakpoint and `c` runs to it. `[` goes back in time,"
-    " which runs nothing. `e` edits the state, and in the past that starts a branch."
+    " which runs nothing. `e` edits what is selected, and in the past that starts a branch."
 )
 _IN_PANES = {
     "0 … 9 =": "Show the pane whose tab has that key",

@@ -63,7 +63,8 @@ def _failed(state: ScreenState, at: Position, failure: Failure) -> list[str]:
         runs = ["`L` lists its runs."] * state.has_other_runs
         return [f"The program ended with {failure.type}, after its last run.", *runs]
     culprit = f" in `{at.task}`" if at.task else ""
-    fixes = ["`e` edits the state, `o` the code, and `R` retries."] * state.has_program
+    edit = "`2` `e`" if state.is_chat else "`e`"
+    fixes = [f"{edit} edits the state, `o` the code, and `R` retries."] * state.has_program
     handed = ["`c` hands it to the script."] * state.script_goes_on
     return [f"{failure.type}{culprit}.", *fixes, *handed]
 
