@@ -85,7 +85,9 @@ def export_run(recording: Recording, at: Position, launch: Launch, path: Path) -
         f"HERE / {beside.name!r}",
         place,
         *([repr(name)] if name else []),
-        *_settings(launch),
+        *settings_source(
+            config=launch.config, context=launch.context, arguments=[*launch.arguments]
+        ),
     ]
     text = _TEMPLATE.format(
         mark=exports.TEST_MARK,
@@ -124,9 +126,8 @@ def program_source(target: str, test: Path, folder: str) -> tuple[str, str | Non
     return f"{folder} / {os.path.relpath(Path(place).absolute(), test.absolute().parent)!r}", name
 
 
-def _settings(launch: Launch) -> Iterator[str]:
-    """Those that the user gave on the command line, with a mask for any secret among them."""
-    given = {"config": launch.config, "context": launch.context, "arguments": [*launch.arguments]}
+def settings_source(**given: Any) -> Iterator[str]:
+    """Keyword arguments for those that the user gave, with a mask for any secret among them."""
     learn_from(given, depth=4)
     scrubber = Scrubber("")
     try:

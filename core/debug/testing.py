@@ -17,6 +17,7 @@ from graphdbg.core.calls.fingerprint import remember_program
 from graphdbg.core.calls.functions import hook_named_functions
 from graphdbg.core.calls.retrieval import defer_embeddings
 from graphdbg.core.debug.offline import replay_recording, stand_in_keys
+from graphdbg.core.debuggee.host import with_settings
 from graphdbg.core.debuggee.loading import discovery
 from graphdbg.core.debuggee.loading.loader import Loader, loader_for
 from graphdbg.core.debuggee.loading.project import ServedProject
@@ -26,7 +27,7 @@ from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.engines import Engines
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError
-from graphdbg.core.protocol import Launch, ReplayChoices
+from graphdbg.core.protocol import Launch, ReplayChoices, RunSettings
 from graphdbg.core.schemas import by_name
 from graphdbg.core.stores.access import CLIENT_FINDERS
 from graphdbg.core.stores.given import GivenStores, Read
@@ -168,7 +169,9 @@ class Program:
             raise LookupError(f"The graph has no node {'/'.join(node)}.")
         target = Target(node[-1]) if arg is UNSET else Target(node[-1], True, arg)
         task = self._task = _OneTask(Snapshot(0, state, [target], {}, (), None), answers)
-        call = Call(None, config or self._call.config, context or self._call.context)
+        call = with_settings(
+            Call(None, self._call.config, self._call.context), RunSettings(config, context)
+        )
         with self._attached(), self._calls.opened() if self._calls else ExitStack():
             try:
                 if graph.is_async or self._runner.keeps_loop:

@@ -164,3 +164,14 @@ def test_a_first_run_sends_and_gets_what_it_does_alone(lab):
 
     assert lab.run(graph).state == alone
     assert server.bodies == sent * 2
+
+
+def test_a_request_through_aiohttp_is_listed(lab):
+    aiohttp = pytest.importorskip("aiohttp")
+
+    async def fetch(state):
+        async with aiohttp.ClientSession(lab.provider.url) as web, web.get("/page?a=b") as got:
+            return {"log": [got.status]}
+
+    detail = do(lab.run(lab.line(fetch)), "call 1").value
+    assert (detail["request"]["path"], detail["reply"]) == ("/page", {"status": 404})

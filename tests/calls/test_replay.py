@@ -11,8 +11,10 @@ import anthropic
 import openai
 import pytest
 from langchain_core.documents import Document
+from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import tool
+from langchain_core.vectorstores import InMemoryVectorStore
 from pydantic import BaseModel
 
 from driving import do, refusal
@@ -189,6 +191,31 @@ def test_a_retriever_and_a_tool_that_calls_one_are_live(lab):
 
     lab.run(lab.line(search), *AGAIN)
     assert lab.effects == ["a", "b", "a", "b"]
+
+
+def test_a_vector_stores_search_is_a_retrievers_and_can_be_edited(lab):
+    index = InMemoryVectorStore.from_texts(["tide"], DeterministicFakeEmbedding(size=4))
+
+    @tool
+    def look_up(query: str) -> list:
+        """Search the index."""
+        return [found.page_content for found, _ in index.similarity_search_with_score(query, 1)]
+
+    def search(state):
+        index.as_retriever().invoke("tide")
+        return {"log": look_up.invoke({"query": "moon"})}
+
+    debugger = lab.run(lab.line(search))
+    assert [row["kind"] for row in do(debugger, "calls").value] == [
+        "retriever",
+        "tool",
+        "retriever",
+    ]
+    index.add_texts(["moon"])
+    do(debugger, *AGAIN)
+    assert debugger.state["log"] == ["moon"]
+    do(debugger, "reply 6 = 'sun'", "continue")
+    assert debugger.state["log"] == ["sun"]
 
 
 @pytest.mark.parametrize(("commands", "requests"), [(["retry"], 2), (["set item = 'x'", "c"], 1)])

@@ -374,6 +374,14 @@ ONLY_ON_LANGGRAPH = {
 BUGS |= ONLY_ON_LANGGRAPH
 
 HEALTHY = {
+    "a reply's text, kept across a pause": """
+        builder = chain(State, write=lambda state: {"text": AIMessage("Hi.").text},
+            ask=lambda state: {"n": interrupt("Go?")})
+        graph = builder.compile(checkpointer=InMemorySaver())
+        if __name__ == "__main__":
+            for given in {"n": 0}, Command(resume=1):
+                graph.invoke(given, {"configurable": {"thread_id": "1"}})
+    """,
     "a whole loop on OpenAI's shapes": """
         ask = raw_openai(calls("fare", "fare"), calls("fare"), says("Nine."))
         def fare(to): ...

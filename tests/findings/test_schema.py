@@ -332,3 +332,12 @@ def test_bug(bench, case):
 def test_look_alike(bench, case):
     debugger = bench.finish(case)
     assert (debugger.status, debugger.findings) == ("finished", [])
+
+
+def test_a_chains_input_is_not_taken_for_a_write(bench):
+    (finding,) = bench.finish("""
+        def ask(state):
+            return {"n": model.invoke({"text": "Hi."})}
+        builder = chain(State, read=lambda state: {"log": [state["text"]]}, ask=ask)
+    """).findings
+    assert (finding.rule, "`ask`" in finding.message) == ("unset-field", False)
