@@ -193,6 +193,28 @@ def test_a_retriever_and_a_tool_that_calls_one_are_live(lab):
     assert lab.effects == ["a", "b", "a", "b"]
 
 
+@pytest.mark.parametrize("engine", ["langgraph"])
+def test_a_tool_whose_store_embeds_is_still_replayed(lab):
+    client = openai.OpenAI(base_url=f"{lab.provider.url}/v1", api_key="none")
+
+    def embed(texts):
+        return [each.embedding for each in client.embeddings.create(model="e", input=texts).data]
+
+    @tool
+    def remember(text: str) -> str:
+        """Keep a fact."""
+        lab.effects.append(text)
+        store.put(("facts",), "one", {"text": text})
+        return "kept"
+
+    def learn(state):
+        return {"log": [remember.invoke({"text": "tides"})]}
+
+    store = lab.InMemoryStore(index={"embed": embed, "dims": 5})
+    lab.run(lab.line(learn).compile(store=store), *AGAIN)
+    assert (lab.effects, lab.provider.requests) == (["tides"], 1)
+
+
 def test_a_vector_stores_search_is_a_retrievers_and_can_be_edited(lab):
     index = InMemoryVectorStore.from_texts(["tide"], DeterministicFakeEmbedding(size=4))
 

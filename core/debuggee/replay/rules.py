@@ -250,12 +250,13 @@ class BranchReplay:
         answers = capture(list(task.answers)).value if questions else None
         if not all(same(question.get(1), answers) for question in questions):
             return "its question has another answer"
+        uses = self.known.store_uses(first)
         for part in self.known.parts_of(first.asked):
-            if part.event.kind == "retriever" and not self.is_offline:
+            is_for_store = uses and part.event.api == "embeddings"  # Its reads are checked.
+            if part.event.kind == "retriever" and not (self.is_offline or is_for_store):
                 return "it calls a retriever, whose index may have changed"
             if part.event.kind != "http" and task.choices.is_live(part.event.kind, part.event.name):
                 return f"it calls {wording.code(part.event.name)}, which is set to be live"
-        uses = self.known.store_uses(first)
         return "what it reads from the store changed" if uses and not task.reads_alike(uses) else ""
 
     def _doubt(self, call: Asked, answer: Answer) -> str:
