@@ -20,7 +20,7 @@ from graphdbg.core.tap import Call
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.restore import RestoreError, restore
 from graphdbg.core.values.storage import dump_values, load_values
-from graphdbg.core.values.tree import first_flaw
+from graphdbg.core.values.tree import Value, first_flaw
 
 
 class CarriedCall(NamedTuple):
@@ -67,7 +67,9 @@ def carried_call(call: Call, settings: Settings) -> CarriedCall:
     parts["configurable"] = config["configurable"] = dict(config.get("configurable", {}))
     for (part, key), value in (_unpack(settings.packed) if settings.packed else {}).items():
         parts[part][key] = value
-    building = tuple(s._replace(values=next(load_values(s.values))) for s in settings.factory)
+    building: tuple[BuildingStep, ...] = ()
+    with contextlib.suppress(RestoreError):
+        building = tuple(step._replace(values=_read(step.values)) for step in settings.factory)
     call = call._replace(config=config, **parts["call"])
     return CarriedCall(call, parts["variable"], building, settings.statement)
 
@@ -104,3 +106,9 @@ def _unpack(packed: bytes) -> dict[Any, Any]:
         with contextlib.suppress(RestoreError):
             entries.append(restore(entry, imports=True))
     return dict(entries)
+
+
+def _read(packed: bytes) -> Value:
+    """One value, which can outlive its bytes."""
+    [value] = [capture(restore(each, imports=True)).value for each in load_values(packed)]
+    return value

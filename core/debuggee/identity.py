@@ -71,10 +71,17 @@ class Compilations:
         self._by_original: dict[int, Compilation] = {}
         self._lines: dict[str, dict[Hashable, list[Compilation]]] = defaultdict(dict)
         self._lock = threading.Lock()
+        self.rebuilt: set[int] = set()
+        """The ids of those that were built again for one run, and so are no other run's."""
 
     @property
     def all(self) -> list[Compilation]:
         return list(self._by_original.values())
+
+    @property
+    def own(self) -> list[Compilation]:
+        """Those that the program made by itself."""
+        return [each for each in self.all if id(each) not in self.rebuilt]
 
     @property
     def recent(self) -> list[Compilation]:
@@ -99,7 +106,7 @@ class Compilations:
         return self._by_original.get(origin_of(graph.compiled))
 
     def find(self, identity: GraphIdentity) -> Compilation | None:
-        return next((each for each in self.all if each.identity == identity), None)
+        return next((each for each in self.own if each.identity == identity), None)
 
 
 def place_of(frames: list[FrameType]) -> tuple[str, Hashable, str]:

@@ -120,17 +120,17 @@ def test_a_graph_built_for_a_request_is_built_again_after_a_reload(project):
             builder = StateGraph(State).add_node("a", lambda state: {"log": [tag]})
             return builder.add_edge(START, "a").compile(saver)
 
-        def handle(who):
+        def handle(who, names):
             called("saved")
-            graph = build(f"hello {who}", InMemorySaver())
+            graph = build(f"hello {' '.join(names)}", InMemorySaver())
             graph.invoke({}, {"configurable": {"thread_id": who}})
 
         for who in "ada", "bo":
-            handle(who)
+            handle(who, [who] * 200)
         """
     )
     do(debugger, "continue", "run 2")
     project.file.write_text(project.file.read_text().replace("hello", "goodbye"))
     do(debugger, "reload", "continue")
-    assert debugger.state["log"] == ["goodbye bo"]
+    assert debugger.state["log"] == ["goodbye" + " bo" * 200]
     assert project.calls == ["saved"] * 3  # Loading gets as far as the first graph call.

@@ -11,7 +11,7 @@ import urllib.request
 
 import pytest
 
-from driving import do, eventually, graphdbg
+from driving import do, eventually, graphdbg, run
 
 FLOW = """
 GREETING = os.environ["SHOP_GREETING"]
@@ -174,11 +174,16 @@ def test_every_shape_of_server_is_replayed_with_todays_code(project, recording, 
     assert answers[2:4] == ["hello basic v1"] * 2
     effects = project.calls, (home / "threads.db").read_bytes()
 
-    assert [run["status"] for run in replayed(folder)] == ["same"] * (1 + len(answers))
+    assert [each["status"] for each in replayed(folder)] == ["same"] * (1 + len(answers))
+    exports = "run 4", "continue", "export run test_run.py", "run 4", "next", "export test_task.py"
+    assert run(next(folder.glob("*.graphdbg")), *exports, cwd=home).status == 0
+    tests = [sys.executable, "-m", "pytest", "-q", "test_run.py", "test_task.py"]
+    assert "2 passed" in subprocess.check_output(tests, cwd=home, text=True, timeout=100)
+
     server.write_text(SERVER.replace("v1", "v2"))
-    for run in replayed(folder):
-        assert run["status"] == "differs"
-        assert "v2" in run["differences"][0]["text"]
+    for each in replayed(folder):
+        assert each["status"] == "differs"
+        assert "v2" in each["differences"][0]["text"]
     assert (project.calls, (home / "threads.db").read_bytes()) == effects
 
 
@@ -273,7 +278,7 @@ for os.environ["SHOP_CHOICE"] in "default", "default", "other":
     runpy.run_path("page.py", run_name="__main__")
 """
     subprocess.run([*recording, sys.executable, "-c", reruns], cwd=project.folder, check=True)
-    assert [run["status"] for run in replayed(folder)] == ["same"] * 6
+    assert [each["status"] for each in replayed(folder)] == ["same"] * 6
 
 
 def test_a_worker_is_forked_without_taking_a_job(project, recording, folder):
@@ -292,7 +297,7 @@ def test_a_worker_is_forked_without_taking_a_job(project, recording, folder):
         """,
         "busy",
     )
-    assert [run["status"] for run in replayed(folder)] == ["same"] * 2
+    assert [each["status"] for each in replayed(folder)] == ["same"] * 2
     assert project.calls == ["job"] * 2
 
 
@@ -314,3 +319,20 @@ def test_a_main_guard_has_its_arguments_as_recorded_and_its_source_as_it_is(
     )
     script.write_text(script.read_text().replace("v1", "v2"))
     assert "hi mine v2" in replayed(folder)[0]["differences"][0]["text"]
+
+
+def test_one_requests_graph_never_stands_in_for_anothers(project, recording, folder):
+    record_script(
+        project,
+        recording,
+        """
+        def answer(who):
+            build(who).invoke({})
+
+        if __name__ == "__main__":
+            answer(sys.argv[1])
+            (lambda who: builder_for(who).compile().invoke({}))("bo")
+        """,
+        "ada",
+    )
+    assert [each["status"] for each in replayed(folder)] == ["same", "not tried"]

@@ -29,7 +29,6 @@ from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError, Refused
 from graphdbg.core.events import BuildingStep
 from graphdbg.core.topology import Topology
-from graphdbg.core.values.objects import own_modules
 from graphdbg.core.values.restore import RestoreError, restore
 from graphdbg.core.values.scrubbing import masks_in
 from graphdbg.core.versions import signature_of
@@ -51,9 +50,7 @@ class Rebuilder:
         self._compilations = compilations
         self.request = SimpleNamespace(app=None, state=SimpleNamespace())
         """It stands in for a web request."""
-        self.made: set[int] = set()
-        """The ids of the compilations that were its doing."""
-        self._built: dict[str, Graph] = {}
+        self._built: dict[tuple[BuildingStep, ...], Graph] = {}
 
     def find(self, address: str) -> Any:
         """A module, or one's `module:name`."""
@@ -70,33 +67,44 @@ class Rebuilder:
     def graph(
         self, steps: Sequence[BuildingStep], recorded: Topology, config: Mapping[str, Any]
     ) -> Graph | None:
-        key = repr([step._replace(values=restore(step.values)) for step in steps])
+        key = () if any(step.values for step in steps) else tuple(steps)
         if key in self._built:
             return self._built[key]
-        values = (value for _, module in own_modules() for value in list(vars(module).values()))
-        self.request.app = self.request.app or next(filter(is_web_app, values), None)
         before = len(self._compilations.all)
-        building = _Building(self.find, self._runner, self.request, config)
+        building = _Building(self.find, self._runner, self._request_with_app, config)
         try:
             made = building.run(steps)
         finally:
-            self.made.update(map(id, new := self._compilations.all[before:]))
+            self._compilations.rebuilt.update(map(id, new := self._compilations.all[before:]))
         graphs = map(self._engines.compiled, [made, *(each.compiled for each in reversed(new))])
         names = node_names(recorded)
         alike = [each for each in graphs if each and names & node_names(each.topology)]
         graph = max(alike, key=lambda each: len(names & node_names(each.topology)), default=None)
         if building.recorded:
             say(f"The graph is built with {wording.listing(building.recorded)} as recorded.")
-        if graph and not building.has_used_config:
+        if graph and key and not building.has_used_config:
             self._built[key] = graph
         return graph
+
+    def _request_with_app(self) -> Any:
+        """A server that is debugged has started its application by itself."""
+        if self.request.app is None:
+            apps = [
+                each for each in gc.get_objects() if is_web_app(each) and hasattr(each, "state")
+            ]
+            self.request.app = apps[0] if len(apps) == 1 else None
+        return self.request
 
 
 class _Building:
     """One building of a graph. What it opens stays open until the user quits."""
 
     def __init__(
-        self, find: Callable[[str], Any], runner: Runner, request: Any, config: Mapping[str, Any]
+        self,
+        find: Callable[[str], Any],
+        runner: Runner,
+        request: Callable[[], Any],
+        config: Mapping[str, Any],
     ) -> None:
         self._find, self._runner, self._request, self._config = find, runner, request, config
         self.has_used_config = False
@@ -160,7 +168,7 @@ class _Building:
             parameters = signature_of(provider).parameters.values()
             return self._call(provider, {p.name: self._stand_in(function, p) for p in parameters})
         if parameter.name in ("request", "websocket") or "Request" in _bases(parameter.annotation):
-            return self._request
+            return self._request()
         if parameter.name == "config":
             self.has_used_config = True
             return {"configurable": {}, **self._config}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import itertools
 import os
 import sys
 import threading
@@ -53,7 +54,10 @@ class RecordedEntries:
     ) -> None:
         self._loader, self._engines, self._runner = loader, engines, runner
         self._compilations = compilations
-        starts = (m.event for m in recording.since(RunStarted, after=0, until=recording.newest()))
+        every = (m.event for m in recording.since(RunStarted, after=0, until=recording.newest()))
+        # A debugged script's runs have no origin, and there may be very many.
+        roots = (each for each in every if each.parent is None)
+        starts = itertools.takewhile(lambda each: each.origin, roots)
         self._runs = [
             (GraphIdentity.parse(each.identity), entry)
             for each in starts
@@ -80,6 +84,10 @@ class RecordedEntries:
         """Whether the program has got far enough for every run's graph."""
         return all(self._is_within_reach(*run) for run in self._runs)
 
+    def can_spare_main(self) -> bool:
+        """Whether some runs can be forked although the script fails without its arguments."""
+        return self._lacks_arguments and any(self._is_within_reach(*run) for run in self._runs)
+
     def _is_within_reach(self, identity: GraphIdentity | None, entry: ProgramEntry) -> bool:
         if address := entry.app or entry.graph:
             module, _, name = address.partition(":")
@@ -87,7 +95,7 @@ class RecordedEntries:
         # Running the script's main part would lack its arguments, or take a real job.
         is_in_script = any(step.module == "__main__" for step in entry.building)
         is_unfit = self._lacks_arguments or self._loader.outline.main_loops
-        return (is_in_script and is_unfit) or bool(identity and self._loaded(identity))
+        return (is_in_script and is_unfit) or bool(identity and self._loaded(identity, entry))
 
     def graph(
         self, entry: ProgramEntry, identity: str, recorded: Topology, config: Mapping[str, Any]
@@ -100,15 +108,16 @@ class RecordedEntries:
             return self._engines.adopt(self._rebuilder.find(entry.graph))
         parsed = GraphIdentity.parse(identity)
         is_for_request = any(step.values for step in entry.building)
-        if parsed and not is_for_request and (made := self._loaded(parsed)):
+        if parsed and not is_for_request and (made := self._loaded(parsed, entry)):
             return discovery.programs_copy(made.compiled, self._engines)
         return self._rebuilder.graph(entry.building, recorded, config) if entry.building else None
 
-    def _loaded(self, identity: GraphIdentity) -> Compilation | None:
+    def _loaded(self, identity: GraphIdentity, entry: ProgramEntry) -> Compilation | None:
         """Whatever ran the event loop or the import is not the same here, so it is left out."""
-        made = [each for each in self._compilations.all if id(each) not in self._rebuilder.made]
+        made = self._compilations.own
         exact = [each for each in made if each.identity == identity]
-        return next(iter(exact or [each for each in made if each.identity.is_like(identity)]), None)
+        alike = [] if entry.building else [each for each in made if each.identity.is_like(identity)]
+        return next(iter(exact or alike), None)
 
     def _start(self, entry: ProgramEntry) -> None:
         if entry.app and entry.app not in self._started:

@@ -91,8 +91,8 @@ class RecordedGraphs:
         later: LaterDefinitions,
         entries: RecordedEntries | None,
     ) -> None:
-        self._entries = entries
         self._host, self._engines, self._loader, self._later = host, engines, loader, later
+        self._entries = entries
         self._is_named = bool(loader.program.name or loader.program.project)
         self._rebuilder = Rebuilder(loader, engines, host.runner, host.registry.compilations)
         self._carried = {settings.run: settings for settings in host.launch.carried}
@@ -139,7 +139,7 @@ class RecordedGraphs:
         if started.origin:
             call = with_its_context_class(call, started.origin)
         if not loaded:
-            loaded.append((graph, call))
+            loaded.append((graph, host.with_settings(Call())))
         return graph, _on_thread(call, started.thread)
 
     def _by_entry(
@@ -212,8 +212,7 @@ class RecordedGraphs:
 
     def _find(self, identity: GraphIdentity) -> Graph | None:
         made = self._host.registry.compilations.find(identity)
-        is_loaded = made and id(made) not in self._rebuilder.made
-        return discovery.programs_copy(made.compiled, self._engines) if made and is_loaded else None
+        return made and discovery.programs_copy(made.compiled, self._engines)
 
     def _rebuild(self, carried: handover.CarriedCall, recorded: Topology) -> Graph | None:
         try:
@@ -230,7 +229,9 @@ class RecordedGraphs:
         if self._is_named:
             return graphs[:1]
         known = [registry.compilations.of(graph) for graph in graphs]
-        others = [each.compiled for each in registry.compilations.all if each not in known]
+        rebuilt = registry.compilations.rebuilt
+        graphs = [each for each in graphs if id(registry.compilations.of(each)) not in rebuilt]
+        others = [each.compiled for each in registry.compilations.own if each not in known]
         return [*graphs, *filter(None, map(self._engines.adopt, others))]
 
 

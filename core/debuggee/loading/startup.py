@@ -133,8 +133,9 @@ class Startup:
             host.script_ended(error)
         elif error:
             # For want of its arguments, perhaps, while the graph was there to be had.
-            is_exit = isinstance(error, SystemExit)
-            if not (self._search.is_on and is_exit and self._search.settle(final=False)):
+            entries = self._search.entries if run == self._search.loader.run_main_guard else None
+            may_go_on = isinstance(error, SystemExit) or (entries and entries.can_spare_main())
+            if not (self._search.is_on and may_go_on and self._search.settle(final=False)):
                 raise error
         elif self._search.is_on or self._only_defines():
             self._search.settle(final=True)
