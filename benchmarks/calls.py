@@ -25,8 +25,8 @@ class Scripted(BaseChatModel):
         return "scripted"
 
     def _generate(self, messages: Any, stop: Any = None, run_manager: Any = None, **_: Any) -> Any:
-        tokens = 1 + int(messages[0].content.split()[-1])  # So that each has a price of its own.
-        usage: Any = {"input_tokens": tokens, "output_tokens": 9, "total_tokens": tokens + 9}
+        made, given = divmod(int(messages[0].content.split()[-1]), 100)  # No two cost the same.
+        usage: Any = {"input_tokens": given, "output_tokens": made, "total_tokens": given + made}
         message = AIMessage(content="Certainly. " * 9, usage_metadata=usage)
         return ChatResult(generations=[ChatGeneration(message=message)])
 
