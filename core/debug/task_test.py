@@ -9,7 +9,7 @@ from typing import Any
 
 from graphdbg.core.debug import exports
 from graphdbg.core.debug.results import FileWritten
-from graphdbg.core.debug.run_test import program_source, target_of, write_test
+from graphdbg.core.debug.run_test import program_source, settings_source, target_of, write_test
 from graphdbg.core.debug.store_reads import store_reads
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import (
@@ -19,6 +19,7 @@ from graphdbg.core.events import (
     TaskFinished,
     TaskStarted,
 )
+from graphdbg.core.protocol import Launch
 from graphdbg.core.recording.file import SUFFIX
 from graphdbg.core.recording.position import Position
 from graphdbg.core.recording.progress import Progress
@@ -59,10 +60,10 @@ def test_{name}():
 
 
 def export_task(
-    recording: Recording, at: Position, target: str, path: Path, selected: str | None
+    recording: Recording, at: Position, launch: Launch, path: Path, selected: str | None
 ) -> FileWritten:
     """If the task made calls, a recording of them is written beside the test."""
-    program = _program_source(recording, target_of(recording, at.moment.run, target), path)
+    program = _program_source(recording, target_of(recording, at.moment.run, launch.target), path)
     task, progress = _chosen_task(recording, at, selected)
     parts = _data(recording, at, task, progress)
     try:
@@ -79,6 +80,8 @@ def export_task(
         "from pathlib import Path",
         *(line for mark, line in _IMPORTS.items() if mark in data),
     ]
+    arguments = ["state", *(f"{n}={n}" for n in ("arg", "answers", "store") if n in parts)]
+    arguments += settings_source(config=launch.config, context=launch.context)
     failed = "assert written is not None  # It raised when it was recorded."
     text = _TEMPLATE.format(
         mark=exports.TEST_MARK,
@@ -90,9 +93,7 @@ def export_task(
         else ", ".join(program),
         data=data,
         node=node,
-        arguments=", ".join(
-            ["state", *(f"{n}={n}" for n in ("arg", "answers", "store") if n in parts)]
-        ),
+        arguments=", ".join(arguments),
         check="assert written == expected" if "expected" in parts else failed,
     )
     copy = functools.partial(copy_run, span, beside, lambda call: call.start.id in calls)

@@ -242,3 +242,19 @@ def test_a_tasks_test_repeats_a_tools_store_writes_and_checks_its_reads(agent):
     with pytest.raises(AssertionError, match="what it reads from the store changed"):
         agent.run_test("test_work.py")
     assert nothing_was_called()
+
+
+GREETING = """
+def greet(state, config, runtime):
+    return {"log": [config["configurable"]["word"], runtime.context["name"]]}
+
+graph = line(greet)
+"""
+
+
+def test_a_tasks_test_has_the_settings_that_the_user_gave(agent):
+    settings = {"config": {"configurable": {"word": "Hello"}}, "context": {"name": "Ada"}}
+    debugger = agent.debug(GREETING, {"n": 0}, **settings)
+    do(debugger, "break after greet", "continue", "export test_greet.py")
+    assert "['Hello', 'Ada']" in Path("test_greet.py").read_text("utf-8")
+    agent.run_test("test_greet.py")

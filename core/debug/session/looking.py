@@ -171,7 +171,7 @@ class Looking(SessionBase):
     def export(self, path: Path, *, plain: bool = False, node: str | None = None) -> FileWritten:
         """Draw the graph, with the path taken unless `plain`; or for `.py`, test a node's task."""
         if path.suffix == ".py":
-            return export_task(self.recording, self.position, self.launch.target, path, node)
+            return export_task(self.recording, self.position, self.launch, path, node)
         if path.suffix.lower() in exports.REPORTS:
             exports.export_report(self._render, self.ledger, self.position.cursor.branch, path)
             return FileWritten("report", path)
