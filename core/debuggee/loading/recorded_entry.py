@@ -17,6 +17,7 @@ from graphdbg.core.debuggee.identity import Compilation, Compilations, GraphIden
 from graphdbg.core.debuggee.loading import discovery, web_app
 from graphdbg.core.debuggee.loading.loader import Loader
 from graphdbg.core.debuggee.loading.messages import say
+from graphdbg.core.debuggee.loading.own_files import is_own
 from graphdbg.core.debuggee.loading.rebuilding import Rebuilder
 from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.engines import Engines
@@ -127,7 +128,7 @@ class RecordedEntries:
             except CallNotMade:
                 say(f"The start-up of {entry.app} calls a graph, so it was ended there.")
             except Exception as error:
-                self._started[entry.app] = error
+                self._started[entry.app] = _from_own_code(error)
         if failure := self._started.get(entry.app):
             raise failure
         if hasattr(app := self._rebuilder.request.app, "app_context") and not web_app.is_asgi(app):
@@ -143,6 +144,14 @@ class RecordedEntries:
             discovery.entered(
                 web_app.lifespan(app, vars(self._rebuilder.request.state)), self._runner
             )
+
+
+def _from_own_code(error: Exception) -> Exception:
+    """Less the dozen frames of middleware that lead to a lifespan."""
+    frames = error.__traceback__
+    while frames and not is_own(frames.tb_frame.f_code.co_filename):
+        frames = frames.tb_next
+    return error.with_traceback(frames or error.__traceback__)
 
 
 def graphs_as_recorded(path: Path, loader: Loader, engines: Engines, runner: Runner) -> list[Graph]:
