@@ -168,8 +168,8 @@ class Settings(NamedTuple):
     """False if they hold live objects, which only the script itself can make again."""
     statement: int = 0
     """How many of the script's top-level statements could have called a graph by then."""
-    factory: tuple[Any, ...] = ()
-    """The call of one of the program's functions that built the graph."""
+    building: tuple[Any, ...] = ()
+    """The `BuildingStep`s of its graph, with their values as bytes."""
 
 
 class ScriptProgress(NamedTuple):

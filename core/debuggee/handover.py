@@ -69,7 +69,7 @@ def carried_call(call: Call, settings: Settings) -> CarriedCall:
         parts[part][key] = value
     building: tuple[BuildingStep, ...] = ()
     with contextlib.suppress(RestoreError):
-        building = tuple(step._replace(values=_read(step.values)) for step in settings.factory)
+        building = tuple(step._replace(values=_read(step.values)) for step in settings.building)
     call = call._replace(config=config, **parts["call"])
     return CarriedCall(call, parts["variable"], building, settings.statement)
 
