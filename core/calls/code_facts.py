@@ -62,7 +62,7 @@ def note_program_start() -> None:
     global _started
     _started = time.time()
     _sources.clear()
-    for cached in _parse, _project_module, digest_around:
+    for cached in _parse, _project_module:
         cached.cache_clear()
 
 
@@ -174,19 +174,6 @@ def _read(subject: FunctionType | type) -> CodeFacts:
     for node in nodes:
         walk.add(module, node)
     return walk.finish()
-
-
-@functools.lru_cache(maxsize=1024)
-def digest_around(file: str, line: int) -> str:
-    """Of the top-level statement that holds a line, such as a method's class, and all it names."""
-    module = next((m for m in list(sys.modules.values()) if project_file(m) == file), None)
-    parsed = _parse(file) if module else None
-    for statement in parsed.tree.body if parsed else ():
-        if module and line <= (statement.end_lineno or 0):
-            walk = _Walk()
-            walk.add(module, statement)
-            return walk.finish().digest
-    return _UNKNOWN
 
 
 def _unread(subject: FunctionType | type) -> CodeFacts:

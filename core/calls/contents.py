@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from itertools import chain, islice, repeat
 from operator import is_
@@ -20,11 +20,13 @@ from graphdbg.core.calls.code_facts import CodeFacts, code_of, digest, project_f
 from graphdbg.core.calls.settings import is_secret_name
 from graphdbg.core.values.decompose import record_kind
 from graphdbg.core.values.library_types import LIBRARY_TYPES, library_name
+from graphdbg.core.values.objects import attributes_of
 from graphdbg.core.values.scrubbing import is_secret_type
 
 DEEPEST = 8
 _SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
 _TEXTS = (str, bytes)
+_COLLECTIONS: tuple[Any, ...] = (list, tuple, deque, set, frozenset)
 _SHORT = 256
 _LARGE_BYTES = 2**16
 _MOST_ITEMS, _MOST_IN_ALL = 5000, 50_000
@@ -112,13 +114,15 @@ class Contents(Speller):
     def _members(self, value: Any, depth: int) -> str:
         cls = type(value)
         if issubclass(cls, dict):
-            pairs = self._first(value.items(), value, value.values())
+            pairs = self._first(dict.items(value), dict.keys(value), dict.values(value))
             return self.spell_all([p for p in pairs if not is_secret_name(str(p[0]))], depth)
-        if issubclass(cls, list | tuple | deque):
-            return self.spell_all([len(value), *self._first(value, value)], depth)
-        if issubclass(cls, set | frozenset):
-            self._first((), value)
-            items = list(value) if len(value) <= _MOST_ITEMS else [len(value)]
+        if issubclass(cls, _COLLECTIONS):
+            base = next(each for each in _COLLECTIONS if issubclass(cls, each))
+            view = value if cls is base else _View(functools.partial(base.__iter__, value))
+            if base is not set and base is not frozenset:
+                return self.spell_all([len(view), *self._first(view, view)], depth)
+            self._first((), view)
+            items = list(view) if len(view) <= _MOST_ITEMS else [len(view)]
             return ",".join(sorted(self.spell(item, depth + 1) for item in items))
         if cls is ContextVar or cls is threading.local:
             self.varies = True
@@ -135,7 +139,14 @@ class Contents(Speller):
         return text
 
     def _record(self, value: Any, depth: int) -> str:
-        return self.spell_code(type(value), depth) + self._members(_attributes(value), depth)
+        return self.spell_code(type(value), depth) + self._members(self._attributes(value), depth)
+
+    def _attributes(self, value: Any) -> dict[str, Any]:
+        cls = type(value)
+        if cls.__dictoffset__ or not is_own(cls):
+            return vars(value) if cls.__dictoffset__ else {}
+        self._first((), _View(lambda: attributes_of(value).values()))
+        return attributes_of(value)
 
     def _first(self, items: Iterable[Any], *views: Any) -> list[Any]:
         if self._left <= 0:
@@ -159,17 +170,26 @@ class DataContents(Contents):
         return super()._members(value, depth)
 
     def _record(self, value: Any, depth: int) -> str:
-        members = {} if _is_model(type(value)) else _attributes(value)
+        members = {} if _is_model(type(value)) else self._attributes(value)
         return type(value).__name__ + (self._members(members, depth) if members else "")
+
+
+class _View:
+    """What slots or a subclass of a collection hold now, read without the program's methods."""
+
+    def __init__(self, read: Callable[[], Iterable[Any]]) -> None:
+        self._read = read
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._read())
+
+    def __len__(self) -> int:
+        return len([*self._read()])
 
 
 @functools.lru_cache(maxsize=64)
 def _long(text: str | bytes) -> str:
     return digest(repr(text))
-
-
-def _attributes(value: Any) -> dict[str, Any]:
-    return getattr(value, "__dict__", {})
 
 
 def _is_model(cls: type) -> bool:
@@ -187,4 +207,4 @@ def is_namespace(value: Any) -> bool:
     cls = value if type(value) is type else type(value)
     if not is_own(cls) or issubclass(cls, dict | list | tuple | set | deque | enum.Enum):
         return False
-    return cls is value or (hasattr(value, "__dict__") and not (record_kind(cls) or _is_model(cls)))
+    return cls is value or bool(cls.__dictoffset__ and not (record_kind(cls) or _is_model(cls)))

@@ -13,6 +13,7 @@ import functools
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
@@ -71,7 +72,11 @@ def remember_program(*also: ModuleType) -> None:
 def _remember(holder: object, space: Namespace, depth: int = 0) -> None:
     if id(holder) in _at_start or depth > DEEPEST:
         return
-    digests = _at_start.setdefault(id(holder), (holder, {}))[1]
+    key, digests = id(holder), dict[str, str]()
+    # The program may count on an object's end, as to close its file.
+    is_weak = type(holder).__weakrefoffset__
+    forget = functools.partial(_at_start.pop, key)
+    _at_start[key] = weakref.ref(holder, forget) if is_weak else holder, digests
     for name in [name for name in list(space) if holds_data(space, name)]:
         with contextlib.suppress(Exception):  # It then counts as changed, for a tool that reads it.
             if is_namespace(value := space.get(name)):

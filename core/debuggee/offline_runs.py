@@ -13,7 +13,7 @@ from graphdbg.core.debuggee.graph_call import GraphCall
 from graphdbg.core.debuggee.host import Host
 from graphdbg.core.debuggee.offline import DebuggedOfflineCalls, OfflineReplay
 from graphdbg.core.debuggee.seed import live_values, outcome_of, resumption, revive
-from graphdbg.core.debuggee.task_calls import node_digest
+from graphdbg.core.debuggee.task_calls import node_depends
 from graphdbg.core.events import StoreUsed
 from graphdbg.core.protocol import Goal, ReplayChoices
 from graphdbg.core.recording.reader import Cursor
@@ -63,8 +63,9 @@ class _StandIns:
             for start in self._unused:
                 if (start.path, start.event.task) != (recorder.place.path, task.key):
                     continue
-                code = node_digest(recorder.events.topology_index, task.node)
-                if not code or fields_of(start.event.depends).get("node") != code:
+                # A global that only the recording names was set outside the run.
+                depends, recorded = node_depends(recorder.graph, task.node), start.event.depends
+                if not (depends and depends.items() <= fields_of(recorded).items()):
                     return None
                 then = RunOutcome(span)
                 here = Cursor(recording.newest(), self._branch)

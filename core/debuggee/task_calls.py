@@ -7,15 +7,14 @@ import itertools
 import time
 from typing import TYPE_CHECKING, Any
 
-from graphdbg.core.calls.code_facts import digest_around
+from graphdbg.core.calls.code_facts import code_of
 from graphdbg.core.calls.errors import error_data, is_control_flow
 from graphdbg.core.calls.fingerprint import Digests
 from graphdbg.core.calls.scope import LEFT_EARLY, CallAnswer, CallOutcome, CallRequest
 from graphdbg.core.debuggee.runner import UNWATCHED
+from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import CallEnded, CallStarted, EffectKind, Moment, StoreUsed, Value
-from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.recording.failures import describe_failure
-from graphdbg.core.source import is_library
 from graphdbg.core.tap import Restart
 from graphdbg.core.topology import START
 from graphdbg.core.values.capture import Capture, capture
@@ -116,15 +115,12 @@ class TaskCalls:
         return taken
 
 
-@functools.lru_cache(maxsize=256)
-def node_digest(index: TopologyIndex, name: str) -> str:
-    """Of a node's source and its routers'. Offline, one that fetches is run only if it changed."""
-    codes = [index.nodes[name].code] if name in index.nodes else []
-    codes += [router.code for router in index.topology.routers if router.source == name]
-    own = [code for code in codes if code and not is_library(code.file)]
-    if not own or own[0] is not codes[0]:
-        return ""  # A chain, say, whose parts are not known.
-    return " ".join(digest_around(code.file, code.line) for code in own)
+def node_depends(graph: Graph, node: str) -> dict[str, str]:
+    """Digests of a node with its routers, as of a tool. Offline, one that fetches needs them."""
+    given, digests = tuple(graph.callables(node)), Digests()
+    if not given or code_of(given[0]).names is None:
+        return {}  # A chain, say, whose parts are not known.
+    return {"node": digests.of(given), **digests.of_globals()}
 
 
 @functools.lru_cache(maxsize=256)
@@ -158,7 +154,7 @@ class CallUnderWay:
         if call.kind == "tool" and (context := recorder.root.call.context) is not None:
             depends["context"] = self._digests.of(context)
         if call.kind == "http" and parent is None:
-            depends["node"] = node_digest(recorder.events.topology_index, scope.node)
+            depends |= node_depends(recorder.graph, scope.node)
         self._request = scope.capture_request(call)
         if all(type(part) is str for part in depends.values()):
             self._depends = _capture_digests(tuple(depends.items()))

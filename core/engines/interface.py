@@ -70,6 +70,9 @@ class Graph(Protocol):
 
     def subgraph(self, node: str) -> Graph | None: ...
 
+    def callables(self, node: str) -> Sequence[Any]:
+        """What the program gave as a node, and then as its routers. Empty if there is none."""
+
     def reduce(self, field: str, old: Any, update: Any) -> Any:
         """Return what a write would make of `old`, which may be `UNSET`."""
 

@@ -3,10 +3,12 @@
 import os
 import sys
 import types
+import weakref
 
 import pytest
 
 from driving import do
+from graphdbg.core.calls.fingerprint import remember_program
 
 AGAIN = "rewind 0", "replay", "continue"
 PLACES = {
@@ -28,6 +30,8 @@ PLACES = {
         "ME.name = name",
         "dataclasses.astuple(ME)[0]",
     ),
+    "slots": ("class User: __slots__ = ['name']\nME = User()", "ME.name = name", "ME.name"),
+    "a list's subclass": ("class Row(list): pass\nROW = Row([''])", "ROW[0] = name", "ROW[0]"),
     "a module": ("import helper", "helper.user = name", "helper.user"),
     "a context variable": (
         "import contextvars\nCURRENT = contextvars.ContextVar('user')",
@@ -88,6 +92,33 @@ def test_it_is_live_only_when_a_node_has_left_something_else(lab, place, tmp_pat
     assert row.end.event.reason.startswith("its global `")
     do(debugger, "rewind 0", "set topic = 'Ada'", "continue")
     assert (debugger.state["item"], sources(debugger)) == ("Ada", ["replayed"])
+
+
+UNTOUCHED = """
+ASKED = []
+
+class Proxy:
+    __slots__ = ()
+    def __getattr__(self, name): ASKED.append(name)
+
+class Table(dict):
+    def items(self): ASKED.append("items")
+
+class Rows(list):
+    def __iter__(self): ASKED.append("iter")
+
+class Report: pass
+
+database, table, rows, report = Proxy(), Table(a=1), Rows([1]), Report()
+"""
+
+
+def test_looking_at_globals_runs_none_of_their_code_and_keeps_none(tmp_path, monkeypatch):
+    program = load(tmp_path / "program.py", UNTOUCHED, monkeypatch)
+    remember_program(program)
+    report = weakref.ref(program.report)
+    del program.report
+    assert (program.ASKED, report()) == ([], None)
 
 
 def test_a_long_text_counts_and_an_unrelated_comprehension_does_not(lab, tmp_path, monkeypatch):

@@ -196,6 +196,56 @@ def test_searches_embeddings_and_fetches_need_no_network(agent):
     assert "a banana" in outcome.out
 
 
+FETCHERS = """
+import functools, urllib.request
+
+def get(size):
+    page = urllib.request.urlopen(os.environ["OPENAI_BASE_URL"][:-3] + "/count").read()
+    return {"log": [page.decode().zfill(size)]}
+
+def make(size):
+    return lambda state: get(size)
+
+def sized(state, size):
+    return get(size)
+
+class Fetcher:
+    def __init__(self, size):
+        self.size = size
+
+    def __call__(self, state):
+        return get(self.size)
+
+def choose(state):
+    global SIZE
+    SIZE = 6
+
+SIZE = 0
+steps = [
+    ("closure", make(3)),
+    ("partial", functools.partial(sized, size=4)),
+    ("object", Fetcher(5)),
+    ("choose", choose),
+    ("global", lambda state: get(SIZE)),
+]
+graph = StateGraph(State).add_sequence(steps).add_edge(START, "closure").compile()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["langgraph", "native"])
+def test_a_node_that_fetches_is_not_the_same_if_what_it_holds_has_changed(agent, engine):
+    do(agent.debug(FETCHERS, {"n": 0}, engine), "continue", "save run")
+    replay = "replay", "run.graphdbg", "--engine", engine
+    outcome = graphdbg(*replay)
+    assert (outcome.status, outcome.out.count("was not run")) == (0, 4), outcome.out
+    edits = {"global": "SIZE = 6", "object": "Fetcher(5", "partial": "size=4", "closure": "make(3"}
+    for node, text in edits.items():
+        agent.edit(text, text + "0")
+        outcome = graphdbg(*replay)
+        assert (outcome.status, f"`{node}` makes" in outcome.out) == (2, True), outcome.out
+
+
 TEAM = """
 import random
 from langchain_core.messages import AIMessage

@@ -100,6 +100,13 @@ class CompiledGraph:
         candidates = [found.bound, *found.subgraphs] if found else []
         return next(filter(None, map(self.engine.adopt, candidates)), None)
 
+    def callables(self, node: str) -> Sequence[Any]:
+        if node == START or node not in self.compiled.nodes:
+            return ()
+        branches = {} if self.topology.functional else self.compiled.builder.branches.get(node, {})
+        runnables = self.compiled.nodes[node].bound, *(each.path for each in branches.values())
+        return list(map(topology.function_of, runnables))
+
     def reduce(self, field: str, old: Any, update: Any) -> Any:
         if field not in self.channel_map.specs:
             return update

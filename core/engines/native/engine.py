@@ -132,6 +132,13 @@ class NativeGraph:
     def subgraph(self, node: str) -> Graph | None:
         return self.engine.adopt(self.compiled.subgraphs.get(node))
 
+    def callables(self, node: str) -> Sequence[Any]:
+        if node not in self.compiled.program.names:
+            return ()
+        found = self.compiled.program.nodes[node]
+        actions = found.spec.action, *(router.action for router in found.routers)
+        return [action.written for action in actions if action]
+
     def reduce(self, field: str, old: Any, update: Any) -> Any:
         state = self.compiled.program.state
         values = state.adopt({} if old is UNSET else {field: old})
