@@ -12,6 +12,7 @@ import urllib.request
 import pytest
 
 from driving import do, eventually, graphdbg, run
+from graphdbg.core.values.restore import restore
 
 FLOW = """
 GREETING = os.environ["SHOP_GREETING"]
@@ -209,7 +210,9 @@ def test_only_what_the_graph_is_built_from_is_kept(project, recording, listed, o
         if __name__ == "__main__":
             name, tier, address, key = sys.argv[1:]
             answer(User(name, address), {"tier": tier, "card": address})
-            answer_with(key + "")
+            threading.Thread(target=answer_with, args=[key]).start()
+            for thread in threading.enumerate()[1:]:
+                thread.daemon or thread.join()
             threading.Thread(target=answer_on, args=[sys.stdin]).start()
         """,
         *["ada", "-gold", "Baker Street", "0123456789abcdefXYZ"],
@@ -222,7 +225,7 @@ def test_only_what_the_graph_is_built_from_is_kept(project, recording, listed, o
     assert debugger.state["log"] == ["hi ada-gold"]
 
     do(debugger, f"run {secret['run']}")
-    assert "a secret, `api_key`" in debugger.do("reload").text
+    assert "from `api_key`, which was not recorded" in debugger.do("reload").text
     do(debugger, f"run {live['run']}")
     assert "from `file`, which was not recorded" in debugger.do("reload").text
 
@@ -336,3 +339,33 @@ def test_one_requests_graph_never_stands_in_for_anothers(project, recording, fol
         "ada",
     )
     assert [each["status"] for each in replayed(folder)] == ["same", "not tried"]
+
+
+def test_no_secret_that_a_graph_is_built_from_is_kept(project, recording, listed, opened):
+    secrets = ["hunter2", "postgres://app:s3cr3t@db/shop", "0123abcd" * 4, "sid=77-Xq"]
+    record_script(
+        project,
+        recording,
+        """
+        def connect(password, url, key, headers):
+            return build(len([password, url, key, headers]))
+
+        def handle(form):
+            connect(form["password"], form["url"], form["key"], form["headers"]).invoke({})
+
+        def main():
+            a, b, c, d = sys.argv[1:]
+            handle({"password": a, "url": b, "key": c, "headers": [{"Cookie": d}]})
+            connect(a, b, c, {"Cookie": d}).invoke({})
+
+        if __name__ == "__main__":
+            main()
+        """,
+        *secrets,
+    )
+    for line in listed():
+        session = opened(line).session
+        steps = session.recording.frame(session.position.moment.run).origin.entry.building
+        kept = repr([restore(step.values) for step in steps])
+        assert steps
+        assert [each for each in secrets if each in kept] == []

@@ -10,6 +10,7 @@ import ast
 import builtins
 import functools
 import itertools
+import os
 from collections.abc import Iterable, Iterator
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -20,13 +21,13 @@ from graphdbg.core.debuggee.loading.members import (
     is_data,
     members_at,
     place_among_globals,
+    secrets_among,
 )
 from graphdbg.core.debuggee.loading.outline import GRAPH_CALLS, executed, last_name, names_used
 from graphdbg.core.debuggee.loading.own_files import is_own
 from graphdbg.core.debuggee.loading.slices import TOP_LEVEL, Function, ReadPath, Slice
 from graphdbg.core.events import BuildingStep
 from graphdbg.core.values.capture import capture
-from graphdbg.core.values.scrubbing import learn_from, learn_named
 
 _USER_INPUT = {"input", "getpass", "parse_args", "parse_known_args", "argv"}
 _PROMPT_WORDS = ("prompt", "instruction", "system")
@@ -59,25 +60,29 @@ def _is_loading(frames: list[FrameType]) -> bool:
 def _building(frames: list[FrameType]) -> tuple[BuildingStep, ...]:
     chain = [frames[0], *(b for _, b in itertools.takewhile(_calls, itertools.pairwise(frames)))]
     chain = list(itertools.takewhile(_has_statements, chain))
+    secrets = secrets_among([os.environ, *(each.f_locals for each in chain)])
     builders = len(list(itertools.takewhile(_is_builder, chain)))
     if not chain:
         return ()
     if builders < len(chain) and not (builders and _passes_input(chain[builders])):
-        return tuple(_steps(chain[builders:]))
+        return tuple(_steps(chain[builders:], secrets))
     # Its arguments cannot be worked out again, so they are kept.
     function = _place(chain[builders - 1].f_code, chain[builders - 1].f_lasti)[0]
-    variables = _Variables(chain[builders - 1], function)
+    variables = _Variables(chain[builders - 1], function, secrets)
     whole = variables.step(None, slices.whole(function))
-    return whole, *_steps(chain[builders:], function, variables.lacking)
+    return whole, *_steps(chain[builders:], secrets, function, variables.lacking)
 
 
 def _steps(
-    frames: list[FrameType], inner: Function | None = None, wanted: Iterable[str] = ()
+    frames: list[FrameType],
+    secrets: set[str],
+    inner: Function | None = None,
+    wanted: Iterable[str] = (),
 ) -> Iterator[BuildingStep]:
     """Each gives the one inside it the arguments that could not be kept."""
     for frame in frames:
         function, goal = _place(frame.f_code, frame.f_lasti)
-        variables = _Variables(frame, function)
+        variables = _Variables(frame, function, secrets)
         value = slices.value_of(function, goal, inner, frozenset(wanted))
         yield variables.step(goal, variables.slice_to(goal, value))
         inner, wanted = function, variables.lacking
@@ -159,8 +164,8 @@ def _place(code: CodeType, offset: int) -> tuple[Function, ast.expr]:
 class _Variables:
     """Decides, for each variable that a slice reads, whether a fork is given it or works it out."""
 
-    def __init__(self, frame: FrameType, function: Function) -> None:
-        self._frame, self._function = frame, function
+    def __init__(self, frame: FrameType, function: Function, secrets: set[str]) -> None:
+        self._frame, self._function, self._secrets = frame, function, secrets
         self._values = dict(frame.f_locals)
         self._given: set[str] = set()
         self._places: dict[int, str] = {}
@@ -195,8 +200,6 @@ class _Variables:
                 if place:
                     places.append((path, place))
                 else:
-                    learn_named(path[-1].removeprefix("."), value)
-                    learn_from(value)
                     values[path] = value
         name = slices.goal_name(goal) if goal else ""
         return BuildingStep(
@@ -228,15 +231,18 @@ class _Variables:
         if by_place and (place := self._place_of(value)):
             return {(name,): (None, place)}
         # A tool is replayed only if what it closes over is the same, in whole.
-        if name in part.closed_over and is_data(value) and not has_secret(value):
+        if name in part.closed_over and self._may_keep((name,), value):
             return {(name,): (value, "")}
         kept = {}
         for path, member in members_at(value, part.paths.get(name, ())).items():
             place = self._place_of(member) if by_place and len(path) > 1 else ""
-            if not (place or is_data(member)):
+            if not (place or self._may_keep(path, member)):
                 return None
             kept[path] = member, place
         return kept
+
+    def _may_keep(self, path: ReadPath, value: Any) -> bool:
+        return is_data(value) and not has_secret(path, value, self._secrets)
 
     def _place_of(self, value: Any) -> str:
         if id(value) not in self._places:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import datetime
 import decimal
 import enum
+import functools
+import re
 import sys
 import uuid
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
 from types import ModuleType
 from typing import Any
 
@@ -18,7 +21,11 @@ from graphdbg.core.values.objects import own_modules
 from graphdbg.core.values.scrubbing import is_secret_name
 
 _ATOMS = (str, int, float, type(None), enum.Enum, uuid.UUID, datetime.date, decimal.Decimal)
-_DEEPEST, _SHORTEST_CONSTANT = 8, 20
+_DEEPEST, _SHORTEST_CONSTANT, _SHORTEST_PART, _MOST_MEMBERS = 8, 20, 6, 50
+_SECRET_WORD = re.compile(
+    r"(?i)(?:^|[_-])(?:keys?|token|cookies?|cred(?:ential)?s?|dsn|auth|jwt|bearer|pass|(?-i:pwd?)|pin)$"
+)
+_URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
 
 
 def members_at(value: Any, paths: Iterable[ReadPath]) -> dict[ReadPath, Any]:
@@ -59,9 +66,40 @@ def is_data(value: Any, depth: int = 0) -> bool:
     return parts is not None and depth < _DEEPEST and all(is_data(p, depth + 1) for p in parts)
 
 
-def has_secret(value: Any) -> bool:
-    members = value if type(value) is dict else _members(value) if record_kind(type(value)) else {}
-    return any(is_secret_name(str(name)) or has_secret(each) for name, each in members.items())
+def secrets_among(spaces: Iterable[Mapping[str, Any]]) -> set[str]:
+    """The texts that some variables hold under a secret's name. Another name may hold one too."""
+    named = (item for space in spaces for item in list(space.items()) if item[0][:2] != "__")
+    texts = (text for name, value in named for text in _texts(name, value, 3, _MOST_MEMBERS))
+    return {text for text, is_named in texts if is_named}
+
+
+def has_secret(path: ReadPath, value: Any, known: Collection[str]) -> bool:
+    """Stricter than masking, and at any length: a value that is left out misleads nobody."""
+    return any(
+        is_named
+        or _URL_WITH_PASSWORD.search(text)
+        or any(each == text or (len(each) >= _SHORTEST_PART and each in text) for each in known)
+        for text, is_named in _texts(" ".join(path), value, _DEEPEST, None)
+    )
+
+
+def _texts(name: str, value: Any, depth: int, most: int | None) -> Iterator[tuple[str, bool]]:
+    """Each text inside a value, and whether a name on the way to it is a secret's."""
+    kind = type(value)
+    if issubclass(kind, str):
+        yield from [(value, _is_secret_path(name))] if value else ()
+    elif depth and kind in (list, tuple, set, frozenset):
+        for each in list(islice(value, most)):
+            yield from _texts(name, each, depth - 1, most)
+    elif depth and (kind is dict or record_kind(kind)):
+        for key, each in list(islice((value if kind is dict else _members(value)).items(), most)):
+            yield from _texts(f"{name} {key}" if type(key) is str else name, each, depth - 1, most)
+
+
+@functools.lru_cache(1024)
+def _is_secret_path(names: str) -> bool:
+    words = names.replace(".", "").split()
+    return any(is_secret_name(word) or _SECRET_WORD.search(word) for word in words)
 
 
 def place_among_globals(value: Any) -> str:
