@@ -200,12 +200,13 @@ def test_the_programs_thread_opens_no_file(api, folder, listed, monkeypatch):
     def broken(state):
         raise ValueError
 
+    # Compiling may read the source of the function that does it, once.
+    graph = api.line(one=say("a"), two=broken).compile()
     readers = set()
     monkeypatch.setattr("linecache.getlines", lambda *_: readers.add(threading.get_ident()) or [])
     monkeypatch.setattr(
         os, "open", lambda *a, plain=os.open: readers.add(threading.get_ident()) or plain(*a)
     )
-    graph = api.line(one=say("a"), two=broken).compile()
     with record(folder), pytest.raises(ValueError):
         graph.invoke({})
     assert len(readers) == 1
