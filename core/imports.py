@@ -9,8 +9,11 @@ from types import ModuleType
 from typing import Any
 
 Hook = Callable[[ModuleType], None]
+Chooser = Callable[[str, Sequence[str] | None], bool]
+"""It gets the name of a module that is about to be imported, and its package's folders."""
 
 _waiting: dict[str, list[Hook]] = {}
+_choosers: list[tuple[Chooser, Hook]] = []
 
 
 def after_import(name: str, hook: Hook) -> None:
@@ -19,6 +22,15 @@ def after_import(name: str, hook: Hook) -> None:
         hook(sys.modules[name])
         return
     _waiting.setdefault(name, []).append(hook)
+    _install()
+
+
+def after_each_import(chooses: Chooser, hook: Hook) -> None:
+    _choosers.append((chooses, hook))
+    _install()
+
+
+def _install() -> None:
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
 
@@ -34,6 +46,9 @@ class _HookingFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        for chooses, hook in _choosers:
+            if chooses(name, path):
+                _waiting.setdefault(name, []).append(hook)
         if not _waiting.get(name):
             return None
         others = (each for each in sys.meta_path if each is not self and hasattr(each, "find_spec"))

@@ -97,9 +97,12 @@ class _Module(NamedTuple):
 
 def project_file(module: object) -> str | None:
     file = vars(module).get("__file__") if type(module) in (ModuleType, _Unlisted) else None
-    if type(file) is not str or not file.endswith(".py") or file.startswith(_LIBRARIES):
-        return None
-    return None if "-packages" in file else file
+    return file if is_project_file(file) else None
+
+
+def is_project_file(file: object) -> bool:
+    is_source = type(file) is str and file.endswith(".py")
+    return is_source and not (str(file).startswith(_LIBRARIES) or "-packages" in str(file))
 
 
 def source_of(file: str) -> bytes | None:

@@ -3,7 +3,8 @@
 What calls do to those themselves must not count, or a tool that fills a cart would never be
 replayed: the order of the tool calls stands for it. So a value has the digest that it had when
 anything else, such as a node, last changed it. A global counts only once it differs from what the
-program's first graph call found. Until then its source stands for it, in any process.
+program's first graph call found, or a task's import left. Until then its source stands for it, in
+any process.
 """
 
 from __future__ import annotations
@@ -54,19 +55,25 @@ _at_start: dict[int, tuple[object, dict[str, str]]] = {}
 _modules_seen = 0
 
 
-def remember_program(*also: ModuleType) -> None:
+def remember_program() -> None:
     """Call it as a graph call starts. It takes note of the project's modules that are new."""
     global _modules_seen
-    if len(sys.modules) == _modules_seen and not also:
+    if len(sys.modules) == _modules_seen:
         return
     with _lock:
         _modules_seen = len(sys.modules)
         _remember(os.environ, os.environ)
-        for module in [*sys.modules.values(), *also]:
-            if file := project_file(module):
-                source_of(file)  # Before the user can edit it.
-            if file or module is sys.modules["__main__"]:
-                _remember(vars(module), vars(module))
+        for module in list(sys.modules.values()):
+            if project_file(module) or module is sys.modules["__main__"]:
+                remember_module(module)
+
+
+def remember_module(module: ModuleType) -> None:
+    """Take its globals as they are for those that the program began with, unless it is known."""
+    with _lock:
+        if file := project_file(module):
+            source_of(file)  # Before the user can edit it.
+        _remember(vars(module), vars(module))
 
 
 def _remember(holder: object, space: Namespace, depth: int = 0) -> None:

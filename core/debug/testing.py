@@ -13,7 +13,7 @@ from uuid import UUID
 
 from graphdbg.core.analysis.run_outcome import RunOutcome, without_random_ids
 from graphdbg.core.calls.code_facts import note_program_start
-from graphdbg.core.calls.fingerprint import remember_program
+from graphdbg.core.calls.fingerprint import remember_module
 from graphdbg.core.calls.functions import hook_named_functions
 from graphdbg.core.calls.retrieval import defer_embeddings
 from graphdbg.core.debug.offline import replay_recording, stand_in_keys
@@ -136,7 +136,7 @@ class Program:
                 # Another test may have loaded the file too. The tools meant are this copy's.
                 sys.modules["__main__"] = loader.module
                 hook_named_functions(self._calls.about.get("tools", "").split())
-                remember_program(loader.module)
+                remember_module(loader.module)
         if not self._graphs:
             raise LoadError(f"{path} has no graph.")
 

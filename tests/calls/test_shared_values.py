@@ -1,5 +1,6 @@
 """A tool that reads what a node has left somewhere other than in the state."""
 
+import importlib
 import os
 import sys
 import types
@@ -8,7 +9,7 @@ import weakref
 import pytest
 
 from driving import do
-from graphdbg.core.calls.fingerprint import remember_program
+from graphdbg.core.calls.fingerprint import remember_module
 
 AGAIN = "rewind 0", "replay", "continue"
 PLACES = {
@@ -94,6 +95,26 @@ def test_it_is_live_only_when_a_node_has_left_something_else(lab, place, tmp_pat
     assert (debugger.state["item"], sources(debugger)) == ("Ada", ["replayed"])
 
 
+def test_a_module_that_a_node_imports_counts_as_its_import_left_it(lab, tmp_path, monkeypatch):
+    made, write = "RATES = {'eur': 2}", "RATES['eur'] *= len(name)"
+    (file := tmp_path / "late.py").write_text(
+        PROGRAM.format(made=made, write=write, read="RATES['eur']")
+    )
+    os.utime(file, (0, 0))
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def greet(state):
+        return {"item": importlib.import_module("late").ask(state["topic"])}
+
+    try:
+        debugger = lab.run(lab.line(greet), *AGAIN, input={"topic": "x"})
+        assert sources(debugger) == ["replayed"]
+        do(debugger, "rewind 0", "set topic = 'xyz'", "continue")
+        assert (debugger.state["item"], sources(debugger)) == (6, ["live"])
+    finally:
+        sys.modules.pop("late", None)
+
+
 UNTOUCHED = """
 ASKED = []
 
@@ -115,7 +136,7 @@ database, table, rows, report = Proxy(), Table(a=1), Rows([1]), Report()
 
 def test_looking_at_globals_runs_none_of_their_code_and_keeps_none(tmp_path, monkeypatch):
     program = load(tmp_path / "program.py", UNTOUCHED, monkeypatch)
-    remember_program(program)
+    remember_module(program)
     report = weakref.ref(program.report)
     del program.report
     assert (program.ASKED, report()) == ([], None)
