@@ -238,7 +238,9 @@ def test_a_tasks_test_repeats_a_tools_store_writes_and_checks_its_reads(agent):
     do(agent.debug(NOTES, {"n": 0}), "break after work", "continue", "export test_work.py")
     nothing_was_called = agent.go_offline()
     agent.run_test("test_work.py")
+    then = agent.project.file.stat().st_mtime
     agent.edit("Ada", "Bob")
+    os.utime(agent.project.file, (then, then))  # Cached bytecode would hide such a quick edit.
     with pytest.raises(AssertionError, match="what it reads from the store changed"):
         agent.run_test("test_work.py")
     assert nothing_was_called()

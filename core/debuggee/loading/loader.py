@@ -14,7 +14,7 @@ from functools import cached_property
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 from graphdbg.core.debuggee.loading import import_path
 from graphdbg.core.debuggee.loading.outline import Outline, Statement
@@ -207,8 +207,15 @@ def _find(name: str) -> ModuleSpec:
     return spec
 
 
+class _UncachedLoader(SourceFileLoader):
+    """Bytecode is trusted by size and whole seconds, so a quick edit could go unnoticed."""
+
+    def path_stats(self, path: str) -> NoReturn:
+        raise OSError
+
+
 def _new_module(name: str, file: Path) -> ModuleType:
-    loader = SourceFileLoader(name, str(file))
+    loader = _UncachedLoader(name, str(file))
     spec = importlib.util.spec_from_file_location(name, file, loader=loader)
     assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
