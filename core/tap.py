@@ -35,6 +35,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 from graphdbg.core.clock import REAL_TIME, Clock
+from graphdbg.core.faults import OnFault, raise_again
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -299,6 +300,8 @@ class Tap(NamedTuple):
     controller: Controller | None = None
     wants_tokens: bool = True
     """If not, the program's models are spared the callback that reports them."""
+    on_fault: OnFault = raise_again
+    """Gets what is raised as a report is put together."""
 
     def began(self, snapshot: Snapshot, resumed: bool) -> None:
         self._report("commit", None, "began", snapshot, resumed)

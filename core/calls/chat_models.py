@@ -24,6 +24,7 @@ from graphdbg.core.calls.fingerprint import Digests
 from graphdbg.core.calls.scope import CallAnswer, CallOutcome, CallRequest
 from graphdbg.core.calls.settings import decides_reply, shown_option
 from graphdbg.core.events import Usage
+from graphdbg.core.faults import guarded
 from graphdbg.core.tap import Restart
 from graphdbg.core.values.scrubbing import learn_from
 from graphdbg.core.values.tree import same
@@ -171,6 +172,7 @@ class ModelCall(wrappers.Intercepted):
             ]
         )
 
+    @guarded
     def keep(self, piece: Any) -> None:
         if not self._chunks:
             self.call.first_token()

@@ -20,6 +20,7 @@ from graphdbg.core.calls.scope import (
     CallRequest,
     current_caller,
 )
+from graphdbg.core.faults import guarded
 
 _TRACERS = ("langsmith", "otel-", "langfuse")
 """How the user agents of those begin that report on the program, and are no part of it."""
@@ -46,7 +47,7 @@ class _Transport:
     """Stands before the client's own transport for one request."""
 
     def __init__(self, inner: Any, caller: Caller) -> None:
-        self._inner, self._caller = inner, caller
+        self._inner, self._caller, self.on_fault = inner, caller, caller.on_fault
 
     def handle_request(self, request: Any) -> Any:
         if (call := self._intercepted(request)) is None:
@@ -56,7 +57,8 @@ class _Transport:
         answer = call.start()
         with call:
             response = call.result(answer) if answer else self._inner.handle_request(call.request)
-        return call.follow(response)
+        call.follow(response)
+        return response
 
     async def handle_async_request(self, request: Any) -> Any:
         send = self._inner.handle_async_request
@@ -67,8 +69,10 @@ class _Transport:
         answer = await call.astart()
         with call:
             response = call.result(answer) if answer else await send(call.request)
-        return call.follow(response)
+        call.follow(response)
+        return response
 
+    @guarded
     def _intercepted(self, request: Any) -> _HttpxRequest | raw_clients.KeptRequest | None:
         if not _is_listed(self._caller, request.headers):
             return None
@@ -115,9 +119,9 @@ class _HttpxRequest(wrappers.Intercepted):
         url = self.request.url
         return _listed(self.request.method, url.host, url.port, url.path)
 
-    def follow(self, response: Any) -> Any:
+    @guarded
+    def follow(self, response: Any) -> None:
         self.call.end(_status_outcome(response.status_code))
-        return response
 
 
 def hook_urllib3(module: ModuleType) -> None:

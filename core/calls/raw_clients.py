@@ -17,6 +17,7 @@ from typing import Any
 from graphdbg.core.calls import model_apis, wrappers
 from graphdbg.core.calls.scope import LEFT_EARLY, CallAnswer, Caller, CallOutcome, CallRequest
 from graphdbg.core.calls.settings import is_secret_name, shown_option
+from graphdbg.core.faults import guarded
 from graphdbg.core.values.scrubbing import learn_from
 from graphdbg.core.values.tree import same
 
@@ -89,7 +90,8 @@ class KeptRequest(wrappers.Intercepted):
         headers = {"content-type": kind, "retry-after-ms": "1"}
         return self._httpx.Response(status, headers=headers, stream=self._httpx.ByteStream(body))
 
-    def follow(self, response: Any) -> Any:
+    @guarded
+    def follow(self, response: Any) -> None:
         def finish(raw: bytes, error: BaseException | None = None) -> None:
             if error:
                 self.call.end(CallOutcome(error=error))
@@ -101,7 +103,6 @@ class KeptRequest(wrappers.Intercepted):
         else:
             began = self.call.first_token if self._body.get("stream") else lambda: None
             response.stream = _tee_class(self._httpx)(response.stream, began, finish)
-        return response
 
     def _outcome_of(self, response: Any, raw: bytes) -> CallOutcome:
         status = response.status_code

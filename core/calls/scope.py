@@ -87,6 +87,9 @@ class CallScope(Protocol):
     def is_open(self) -> bool:
         """False once the task has ended. Threads that it started may live on."""
 
+    def on_fault(self, error: Exception) -> None:
+        """Gets what a hook raises as it looks at a call."""
+
     def next_thread(self) -> int:
         """A number for work that the task hands to a thread, the same each time that it runs."""
 
@@ -105,6 +108,9 @@ class Caller(NamedTuple):
     """The call that is under way, of which any other is a part."""
     owner: object = None
     """The model or tool that makes it. Its methods call each other, and that is still one call."""
+
+    def on_fault(self, error: Exception) -> None:
+        self.scope.on_fault(error)
 
 
 CALLER: ContextVar[Caller | None] = ContextVar("graphdbg_caller", default=None)

@@ -14,9 +14,10 @@ from typing import Any
 from graphdbg.core.calls import wrappers
 from graphdbg.core.calls.code_facts import CodeFacts, code_of
 from graphdbg.core.calls.fingerprint import Digests
-from graphdbg.core.calls.scope import CallAnswer, CallOutcome, CallRequest, current_caller
+from graphdbg.core.calls.scope import CallAnswer, Caller, CallOutcome, CallRequest, current_caller
 from graphdbg.core.calls.settings import is_secret_name
 from graphdbg.core.calls.threads import thread_number
+from graphdbg.core.faults import guarded
 
 _MACHINERY = frozenset({"run_manager", "callbacks"})
 _DESCRIPTIVE_FIELDS = frozenset(
@@ -87,10 +88,18 @@ def _invoking(tool: Any, given: Any, named: dict[str, Any]) -> Iterator[_Invocat
         _INVOCATION.reset(token)
         is_over = error is not None or invocation.output is not None
         if caller and caller.owner is not tool and is_over and not invocation.is_accepted:
-            given = _split(tool, given)[0] if type(given) is dict else {"input": given}
-            request = CallRequest("tool", tool.name, given, api="refused", id=invocation.id)
-            call = caller.scope.start(request, caller.call, thread_number())
-            call.end(CallOutcome(invocation.output, error))
+            _report_refused(caller, invocation, given, error)
+
+
+@guarded
+def _report_refused(
+    caller: Caller, invocation: _Invocation, given: Any, error: Exception | None
+) -> None:
+    tool = invocation.tool
+    given = _split(tool, given)[0] if type(given) is dict else {"input": given}
+    request = CallRequest("tool", tool.name, given, api="refused", id=invocation.id)
+    call = caller.scope.start(request, caller.call, thread_number())
+    call.end(CallOutcome(invocation.output, error))
 
 
 class ToolCall(wrappers.Intercepted):

@@ -22,6 +22,7 @@ from graphdbg.core.calls.scope import (
 )
 from graphdbg.core.calls.threads import thread_number
 from graphdbg.core.events import CallKind
+from graphdbg.core.faults import guarded
 from graphdbg.core.versions import signature_of
 
 Function = Callable[..., Any]
@@ -44,6 +45,9 @@ class Intercepted:
     def is_call(caller: Caller, owner: Any, named: dict[str, Any]) -> bool:
         """False if it is only a part of the call that is under way."""
         return caller.owner is not owner
+
+    def on_fault(self, error: Exception) -> None:
+        self.caller.on_fault(error)
 
     def describe(self) -> CallRequest:
         raise NotImplementedError
@@ -125,13 +129,22 @@ class Intercepted:
 Wrap = Callable[[Function, type[Intercepted]], Function]
 
 
+@guarded
+def _intercept(
+    caller: Caller, intercepted: type[Intercepted], owner: Any, arguments: Any, named: Any
+) -> Intercepted | None:
+    if not intercepted.is_call(caller, owner, named):
+        return None
+    return intercepted(caller, owner, arguments, named)
+
+
 def whole(method: Function, intercepted: type[Intercepted]) -> Function:
     @functools.wraps(method)
     def hooked(owner: Any, /, *arguments: Any, **named: Any) -> Any:
         caller = current_caller()
-        if caller is None or not intercepted.is_call(caller, owner, named):
+        call = _intercept(caller, intercepted, owner, arguments, named) if caller else None
+        if call is None:
             return method(owner, *arguments, **named)
-        call = intercepted(caller, owner, arguments, named)
         answer = call.start()
         with call:
             result = call.result(answer) if answer else call.make(method)
@@ -145,9 +158,9 @@ def awaited(method: Function, intercepted: type[Intercepted]) -> Function:
     @functools.wraps(method)
     async def hooked(owner: Any, /, *arguments: Any, **named: Any) -> Any:
         caller = current_caller()
-        if caller is None or not intercepted.is_call(caller, owner, named):
+        call = _intercept(caller, intercepted, owner, arguments, named) if caller else None
+        if call is None:
             return await method(owner, *arguments, **named)
-        call = intercepted(caller, owner, arguments, named)
         answer = await call.astart()
         with call:
             result = call.result(answer) if answer else await call.make(method)
@@ -211,9 +224,10 @@ def _returning(follow: Function, method: Function, intercepted: type[Intercepted
     @functools.wraps(method)
     def hooked(owner: Any, /, *arguments: Any, **named: Any) -> Any:
         caller = current_caller()
-        if caller is None or not intercepted.is_call(caller, owner, named):
+        call = _intercept(caller, intercepted, owner, arguments, named) if caller else None
+        if call is None:
             return method(owner, *arguments, **named)
-        return follow(intercepted(caller, owner, arguments, named))
+        return follow(call)
 
     return hooked
 

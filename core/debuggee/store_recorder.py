@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from graphdbg.core.calls.scope import current_caller
 from graphdbg.core.debuggee.call_recorder import CallRecorder, recorded_task
 from graphdbg.core.events import Moment, StoreItem, StoreUsed
+from graphdbg.core.faults import OnFault, guarded
 from graphdbg.core.stores import access
 from graphdbg.core.stores.access import Address, RealStore, Steps, StoreAnswer, StoreOp
 from graphdbg.core.stores.overlay import items_in, recorded_form
 from graphdbg.core.values.capture import capture
 
 
-def record_stores(on_fault: Callable[[Exception], None]) -> None:
+def record_stores(on_fault: OnFault) -> None:
     """From now on, record the store operations of each task that has a `CallRecorder`."""
 
     def client() -> StoreRecorder | None:
@@ -29,23 +30,22 @@ class StoreRecorder:
 
     protects = is_fork = False
 
-    def __init__(
-        self, recorder: CallRecorder, task: int, on_fault: Callable[[Exception], None]
-    ) -> None:
-        self._recorder, self._task, self._on_fault = recorder, task, on_fault
+    def __init__(self, recorder: CallRecorder, task: int, on_fault: OnFault) -> None:
+        self._recorder, self._task, self.on_fault = recorder, task, on_fault
         self._name = ""
 
     def answer(self, real: RealStore, ops: Sequence[StoreOp]) -> Steps[list[StoreAnswer]]:
-        self._name = yield from real.name()
+        try:
+            self._name = yield from real.name()
+        except Exception as error:
+            self.on_fault(error)
         return (yield from access.unchanged(real, ops))
 
+    @guarded
     def note(self, real: RealStore, op: StoreOp, answer: StoreAnswer) -> None:
-        try:
-            event = store_event(self._name, op, answer)
-            event = event._replace(source="real", of_graph=real.is_graphs())
-            record_in_task(self._recorder, self._task, event)
-        except Exception as error:
-            self._on_fault(error)
+        event = store_event(self._name, op, answer)
+        event = event._replace(source="real", of_graph=real.is_graphs())
+        record_in_task(self._recorder, self._task, event)
 
     def known(self, real: RealStore) -> dict[Address, Any]:
         return {}

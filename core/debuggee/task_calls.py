@@ -14,6 +14,7 @@ from graphdbg.core.calls.scope import LEFT_EARLY, CallAnswer, CallOutcome, CallR
 from graphdbg.core.debuggee.runner import UNWATCHED
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import CallEnded, CallStarted, EffectKind, Moment, StoreUsed, Value
+from graphdbg.core.faults import guarded
 from graphdbg.core.recording.failures import describe_failure
 from graphdbg.core.tap import Restart
 from graphdbg.core.topology import START
@@ -47,6 +48,9 @@ class TaskCalls:
     @property
     def is_closed(self) -> bool:
         return self._is_closed
+
+    def on_fault(self, error: Exception) -> None:
+        raise error
 
     def close(self) -> None:
         self._is_closed = True
@@ -139,6 +143,7 @@ class CallUnderWay:
     ) -> None:
         recorder, depends = scope.recorder, dict(call.depends)
         self.scope, self.kind, self.number = scope, call.kind, 0
+        self.on_fault = scope.on_fault
         self.parent = parent or recorder.within
         self.answer: CallAnswer | None = None
         self.amended: Any = None
@@ -210,6 +215,7 @@ class CallUnderWay:
     def repeat_effects(self) -> None:
         self.scope.repeat_effects(self)
 
+    @guarded
     def end(self, outcome: CallOutcome) -> None:
         self._digests.leave()
         self.scope.end(self, outcome)

@@ -14,6 +14,7 @@ from graphdbg.core.clock import use_asyncio_for_uvloop
 from graphdbg.core.engines.compiling import watch_compiles
 from graphdbg.core.engines.interface import Engine, EngineError, Graph
 from graphdbg.core.engines.isolation import Isolation
+from graphdbg.core.faults import OnFault, raise_again
 from graphdbg.core.imports import after_import, cancel_after_import
 from graphdbg.core.tap import Call, Tap
 
@@ -29,15 +30,16 @@ class Engines:
         is_debugging: Callable[[], bool] | None = lambda: True,
         *,
         owns_process: bool = False,
+        on_fault: OnFault = raise_again,
     ) -> None:
-        """The last two are described in `Isolation`. With no `is_debugging`, they only listen."""
+        """The last three are described in `Isolation`. With no `is_debugging`, they only listen."""
         self.attached: list[Engine] = []
         self._watcher = watcher
-        self._isolation = Isolation(is_debugging or bool, owns_process, is_debugging is None)
+        self._isolation = Isolation(
+            is_debugging or bool, owns_process, is_debugging is None, on_fault
+        )
         self.on_compile: Callable[[Any], None] | None = None
         """Gets each graph that is compiled, if it is set before `install`."""
-        self.on_fault: Callable[[Exception], None] | None = None
-        """If set, it gets what is raised as a call is taken up, and the call goes untapped."""
 
     def install(self, choice: str) -> None:
         """Decide what `import langgraph` means in this process."""
@@ -95,9 +97,7 @@ class Engines:
                 graph = engine.adopt(compiled)
                 tap = self._watcher(graph, call) if graph else None
             except Exception as error:
-                if self.on_fault is None:
-                    raise
-                self.on_fault(error)
+                self._isolation.on_fault(error)
                 return None
             if tap and tap.controller:
                 tap.controller.clock.drive_running_loop()

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from graphdbg.core.faults import OnFault, raise_again
 from graphdbg.core.tap import Call, Tap
 
 FORK: ContextVar[Call | None] = ContextVar("graphdbg_fork", default=None)
@@ -24,6 +25,8 @@ class Isolation(NamedTuple):
     """
     only_listens: bool = False
     """No call will have a controller, so savers, caches and timers need no hooks."""
+    on_fault: OnFault = raise_again
+    """Gets what a hook raises where it has no tap. The program's call then goes unreported."""
 
     def protects_databases(self) -> bool:
         return self.owns_process and self.is_debugging()

@@ -41,8 +41,7 @@ class RecordedProcess:
     def __init__(self) -> None:
         self.recorders: list[BackgroundRecorder] = []
         self._sources = GraphSources()
-        self._engines = Engines(self._watch, is_debugging=None)
-        self._engines.on_fault = self._give_up
+        self._engines = Engines(self._watch, is_debugging=None, on_fault=self._give_up)
         self._imported: set[str] = set()
         """The engines whose libraries are there."""
         self._graphs = weakref.WeakSet[Graph]()

@@ -75,7 +75,7 @@ class BackgroundRecorder:
                     origin = self._sources.origin(graph, call, self.folder)
                     thread = self._thread(file, graph, call, origin)
                     log = RunLog(self, file, thread, origin)
-                    return Tap([self._start(log, graph, call, origin)], wants_tokens=False)
+                    return log.tap(self._start(log, graph, call, origin))
         except Exception as error:
             self.give_up(log, error)
         else:
@@ -91,7 +91,7 @@ class BackgroundRecorder:
             with parent.log.lock:
                 recorder = self._listener(parent.run_log, graph, call, (parent, task))
                 recorder.start_nested()
-            return Tap([recorder], wants_tokens=False)
+            return parent.run_log.tap(recorder)
 
         tap: Tap | None = parent.run_log.guarded(start)
         return tap

@@ -30,7 +30,7 @@ from graphdbg.core.recording.position import CallState
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.writer import WritePosition
 from graphdbg.core.source import READS_LATER
-from graphdbg.core.tap import Call, Listener
+from graphdbg.core.tap import Call, Listener, Tap
 from graphdbg.core.topology import Topology
 
 if TYPE_CHECKING:
@@ -144,6 +144,12 @@ class RunLog:
     def poll_output(self) -> None:
         """The program's output is left alone."""
 
+    def tap(self, recorder: GuardedRecorder) -> Tap:
+        return Tap([recorder], wants_tokens=False, on_fault=self.on_fault)
+
+    def on_fault(self, error: Exception) -> None:
+        self.owner.give_up(self, error)
+
     def guarded(self, action: Callable[..., Any], *arguments: Any) -> Any:
         """Do some recording in the program's thread. If that fails, the run is given up."""
         if not self.is_open:
@@ -214,6 +220,9 @@ class GuardedCalls(TaskCalls):
     @property
     def is_open(self) -> bool:
         return self.recorder.run_log.is_open and not self._is_closed
+
+    def on_fault(self, error: Exception) -> None:
+        self.recorder.run_log.on_fault(error)
 
     def start(self, call: CallRequest, parent: CallUnderWay | None, thread: int) -> Any:
         return self.recorder.run_log.guarded(super().start, call, parent, thread) or _Unrecorded()

@@ -20,6 +20,7 @@ from graphdbg.core.engines.langgraph import private_api
 from graphdbg.core.engines.langgraph.running import RUNNING
 from graphdbg.core.engines.langgraph.stream_buffer import StreamBuffer
 from graphdbg.core.engines.langgraph.timeouts import CLOCK
+from graphdbg.core.faults import OnFault, guarded
 from graphdbg.core.tap import Call, Restart, Seed, Tap, Watcher
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Attachment(NamedTuple):
 
     engine: LangGraphEngine
     watcher: Watcher
+    on_fault: OnFault
 
 
 class TappedCall:
@@ -47,7 +49,7 @@ class TappedCall:
     ) -> None:
         self.attachment = attachment
         self.graph = graph
-        self.tap, self.controller = tap, tap.controller
+        self.tap, self.controller, self.on_fault = tap, tap.controller, tap.on_fault
         self.clock = tap.controller.clock if tap.controller else REAL_TIME
         self.caller = RUNNING.get()
         self.buffer = StreamBuffer(holds_interrupts=is_invoked)
@@ -76,7 +78,7 @@ class TappedCall:
         try:
             if isinstance(error, Restart):
                 raise error
-            self.end(error)
+            self.end(error, False)
         except Restart as restart:
             if self.controller and restart.controller is self.controller:
                 return True
@@ -85,7 +87,8 @@ class TappedCall:
             raise
         return False
 
-    def end(self, error: BaseException | None, interrupted: bool = False) -> None:
+    @guarded
+    def end(self, error: BaseException | None, interrupted: bool) -> None:
         """Report the end, once, and let the caller have what was held back."""
         if self.has_ended:
             return
@@ -112,6 +115,7 @@ def claim() -> TappedCall | None:
     return call
 
 
+@guarded
 def _open(
     attachment: Attachment,
     compiled: Any,
@@ -146,7 +150,7 @@ def _open(
 def _is_read_by_invoke() -> bool:
     """Whether the stream that is being opened is the one that `invoke` makes its result from."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_globals is globals():
+    while frame and frame.f_globals.get("__name__") in (__name__, guarded.__module__):
         frame = frame.f_back
     return frame is not None and frame.f_code in _INVOKES
 
@@ -161,7 +165,7 @@ def _amend(call: TappedCall | None, config: Any, options: dict[str, Any]) -> Any
 def tapped_stream(plain: Callable[..., Any], attachment: Attachment) -> Callable[..., Any]:
     @functools.wraps(plain)
     def stream(self: Any, input: Any, config: Any = None, **options: Any) -> Iterator[Any]:
-        call = _open(attachment, self, input, config, options, is_async=False)
+        call = _open(attachment, self, input, config, options, False)
         if call is None:
             yield from plain(self, input, config, **options)
             return
@@ -192,7 +196,7 @@ def tapped_astream(plain: Callable[..., Any], attachment: Attachment) -> Callabl
     async def astream(
         self: Any, input: Any, config: Any = None, **options: Any
     ) -> AsyncIterator[Any]:
-        call = _open(attachment, self, input, config, options, is_async=True)
+        call = _open(attachment, self, input, config, options, True)
         while True:
             try:
                 if call:

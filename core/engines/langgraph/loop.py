@@ -21,6 +21,7 @@ from graphdbg.core.engines.langgraph.graph_calls import TappedCall
 from graphdbg.core.engines.langgraph.merges import report_merges
 from graphdbg.core.engines.langgraph.savers.overlay import NEEDS_MEMORY
 from graphdbg.core.engines.langgraph.tasks import TappedTask, is_call
+from graphdbg.core.faults import guarded
 from graphdbg.core.tap import HANDLER, Restart, Seed, Snapshot
 from graphdbg.core.topology import START
 
@@ -55,7 +56,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
 
     def __init__(self, call: TappedCall, input: Any, **settings: Any) -> None:
         self.call, self.tap, self.channel_map = call, call.tap, call.graph.channel_map
-        self.controller = call.controller
+        self.controller, self.on_fault = call.controller, call.on_fault
         self.aborted: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.runners: set[asyncio.Task[Any]] = set()
         self.recalled: set[str] = set()
@@ -64,10 +65,10 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         self._spawning = threading.Lock()
         self._places: dict[Any, tuple[int, str]] = {}
         """A task's index and key: by slot for those in the plan, by path for the others."""
-        self._unannounced = True
+        self._unannounced = self._hidden = True
         self._resumed = self._holds = False
 
-        settings["nodes"] = call.graph.wrapped_nodes.current()
+        settings["nodes"] = self._wrapped_nodes() or settings["nodes"]
         if self.controller is None:
             super().__init__(input, **settings)
             return
@@ -89,6 +90,10 @@ class TappedLoop(_Loop):  # type: ignore[misc]
             self.checkpoint_config = private_api.patch_configurable(
                 self.checkpoint_config, {NEEDS_MEMORY: True}
             )
+
+    @guarded
+    def _wrapped_nodes(self) -> dict[str, Any]:
+        return self.call.graph.wrapped_nodes.current()
 
     def _in_same_namespace(self, config: Any) -> Any:
         scratchpad = config[private_api.CONF].get(private_api.SCRATCHPAD)
@@ -124,6 +129,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         if self._restart:
             raise self._restart
 
+    @guarded
     def _close(self, error: BaseException | None) -> None:
         """No task is running any more, and the last chunks have yet to be yielded."""
         self.check()
@@ -132,9 +138,9 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         if isinstance(error, GraphInterrupt):
             if self.is_nested and self.call.caller:
                 self.call.caller.note_interrupts(error.args[0])
-            self.call.end(None, interrupted=True)
+            self.call.end(None, True)
         elif error is not None or self.status == "done":
-            self.call.end(error)
+            self.call.end(error, False)
 
     # Saving
 
@@ -166,10 +172,14 @@ class TappedLoop(_Loop):  # type: ignore[misc]
             self.controller.found(self.step - 1, self._read(None).snapshot.values)
         loaded = self.checkpoint["id"]
         updated = super()._first(input_keys=input_keys, updated_channels=updated_channels)
+        self._find_start(loaded, updated)
+        return updated
+
+    @guarded
+    def _find_start(self, loaded: str, updated: set[str] | None) -> None:
         applied = self.checkpoint["id"] != loaded and self.checkpoint_metadata["source"] == "input"
         self._move_to(self._read(updated))
         self._resumed = not applied and not self._position.awaits_input
-        return updated
 
     def _resume(self, position: ChannelPlan, input_keys: Any, approved: bool) -> None:
         self.input = None
@@ -213,16 +223,8 @@ class TappedLoop(_Loop):  # type: ignore[misc]
         if self._holds:
             self.status = "interrupt_after"
             raise GraphInterrupt()
-        if self._hidden:
+        if self._hidden or not self._report_plan():
             return bool(super().tick())
-        snapshot = self._position.snapshot
-        if self._unannounced:
-            self._unannounced = False
-            self._pass(() if self._resumed else [START])
-            self.tap.began(snapshot, self._resumed)
-        if not snapshot.tasks or self.step > self.stop:
-            return bool(super().tick())
-        self.tap.planned()
         try:
             proceeds = bool(super().tick())
         except Exception as error:
@@ -232,6 +234,20 @@ class TappedLoop(_Loop):  # type: ignore[misc]
             self._report_reused(filter(_has_writes, self.tasks.values()))
         return proceeds
 
+    @guarded
+    def _report_plan(self) -> bool:
+        """Returns whether there is one to run."""
+        snapshot = self._position.snapshot
+        if self._unannounced:
+            self._unannounced = False
+            self._pass(() if self._resumed else [START])
+            self.tap.began(snapshot, self._resumed)
+        if not snapshot.tasks or self.step > self.stop:
+            return False
+        self.tap.planned()
+        return True
+
+    @guarded
     def _report_unbuilt_input(self, error: Exception) -> None:
         notes = "\n".join(getattr(error, "__notes__", ()))
         for index, task in enumerate(self._position.snapshot.tasks):
@@ -241,12 +257,8 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     def after_tick(self) -> None:
         self.check()
         self.call.buffer.release()  # A node may have caught its subgraph's interrupt.
-        tasks = list(filterfalse(is_call, self.tasks.values()))
-        if len(tasks) > 1:
-            tasks.sort(key=lambda task: private_api.task_path_str(task.path))
-        writers = [(index, t) for t in tasks if (index := self.index_of(t)) is not None]
         step = self.step
-        replaced = report_merges(self.tap, self.channels, self.channel_map.fields, writers)
+        tasks, replaced = self._watch_merges() or ([], {})
         try:
             super().after_tick()
         finally:
@@ -255,6 +267,16 @@ class TappedLoop(_Loop):  # type: ignore[misc]
             if self.step > step:
                 self._report_commit([task.name for task in tasks])
 
+    @guarded
+    def _watch_merges(self) -> tuple[list[Any], dict[str, Any]]:
+        """Returns the step's tasks, and the channels that something now stands in for."""
+        tasks = list(filterfalse(is_call, self.tasks.values()))
+        if len(tasks) > 1:
+            tasks.sort(key=lambda task: private_api.task_path_str(task.path))
+        writers = [(index, t) for t in tasks if (index := self.index_of(t)) is not None]
+        return tasks, report_merges(self.tap, self.channels, self.channel_map.fields, writers)
+
+    @guarded
     def _report_commit(self, ran: list[str]) -> None:
         was_hidden, before = self._hidden, self._position.snapshot
         self._move_to(self._read(self.updated_channels))
@@ -266,6 +288,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
 
     # Tasks
 
+    @guarded
     def index_of(self, task: Any) -> int | None:
         """How the tap knows a task. None in the hidden step that applies the input."""
         if self._hidden:
@@ -289,6 +312,7 @@ class TappedLoop(_Loop):  # type: ignore[misc]
     def _place(self, path: tuple[Any, ...]) -> tuple[int, str] | None:
         return self._places.get(path[:2] if len(path) <= 3 else path)
 
+    @guarded
     def _report_reused(self, tasks: Iterable[Any]) -> None:
         for task in tasks:
             if task.id not in self._reused:

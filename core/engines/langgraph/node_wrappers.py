@@ -12,7 +12,8 @@ from typing import Any
 from graphdbg.core.engines.langgraph import private_api
 from graphdbg.core.engines.langgraph.channels import target_of
 from graphdbg.core.engines.langgraph.running import RUNNING
-from graphdbg.core.tap import Target
+from graphdbg.core.faults import guarded
+from graphdbg.core.tap import Tap, Target
 
 _FROM_WRITERS = ("writers", "flat_writers", "node")
 
@@ -70,7 +71,7 @@ class _Router:
     """A conditional edge's function, which reports its input and its result."""
 
     def __init__(self, branch: Any, name: str) -> None:
-        self._branch, self._name = branch, name
+        self._branch, self.name = branch, name
         self._resolved: dict[str, Sequence[Target]] = {}
         """By result, for those that are one of its declared labels."""
 
@@ -88,12 +89,20 @@ class _Router:
             task.tap.routing(task.index, state)
 
     def _after(self, result: Any) -> Any:
+        if task := RUNNING.get():
+            _report_route(task.tap, task.index, self, result)
+        return result
+
+    def targets_of(self, result: Any) -> Sequence[Target] | None:
         is_label = type(result) is str and result in (self._branch.ends or ())
         if (targets := self._resolved.get(result) if is_label else None) is None:
             with suppress(Exception):
                 targets = resolve(self._branch, result)
                 if is_label:
                     self._resolved[result] = targets
-        if task := RUNNING.get():
-            task.tap.routed(task.index, self._name, result, targets)
-        return result
+        return targets
+
+
+@guarded
+def _report_route(tap: Tap, task: int | None, router: _Router, result: Any) -> None:
+    tap.routed(task, router.name, result, router.targets_of(result))

@@ -33,7 +33,7 @@ def install(
         setattr(owner, name, wrapper(original, *arguments))
         undo.callback(setattr, owner, name, original)
 
-    attachment = graph_calls.Attachment(engine, watcher)
+    attachment = graph_calls.Attachment(engine, watcher, isolation.on_fault)
     wrap(private_api.Pregel, "stream", graph_calls.tapped_stream, attachment)
     wrap(private_api.Pregel, "astream", graph_calls.tapped_astream, attachment)
     wrap(private_api.main, "SyncPregelLoop", _tapped_if_asked, loop.TappedSyncLoop)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import AsyncIterator, Iterator
+from types import FrameType
 from typing import Any
 
 from langgraph.config import get_stream_writer
@@ -12,13 +13,14 @@ from langgraph.types import interrupt
 
 from graphdbg.core.engines.langgraph import private_api
 from graphdbg.core.events import EffectKind
+from graphdbg.core.faults import guarded
 from graphdbg.core.tap import RUNNING_TASK, Tap
 
 
 def watch_task(task: Any, tap: Tap, index: int) -> None:
     """Have a task that is about to run report these to its tap."""
     settings = task.config[private_api.CONF]
-    _watch_questions(settings[private_api.SCRATCHPAD])
+    _watch_questions(settings[private_api.SCRATCHPAD], tap)
     runtime = settings.get(private_api.RUNTIME)
     if runtime and type(runtime.stream_writer) is not _ReportingWriter:
         # The task's own copy, which is frozen.
@@ -36,12 +38,18 @@ def _report(kind: EffectKind, value: Any) -> None:
         running[0].effect(kind, value)
 
 
-def _watch_questions(scratchpad: Any) -> None:
+@guarded
+def question_in(tap: Tap, frame: FrameType) -> list[Any]:
+    """The one value that a frame is asking, if it is that of `interrupt()`."""
+    return [frame.f_locals["value"]] if frame.f_code is interrupt.__code__ else []
+
+
+def _watch_questions(scratchpad: Any, tap: Tap) -> None:
     count = scratchpad.interrupt_counter
 
     def interrupt_counter() -> Any:
-        if (caller := sys._getframe(1)).f_code is interrupt.__code__:
-            _report("interrupt", caller.f_locals["value"])
+        for question in question_in(tap, sys._getframe(1)) or ():
+            _report("interrupt", question)
         return count()
 
     object.__setattr__(scratchpad, "interrupt_counter", interrupt_counter)
@@ -63,6 +71,7 @@ class _Attempts:
 
     def __init__(self, runnable: Any, tap: Tap, index: int) -> None:
         self._runnable, self._tap, self._index = runnable, tap, index
+        self.on_fault = tap.on_fault
         self._error: BaseException | None = None
 
     def __getattr__(self, name: str) -> Any:
@@ -84,10 +93,7 @@ class _Attempts:
     @contextlib.contextmanager
     def _attempt(self, config: Any) -> Iterator[None]:
         if self._error:
-            self._tap.attempt_failed(self._index, self._error)
-            scratchpad = config[private_api.CONF][private_api.SCRATCHPAD]
-            if getattr(scratchpad.interrupt_counter, "__module__", None) != __name__:
-                _watch_questions(scratchpad)
+            self._report_retry(self._error, config)
         # A timeout is raised outside the runnable, which is only cancelled.
         self._error = TimeoutError("The attempt ran out of time.")
         try:
@@ -95,3 +101,10 @@ class _Attempts:
         except Exception as error:
             self._error = error
             raise
+
+    @guarded
+    def _report_retry(self, error: BaseException, config: Any) -> None:
+        self._tap.attempt_failed(self._index, error)
+        scratchpad = config[private_api.CONF][private_api.SCRATCHPAD]
+        if getattr(scratchpad.interrupt_counter, "__module__", None) != __name__:
+            _watch_questions(scratchpad, self._tap)

@@ -19,7 +19,8 @@ from langgraph.types import Command, interrupt
 from graphdbg.core.engines import model_calls
 from graphdbg.core.engines.langgraph import private_api, return_values, seeding
 from graphdbg.core.engines.langgraph.running import RUNNING
-from graphdbg.core.engines.langgraph.task_effects import watch_task
+from graphdbg.core.engines.langgraph.task_effects import question_in, watch_task
+from graphdbg.core.faults import guarded
 from graphdbg.core.tap import RETURN, UNSET, Restart, TaskResult, Writes
 from graphdbg.core.topology import ROOT
 
@@ -95,11 +96,15 @@ class TappedTask:
     def __init__(self, loop: TappedLoop, task: Any) -> None:
         self.loop, self.task = loop, task
         self.tap, self._controller, self._channel_map = loop.tap, loop.controller, loop.channel_map
+        self.on_fault = loop.on_fault
         self.index = loop.index_of(task)
         """None in the hidden step that applies the input."""
         self.returned: Any = UNSET
         self._asked: list[Any] = []
-        self._scratchpad = task.config[private_api.CONF][private_api.SCRATCHPAD]
+
+    @property
+    def _scratchpad(self) -> Any:
+        return self.task.config[private_api.CONF][private_api.SCRATCHPAD]
 
     def value(self) -> Any:
         """The result for whoever called a `@task`."""
@@ -144,6 +149,7 @@ class TappedTask:
             return None
         return self._controller.turn(self.index)
 
+    @guarded
     def __enter__(self) -> None:
         self.loop.check()
         RUNNING.set(self)
@@ -155,6 +161,7 @@ class TappedTask:
             watch_task(self.task, self.tap, self.index)
             self.tap.task_started(self.index, self.task.input)
 
+    @guarded
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if self.index is None or isinstance(error, Restart | asyncio.CancelledError):
             return
@@ -205,15 +212,15 @@ class TappedTask:
     def _watch_interrupts(self) -> None:
         # Programs import `interrupt` by name, so it cannot be replaced. It raises exactly when
         # this lookup finds nothing.
-        lookup, asked = self._scratchpad.get_null_resume, self._asked
+        scratchpad, asked, tap = self._scratchpad, self._asked, self.tap
+        lookup = scratchpad.get_null_resume
 
         def get_null_resume(consume: bool = False) -> Any:
-            answer, caller = lookup(consume), sys._getframe(1)
-            if answer is None and caller.f_code is interrupt.__code__:
-                asked.append(caller.f_locals["value"])
+            if (answer := lookup(consume)) is None:
+                asked.extend(question_in(tap, sys._getframe(1)) or ())
             return answer
 
-        object.__setattr__(self._scratchpad, "get_null_resume", get_null_resume)
+        object.__setattr__(scratchpad, "get_null_resume", get_null_resume)
 
     def _had_returned(self, error: BaseException) -> bool:
         # With retries, the value may be that of an earlier attempt.

@@ -79,7 +79,7 @@ class _Observer:
     def __init__(self, watcher: Watcher, isolation: Isolation) -> None:
         self._watcher, self._is_debugging = watcher, isolation.is_debugging
         self._savers = SaverProtection(isolation, _attachment)
-        hook_stores(_attachment)
+        hook_stores(isolation, _attachment)
 
     def tap(self, graph: CompiledStateGraph, call: Call) -> Tap | None:
         tap = self._watcher(graph, call)
@@ -90,7 +90,7 @@ class _Observer:
         return self._is_debugging()
 
     def enter_task(self, tap: Tap) -> None:
-        if "langchain_core.language_models" in sys.modules:
+        if tap.wants_tokens and "langchain_core.language_models" in sys.modules:
             from graphdbg.core.engines import model_calls
 
             model_calls.report_to(tap)

@@ -9,6 +9,8 @@ from datetime import datetime
 from typing import Any
 
 from graphdbg.core.engines.class_hooks import for_each_subclass, own_methods, replace
+from graphdbg.core.engines.isolation import Isolation
+from graphdbg.core.faults import guarded
 from graphdbg.core.runtime.context import CURRENT
 from graphdbg.core.runtime.store import BaseStore, InMemoryStore, Item, Namespace
 from graphdbg.core.stores import access
@@ -18,11 +20,11 @@ from graphdbg.core.stores.names import name_of
 _LOW_LEVEL = ("read", "write", "scan")
 
 
-def hook_stores(undo: ExitStack) -> None:
+def hook_stores(isolation: Isolation, undo: ExitStack) -> None:
     def hook_class(cls: type) -> None:
         for name, method in own_methods(cls, BaseStore).items():
             if name in _OPERATIONS and callable(method):
-                replace(cls, name, _hooked(name, method), undo)
+                replace(cls, name, _hooked(isolation, name, method), undo)
 
     hook_class(BaseStore)
     for_each_subclass(BaseStore, hook_class, undo)
@@ -31,11 +33,16 @@ def hook_stores(undo: ExitStack) -> None:
     @functools.wraps(init)
     def __init__(store: Any, /, **options: Any) -> None:
         init(store, **options)
-        # Stores are named in the order they are made, which is the same in the next process.
-        if not access.SERVING.get():
-            name_of(store)
+        _introduce(isolation, store)
 
     replace(InMemoryStore, "__init__", __init__, undo)
+
+
+@guarded
+def _introduce(isolation: Isolation, store: BaseStore) -> None:
+    """Stores are named in the order they are made, which is the same in the next process."""
+    if not access.SERVING.get():
+        name_of(store)
 
 
 class NativeStore(RealStore):
@@ -73,21 +80,26 @@ class NativeStore(RealStore):
         return self.store.list_namespaces(**dict(options.pop("patterns", ())), **options)
 
 
-def _hooked(name: str, method: Any) -> Any:
+def _hooked(isolation: Isolation, name: str, method: Any) -> Any:
     @functools.wraps(method)
     def call(store: BaseStore, /, *args: Any, **kwargs: Any) -> Any:
         own_call = functools.partial(method, store, *args, **kwargs)
-        if (client := access.current_client(store)) is None:
+        client = access.current_client(store)
+        if client is None or (op := _operation(isolation, name, args, kwargs)) is None:
             return own_call()
-        if name not in _LOW_LEVEL:
-            # Bad arguments fail as they do alone.
-            with access.serving(_NOWHERE):
-                getattr(_NOWHERE, name)(*args, **kwargs)
-        op = _OPERATIONS[name](*args, **kwargs)._replace(given=True)
         real = NativeStore(store, (lambda: list(own_call())) if name == "scan" else own_call)
         return access.drive(store, access.serve(real, client, [op]))[0]
 
     return call
+
+
+@guarded
+def _operation(isolation: Isolation, name: str, args: Any, kwargs: Any) -> StoreOp:
+    if not (isolation.only_listens or name in _LOW_LEVEL):
+        # The store may never be asked, but bad arguments must fail as they do alone.
+        with access.serving(_NOWHERE):
+            getattr(_NOWHERE, name)(*args, **kwargs)
+    return _OPERATIONS[name](*args, **kwargs)._replace(given=True)
 
 
 class _Nowhere(BaseStore):

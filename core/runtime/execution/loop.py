@@ -229,9 +229,9 @@ class Run:
             holds = bool(self.after) and not is_input and _includes(self.after, tasks)
             if tap:
                 if is_input:
-                    tap.began(self.snapshot(), False)
+                    task_reports.began(tap, self, False)
                 else:
-                    tap.committed(self.snapshot(), holds)
+                    task_reports.committed(tap, self, holds)
             if holds:
                 raise GraphInterrupt
 
@@ -240,7 +240,7 @@ class Run:
         writes = tasks[0].writes if len(tasks) == 1 else _all_writes(tasks)
         report, to_merge = None, writes
         if tap:
-            to_merge, report = task_reports.merges(tap, tasks)
+            to_merge, report = task_reports.merges(tap, tasks) or (writes, None)
         elif len(tasks) > _WIDE_STEP:
             for field in self.program.state.messages:
                 to_merge = batched(to_merge, field)

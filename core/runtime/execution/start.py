@@ -20,6 +20,7 @@ from graphdbg.core.runtime.errors import (
     GraphInterrupt,
     InvalidUpdateError,
 )
+from graphdbg.core.runtime.execution import task_reports
 from graphdbg.core.runtime.execution.return_values import check_result, read_result
 from graphdbg.core.runtime.execution.schedule import Schedule
 from graphdbg.core.runtime.execution.task import Task
@@ -235,4 +236,4 @@ def _resume(run: Run, past: _Past, forks: bool) -> None:
         writer.commit("fork", run.step, run.values, run.schedule)
     run.show_values()
     if run.tap and START not in run.schedule.names:
-        run.tap.began(run.snapshot(), True)
+        task_reports.began(run.tap, run, True)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from graphdbg.core.faults import guarded
 from graphdbg.core.runtime import langchain
 from graphdbg.core.runtime.checkpoints.writer import thaw, thaw_task
 from graphdbg.core.runtime.errors import (
@@ -22,6 +23,16 @@ if TYPE_CHECKING:
     from graphdbg.core.runtime.cache import InMemoryCache
     from graphdbg.core.runtime.execution.loop import Run
     from graphdbg.core.runtime.execution.task import Task
+
+
+@guarded
+def began(tap: Tap, run: Run, resumed: bool) -> None:
+    tap.began(run.snapshot(), resumed)
+
+
+@guarded
+def committed(tap: Tap, run: Run, holds: bool) -> None:
+    tap.committed(run.snapshot(), holds)
 
 
 def planned(tap: Tap, tasks: Sequence[Task]) -> None:
@@ -94,11 +105,7 @@ def _look_up(cache: InMemoryCache, tasks: Sequence[Task]) -> set[Task]:
 def finished(task: Task, reused: bool = False) -> None:
     run, writer = task.run, task.run.writer
     record = writer.freeze(task) if writer else None
-    if tap := task.tap:
-        result = task.result()
-        if reused:
-            result = result._replace(goto=task.targets, reused=True)
-        tap.task_finished(task.index, result)
+    if task.tap and (result := _report_result(task.tap, task, reused)):
         edited = run.controller.amend_writes(task.index, result.writes) if run.controller else None
         if run.controller and edited is not None:
             if (targets := run.controller.amend_targets(task.index)) is not None:
@@ -116,6 +123,22 @@ def finished(task: Task, reused: bool = False) -> None:
         if "messages" in run.modes and not reused:
             langchain.stream_returned_messages(task)
         _stream_update(task, reused)
+
+
+@guarded
+def _report_result(tap: Tap, task: Task, reused: bool) -> TaskResult:
+    result = task.result()
+    if reused:
+        result = result._replace(goto=task.targets, reused=True)
+    tap.task_finished(task.index, result)
+    return result
+
+
+@guarded
+def _report_failure(tap: Tap, task: Task, error: BaseException) -> None:
+    if not is_cancellation(error):
+        refused = isinstance(error, InvalidUpdateError) and task.returned is not None
+        tap.task_failed(task.index, error, task.result() if task.has_returned or refused else None)
 
 
 def stopped(task: Task, error: BaseException) -> None:
@@ -136,10 +159,8 @@ def stopped(task: Task, error: BaseException) -> None:
         if tap:
             tap.task_finished(task.index, TaskResult((), returned=getattr(error, "command", None)))
     else:
-        if tap and not is_cancellation(error):
-            refused = isinstance(error, InvalidUpdateError) and task.returned is not None
-            result = task.result() if task.has_returned or refused else None
-            tap.task_failed(task.index, error, result)
+        if tap:
+            _report_failure(tap, task, error)
         counts = _counts_as_finished(task)
         if writer:
             writer.note_error(task, error, counts)
@@ -174,6 +195,7 @@ def _stream_update(task: Task, reused: bool) -> None:
     run.emit("updates", {**chunk, "__metadata__": {"cached": True}} if reused else chunk)
 
 
+@guarded
 def merges(tap: Tap, tasks: Sequence[Task]) -> tuple[Writes, Callable[[str, Any, Any, Any], None]]:
     """A step's writes grouped by field, and the function that reports each as it is merged."""
     by_field: dict[str, list[tuple[int, Any]]] = {}
@@ -185,6 +207,7 @@ def merges(tap: Tap, tasks: Sequence[Task]) -> tuple[Writes, Callable[[str, Any,
     return writes, lambda *merge: tap.merged((next(writers),), *merge)
 
 
+@guarded
 def ended(tap: Tap, error: BaseException | None) -> None:
     if error is None or isinstance(error, ParentCommand):
         tap.ended("finished")

@@ -30,6 +30,7 @@ from graphdbg.core.engines.langgraph import private_api
 from graphdbg.core.engines.langgraph.savers.extra_methods import MethodGuard, is_setting_up
 from graphdbg.core.engines.langgraph.savers.survey import Survey
 from graphdbg.core.engines.langgraph.stores import operations, plain
+from graphdbg.core.faults import guarded
 from graphdbg.core.stores import access
 from graphdbg.core.stores.access import RealStore, StoreClient, StoreOp, current_client, serving
 from graphdbg.core.stores.names import facts_of, name_of
@@ -51,7 +52,7 @@ class StoreHooks:
     """The wrappers on store classes while the engine is attached."""
 
     def __init__(self, isolation: Isolation, undo: ExitStack) -> None:
-        self._isolation, self._undo = isolation, undo
+        self._isolation, self._undo, self.on_fault = isolation, undo, isolation.on_fault
         self._guard = MethodGuard(BaseStore, _survey_if_exposed, _is_being_read, _refusal)
         self._lookalikes: set[type] = set()
 
@@ -66,6 +67,7 @@ class StoreHooks:
 
         replace(private_api.Pregel, "__init__", __init__, self._undo)
 
+    @guarded
     def _hook_lookalike(self, store: Any) -> None:
         """LangGraph takes any object as a store, so its class need not be one of `BaseStore`'s."""
         cls = type(store)
@@ -74,6 +76,7 @@ class StoreHooks:
             if hasattr(cls, "put") or hasattr(cls, "aput"):
                 self._hook_class(cls)
 
+    @guarded
     def _hook_class(self, cls: type) -> None:
         methods = own_methods(cls, BaseStore)
         for name, method in methods.items():
@@ -102,22 +105,26 @@ class StoreHooks:
         @functools.wraps(init)
         def __init__(store: Any, /, *args: Any, **kwargs: Any) -> None:
             init(store, *args, **kwargs)
-            kind = _package_kind(_library_class(type(store)))
-            if kind == "sqlite" and self._isolation.is_debugging():
-                from graphdbg.core.engines.langgraph.stores.sqlite import remember_file
-
-                # It moves at once, since the program may run SQL of its own on the connection.
-                with contextlib.suppress(sqlite3.Error):
-                    remember_file(store)
-                    self._is_moved(store)
-            elif kind == "postgres":
-                from graphdbg.core.engines.langgraph.savers import postgres_addresses
-
-                postgres_addresses.remember_address(store)
-            elif type(store) is InMemoryStore and not access.SERVING.get():
-                name_of(store)
+            self._introduce(store)
 
         return __init__
+
+    @guarded
+    def _introduce(self, store: Any) -> None:
+        kind = _package_kind(_library_class(type(store)))
+        if kind == "sqlite" and self._isolation.is_debugging():
+            from graphdbg.core.engines.langgraph.stores.sqlite import remember_file
+
+            # It moves at once, since the program may run SQL of its own on the connection.
+            with contextlib.suppress(sqlite3.Error):
+                remember_file(store)
+                self._is_moved(store)
+        elif kind == "postgres":
+            from graphdbg.core.engines.langgraph.savers import postgres_addresses
+
+            postgres_addresses.remember_address(store)
+        elif type(store) is InMemoryStore and not access.SERVING.get():
+            name_of(store)
 
     def _is_moved(self, store: Any) -> bool:
         may_move = self._isolation.protects_databases()
@@ -137,6 +144,7 @@ class StoreHooks:
 
     # Each of these gives what to call in place of the method, or None to leave the call to it.
 
+    @guarded
     def _call(
         self, cls: type, name: str, method: Any, store: Any, client: StoreClient, *given: Any
     ) -> Callable[[], Any] | None:
@@ -153,7 +161,8 @@ class StoreHooks:
                 return lambda: asyncio.to_thread(store.batch, *args, **kwargs)
             if kind in ("local", "unknown") or _is_library_batch(store, cls, kind, is_async):
                 ops = args[0] if args else next(iter(kwargs.values()))
-                return self._batch(store, client, kind, method, list(ops), is_async)
+                # Reading `ops` may run the program's code, so it waits until the guard is left.
+                return lambda: self._batch(store, client, kind, method, list(ops), is_async)
             return None
         if kind != "unknown":
             if cls is not AsyncBatchedBaseStore:
@@ -174,7 +183,20 @@ class StoreHooks:
         method: Any,
         given: list[Any],
         is_async: bool,
-    ) -> Callable[[], Any]:
+    ) -> Any:
+        steps = self._steps_of_batch(store, client, kind, method, given, is_async)
+        return _driver(is_async)(store, steps) if steps else method(store, given)
+
+    @guarded
+    def _steps_of_batch(
+        self,
+        store: Any,
+        client: StoreClient,
+        kind: _Kind,
+        method: Any,
+        given: list[Any],
+        is_async: bool,
+    ) -> access.Steps[list[Any]] | None:
         def run(store: Any, ops: Sequence[StoreOp]) -> Any:
             with _passing_on([*map(operations.to_library, ops)]) as own:
                 return method(store, own)
@@ -184,15 +206,15 @@ class StoreHooks:
                 return await method(store, own)
 
         if all(id(op) in _passing for op in given):
-            return lambda: method(store, given)
+            return None
         try:
             ops = [operations.from_library(store, op) for op in given]
         except TypeError:
             if client.protects and kind == "unknown":
                 raise _refusal(f"`{type(store).__name__}.batch`") from None
-            return lambda: method(store, given)
+            return None
         real = self._real(store, client, kind, run_async if is_async else run, is_async)
-        return lambda: _driver(is_async)(store, access.serve(real, client, ops))
+        return access.serve(real, client, ops)
 
     def _one(
         self, store: Any, client: StoreClient, kind: _Kind, name: str, method: Any, *given: Any
@@ -218,9 +240,10 @@ class StoreHooks:
         async def run_async(_: Any, ops: Sequence[StoreOp]) -> Any:
             return [await make(op) for op in ops]
 
+        run = run_async if is_async else lambda _, ops: [*map(make, ops)]
+        real = self._real(store, client, kind, run, is_async)
+
         def steps() -> access.Steps[Any]:
-            run = run_async if is_async else lambda _, ops: [*map(make, ops)]
-            real = self._real(store, client, kind, run, is_async)
             return (yield from access.serve(real, client, [asked]))[0]
 
         return lambda: _driver(is_async)(store, steps())
