@@ -62,7 +62,7 @@ def note_program_start() -> None:
     global _started
     _started = time.time()
     _sources.clear()
-    for cached in _parse, _project_module:
+    for cached in _parse, _project_module, _read_statement:
         cached.cache_clear()
 
 
@@ -210,6 +210,34 @@ def _definitions(subject: FunctionType | type, tree: ast.Module) -> Iterator[ast
                 yield node
 
 
+class _Statement(NamedTuple):
+    text: str
+    names: set[str]
+    read: set[str]
+    globals: set[str]
+    imports: list[ast.Import | ast.ImportFrom]
+
+
+@functools.cache
+def _read_statement(statement: ast.AST) -> _Statement:
+    """Once, although many functions of a large project may lead to it."""
+    is_import = isinstance(statement, ast.Import | ast.ImportFrom)
+    found = _Statement("" if is_import else _text(statement), set(), set(), set(), [])
+    nodes = list(ast.walk(statement))
+    own, written = _local_names(statement, nodes), set(map(_written_by, nodes))
+    for node in nodes:
+        match node:
+            case ast.Name(id=name) | ast.Attribute(attr=name) | ast.Constant(value=str(name)):
+                found.names.add(name)
+                if node not in written:
+                    found.read.add(name)
+                if isinstance(node, ast.Name) and name not in own:
+                    found.globals.add(name)
+            case ast.Import() | ast.ImportFrom():
+                found.imports.append(node)
+    return found
+
+
 class _Walk:
     """Gathers the statements that some code depends on, across the project's modules."""
 
@@ -225,27 +253,20 @@ class _Walk:
     def add(self, module: ModuleType, statement: ast.AST) -> None:
         if statement in self._texts:
             return
-        is_import = isinstance(statement, ast.Import | ast.ImportFrom)
-        self._texts[statement] = "" if is_import else _text(statement)
-        nodes = list(ast.walk(statement))
-        own = _local_names(statement, nodes)
-        written = set(map(_written_by, nodes))
-        for node in nodes:
-            match node:
-                case ast.Name(id=name) | ast.Attribute(attr=name) | ast.Constant(value=str(name)):
-                    self._names.add(name)
-                    if node not in written:
-                        self._read.add(name)
-                    if isinstance(node, ast.Name) and name not in own:
-                        self._look_up(module, name)
-                case ast.Import() | ast.ImportFrom():
-                    self._follow(module, node, None)
+        read = _read_statement(statement)
+        self._texts[statement] = read.text
+        self._names |= read.names
+        self._read |= read.read
+        for name in sorted(read.globals):
+            self._look_up(module, name)
+        for each in read.imports:
+            self._follow(module, each, None)
 
     def finish(self) -> CodeFacts:
         while pending := [
             (module, name)
             for module in self._imported
-            for name in self._names - self._modules[module]
+            for name in self._may_have(module) - self._modules[module]
         ]:
             for module, name in pending:
                 self._look_up(module, name)
@@ -261,6 +282,13 @@ class _Walk:
         text = "\n".join(sorted(filter(None, self._texts.values())))
         unread = frozenset(self._names - self._read)
         return CodeFacts(digest(text), frozenset(self._names), tuple(variables), unread)
+
+    def _may_have(self, module: ModuleType) -> set[str]:
+        """Of the names so far, those that are worth looking up in a module."""
+        parsed = _parse(project_file(module) or "")
+        if parsed is None or "*" in parsed.bindings:
+            return self._names
+        return self._names & {*parsed.bindings, *parsed.assigned, *vars(module)}
 
     def _look_up(self, module: ModuleType, name: str) -> None:
         if name in self._modules[module]:

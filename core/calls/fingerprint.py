@@ -159,16 +159,19 @@ class Digests(Speller):
         if not any(code.variables for code in self.codes):
             return {}
         found: dict[str, set[str]] = {}  # Two modules may have one name.
-        data = Digests(DataContents)
+        data, followed = Digests(DataContents), set[tuple[int, str, bool]]()
         data.codes, data._reached = self.codes, self._reached
         with _lock:
             # The list grows by the methods that are used of the objects in them.
             for code in self.codes:
                 for space, name in code.variables:
+                    is_read = name not in code.only_written
+                    if (use := (id(space), name, is_read)) in followed:
+                        continue
+                    followed.add(use)
                     for holder, key, path, text in data._follow(space, space, name, name):
                         start = _at_start.get(id(holder))
-                        is_new = start is None or text != start[1].get(key, "None")
-                        if is_new and name not in code.only_written:
+                        if is_read and (start is None or text != start[1].get(key, "None")):
                             found.setdefault(path, set()).add(text)
         return {f"{GLOBAL}`{path}`": digest(str(sorted(found[path]))) for path in sorted(found)}
 
@@ -237,7 +240,8 @@ class Digests(Speller):
                 return None, None
             named = frozenset[str]().union(*[code.names or () for code in self.codes])
             known = set(map(id, self.codes))
-            methods = [c for name, c in _methods(cls) if name in named or name.startswith("__")]
+            used = [each for each in _methods(cls) if each[0] in named or each[0].startswith("__")]
+            methods = [_code_of_method(*each) for each in used]
             if not (new := [code for code in methods if id(code) not in known]):
                 break
             self.codes += new
@@ -263,15 +267,19 @@ class _FirstLook(Digests):
 
 
 @functools.lru_cache(maxsize=256)
-def _methods(cls: type) -> list[tuple[str, CodeFacts]]:
+def _methods(cls: type) -> list[tuple[str, FunctionType]]:
     found = []
     for base in filter(is_own, cls.__mro__):
         for name, member in vars(base).items():
             function = getattr(member, "fget", None) or getattr(member, "__func__", member)
             if type(function) is FunctionType and name not in ("__init__", "__annotate_func__"):
-                code = code_of(function)
-                # One that stands in for missing attributes looks them up in something else.
-                if name == "__getattr__" and code.names:
-                    code = code._replace(names=code.names - _BY_ANY_NAME)
-                found.append((name, code))
+                found.append((name, function))
     return found
+
+
+@functools.lru_cache(maxsize=4096)
+def _code_of_method(name: str, function: FunctionType) -> CodeFacts:
+    code = code_of(function)
+    # One that stands in for missing attributes looks them up in something else.
+    is_fallback = name == "__getattr__" and code.names
+    return code._replace(names=(code.names or frozenset()) - _BY_ANY_NAME) if is_fallback else code

@@ -170,4 +170,4 @@ class _AiohttpRequest(_PlainRequest):
     def describe(self) -> CallRequest:
         method, given = self.arguments
         url = self.owner._build_url(given)
-        return _listed(method.upper(), url.host, url.port, url.path)
+        return _listed(method.upper(), url.host or "", url.port, url.path)

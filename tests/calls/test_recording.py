@@ -175,3 +175,14 @@ def test_a_request_through_aiohttp_is_listed(lab):
 
     detail = do(lab.run(lab.line(fetch)), "call 1").value
     assert (detail["request"]["path"], detail["reply"]) == ("/page", {"status": 404})
+
+
+def test_a_request_with_no_host_leaves_the_recording_whole(lab):
+    aiohttp = pytest.importorskip("aiohttp")
+
+    async def fetch(state):
+        async with aiohttp.ClientSession() as web:
+            with pytest.raises(aiohttp.InvalidURL):
+                await web.get("page")
+
+    assert do(lab.run(lab.line(fetch)), "call 1").value["request"]["path"] == "page"
