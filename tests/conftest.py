@@ -31,6 +31,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "above_engines: its cases on LangGraph count as slow")
     # A shell's background job ignores SIGINT, and so would every process that a test starts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # A full collection walks every library that any test has imported.
+    gc.set_threshold(*gc.get_threshold()[:2], 200)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -40,7 +42,6 @@ def pytest_collection_modifyitems(items):
         engine = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
         if engine == "langgraph" and item.get_closest_marker("above_engines"):
             item.add_marker(pytest.mark.slow)
-    gc.freeze()  # Or each full collection would walk all the libraries again.
 
 
 @pytest.fixture(autouse=True)

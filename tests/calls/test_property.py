@@ -131,7 +131,8 @@ def test_edits_and_forks(program):
     assert replayed > 15
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3))])
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.slow
 def test_reloads_too(program, seed):
     with debug(program, {"wish": 1}) as one, debug(program, {"wish": 1}, live=["all"]) as other:
         play(seed, [one, other], program)

@@ -235,6 +235,7 @@ def test_format_1_opens_whole(tmp_path, form):
     ("moves", "node"),
     [(["next", "next", "step", "step"], "z"), (["break sub/describe", "continue", "next"], None)],
 )
+@pytest.mark.slow
 def test_a_task_becomes_a_test_that_passes_until_the_node_changes(project, engine, moves, node):
     source = NESTED.replace('mark("z")', 'lambda s: {"log": [Note(\'\\x1b"""\', s["n"] * 1)]}')
     source = (

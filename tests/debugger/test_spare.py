@@ -127,6 +127,7 @@ def test_a_spare_replays_the_unchanged_tools_of_an_edited_file(program):
         (("site-packages/library.py", "first", "later"), 2, "later"),
     ],
 )
+@pytest.mark.slow
 def test_a_change_that_a_library_could_see_starts_cold(program, edit, index, value):
     with program.open() as debugger:
         is_warm, seen = program.reload(debugger, *edit)

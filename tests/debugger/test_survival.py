@@ -99,6 +99,7 @@ def test_pause_stops_an_endless_run(project, engine):
         "sys.setrecursionlimit(200)",
     ],
 )
+@pytest.mark.slow
 def test_a_node_may_rearrange_its_process(project, action):
     app = project.write(misbehaving(action))
     flags = ["--engine", "native", "--input", '{"n": 0}', "--record", "kept.graphdbg"]

@@ -173,6 +173,7 @@ def test_fail_on_and_the_project_setting(tmp_path):
 
 
 @pytest.mark.parametrize("sample", sorted(SAMPLES.glob("[a-z]*.py")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_only_the_bug_hunt_has_findings(sample):
     found = [finding["rule"] for finding in run(sample).summary["findings"]]
     assert found == (["unknown-key", "duplicated-items"] if sample.stem == "bug_hunt" else [])

@@ -40,6 +40,7 @@ def compare(engine, folder, kinds, new_database, contents):
     assert contents(debugged[2::3]) == before
 
 
+@pytest.mark.slow
 def test_in_memory_and_in_files(engine, tmp_path):
     kinds = ["memory", "sqlite", "async-sqlite", *["file"] * (engine == "langgraph")]
     paths = (str(tmp_path / f"{number:03}.db") for number in range(1000))

@@ -178,6 +178,7 @@ graph = line(fetch, search, answer)
 """
 
 
+@pytest.mark.slow
 def test_searches_embeddings_and_fetches_need_no_network(agent):
     debugger = agent.debug(LIBRARY, {"n": 0})
     do(debugger, "continue", "save run")

@@ -62,6 +62,7 @@ def test_a_test_file_gets_the_advice_to_use_pytest(project):
 
 
 @pytest.mark.parametrize("kind", ["uvicorn", "http.server"])
+@pytest.mark.slow
 def test_a_server_goes_on_serving_through_forks_and_a_reload(project, monkeypatch, engine, kind):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

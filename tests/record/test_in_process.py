@@ -320,6 +320,7 @@ def test_the_oldest_files_make_room_and_others_are_left(api, folder, listed):
     assert (folder / "mine.graphdbg").exists()
 
 
+@pytest.mark.slow
 def test_graphs_that_are_compiled_for_each_run_are_let_go(api, folder):
     graphs = weakref.WeakSet()
     with record(folder):

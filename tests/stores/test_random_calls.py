@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from driving import do, slow
+from driving import do
 from graphdbg.cli.api import debug
 from graphdbg.core.events import Printed
 
 PROGRAM = Path(__file__).parent / "store_program.py"
-KINDS = ["native", "sqlite", "postgres", *slow("memory", "file", "async-sqlite", "async-postgres")]
+KINDS = ["native", "memory", "file", "sqlite", "async-sqlite", "postgres", "async-postgres"]
 
 
 def alone(*arguments):
@@ -22,8 +22,9 @@ def alone(*arguments):
     return subprocess.run(line, capture_output=True, text=True, check=True).stdout
 
 
-@pytest.mark.parametrize("seed", ["1", *slow("2")])
+@pytest.mark.parametrize("seed", ["1", "2"])
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_random_calls(kind, seed, tmp_path, request):
     place = request.getfixturevalue("database") if "postgres" in kind else str(tmp_path / "store")
     engine = "native" if kind == "native" else "langgraph"
