@@ -35,6 +35,10 @@ def pytest_configure(config):
     gc.set_threshold(*gc.get_threshold()[:2], 200)
 
 
+def pytest_sessionfinish():
+    gc.freeze()  # Or the last collections take so long that xdist interrupts its worker.
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     # Code above the engines is the same for both, and importing LangGraph triples a process's cost.
