@@ -88,7 +88,8 @@ class _Unlisted:
 
 
 class _Module(NamedTuple):
-    tree: ast.Module
+    definitions: dict[tuple[str, int | None], list[ast.AST]]
+    """At any depth: functions by their name and first line, and classes by their name and None."""
     bindings: dict[str, list[ast.stmt]]
     """The top-level statements that make or change each name."""
     assigned: set[str]
@@ -127,15 +128,20 @@ def _parse(file: str) -> _Module | None:
         tree = ast.parse(source_of(file) or b"?")
     except (SyntaxError, ValueError):
         return None
-    module = _Module(tree, defaultdict(list), set())
+    module = _Module(defaultdict(list), defaultdict(list), set())
     for statement in tree.body:
         for name in set(_bound_by(statement)):
             module.bindings[name].append(statement)
-        for node in ast.walk(statement):
-            if isinstance(node, _DEFINITIONS) and ast.get_docstring(node) is not None:
+    for node in ast.walk(tree):
+        if isinstance(node, _DEFINITIONS):
+            if ast.get_docstring(node) is not None:
                 node.body = node.body[1:] or [ast.Pass()]
-            if isinstance(node, ast.Global):
-                module.assigned.update(node.names)
+            line = None if isinstance(node, ast.ClassDef) else _first_line(node)
+            module.definitions[node.name, line].append(node)
+        elif isinstance(node, ast.Lambda):
+            module.definitions["<lambda>", node.lineno].append(node)
+        elif isinstance(node, ast.Global):
+            module.assigned.update(node.names)
     return module
 
 
@@ -170,7 +176,7 @@ def _read(subject: FunctionType | type) -> CodeFacts:
     if (file is None and hasattr(module, "__file__")) or subject.__module__ == "builtins":
         return CodeFacts(digest(subject.__qualname__), None)
     parsed = _parse(file) if file else None
-    nodes = list(_definitions(subject, parsed.tree)) if parsed else []
+    nodes = parsed.definitions.get(_place_of(subject)) if parsed else None
     if not (module and nodes):
         return _unread(subject)
     walk = _Walk()
@@ -198,16 +204,14 @@ def _is_setting(name: str) -> bool:
     return name.isupper() and name.isidentifier()
 
 
-def _definitions(subject: FunctionType | type, tree: ast.Module) -> Iterator[ast.AST]:
-    for node in ast.walk(tree):
-        if isinstance(subject, type):
-            if isinstance(node, ast.ClassDef) and node.name == subject.__name__:
-                yield node
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-            first = [*getattr(node, "decorator_list", ()), node][0]
-            name = getattr(node, "name", "<lambda>")
-            if (name, first.lineno) == (subject.__code__.co_name, subject.__code__.co_firstlineno):
-                yield node
+def _first_line(function: ast.FunctionDef | ast.AsyncFunctionDef) -> int:
+    return function.decorator_list[0].lineno if function.decorator_list else function.lineno
+
+
+def _place_of(subject: FunctionType | type) -> tuple[str, int | None]:
+    if isinstance(subject, type):
+        return subject.__name__, None
+    return subject.__code__.co_name, subject.__code__.co_firstlineno
 
 
 class _Statement(NamedTuple):
