@@ -36,6 +36,8 @@ from graphdbg.core.values.scrubbing import Scrubber, learn_literals
 from graphdbg.core.values.storage import to_bytes
 
 _TEXT = Printed, Streamed
+_ROWS_AT_ONCE = 16
+"""In one statement, since each sets up the test of `rare_moments` anew."""
 
 
 @dataclass(slots=True, eq=False)
@@ -200,7 +202,10 @@ class Recorder(RowWriter):
             del rows[: len(due)]
             if due and not self._failure:
                 try:
-                    self._db.executemany(_insert_sql(table, len(due[0])), due)
+                    for at in range(0, len(due), _ROWS_AT_ONCE):
+                        some = due[at : at + _ROWS_AT_ONCE]
+                        insert = _insert_sql(table, len(some[0]), len(some))
+                        self._db.execute(insert, [*itertools.chain.from_iterable(some)])
                 except sqlite3.Error as error:
                     self._failure = error  # For `flush` to raise: a reader could do nothing.
 
@@ -211,6 +216,7 @@ class Recorder(RowWriter):
 
 
 @functools.cache
-def _insert_sql(table: str, columns: int) -> str:
+def _insert_sql(table: str, columns: int, rows: int) -> str:
     verb = "INSERT OR REPLACE" if table == "store_items" else "INSERT"
-    return f"{verb} INTO {table} VALUES ({', '.join('?' * columns)})"
+    row = f"({', '.join('?' * columns)})"
+    return f"{verb} INTO {table} VALUES {', '.join([row] * rows)}"

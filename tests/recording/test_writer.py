@@ -36,3 +36,15 @@ def test_a_disk_that_fills_during_a_read_fails_the_flush_and_not_the_read(record
     assert recording.newest() == first.id
     with pytest.raises(sqlite3.OperationalError, match="full"):
         recorder.flush()
+
+
+@pytest.mark.parametrize("count", [15, 16, 17, 5000])
+def test_a_flush_stores_any_number_of_moments_in_order(recorder, count):
+    place, texts = WritePosition(0, 0), [str(n) for n in range(count)]
+    recorder.add(place, RunStarted())
+    for text in texts:
+        recorder.add(place, Printed(None, None, "stdout", text))
+    recorder.flush()
+    with contextlib.closing(Recording(recorder.recording.path, live=True)) as other:
+        stored = other.since(Printed, after=0, until=other.newest())
+        assert [moment.event.text for moment in stored] == texts
