@@ -103,8 +103,11 @@ class CallView(Dialog[tuple[CallAction, CallRow]]):
     def _reply_rows(self, width: int) -> Rows:
         rows = reply_rows(self._detail, width)
         # Below the request, a short reply leaves it the rest of the room.
-        is_below = self.has_class("-narrow")
-        self.query_one("#reply").styles.max_height = len(rows) + 1 if is_below else None
+        styles = self.query_one("#reply").styles
+        if self.has_class("-narrow"):
+            styles.max_height = len(rows) + 1
+        elif styles.max_height:  # Clearing it lays the dialog out again, even if it was not set.
+            styles.max_height = None
         return rows
 
     def _show(self, detail: CallDetail) -> None:

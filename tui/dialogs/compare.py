@@ -28,6 +28,7 @@ class CompareView(Dialog[None]):
     CompareView {
         background: $background;
         &.-large #frame { width: 100%; max-width: 170; height: 100%; }
+        #names { height: 1; }
     }
     """
 
@@ -35,7 +36,7 @@ class CompareView(Dialog[None]):
         others = "←→ another branch · " * (len(client.state.branches) > 2)
         super().__init__("Compare", f"↑↓ scroll · {others}esc close", large=True)
         self._client, self._comparison = client, comparison
-        self._names, self._page = Static(), Page(self._rows)
+        self._names, self._page = Static(id="names"), Page(self._rows)
 
     def body(self) -> ComposeResult:
         yield self._names
@@ -53,5 +54,5 @@ class CompareView(Dialog[None]):
             self._page.remake()
 
     def _rows(self, width: int) -> Rows:
-        self._names.update(heading(self._comparison, width))
+        self._names.update(heading(self._comparison, width), layout=False)
         return comparison_rows(self._comparison, width)

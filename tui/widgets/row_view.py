@@ -159,3 +159,6 @@ class Page(RowView):
     def remake(self) -> None:
         if self.size.width:
             self.set_rows(self._make(self.room))
+            if len(self.rows) > self.size.height:
+                # Left to Textual, the scrollbar would take a second layout and frame.
+                self.show_vertical_scrollbar = self.vertical_scrollbar.display = True
