@@ -97,7 +97,7 @@ class RecordingRuns:
         found: list[object] = []
         about = dict(self.about)  # Another thread may be reading the last.
         try:
-            for document in self._reader.new_documents():
+            for document, _ in self._reader.new_documents():
                 document = validator(dict[str, object])(document)
                 found += validator(list[object])(document.get("runs", ()))
                 if "about" in document:

@@ -4,9 +4,10 @@ A program that is only recorded writes this, since it costs a fraction of the ti
 a database. It is read by loading its rows into one.
 
 After `MAGIC` and a version byte come frames: a stream's letter, a length, a CRC-32 and that many
-bytes. The frames of each stream continue one zlib stream, and each holds one JSON document:
+bytes. The frames of each stream continue one zlib stream, and each holds lines of JSON:
 
-    R   rows: for each table, a list of its columns
+    R   rows: for each table, a list of its columns; then a line for each cell of the columns that
+        hold JSON themselves, in whose place the list has their length
     S   what a list of runs needs: `runs`, as summaries, and `about`
 
 A last frame that is cut short, as by a kill or a full disk, is left out.
@@ -21,6 +22,7 @@ import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -62,11 +64,16 @@ class JournalWriter(BoxRows):
 
     def append(self, summaries: dict[str, Any]) -> None:
         """Write the gathered rows. Once this has raised `OSError`, the file cannot be added to."""
-        tables = {
-            name: list(map(_as_text, zip(*rows, strict=True))) for name, rows in self.rows.items()
-        }
+        tables: dict[str, list[Any]] = {}
+        cells: list[bytes] = []
+        for name, rows in self.rows.items():
+            tables[name] = columns = list(zip(*rows, strict=True))
+            for at, column in enumerate(columns):
+                if type(column[0]) is bytes:
+                    cells += column
+                    tables[name][at] = len(column)
         self.rows.clear()
-        data = self._frame(ROWS, tables) + self._frame(SUMMARIES, summaries)
+        data = self._frame(ROWS, tables, self._masked(cells)) + self._frame(SUMMARIES, summaries)
         if not self.size:
             data = MAGIC + bytes([VERSION]) + data
         flags = _APPEND if self.size else _APPEND | os.O_CREAT | os.O_EXCL
@@ -76,10 +83,21 @@ class JournalWriter(BoxRows):
             file.write(data)
         self.size += len(data)
 
-    def _frame(self, stream: bytes, document: dict[str, Any]) -> bytes:
+    def cell(self, text: str) -> bytes:
+        """It is masked as it is appended, since one search of many cells is far quicker."""
+        return text.encode("utf-8", "surrogatepass")
+
+    def _masked(self, cells: list[bytes]) -> bytes:
+        lines = b"\n".join([b"", *cells])
+        text = lines.decode("utf-8", "surrogatepass")
+        if self.scrubber and self.scrubber.is_suspect(text):
+            return b"\n".join(map(super().cell, text.split("\n")))
+        return lines
+
+    def _frame(self, stream: bytes, document: dict[str, Any], lines: bytes = b"") -> bytes:
         if not document:
             return b""
-        packer, text = self._packers[stream], to_bytes(document)
+        packer, text = self._packers[stream], to_bytes(document) + lines
         self.unpacked_size += len(text)
         packed = packer.compress(text) + packer.flush(zlib.Z_SYNC_FLUSH)
         return _FRAME.pack(stream, len(packed), zlib.crc32(packed)) + packed
@@ -105,8 +123,8 @@ class JournalReader:
         with self.path.open("rb") as file:
             return file.read(len(self._start)) == self._start
 
-    def new_documents(self) -> Iterator[Any]:
-        """Those that have been appended since the last call."""
+    def new_documents(self) -> Iterator[tuple[Any, list[bytes]]]:
+        """Those that have been appended since the last call, each with the lines after it."""
         with self.path.open("rb") as file:
             end = os.fstat(file.fileno()).st_size
             if not self.offset:
@@ -123,7 +141,7 @@ class JournalReader:
                 if stream == self._stream:
                     yield self._document(file.read(size), checksum)
 
-    def _document(self, packed: bytes, checksum: int) -> Any:
+    def _document(self, packed: bytes, checksum: int) -> tuple[Any, list[bytes]]:
         if zlib.crc32(packed) != checksum:
             raise JournalError("is damaged: a part of it fails its checksum.")
         try:
@@ -131,7 +149,8 @@ class JournalReader:
             self._room -= len(text)
             if self._room < 0:
                 raise JournalError("holds over 1 GiB, which is more than can be opened.")
-            return json.loads(text.decode("utf-8", "surrogatepass"))
+            first, *lines = text.split(b"\n")
+            return json.loads(first.decode("utf-8", "surrogatepass")), lines
         except (zlib.error, ValueError, RecursionError):
             raise JournalError("is damaged: a part of it cannot be read.") from None
 
@@ -150,12 +169,11 @@ def load_rows(path: Path, database: sqlite3.Connection) -> None:
     types = "SELECT type FROM pragma_table_info(?)"
     are_blobs = {name: [t == "BLOB" for (t,) in database.execute(types, [name])] for name in tables}
     try:
-        for document in JournalReader(path, ROWS).new_documents():
+        for document, lines in JournalReader(path, ROWS).new_documents():
+            cells = iter(lines)
             for table, columns in document.items():
                 stored = [
-                    [text.encode("utf-8", "surrogatepass") for text in column]
-                    if is_blob
-                    else column
+                    list(islice(cells, column)) if is_blob else column
                     for column, is_blob in zip(columns, are_blobs[table], strict=True)
                 ]
                 insert = f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(stored))})"
@@ -170,9 +188,3 @@ def _after_header(header: bytes) -> int:
     if header[-1] > VERSION:
         raise JournalError("was written by a later graphdbg. Upgrade graphdbg to open it.")
     return len(header)
-
-
-def _as_text(column: tuple[Any, ...]) -> Any:
-    if type(column[0]) is bytes:
-        return b"\n".join(column).decode("utf-8", "surrogatepass").split("\n")  # JSON has none.
-    return column

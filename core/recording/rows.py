@@ -61,7 +61,7 @@ class RowWriter:
         self.scrubber = boxes.scrubber = scrubber
         self.rows: defaultdict[str, list[tuple[object, ...]]] = defaultdict(list)
         """Those that have yet to be stored, by table."""
-        self._encode = json_encoder(lambda box: {"v": boxes.pack(box)})
+        self._encode, self._cell = json_encoder(lambda box: {"v": boxes.pack(box)}), boxes.cell
         self._repeated: dict[object, tuple[str, bytes]] = {}
         """The tags and the data of events that hold only names, and so come again and again."""
         self._trails: dict[tuple[int, int], Trail] = {}
@@ -82,8 +82,7 @@ class RowWriter:
             tags, data = self._repeated.get(event) or self._spell_repeated(event)
         else:
             tags = self._index(moment, event, causes, before)
-            text = self.scrubber.json("".join(self._encode(_trimmed(event), 0)))
-            data = text.encode("utf-8", "surrogatepass")
+            data = self._cell("".join(self._encode(_trimmed(event), 0)))
         self.rows["moments"].append((*moment[:10], NAMES[type(event)], tags, data))
 
     def _spell_repeated(self, event: Event) -> tuple[str, bytes]:

@@ -97,6 +97,11 @@ class BoxRows(abc.ABC):
     def _select(self, row: int) -> bytes:
         """A row's data. Raises `LookupError` if it cannot be had."""
 
+    def cell(self, text: str) -> bytes:
+        """JSON as it goes into a row, with a mask in place of each secret."""
+        safe = self.scrubber.json(text) if self.scrubber else text
+        return safe.encode("utf-8", "surrogatepass")
+
     def pack(self, value: Value, inline: int = _INLINE_WEIGHT) -> Any:
         """Write what is new in the value, and return JSON data that stands for it."""
         if type(value) is not Box:
@@ -112,7 +117,7 @@ class BoxRows(abc.ABC):
             spelled = self._spell(value)
             if kind != "chunk" and value.weight <= inline:
                 return spelled
-            value.ref, value.home = self._store(to_bytes(spelled, self.scrubber)), self
+            value.ref, value.home = self._store(self.cell("".join(_encode(spelled, 0)))), self
             if kind == "str" and value.size > HEAVY and self.scrubber and self.reads_back:
                 value.parts = tuple([self._unread(piece[0]) for piece in spelled[2:]])
         return [value.ref, value.size] if kind == "chunk" else [value.ref]

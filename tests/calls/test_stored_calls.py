@@ -1,4 +1,4 @@
-"""Calls on disk: format 2 keeps opening, and a long chat stays small."""
+"""Calls on disk: format 2 and the journal keep opening, and a long chat stays small."""
 
 import runpy
 from pathlib import Path
@@ -8,6 +8,7 @@ from langchain_core.messages import HumanMessage
 
 from driving import do
 from graphdbg.cli.api import debug
+from graphdbg.cli.runs import select_runs
 from graphdbg.core import END, MessagesState, StateGraph
 from graphdbg.core.calls.scope import CALLER
 from graphdbg.core.events import AttemptFailed
@@ -28,6 +29,23 @@ def test_format_2_opens_whole_and_still_answers_its_program():
         assert do(debugger, "store").value[0]["key"] == "ROPE"
         (attempt,) = recording.walk(AttemptFailed, at=end_of(0))
         assert attempt.event.failure.message == "the courier is away"
+
+        rows = do(debugger, "rewind 0", "replay", "continue", "calls").value
+        assert [row["source"] for row in rows] == ["replayed", "replayed"]
+
+
+def test_journal_1_is_listed_opens_whole_and_still_answers_its_program():
+    path = FIXTURES / "journal_1.graphdbg"
+    lines = [run.to_json() for run in select_runs(path, None).runs]
+    assert [(line["status"], line["cost"]) for line in lines] == [
+        ("finished", pytest.approx(0.00021))
+    ] * 2
+    with debug(path, program=str(FIXTURES / "shop.py")) as debugger:
+        recording = debugger.session.recording
+        assert len(list(recording.since(after=0, until=recording.newest()))) == recording.newest()
+        assert do(debugger, "run 1", "continue", "print basket.item").value == "ROPE"
+        assert debugger.state["log"] == ["ROPE", "held", "shipped"]
+        assert do(debugger, "store").value[0]["key"] == "ROPE"
 
         rows = do(debugger, "rewind 0", "replay", "continue", "calls").value
         assert [row["source"] for row in rows] == ["replayed", "replayed"]

@@ -221,7 +221,7 @@ class BackgroundRecorder:
             self._describe(log.file, resume_entry(log.run, is_first=earlier is None))
         writing.open_runs.add(log)
         writing.runs_begun += 1
-        writing.scrubber.backlog = writing.runs_begun - writing.runs_ended
+        writing.scrubber.backlog = writing.runs_begun - writing.runs_written
         writing.start()
         return recorder
 

@@ -37,7 +37,7 @@ class WritingThread:
     def __init__(self, destination: Destination, folder: str) -> None:
         self.jobs: deque[Job] = deque()
         self.scrubber = Scrubber(os.urandom(8).hex())
-        self.runs_begun = self.runs_ended = 0
+        self.runs_begun = self._runs_ended = self.runs_written = 0
         self.lost_runs = 0
         """Those that were recorded, but whose file could not take them."""
         self._latest: OpenFile | None = None
@@ -113,7 +113,7 @@ class WritingThread:
         for _ in range(min(len(self.jobs), _BATCH)):
             file, action, arguments = self.jobs.popleft()
             if action is FileWriter.end_run:
-                self.runs_ended += 1
+                self._runs_ended += 1
                 self.lost_runs += bool(file and file.is_lost)
             if file is None:
                 self._flush_all()
@@ -130,6 +130,7 @@ class WritingThread:
     def _flush_all(self) -> None:
         while self._unwritten:
             self._flush(self._unwritten.popitem()[0])
+        self.runs_written = self._runs_ended
 
     def _say_warning(self) -> None:
         warning, self._warning = self._warning, ""
