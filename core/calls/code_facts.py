@@ -153,6 +153,8 @@ def _bound_by(node: ast.AST) -> Iterator[str]:
             yield alias or name.partition(".")[0]
         case ast.comprehension():
             pass  # Its variables are its own.
+        case ast.Expr(value=ast.Call(func=ast.Attribute(attr="run" | "exit" | "sleep"))):
+            pass  # Or `asyncio.run(main())` would make the whole program a part of `asyncio`.
         case ast.Name(id=name, ctx=ast.Store()):
             yield name
         case (

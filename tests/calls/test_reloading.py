@@ -144,3 +144,23 @@ def test_a_call_before_a_kill_or_a_crash_is_not_made_again(project):
     (project.folder / "crash").unlink()
     do(debugger, "break call count", "retry", "kill", "delete 1", "continue")
     assert (debugger.status, project.calls) == ("finished", ["add", "count", "count"])
+
+
+def test_a_script_that_runs_asyncio_is_no_part_of_a_tool_that_uses_it(project):
+    source = """
+    async def pay():
+        await asyncio.sleep(0)
+        called("pay")
+
+    async def buy(state):
+        await pay()
+        return {"log": ["Thanks"]}
+
+    graph = StateGraph(State).add_node(buy).add_edge(START, "buy").compile()
+    asyncio.run(graph.ainvoke({}))
+    """
+    debugger = project.debug(source, tools=["app:pay"])
+    do(debugger, "continue")
+    project.file.write_text(project.file.read_text().replace("Thanks", "Cheers"))
+    do(debugger, "rewind 0", "reload", "continue")
+    assert (debugger.state["log"], project.calls) == (["Cheers"], ["pay"])
