@@ -21,7 +21,7 @@ from weakref import WeakValueDictionary
 from graphdbg.core.calls import wrappers
 from graphdbg.core.calls.code_facts import code_of
 from graphdbg.core.calls.fingerprint import Digests
-from graphdbg.core.calls.scope import CallAnswer, CallOutcome, CallRequest
+from graphdbg.core.calls.scope import CallAnswer, Caller, CallOutcome, CallRequest
 from graphdbg.core.calls.settings import decides_reply, shown_option
 from graphdbg.core.events import Usage
 from graphdbg.core.faults import guarded
@@ -78,6 +78,8 @@ _counters: defaultdict[type, set[str]] = defaultdict(lambda: {"i", "name"})
 def hook_chat_models(module: ModuleType) -> None:
     base = module.BaseChatModel
     wrappers.hook_subclasses(base, _METHODS, ModelCall)
+    base._generate_with_cache = wrappers.whole(base._generate_with_cache, _CachedCall)
+    base._agenerate_with_cache = wrappers.awaited(base._agenerate_with_cache, _CachedCall)
     agenerate = base.agenerate
 
     @functools.wraps(agenerate)
@@ -229,6 +231,17 @@ class ModelCall(wrappers.Intercepted):
         )
 
 
+class _CachedCall(ModelCall):
+    """The cache is a part of the call. Or it would hide an edited reply, and keep one for good."""
+
+    @staticmethod
+    def is_call(caller: Caller, owner: Any, named: dict[str, Any]) -> bool:
+        from langchain_core.globals import get_llm_cache
+
+        cache = get_llm_cache() if owner.cache is None else owner.cache
+        return cache is not None and cache is not False and caller.owner is not owner
+
+
 def _shared(messages: Any) -> Any:
     """With an earlier request's messages in place of those that differ only in their ids.
 
@@ -278,6 +291,8 @@ def _finish_of(message: Any) -> dict[str, Any]:
 
 
 def _usage(counts: dict[str, Any]) -> Usage:
+    if counts.get("total_cost") == 0:  # How LangChain marks a reply from its cache.
+        return Usage(0, 0, 0, 0, 0)
     given, made = counts.get("input_token_details") or {}, counts.get("output_token_details") or {}
     written = given.get("cache_creation") or sum(
         each or 0 for name, each in given.items() if name.startswith("ephemeral_")

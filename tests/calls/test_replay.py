@@ -10,6 +10,7 @@ from datetime import datetime
 import anthropic
 import openai
 import pytest
+from langchain_core.caches import InMemoryCache
 from langchain_core.documents import Document
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.retrievers import BaseRetriever
@@ -557,3 +558,20 @@ def test_tools_that_one_task_runs_in_threads_are_live_after_one_that_changed(lab
 
     debugger = lab.run(lab.line(work), "rewind 0", "set topic = 'sail'", "continue")
     assert debugger.state["log"] == ["sail"]
+
+
+def test_a_models_cache_neither_hides_an_edit_nor_keeps_it(lab):
+    lab.gpt.cache = InMemoryCache()
+
+    def ask(state):
+        return {"log": [lab.gpt.invoke("Hello").text]}
+
+    async def again(state):
+        return {"log": [(await lab.gpt.ainvoke("Hello")).text]}
+
+    debugger = lab.run(lab.line(ask, again))
+    [real, _] = debugger.state["log"]
+    assert [row["cost"] > 0 for row in do(debugger, "calls").value] == [True, False]
+    do(debugger, "reply 2 = 'made up'", "continue")
+    assert debugger.state["log"] == [real, "made up"]
+    assert (lab.gpt.invoke("Hello").text, lab.provider.requests) == (real, 1)
