@@ -76,20 +76,22 @@ class RunOutcome:
         """The name and the arguments of each, in an order that does not depend on threads.
 
         When a tool pauses its task, the task starts again, and only that try's calls are listed.
+        Nor is one that lost a race, since it may not even start each time.
         """
         raced = self.span.paused_by_tools
         return [
             (call.start.event.name, self.plain(call.start.event.request))
             for call in self.calls
             if call.start.event.kind in ("tool", "retriever")
-            and call.start.event.api != "embeddings"
+            and not (call.start.event.api == "embeddings" or call.is_cut_off)
             and call.start.id > raced.get((call.start.round, call.start.event.task), 0)
         ]
 
     @cached_property
     def questions(self) -> list[Any]:
         """The value of each `interrupt()` that paused it."""
-        asking = sorted(self.span.moments(Interrupted), key=lambda m: self._place(m.frame, m))
+        asking = [each for each in self.span.moments(Interrupted) if not self.span.is_in_vain(each)]
+        asking.sort(key=lambda each: self._place(each.frame, each))
         return [self.plain(value) for each in asking for _, value in each.event.questions]
 
     @cached_property

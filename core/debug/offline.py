@@ -11,7 +11,7 @@ from collections import defaultdict, deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from graphdbg.core.analysis.messages import fields_of
 from graphdbg.core.analysis.result import Result
@@ -23,7 +23,15 @@ from graphdbg.core.debug.recorded_program import program_of
 from graphdbg.core.debug.run_test import target_of, why_not_replayable
 from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import LoadError, Refused
-from graphdbg.core.events import Answered, Committed, Interrupted, RunEnded, TaskStarted, Value
+from graphdbg.core.events import (
+    Answered,
+    Checkpoint,
+    Committed,
+    Interrupted,
+    RunEnded,
+    TaskStarted,
+    Value,
+)
 from graphdbg.core.protocol import Launch
 from graphdbg.core.recording.reader import Recording
 from graphdbg.core.recording.runs import RunSpan, run_spans
@@ -210,14 +218,22 @@ def _missed(session: Session, now: RunSpan, blank: RunReplay) -> RunReplay:
     return dataclasses.replace(blank, differences=[Difference("call", miss.text)])
 
 
+class _Update(NamedTuple):
+    """What the script did to a paused run, as with `update_state`, before it went on."""
+
+    fields: dict[str, Value]
+    plans: tuple[list[str], list[str]] | None = None
+    """Before and after, if that changed."""
+
+
 class _Pauses:
     """What the recorded run was told each time that it paused, to be told to its replay."""
 
     def __init__(self, span: RunSpan) -> None:
         recording = span.recording
         self._answers = defaultdict[tuple[Any, ...], deque[Value]](deque)
-        self._updates = deque[dict[str, Value]]()
-        """For each pause that it went on from, the fields that the script changed meanwhile."""
+        self._updates = deque[_Update]()
+        """One for each pause that it went on from."""
         self._is_new_pause = True
         for answered in span.moments(Answered):
             self._answers[_asker(recording, answered.event.question)].append(answered.event.value)
@@ -226,15 +242,25 @@ class _Pauses:
         self._resume = fields_of(given).get("resume") if is_command else None
         """Set if it began by answering a run that another process had paused."""
         kinds: tuple[Any, ...] = RunEnded, Committed
+        plan, is_repeated = list[str](), False
         for moment in span.moments(*kinds):
             event = moment.event
             if moment.path or moment.id == span.end.moment:
                 continue
             if type(event) is RunEnded and event.status == "interrupted":
-                self._updates.append({})
-            elif type(event) is Committed and event.checkpoint.source == "resume" and self._updates:
-                values = event.checkpoint.values
-                self._updates[-1] = {name: values.get(name) for name in event.changed}
+                # Questions that the script answered one by one are all answered at the first pause.
+                self._updates += [] if is_repeated else [_Update({})]
+                asking = (recording.moment(question.moment) for question in event.questions)
+                is_repeated = any(map(span.is_in_vain, asking))
+            elif type(event) is Committed:
+                old, plan = plan, _plan_of(event.checkpoint)
+                if event.checkpoint.source == "resume" and self._updates:
+                    # A field that has gone is one that the checkpointer does not keep.
+                    values = fields_of(event.checkpoint.values)
+                    fields = {name: values[name] for name in event.changed if name in values}
+                    last = self._updates.pop()
+                    plans = last.plans if plan == old else (old, plan)
+                    self._updates.append(_Update(last.fields | fields, plans))
 
     def go_on(self, session: Session) -> bool:
         """Returns False if the recorded run did not go on from here."""
@@ -243,19 +269,26 @@ class _Pauses:
             answer, self._resume = self._resume, None
             session.resume(_spelled(answer))
             return True
-        answers = (
-            self._answers[_asker(session.recording, at.questions[0].moment)]
-            if at.questions
-            else None
-        )
-        if not (self._updates if answers is None else answers):
+        update = self._updates[0] if self._is_new_pause and self._updates else None
+        plans = update.plans if update else None
+        is_redirected = plans is not None and plans[0] == _plan_of(at.frames[0].checkpoint)
+        answers = None
+        if at.questions:
+            answers = self._answers[_asker(session.recording, at.questions[0].moment)]
+        if not (is_redirected or (self._updates if answers is None else answers)):
             return False
-        if self._is_new_pause and self._updates:
-            for field, value in self._updates.popleft().items():
-                session.edit("set", (field,), _spelled(value))
-        self._is_new_pause = len(at.questions) <= 1
+        for field, value in self._updates.popleft().fields.items() if update else ():
+            session.edit("set", (field,), _spelled(value))
+        if plans and is_redirected and plans[1] != _plan_of(session.position.frames[0].checkpoint):
+            session.goto(plans[1] or ["END"])
+            answers = None  # A node that is still planned asks again.
+        self._is_new_pause = not answers or len(at.questions) <= 1
         session.resume(_spelled(answers.popleft())) if answers else session.forward("continue")
         return True
+
+
+def _plan_of(checkpoint: Checkpoint | None) -> list[str]:
+    return [task.node for task in checkpoint.tasks] if checkpoint else []
 
 
 def _asker(recording: Recording, question: int) -> tuple[Any, ...]:

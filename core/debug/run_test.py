@@ -16,7 +16,7 @@ from graphdbg.core.analysis.taken_whole import fetching_tasks
 from graphdbg.core.debug import exports
 from graphdbg.core.debug.results import FileWritten
 from graphdbg.core.errors import Refused
-from graphdbg.core.events import Edited, RunEnded, StoreUsed
+from graphdbg.core.events import Edited, RunEnded, StoreUsed, TaskStarted
 from graphdbg.core.protocol import Launch
 from graphdbg.core.recording.file import SUFFIX
 from graphdbg.core.recording.position import Position
@@ -68,6 +68,9 @@ def why_not_replayable(span: RunSpan) -> str:
             f"The run was changed by `{edits[0]}`, which the program would not do by itself."
             " Make the change in the source, go back to the run's start, `reload` and `continue`."
         )
+    ends = (m.id for m in span.moments(RunEnded) if not m.path and m.event.status == "finished")
+    if (first := next(ends, None)) and any(m.id > first for m in span.moments(TaskStarted)):
+        return "The script took the run up again after it had finished. Use `graphdbg record`."
     is_whole = isinstance(ended.event, RunEnded) and ended.event.status != "abandoned"
     return "" if is_whole and not ended.path else _CUT_SHORT
 

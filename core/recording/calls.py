@@ -22,6 +22,11 @@ class RecordedCall(NamedTuple):
         return self.start.event.number
 
     @property
+    def is_cut_off(self) -> bool:
+        """Whether it was cancelled, or outlived its task."""
+        return self.end is None or getattr(self.end.event.failure, "type", "") == "CancelledError"
+
+    @property
     def names(self) -> dict[str, Any]:
         """What an expression about it can read."""
         return {"request": self.request} | ({"reply": self.reply} if self.end else {})

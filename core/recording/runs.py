@@ -59,20 +59,35 @@ class RunSpan:
 
     @cached_property
     def calls(self) -> list[RecordedCall]:
-        """Less those of a task that failed and was run again from outside, as by `retry`."""
-        failed, given_up = {}, {}
-        kinds: tuple[Any, ...] = Failed, TaskStarted
-        for moment in self.moments(*kinds) if any(self.moments(Failed)) else ():
+        """Less those of the tries that came to nothing."""
+        calls = calls_to(self.recording, self.end, self.run)
+        return [call for call in calls if not self.is_in_vain(call.start)]
+
+    def is_in_vain(self, moment: Moment[Any]) -> bool:
+        """Whether it is in a try that failed or got no answer, and that was then made again."""
+        tries = self._vain_tries.get((moment.round, moment.event.task), ())
+        return any(moment.id in each for each in tries)
+
+    @cached_property
+    def _vain_tries(self) -> dict[tuple[int, str], list[range]]:
+        kinds: tuple[Any, ...] = Failed, Interrupted
+        answered = {each.event.question for each in self.moments(Answered)}
+        ends = {
+            each.id
+            for each in self.moments(*kinds)
+            if type(each.event) is Failed or (each.event.questions and each.id not in answered)
+        }
+        began: dict[tuple[int, str], int] = {}
+        ended, vain = began.copy(), dict[tuple[int, str], list[range]]()
+        for moment in self.moments(TaskStarted, *kinds) if ends else ():
             task = moment.round, moment.event.task
-            if type(moment.event) is Failed:
-                failed[task] = moment.id
-            elif task in failed:
-                given_up[task] = failed[task]
-        return [
-            call
-            for call in calls_to(self.recording, self.end, self.run)
-            if call.start.id > given_up.get((call.start.round, call.start.event.task), 0)
-        ]
+            if type(moment.event) is TaskStarted:
+                began.setdefault(task, moment.id)  # A fork inside a try starts the task again.
+                if task in ended:
+                    vain.setdefault(task, []).append(range(ended.pop(task), moment.id))
+            elif (start := began.pop(task, 0)) and moment.id in ends:
+                ended[task] = start
+        return vain
 
     @cached_property
     def paused_by_tools(self) -> dict[tuple[int, str], int]:

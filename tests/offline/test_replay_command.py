@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from driving import do, graphdbg
+from driving import do, graphdbg, refusal
 
 DESK = """
 from langgraph.config import get_store
@@ -381,3 +381,51 @@ def test_a_tool_that_is_moved_before_a_pause_is_seen_to_run_twice(agent):
     agent.edit(f"{ask}\n    {pay}", f"{pay}\n    {ask}")
     outcome = graphdbg("replay", "run.graphdbg")
     assert (outcome.status, "each recorded reply has been used" in outcome.out) == (1, True)
+
+
+STEERED = """
+from langgraph.channels import UntrackedValue
+
+class Desk(State):
+    scratch: Annotated[int, UntrackedValue]
+
+def plan(state):
+    return Command(update={"scratch": 1}, goto=[Send("ask", name) for name in state["log"]])
+
+def ask(name):
+    return {"log": [interrupt(gpt.invoke(name).text)]}
+
+builder = StateGraph(Desk).add_node(plan).add_node(ask).add_node("send", mark("send"))
+graph = builder.add_edge(START, "plan").add_edge("ask", "send").compile(InMemorySaver())
+
+def paused(*names):
+    config = {"configurable": {"thread_id": str(names)}}
+    return config, graph.invoke({"log": list(names)}, config)
+
+if __name__ == "__main__":
+    config, result = paused("one", "by", "one")
+    while "__interrupt__" in result:
+        result = graph.invoke(Command(resume={result["__interrupt__"][0].id: "yes"}), config)
+
+    config, _ = paused("answered for it")
+    graph.update_state(config, {"log": ["no"]}, as_node="ask")
+    graph.invoke(None, config)
+"""
+
+
+@pytest.mark.slow
+def test_a_script_that_steers_its_paused_runs_replays_the_same(agent):
+    agent.write(STEERED)
+    assert graphdbg("record", "--to", "runs", "--", sys.executable, "app.py").status == 0
+    replayed = graphdbg("replay", "runs")
+    assert replayed.out.endswith("2 the same, 0 different\n"), replayed.out
+
+
+def test_a_run_that_the_script_went_back_into_is_not_tried(project):
+    source = STEPS.replace("compile()", "compile(InMemorySaver())") + (
+        "config = {'configurable': {'thread_id': '1'}}\n"
+        "graph.invoke({}, config)\n"
+        "graph.invoke(None, list(graph.get_state_history(config))[1].config)\n"
+    )
+    do(debugger := project.debug(source), "continue")
+    assert "after it had finished" in refusal(debugger, f"export run {project.folder}/test_x.py")
