@@ -14,6 +14,7 @@ from graphdbg.core.imports import Hook, after_each_import, after_import
 
 _LIBRARIES: dict[str, Hook] = {
     "threading": threads.hook_threads,
+    "queue": threads.hook_queues,
     "concurrent.futures.thread": threads.hook_pools,
     "langchain_core.language_models.chat_models": chat_models.hook_chat_models,
     "langchain_core.tools.base": tools.hook_tools,

@@ -65,6 +65,9 @@ class OpenCall(Protocol):
     amended: Any
     """A request to make in place of the program's, or None."""
 
+    def is_held(self) -> bool:
+        """Whether its answer must wait, since calls that race are to end as they did."""
+
     def first_token(self) -> None: ...
 
     def retried(self, problem: str) -> None:
@@ -89,6 +92,9 @@ class CallScope(Protocol):
 
     def on_fault(self, error: Exception) -> None:
         """Gets what a hook raises as it looks at a call."""
+
+    def check(self) -> None:
+        """Raise `Restart` if the task is to unwind."""
 
     def next_thread(self) -> int:
         """A number for work that the task hands to a thread, the same each time that it runs."""

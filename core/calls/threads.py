@@ -5,6 +5,7 @@ A copy of the whole context would hand LangChain's config to code that had none.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
 from collections.abc import Callable
@@ -12,11 +13,16 @@ from types import ModuleType
 from typing import Any
 
 from graphdbg.core.calls.scope import CALLER, Caller, CallScope, current_caller
+from graphdbg.core.tap import Restart
+
+_CHECK_SECONDS = 0.1
 
 
 class _Local(threading.local):
     # Not a context variable: LangChain's pools run each job in a context of their own.
     job: tuple[CallScope | None, int] = None, 0
+    is_own = False
+    """A task started this thread, which may be a worker that serves later tasks too."""
 
 
 _local = _Local()
@@ -34,10 +40,31 @@ def hook_threads(module: ModuleType) -> None:
     @functools.wraps(start)
     def carrying_start(thread: Any) -> None:
         if caller := current_caller():
-            thread.run = _carried(thread.run, caller)
+            thread.run = functools.partial(_quietly, _carried(thread.run, caller))
         start(thread)
 
     module.Thread.start = carrying_start
+
+
+def _quietly(run: Callable[[], None]) -> None:
+    _local.is_own = True
+    with contextlib.suppress(Restart):
+        run()
+
+
+def hook_queues(module: ModuleType) -> None:
+    """A node may be waiting for an item from a thread that a restart has ended."""
+    get = module.Queue.get
+
+    @functools.wraps(get)
+    def unwinding_get(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
+        while block and timeout is None and not _local.is_own and (caller := current_caller()):
+            with contextlib.suppress(module.Empty):
+                return get(queue, True, _CHECK_SECONDS)
+            caller.scope.check()
+        return get(queue, block, timeout)
+
+    module.Queue.get = unwinding_get
 
 
 def hook_pools(module: ModuleType) -> None:

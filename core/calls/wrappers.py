@@ -78,13 +78,23 @@ class Intercepted:
         request = self._request()
         while thread_number() and self.caller.scope.is_early(request):
             time.sleep(_PAUSE_SECONDS)
-        return self._open(request)
+        if not self._open(request):
+            return None
+        with self:
+            while self.call.is_held():
+                time.sleep(_PAUSE_SECONDS)
+            return self._answer()
 
     async def astart(self) -> CallAnswer | None:
         request = self._request()
         while self.caller.scope.is_early(request):
             await sys.modules["asyncio"].sleep(_PAUSE_SECONDS)
-        return self._open(request)
+        if not self._open(request):
+            return None
+        with self:
+            while self.call.is_held():
+                await sys.modules["asyncio"].sleep(_PAUSE_SECONDS)
+            return self._answer()
 
     def make(self, method: Function) -> Any:
         return method(self.owner, *self.arguments, **self.named)
@@ -117,12 +127,12 @@ class Intercepted:
         if self.call.amended is not None:
             with self:
                 self.amend(self.call.amended)
-        answer = self.call.answer
-        if answer:
-            with self:
-                self.call.repeat_effects()
-                if answer.error:
-                    raise answer.error
+        return self.call.answer
+
+    def _answer(self) -> CallAnswer | None:
+        self.call.repeat_effects()
+        if (answer := self.call.answer) and answer.error:
+            raise answer.error
         return answer
 
 

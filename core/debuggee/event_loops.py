@@ -42,6 +42,15 @@ def turn_while(loop: Any, condition: Callable[[], object]) -> None:
             loop.call_soon(int)
 
 
+def raise_in(task: Any, error: BaseException) -> None:
+    """Have a task's wait end with an error. A cancellation would look like the program's own."""
+    waiter = task
+    while hasattr(waiter, "_fut_waiter"):
+        waiter = waiter._fut_waiter
+    if waiter is not None and not waiter.done():
+        waiter.set_exception(error)
+
+
 def nudge(loop: Any) -> None:
     """Have a loop that is waiting for I/O finish its turn."""
     with contextlib.suppress(RuntimeError):  # It is closed.

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from graphdbg.core.analysis.evaluation import Evaluator
 from graphdbg.core.analysis.run_times import wait_entry
+from graphdbg.core.calls.scope import current_caller
 from graphdbg.core.debuggee.call_opener import CallOpener
 from graphdbg.core.debuggee.call_recorder import CallRecorder
 from graphdbg.core.debuggee.editing.editor import Editor
@@ -121,6 +122,8 @@ class Host:
         task = debugged_task()
         with self.log.lock:
             self.script_state.check()
+            if caller := current_caller():
+                caller.scope.check()
             # A thread or an asyncio task that a node started can outlive the node.
             if (
                 task

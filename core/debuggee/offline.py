@@ -16,7 +16,8 @@ from graphdbg.core.debuggee.replay.answers import give_answer, repeat_task_effec
 from graphdbg.core.debuggee.replay.known_calls import Answer, Asked, KnownCalls
 from graphdbg.core.debuggee.replay.rules import BranchReplay, Circumstances, Verdict
 from graphdbg.core.debuggee.runner import UNWATCHED
-from graphdbg.core.debuggee.task_calls import CallUnderWay, TaskCalls
+from graphdbg.core.debuggee.task_calls import PATIENCE_SECONDS, CallUnderWay, TaskCalls
+from graphdbg.core.debuggee.task_gate import TaskGate
 from graphdbg.core.events import MISSED, CallEnded, Moment, RunEnded, StoreUsed
 from graphdbg.core.protocol import ReplayChoices, Stop
 from graphdbg.core.recording.calls import RecordedCall
@@ -41,10 +42,9 @@ class _CallsOfRun(KnownCalls):
 
     def __init__(self, span: RunSpan) -> None:
         super().__init__(span.recording, span.run)
-        for start, end in span.calls:
-            self.add(start)
-            if end:
-                self.add(end)
+        moments: list[Moment[Any]] = [each for call in span.calls for each in call if each]
+        for moment in sorted(moments, key=lambda each: each.id):
+            self.add(moment)
 
     def catch_up(self) -> None:
         """The replay's own calls are added as they are made."""
@@ -68,7 +68,12 @@ class OfflineReplay(BranchReplay):
         self._raced = span.paused_by_tools
         super().__init__(_CallsOfRun(span), branch)
         self._whole = sub_agents_beside_pause(span)
-        self._unended = {self.known.asked[c.start.id].slot for c in span.calls if self._ran_on(c)}
+        self._unended = {
+            self.known.asked[call.start.id].slot: self._ran_on(call)
+            for call in span.calls
+            if call.end is None or self._ran_on(call)
+        }
+        self._span = span
         tries = defaultdict[tuple[Any, ...], set[int]](set)
         for asked in self.known.asked.values():
             if (event := asked.event).name in self.known.graph_runners:
@@ -87,12 +92,22 @@ class OfflineReplay(BranchReplay):
 
     def was_left_behind(self, call: Asked) -> bool:
         """Whether a call like it was still under way when another tool paused its task."""
-        return call.slot in self._unended
+        return self._unended.get(call.slot, False)
+
+    def lost_after(self, call: Asked, then: Answer | None) -> float | None:
+        """For a call that lost a race or timed out: how long the program may have waited."""
+        recording = self.known.recording
+        if then is None and call.slot in self._unended:
+            end: Moment[Any] = recording.moment(self._span.end.moment)
+        elif then and _was_lost(then):
+            self.take(then)
+            end = then.end
+        else:
+            return None
+        return end.time - recording.moment(end.round).time
 
     def _ran_on(self, call: RecordedCall) -> bool:
-        is_raced = (call.start.round, call.start.event.task) in self._raced
-        failure = call.end and call.end.event.failure
-        return is_raced and (call.end is None or getattr(failure, "type", "") == "CancelledError")
+        return call.is_cut_off and (call.start.round, call.start.event.task) in self._raced
 
     def let_run(self, call: Asked, recorded: Answer) -> None:
         """A call is really made, in the place of a recorded one."""
@@ -136,7 +151,7 @@ class OfflineReplay(BranchReplay):
 
     def _flaw(self, call: Asked, first: Answer, task: Circumstances) -> str:
         # Today's code may read no further in the stream than the recorded code did.
-        if first.end.event.finish == LEFT_EARLY:
+        if first.end.event.finish == LEFT_EARLY or _was_lost(first):
             return ""
         if self.is_whole(first) and call.address == first.asked.address:
             return ""
@@ -163,6 +178,12 @@ class OfflineReplay(BranchReplay):
         return True
 
 
+def _was_lost(answer: Answer) -> bool:
+    """A sub-agent that was cancelled runs again, as far as the call that it was making."""
+    call = RecordedCall(answer.asked.start, answer.end)
+    return call.is_cut_off and not answer.end.event.ran_graph
+
+
 def _came_from_outside(name: str, call: Asked) -> bool:
     """A global that the replay has left alone was set by the script, or by an earlier run."""
     return name in _NOT_RECORDED or (name.startswith(GLOBAL) and name not in call.depends)
@@ -182,6 +203,8 @@ class OfflineCalls(TaskCalls):
     def __init__(self, replay: OfflineReplay, recorder: CallRecorder, key: str, node: str) -> None:
         super().__init__(recorder, key, node)
         self._replay = replay
+        self._lost: dict[int, float] = {}
+        """The calls that wait to be cancelled as they were, each with the time to give up."""
         if key in recorder.events.progress.interrupted:
             replay.resume()
 
@@ -192,19 +215,31 @@ class OfflineCalls(TaskCalls):
 
     def start(self, call: CallRequest, parent: CallUnderWay | None, thread: int) -> CallUnderWay:
         with self.recorder.log.lock:
-            within = self.recorder.within
-            if self._is_closed or (within and within.scope.is_closed):
-                raise RuntimeError(f"`{call.name}` is not called offline once its task has ended.")
+            self._refuse_if_ended(call.name)
             opened = super().start(call, parent, thread)
             self._replay.known.add(opened.start)
-            miss = None if call.api == "refused" else self._answer(opened)
-            if miss:
-                opened.notes |= {
-                    "reason": miss.reason,
-                    "nearest": miss.nearest and miss.nearest.end.id,
-                }
-                self._stop(self.record_end(opened, CallOutcome(finish=MISSED)) or opened.start)
+            if miss := None if call.api == "refused" else self._answer(opened):
+                self._miss(opened, miss)
         return opened
+
+    def holds(self, call: CallUnderWay) -> bool:
+        if call.number not in self._lost:
+            return super().holds(call)
+        with self.recorder.log.lock:
+            self.check()
+            self._refuse_if_ended(call.event.name)
+            if self.recorder.clock.now() > self._lost[call.number]:
+                self._miss(call, Verdict(None, "the program did not wait for it before"))
+        return True
+
+    def _refuse_if_ended(self, name: str) -> None:
+        within = self.recorder.within
+        if self._is_closed or (within and within.scope.is_closed):
+            raise RuntimeError(f"`{name}` is not called offline once its task has ended.")
+
+    def _miss(self, call: CallUnderWay, miss: Verdict) -> None:
+        call.notes |= {"reason": miss.reason, "nearest": miss.nearest and miss.nearest.end.id}
+        self._stop(self.record_end(call, CallOutcome(finish=MISSED)) or call.start)
 
     def repeat_effects(self, call: CallUnderWay) -> None:
         self._use_store(call.store_uses_due)
@@ -221,6 +256,13 @@ class OfflineCalls(TaskCalls):
         then = verdict.nearest if verdict.is_same else None
         if then is None and replay.was_left_behind(asked) and not _is_live(call, choices):
             call.answer = CallAnswer()  # Its task is about to pause, and will not use this.
+            return None
+        if then:
+            call.stands_for = replay.known.place_of(then)[0]
+        can_wait = not ((then and verdict.reason) or _is_live(call, choices))
+        if can_wait and (seconds := replay.lost_after(asked, then)) is not None:
+            call.answer = CallAnswer()
+            self._lost[call.number] = call.opened + seconds + PATIENCE_SECONDS
             return None
         is_whole = then and replay.is_whole(then) and (verdict.is_doubt or not verdict.reason)
         if (then and then.end.event.ran_graph and not is_whole) or _is_live(call, choices):
@@ -264,11 +306,15 @@ class DebuggedOfflineCalls(OfflineCalls):
         node: str,
     ) -> None:
         super().__init__(replay, recorder, key, node)
-        self._graph_call = graph_call
+        self._graph_call, self._own_gate = graph_call, TaskGate(graph_call)
+
+    def check(self) -> None:
+        with self._own_gate:
+            self._own_gate.check()
 
     def start(self, call: CallRequest, parent: CallUnderWay | None, thread: int) -> CallUnderWay:
-        with self.recorder.log.lock:
-            self._graph_call.gate.wait(self._graph_call)
+        with self._own_gate:
+            self._own_gate.wait()
             return super().start(call, parent, thread)
 
     def _use_store(self, uses: Sequence[Moment[StoreUsed]], check_only: bool = False) -> bool:
@@ -277,5 +323,6 @@ class DebuggedOfflineCalls(OfflineCalls):
     def _stop(self, miss: Moment[Any]) -> None:
         gate = self._graph_call.gate
         gate.stop(Stop(Cursor(miss.id, gate.branch), "problem", MISSED))
-        gate.wait(self._graph_call, miss.id)
-        super()._stop(miss)
+        with self._own_gate:
+            gate.wait(self._graph_call, miss.id)
+            super()._stop(miss)

@@ -13,7 +13,8 @@ from graphdbg.core.calls.scope import LEFT_EARLY, CallOutcome, CallRequest
 from graphdbg.core.debuggee.replay.answers import give_answer, rebuilt_answer, repeat_task_effects
 from graphdbg.core.debuggee.replay.known_calls import Asked
 from graphdbg.core.debuggee.replay.rules import BranchReplay, Circumstances, Verdict
-from graphdbg.core.debuggee.task_calls import CallUnderWay, TaskCalls
+from graphdbg.core.debuggee.task_calls import PATIENCE_SECONDS, CallUnderWay, TaskCalls
+from graphdbg.core.debuggee.task_gate import TaskGate
 from graphdbg.core.events import CallStarted, Moment
 from graphdbg.core.protocol import Stop, ToolQuestion
 from graphdbg.core.recording.reader import Cursor
@@ -22,9 +23,6 @@ from graphdbg.core.values.capture import capture
 if TYPE_CHECKING:
     from graphdbg.core.debuggee.graph_call import GraphCall
 
-_PATIENCE_SECONDS = 1.0
-"""A tool that has overtaken those beside it waits this long, to keep the recorded order."""
-
 
 class SteeredCalls(TaskCalls):
     """The `CallScope` of a task under the debugger."""
@@ -32,6 +30,7 @@ class SteeredCalls(TaskCalls):
     def __init__(self, graph_call: GraphCall, key: str, node: str) -> None:
         super().__init__(graph_call.recorder, key, node)
         self._graph_call, self._gate = graph_call, graph_call.gate
+        self._own_gate, self._was_left = TaskGate(graph_call), False
         self._replays, place = graph_call.host.replays, self.recorder.place
         made = self.recorder.events.progress.inner_calls.get(key, ())
         self._past: list[Moment[Any]] = [m for m in made if type(m.event) is CallStarted]
@@ -43,12 +42,24 @@ class SteeredCalls(TaskCalls):
         self._is_live = not (self._retry or self._replays.is_replaying(place.run, place.branch))
         if key in self.recorder.events.progress.interrupted and not (self._is_live or self._past):
             self._replay.offer_again(place.round, key, only_edits=True)
-        self._has_patience, self._waiting = True, (-1, 0.0)
+        self._waiting = -1, 0.0
         """How many tools had started when a call began to wait for another, and when that was."""
 
     @property
     def _replay(self) -> BranchReplay:
         return self._replays.of(self.recorder.place.run, self._gate.branch)
+
+    @property
+    def is_open(self) -> bool:
+        """What a task that was left behind had set going must not get to make live calls."""
+        return self._was_left or super().is_open
+
+    def close(self) -> None:
+        self._was_left = self._own_gate.is_left
+        super().close()
+
+    def check(self) -> None:
+        self._own_gate.check()
 
     def next_attempt(self) -> None:
         super().next_attempt()
@@ -57,21 +68,21 @@ class SteeredCalls(TaskCalls):
     def is_early(self, call: CallRequest) -> bool:
         if self._is_live or call.kind != "tool":
             return False
-        with self.recorder.log.lock:
-            self._gate.wait(self._graph_call)
+        with self._own_gate:
+            self._own_gate.wait()
             slot = call.kind, call.name, self._replay.known.keys.of(capture(call.request).value)[0]
             step, now = self.recorder.place.step, self._gate.clock.now()
             if self._replay.recorded_position(slot, self.key, step) <= self.tools:
                 return False
             if self._waiting[0] != self.tools:
                 self._waiting = self.tools, now
-            self._has_patience &= now - self._waiting[1] < _PATIENCE_SECONDS
+            self._has_patience &= now - self._waiting[1] < PATIENCE_SECONDS
             return self._has_patience
 
     def start(self, call: CallRequest, parent: CallUnderWay | None, thread: int) -> CallUnderWay:
-        with self.recorder.log.lock:
+        with self._own_gate:
             # No call starts during a stop, or its siblings would go on spending.
-            self._gate.wait(self._graph_call)
+            self._own_gate.wait()
             self.recorder.place.branch = self._gate.branch
             opened = CallUnderWay(self, call, parent, thread)
             if not (self._past and self._pick_up(opened)):
@@ -93,7 +104,7 @@ class SteeredCalls(TaskCalls):
         repeat_task_effects(call)
 
     def end(self, call: CallUnderWay, outcome: CallOutcome) -> None:
-        with self.recorder.log.lock:
+        with self._own_gate:
             # Even if the user has left it behind: it has been paid for, and a fork can use it.
             if call.is_past or (moment := self.record_end(call, outcome)) is None:
                 return
@@ -101,7 +112,7 @@ class SteeredCalls(TaskCalls):
             # A stream may be closed by the garbage collector, and a cancelled call must unwind.
             is_cancelled = not isinstance(outcome.error, Exception | None)
             if moment.phase and not is_cancelled and outcome.finish != LEFT_EARLY:
-                self._graph_call.check()
+                self.check()
                 self._graph_call.stop_if_due(moment)
 
     # The calls before the cursor
@@ -121,6 +132,7 @@ class SteeredCalls(TaskCalls):
                 call.notes["repeated"] = call.kind == "tool"
                 return False
             call.is_past = True
+            call.stands_for, call.follows = self._replay.known.place_of(done)
             if call.answer:
                 call.effects_due = [each for each in event.effects if each[0] == "interrupt"]
                 # The writes of a task that starts again have been taken back.
@@ -177,6 +189,8 @@ class SteeredCalls(TaskCalls):
             if give_answer(self._replay, call, verdict.nearest):
                 return
             verdict = verdict._replace(reason="its reply cannot be rebuilt here")
+        if verdict.nearest:
+            call.stands_for = known.place_of(verdict.nearest)[0]
         call.notes |= {
             "reason": verdict.reason,
             "nearest": verdict.nearest and verdict.nearest.end.id,

@@ -24,6 +24,9 @@ from graphdbg.core.values.tree import Box, same
 if TYPE_CHECKING:
     from graphdbg.core.debuggee.call_recorder import CallRecorder
 
+PATIENCE_SECONDS = 1.0
+"""A call that has overtaken those beside it waits this long, to keep the recorded order."""
+
 _last_requests: dict[str, Capture] = {}
 """By the kind of call. The next one is likely to share most of it."""
 
@@ -40,6 +43,9 @@ class TaskCalls:
         self._made: list[CallStarted] = []
         self._made_before: list[CallStarted] = []
         """The calls of the attempts that failed."""
+        self.ended: dict[int, float] = {}
+        """When each of its calls ended that stands for a recorded one."""
+        self._has_patience = True
 
     @property
     def is_open(self) -> bool:
@@ -52,6 +58,9 @@ class TaskCalls:
     def on_fault(self, error: Exception) -> None:
         raise error
 
+    def check(self) -> None:
+        """Only a debugger unwinds a task."""
+
     def close(self) -> None:
         self._is_closed = True
 
@@ -63,6 +72,16 @@ class TaskCalls:
 
     def is_early(self, call: CallRequest) -> bool:
         return False
+
+    def holds(self, call: CallUnderWay) -> bool:
+        if call.follows is None or not self._has_patience:
+            return False
+        (other, gap), now = call.follows, self.recorder.clock.now()
+        if other in self.ended:
+            return now < self.ended[other] + gap
+        since = max([call.opened, *list(self.ended.values())[-1:]])
+        self._has_patience = now - since < PATIENCE_SECONDS
+        return self._has_patience
 
     def start(self, call: CallRequest, parent: CallUnderWay | None, thread: int) -> CallUnderWay:
         with self.recorder.log.lock:
@@ -152,6 +171,11 @@ class CallUnderWay:
         self.effects_due: list[tuple[EffectKind, Any]] = []
         self.store_uses_due: list[Moment[StoreUsed]] = []
         """These two are what the call did whose reply is its `answer`."""
+        self.stands_for = 0
+        """The origin of the recorded call whose place it takes."""
+        self.follows: tuple[int, float] | None = None
+        """That of the call which ended just before that one, and how long to leave between them."""
+        self.opened = recorder.clock.now()
         self.notes: dict[str, Any] = {}
         """Fields of its `CallEnded` that the outcome does not give."""
         self.is_stop = call.kind != "http" and scope.node != START
@@ -194,6 +218,10 @@ class CallUnderWay:
             self._digests.enter()
         self._began = self._now()
 
+    def is_held(self) -> bool:
+        self._began = self._now()
+        return self.scope.holds(self)
+
     def first_token(self) -> None:
         self.notes["first_token"] = round(self._now() - self._began, 4)
 
@@ -219,6 +247,8 @@ class CallUnderWay:
     def end(self, outcome: CallOutcome) -> None:
         self._digests.leave()
         self.scope.end(self, outcome)
+        if self.stands_for:
+            self.scope.ended[self.stands_for] = self.scope.recorder.clock.now()
 
     def ending(self, outcome: CallOutcome) -> CallEnded:
         error, reply = outcome.error, None if self.answer else capture(outcome.reply).value
@@ -248,6 +278,8 @@ class CallUnderWay:
             return "it runs a graph, whose own calls are replayed"
         if type(event.reply) is Box and not event.reply.exact:
             return "its result cannot be rebuilt"
+        if event.failure and event.failure.type == "CancelledError":
+            return "it was cancelled before"
         if event.failure and event.error is None and event.reply is None:
             return "its error cannot be rebuilt"
         if event.finish == LEFT_EARLY:

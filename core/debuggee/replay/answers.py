@@ -21,6 +21,7 @@ def give_answer(replay: BranchReplay, call: CallUnderWay, answer: Answer) -> boo
     event = first.end.event
     replay.take(answer)
     call.answer, call.effects_due = reply, list(event.effects)
+    call.stands_for, call.follows = replay.known.place_of(answer)
     call.store_uses_due = replay.known.store_uses(first)
     call.notes |= {name: getattr(event, name) for name in _REPLAYED_FIELDS}
     call.notes |= {"origin": first.end.id, "source": "edited" if first.is_edited else "replayed"}

@@ -13,6 +13,9 @@ from graphdbg.core.events import CallEnded, CallStarted, Moment, StoreUsed, Task
 from graphdbg.core.recording.reader import LATEST, Cursor, Recording
 from graphdbg.core.recording.writer import WritePosition
 
+_WIDEST_GAP_SECONDS = 0.01
+"""Enough for the program to see that one call has ended before the next does."""
+
 
 class History(NamedTuple):
     """Digests of the tool calls that came before a tool call."""
@@ -126,6 +129,9 @@ class KnownCalls:
         """The calls that are part of another, by its number."""
         self.graph_runners: set[str] = set()
         """The tools that have run a graph."""
+        self._overtakers: dict[int, Answer] = {}
+        """By a call's end, the last of the calls beside it that ended while it was under way."""
+        self._last: dict[tuple[Any, ...], Answer] = {}
         self._read = run
 
     def keys_of_depends(self, depends: Value) -> dict[str, RequestKey]:
@@ -151,11 +157,36 @@ class KnownCalls:
             if event.parent:
                 self.inside.setdefault(event.parent, []).append(asked)
         elif began := self.asked.get(event.start):
-            self.answers[moment.id] = Answer(began, moment)
-            if self.answers[moment.id].is_edited:
-                self.edits.append(self.answers[moment.id])
+            answer = self.answers[moment.id] = Answer(began, moment)
+            if answer.is_edited:
+                self.edits.append(answer)
             if event.ran_graph:
                 self.graph_runners.add(began.event.name)
+            if began.event.kind != "http" and began.event.api != "refused":
+                self._note_order(answer)
+
+    def _note_order(self, answer: Answer) -> None:
+        start, end = answer.asked.start, answer.end
+        beside = end.branch, end.round, end.event.task, start.event.parent
+        last, self._last[beside] = self._last.get(beside), answer
+        if last and last.end.id > start.id:
+            # What starts once a stream has begun may be its reader's doing.
+            began = end.event.first_token
+            if began is None or last.asked.start.time < start.time + began:
+                self._overtakers[end.id] = last
+
+    def place_of(self, answer: Answer) -> tuple[int, tuple[int, float] | None]:
+        """For a call that stands for this one: its `stands_for`, and what it `follows`."""
+        answer = self._unedited(answer)
+        if (last := self._overtakers.get(answer.end.id)) is None:
+            return answer.origin, None
+        gap = min(answer.end.time - last.end.time, _WIDEST_GAP_SECONDS)
+        return answer.origin, (self._unedited(last).origin, gap)
+
+    def _unedited(self, answer: Answer) -> Answer:
+        while answer.is_edited and (replaced := self.answers.get(answer.end.event.nearest or 0)):
+            answer = replaced
+        return answer
 
     def about(self, place: WritePosition, event: CallStarted) -> Asked:
         """A call that is about to start, and has not been recorded."""
