@@ -57,6 +57,8 @@ class SteeredCalls(TaskCalls):
     def close(self) -> None:
         self._was_left = self._own_gate.is_left
         super().close()
+        if self._past and not self._was_left:
+            self._report_unused_edit()
 
     def check(self) -> None:
         self._own_gate.check()
@@ -160,6 +162,17 @@ class SteeredCalls(TaskCalls):
         # The user's edit holds even where the request has a random id in it.
         edited = [then for then in named if self._is_users(then)]
         return edited[0] if edited and edited[0] is named[0] and not replay.has_asked(now) else None
+
+    def _report_unused_edit(self) -> None:
+        """The task has ended without making a call again, as when the program remembers replies."""
+        known, ends = self._replay.known, self._replay.ends
+        over = {each.asked.event.number for each in ends.values()}
+        for start in self._past:
+            if start.event.parent not in over and self._is_users(known.asked[start.id]):
+                reason = f"call {start.event.number} was not made again, so its edit had no effect"
+                tip = known.recording.tip(self._gate.branch) or start
+                self._gate.stop(Stop(Cursor(tip.id, self._gate.branch), "problem", reason))
+                return
 
     def _is_users(self, call: Asked) -> bool:
         done = self._replay.ends.get(call.start.id)

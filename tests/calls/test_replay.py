@@ -1,6 +1,7 @@
 """A fork pays only for what changed. Each rule is held by counting requests and tool effects."""
 
 import asyncio
+import functools
 import json
 import threading
 import uuid
@@ -575,3 +576,27 @@ def test_a_models_cache_neither_hides_an_edit_nor_keeps_it(lab):
     do(debugger, "reply 2 = 'made up'", "continue")
     assert debugger.state["log"] == [real, "made up"]
     assert (lab.gpt.invoke("Hello").text, lab.provider.requests) == (real, 1)
+
+
+@pytest.mark.parametrize(("name", "finish"), [("gpt", "stop"), ("claude", "end_turn")])
+def test_an_edited_reply_ends_its_stream_as_the_provider_would(lab, name, finish):
+    model = getattr(lab, name)
+    model.require_finish_signal = True  # As it is when there is no `base_url`.
+
+    def ask(state):
+        first, *rest = model.stream("Hello")
+        return {"log": [(whole := first + rest).text, whole.response_metadata["finish_reason"]]}
+
+    debugger = lab.run(lab.line(ask), "reply 1 = 'made up'", "continue")
+    assert debugger.state["log"] == ["made up", finish]
+
+
+def test_an_edit_that_the_program_never_asks_for_is_reported(lab):
+    remembered = functools.cache(lambda: lab.gpt.invoke("Hello").text)
+
+    def ask(state):
+        return {"log": [remembered()]}
+
+    debugger = lab.run(lab.line(ask), "reply 1 = 'made up'")
+    assert "its edit had no effect" in do(debugger, "continue").text
+    assert do(debugger, "continue").status == "finished"

@@ -91,7 +91,11 @@ def _model_reply(call: RecordedCall, value: Any) -> Any:
     # OpenAI's structured output reads this, and not the text.
     parsed = parse_json(text) if required_schema(call.request) else None
     extra = {} if parsed is None else {"parsed": parsed}
-    return AIMessage(content=text, tool_calls=calls, additional_kwargs=extra)
+    # LangChain refuses a provider's stream that has no finish reason, and programs route by it.
+    finish = {"finish_reason": "tool_calls" if calls else "stop"}
+    if call.start.event.provider == "anthropic":
+        finish = dict.fromkeys([*finish, "stop_reason"], "tool_use" if calls else "end_turn")
+    return AIMessage(text, tool_calls=calls, additional_kwargs=extra, response_metadata=finish)
 
 
 def _text_and_calls(call: RecordedCall, value: Any) -> tuple[str, list[Json]]:
