@@ -6,10 +6,13 @@ import contextlib
 import inspect
 from typing import Any
 
+from graphdbg.core.engines.langgraph.topology import unwrapped
+
 _UNWRITTEN_HOOKS = ("AgentMiddleware.wrap_model_call", "AgentMiddleware.wrap_tool_call")
 
 
 def must_be_awaited(runnable: Any) -> bool:
+    runnable = unwrapped(runnable)
     function = getattr(runnable, "func", None)
     if function is None and any(getattr(runnable, name, None) for name in ("afunc", "coroutine")):
         return True

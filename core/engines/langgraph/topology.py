@@ -6,9 +6,12 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from langchain_core.runnables import RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
 from langgraph.graph.message import add_messages
 
 from graphdbg.core.engines.langgraph import private_api
@@ -30,6 +33,8 @@ from graphdbg.core.topology import (
 )
 
 Subgraphs = Callable[[str], Topology | None]
+
+_MIDDLEWARE_DECORATORS = "langchain.agents.middleware.types"
 
 
 def topology_of(compiled: Any, channels: ChannelMap, subgraph: Subgraphs) -> Topology:
@@ -67,8 +72,25 @@ def topology_of(compiled: Any, channels: ChannelMap, subgraph: Subgraphs) -> Top
     )
 
 
+def unwrapped(runnable: Any) -> Any:
+    """What `with_retry`, `with_config` or `with_fallbacks` was called on.
+
+    The last passes attributes on, but raises for a method whose hints it cannot resolve.
+    """
+    while isinstance(runnable, RunnableBindingBase | RunnableWithFallbacks):
+        runnable = (
+            runnable.bound if isinstance(runnable, RunnableBindingBase) else runnable.runnable
+        )
+    return runnable
+
+
 def function_of(runnable: Any) -> Any:
-    return getattr(runnable, "func", None) or getattr(runnable, "afunc", None) or runnable
+    runnable = unwrapped(runnable)
+    function = getattr(runnable, "func", None) or getattr(runnable, "afunc", None) or runnable
+    # Decorators such as `@before_model` hide the user's function in a method of their own.
+    if inspect.ismethod(function) and function.__module__ == _MIDDLEWARE_DECORATORS:
+        return inspect.getclosurevars(function).nonlocals.get("func", function)
+    return function
 
 
 def _code(runnable: Any) -> Code | None:
@@ -78,7 +100,7 @@ def _code(runnable: Any) -> Code | None:
 def _node(compiled: Any, name: str, subgraph: Topology | None) -> Node:
     action = compiled.nodes[name].bound
     node = Node(name, _code(action), None, subgraph, isinstance(action, private_api.Pregel))
-    node = node._replace(tools=tools_of(action), prompt=prompt_of(action))
+    node = node._replace(tools=tools_of(unwrapped(action)), prompt=prompt_of(unwrapped(action)))
     if not hasattr(compiled, "builder"):
         return node
     spec = compiled.builder.nodes[name]
