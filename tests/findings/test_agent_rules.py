@@ -1,5 +1,6 @@
 """The rules for agents and threads, in other spellings: raw clients, functions, async, turns."""
 
+import linecache
 import textwrap
 
 import pytest
@@ -342,10 +343,101 @@ BUGS = {
         builder.add_conditional_edges("agent", tools_condition)
         """,
     ),
+    "a model that is never shown its tool's result": Bug(
+        "warning repeated-tool-call agent",
+        """
+        model = (lambda messages: messages[:1]) | chat_model(calls("price")).bind_tools([price])
+        builder = tool_loop(model, [price])
+        CONFIG = {"recursion_limit": 7}
+        """,
+    ),
+    "a repeat with a reminder after each result": Bug(
+        "warning repeated-tool-call agent",
+        """
+        model = (lambda messages: [*messages, "Be quick."]) | chat_model(calls("price"))
+        builder = tool_loop(model, [price])
+        CONFIG = {"recursion_limit": 9}
+        """,
+    ),
+    "a loop that reads the finish reason only to find tool calls": Bug(
+        "warning reply-cut-short agent length",
+        """
+        model = chat_model(says("It is", "length"))
+        def agent(state):
+            why = model.invoke("Fare?").response_metadata
+            return {"n": int(why["finish_reason"] == "tool_calls")}
+        builder = chain(State, agent=agent)
+        """,
+    ),
+    "a call to a tool that another file defines": Bug(
+        "warning tool-call-never-run agent book",
+        """
+        ask = raw_openai(calls("book"))
+        agent = lambda state: {"chat": [ask(state["chat"], tools=FUNCTIONS)]}
+        builder = raw_loop(agent, idle, lambda state: "function_call" in state["chat"][-1])
+        """,
+    ),
+    "a tool that its node says is not found": Bug(
+        "warning tool-missing-from-node agent fare act",
+        """
+        ask = raw_openai(calls("fare"), says("Sorry."))
+        builder = raw_loop(
+            lambda state: {"chat": [ask(state["chat"], tools=FUNCTIONS)]},
+            lambda state: {"chat": results(state["chat"][-1], "Tool 'fare' not found")},
+        )
+        """,
+    ),
+    "a tool that its node raises for": Bug(
+        "warning tool-missing-from-node agent fare act",
+        """
+        ask = raw_openai(calls("fare"))
+        def act(state):
+            raise ValueError("Unknown tool: fare")
+        builder = raw_loop(lambda state: {"chat": [ask(state["chat"], tools=FUNCTIONS)]}, act)
+        """,
+    ),
+    "a sub-agent's reply as bare text": Bug(
+        "warning reply-stored-as-human desk messages",
+        """
+        inner = tool_loop(chat_model(says("Nine.")).bind_tools([price]), [price]).compile()
+        desk = lambda state: {"messages": [inner.invoke(state)["messages"][-1].content]}
+        builder = chain(MessagesState, desk=desk, after=idle)
+        """,
+    ),
+    "a chain with no tools as a node": Bug(
+        "warning tools-not-bound agent price",
+        """
+        agent = (lambda s: s["messages"]) | chat_model(says("Ten.")) | (lambda m: {"messages": m})
+        builder = build(MessagesState, "START agent", agent=agent, tools=ToolNode([price]))
+        builder.add_conditional_edges("agent", tools_condition)
+        """,
+    ),
+    "a trim in a decorated hook": Bug(
+        "warning trim-has-no-effect shorten.before_model messages",
+        """
+        from langchain.agents import create_agent, middleware
+        @middleware.before_model
+        def shorten(state, runtime):
+            return {"messages": state["messages"][-2:]}
+        graph = create_agent(chat_model(says("Nine.")), [], middleware=[shorten])
+        INPUT = {"messages": ["a", "b", "c"]}
+        """,
+    ),
 }
 
 # The native runtime gives every value back exactly, and has no functional API.
 ONLY_ON_LANGGRAPH = {
+    "a tool node with a fallback": Bug(
+        "warning tools-not-bound agent price",
+        """
+        from langchain_core.runnables import RunnableLambda
+        model = chat_model(says("Ten."))
+        agent = lambda state: {"messages": [model.invoke(state["messages"])]}
+        tools = ToolNode([price]).with_fallbacks([RunnableLambda(idle)])
+        builder = build(MessagesState, "START agent", agent=agent, tools=tools)
+        builder.add_conditional_edges("agent", tools_condition)
+        """,
+    ),
     "a nested defaultdict, in the next turn": Bug(
         "warning value-changes-when-saved count defaultdict",
         """
@@ -374,6 +466,60 @@ ONLY_ON_LANGGRAPH = {
 BUGS |= ONLY_ON_LANGGRAPH
 
 HEALTHY = {
+    "a call that the caller refuses with a result of its own": """
+        model = chat_model(calls("price"), says("Very well.")).bind_tools([price])
+        graph = tool_loop(model, [price]).compile(InMemorySaver(), interrupt_before=["tools"])
+        if __name__ == "__main__":
+            config = {"configurable": {"thread_id": "1"}}
+            (use,) = graph.invoke({"messages": "Fare?"}, config)["messages"][-1].tool_calls
+            graph.invoke({"messages": [ToolMessage("No.", tool_call_id=use["id"])]}, config)
+    """,
+    "a call that a guard takes back": """
+        model = chat_model(calls("price")).bind_tools([price])
+        agent = lambda state: {"messages": [model.invoke(state["messages"])]}
+        guard = lambda state: {"messages": [RemoveMessage(id=state["messages"][-1].id)]}
+        nodes = {"agent": agent, "guard": guard, "tools": ToolNode([price])}
+        builder = build(MessagesState, "START agent guard", **nodes)
+        builder.add_conditional_edges("guard", tools_condition)
+    """,
+    "a call that the router takes as the sign to end": """
+        ask = raw_openai(calls("done"))
+        agent = lambda state: {"chat": [ask(state["chat"], tools=FUNCTIONS)]}
+        builder = build(Raw, "START agent", agent=agent, act=idle)
+        def route(state):
+            name = state["chat"][-1]["tool_calls"][0]["function"]["name"]
+            return END if name == "done" else "act"
+        builder.add_conditional_edges("agent", route)
+    """,
+    "a cut reply that a helper marks": """
+        model = chat_model(says("It is", "length"))
+        def ask():
+            reply = model.invoke("Fare?")
+            return reply.text + "..." * (reply.response_metadata["finish_reason"] == "length")
+        builder = chain(State, agent=lambda state: {"text": ask()})
+    """,
+    "a cut reply that is asked for again": """
+        model = chat_model(says("It is", "length"), says("It is nine."))
+        def agent(state):
+            while not model.invoke("Fare?").text.endswith("."):
+                pass
+        builder = chain(State, agent=agent)
+    """,
+    "an edit that finds nothing to change": """
+        def redact(state):
+            asked = state["messages"][::2]
+            return {"messages": [m.model_copy(update={"content": m.text.strip()}) for m in asked]}
+        builder = chain(MessagesState, redact=redact)
+        INPUT = {"messages": ["a", "b", "c"]}
+    """,
+    "an agent with no memory that is given another's config": """
+        builder = chain(MessagesState, agent=lambda state: {"messages": [AIMessage("Hm.")]})
+        if __name__ == "__main__":
+            graphs = builder.compile(), saved(builder)
+            for line in "a", "b":
+                for graph in graphs:
+                    graph.invoke({"messages": line}, {"configurable": {"thread_id": "1"}})
+    """,
     "a reply's text, kept across a pause": """
         builder = chain(State, write=lambda state: {"text": AIMessage("Hi.").text},
             ask=lambda state: {"n": interrupt("Go?")})
@@ -554,6 +700,44 @@ def test_bug(finish, engine, case):
 def test_healthy(finish, case):
     debugger = finish(case)
     assert (debugger.status, debugger.findings) == ("finished", [])
+
+
+CAUSES = {
+    "a reply kept without its calls": """
+        ask = raw_openai(calls("fare"), refuses())
+        def agent(state):
+            reply = ask(state["chat"], tools=FUNCTIONS)
+            REPLIES.append(reply)
+            return {"chat": [{"role": "assistant", "content": reply["content"]}]}  # Here.
+        REPLIES = []
+        builder = raw_loop(agent, lambda state: {"chat": results(REPLIES[0])}, lambda state: True)
+    """,
+    "a tool that failed in the turn before": """
+        @tool
+        def pay(to: str):
+            "Pay."
+            raise OSError("no line")  # Here.
+        graph = saved(tool_loop(chat_model(calls("pay"), refuses()), [pay]))
+        THEN = ["turn {'messages': 'Hello?'}"]
+    """,
+    "a task": """
+        from langgraph.func import entrypoint, task
+        model = chat_model(says("It is", "length"))
+        @task
+        def write():
+            return model.invoke("Fare?").text  # Here.
+        @entrypoint()
+        def graph(request):
+            return write().result()
+    """,
+}
+
+
+@pytest.mark.parametrize("engine", ["langgraph"])
+@each(CAUSES)
+def test_a_finding_points_to_the_line_of_its_cause(finish, case):
+    (finding,) = finish(case).findings
+    assert linecache.getline(finding.file, finding.line).endswith("# Here.\n")
 
 
 def test_a_graph_of_a_served_project_needs_no_checkpointer(finish, bench):

@@ -100,11 +100,13 @@ class SeenCall:
 
     @cached_property
     def tail(self) -> list[MessageParts]:
-        """The tool results that a model's request ends with, after the message that asked."""
+        """The tool results that a request ends with, but for a reminder, after what asked."""
         found: list[MessageParts] = []
         for place in reversed(range(self.sent.size if self.sent else 0)):
             message = self.sent.get(place)
             parts = [] if is_only_text(message) else outline(message)
+            if not parts and place == self.sent.size - 1:
+                continue
             if not any(each.answers or (found and each.tool_uses) for each in parts):
                 break
             if found and found[0].tool_uses and any(each.answers for each in parts):
@@ -153,7 +155,7 @@ class CallMemory:
         # The round has the start as it was captured, which is quicker than reading it back.
         moments = reversed(progress.inner_calls.get(ended.event.task, ()))
         begun: Any = next((each for each in moments if each.id == ended.event.start), None)
-        call = self.latest = SeenCall(begun, ended) if begun else _seen(recording, ended)
+        call = self.latest = SeenCall(begun, ended) if begun else seen(recording, ended)
         self.of_run(recording, ended).add(call)
         if call.is_model:
             call.like = _replace(self._by_node, (ended.path, call.node), call)
@@ -165,13 +167,13 @@ class CallMemory:
             before = Cursor(at.id - 1, at.branch)
             ends = recording.walk(CallEnded, at=before, after=at.run, backwards=True, run=at.run)
             for ended in reversed(list(islice(ends, _CALLS))):
-                calls.add(_seen(recording, ended))
+                calls.add(seen(recording, ended))
             if len(self._runs) > _RUNS:
                 del self._runs[next(iter(self._runs))]
         return calls
 
 
-def _seen(recording: Recording, ended: Moment[CallEnded]) -> SeenCall:
+def seen(recording: Recording, ended: Moment[CallEnded]) -> SeenCall:
     begun: Moment[Any] = recording.moment(ended.event.start)
     return SeenCall(begun, ended)
 

@@ -13,6 +13,7 @@ from graphdbg.core.analysis.findings.function_source import (
     NOWHERE,
     FunctionSource,
     SourceLine,
+    source_in,
     source_of,
 )
 from graphdbg.core.events import Checkpoint, Failed, Moment, RunEnded, RunStarted, Task, Value
@@ -189,7 +190,7 @@ class RuleContext(NamedTuple):
 
 def node_source(topology_index: TopologyIndex, name: str) -> FunctionSource:
     node = topology_index.nodes.get(name)
-    return source_of(node.code if node else None)
+    return source_of(node.code) if node else source_in(topology_index.topology, name)
 
 
 def routers_of(topology_index: TopologyIndex, node: str) -> list[Router]:

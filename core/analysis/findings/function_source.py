@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from graphdbg.core.source import is_library
-from graphdbg.core.topology import Code
+from graphdbg.core.topology import Code, Topology
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -170,6 +170,16 @@ class FunctionSource:
         return found
 
     @cached_property
+    def parts_with_helpers(self) -> list[ast.AST]:
+        """Its own, and those of each function in its file that it leads to."""
+        parts, seen = list(self.parts), {self.function, None}
+        for part in parts:
+            if isinstance(part, ast.Call) and (helper := self.file.helper(part)) not in seen:
+                seen.add(helper)
+                parts += walk_body(helper) if helper else ()
+        return parts
+
+    @cached_property
     def _helpers(self) -> list[FunctionSource]:
         helpers = filter(None, map(self.file.helper, self._calls_given_state))
         return [FunctionSource(self.start, self.file, helper) for helper in helpers]
@@ -296,6 +306,21 @@ def source_of(code: Code | None) -> FunctionSource:
 
     function = min(file.at_line.get(code.line, []), key=distance, default=None)
     return FunctionSource(SourceLine(code.file, code.line), file, function if current else None)
+
+
+def source_in(topology: Topology, name: str) -> FunctionSource:
+    """That of a node, or of a `@task`. No graph lists those, so the nodes' files are searched."""
+    if (node := topology.node(name)) and node.code:
+        return source_of(node.code)
+    for caller in (source_of(each.code) for each in topology.nodes):
+        if caller.function and (task := caller.file.named.get(name)) and is_task(task):
+            return FunctionSource(caller.line_of(task), caller.file, task)
+    return source_of(None)
+
+
+def is_task(function: ast.AST) -> bool:
+    decorators = getattr(function, "decorator_list", ())
+    return any(ast.unparse(each).partition("(")[0].endswith("task") for each in decorators)
 
 
 _parsed = functools.lru_cache(maxsize=64)(ParsedFile)

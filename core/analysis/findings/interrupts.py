@@ -7,6 +7,7 @@ import builtins
 import functools
 from collections.abc import Iterator
 
+from graphdbg.core.analysis.findings.agents import origins
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch
 from graphdbg.core.analysis.findings.function_source import (
     MUTATORS,
@@ -14,7 +15,7 @@ from graphdbg.core.analysis.findings.function_source import (
     FunctionSource,
     callee,
     changed_by,
-    source_of,
+    is_task,
 )
 from graphdbg.core.events import CallEnded, CallStarted, Interrupted
 from graphdbg.core.tap import UNSET
@@ -59,8 +60,7 @@ def repeats_on_resume(context: RuleContext) -> Iterator[RuleMatch]:
     for task, (_, asked) in context.progress.interrupted.items():
         if task in context.progress.finished:
             continue
-        node = context.topology_index.nodes.get(asked.node)
-        source = source_of(node.code if node else None)
+        source = context.source(asked.node)
         pauses = frozenset({"interrupt"}) if asked.questions else _GRAPH_CALLS
         # Where a subgraph asked, which of the calls was the subgraph's is unknown.
         reached = len(asked.answers) + 1 if asked.questions else 1
@@ -118,7 +118,7 @@ def _pauses_and_effects(
         helper = source.file.helper(part) if isinstance(part, ast.Call) else None
         if callee(part) in pauses:
             yield part, True
-        elif helper and _is_task(helper):
+        elif helper and is_task(helper):
             continue  # Its result is saved.
         elif helper and depth:
             inner = list(
@@ -152,11 +152,6 @@ def _in_order(part: ast.AST, pauses: frozenset[str]) -> Iterator[ast.AST]:
     yield part
 
 
-def _is_task(function: ast.AST) -> bool:
-    decorators = getattr(function, "decorator_list", ())
-    return any(ast.unparse(each).partition("(")[0].endswith("task") for each in decorators)
-
-
 def _has_effect(source: FunctionSource, part: ast.AST, shared: set[str]) -> bool:
     def is_own(holder: ast.AST, depth: int = 8) -> bool:
         if isinstance(holder, ast.Subscript | ast.Attribute):
@@ -179,6 +174,14 @@ def _has_effect(source: FunctionSource, part: ast.AST, shared: set[str]) -> bool
     return False
 
 
+def _asker(context: RuleContext, task: str, node: str) -> tuple[str, FunctionSource]:
+    """In a `ToolNode`, the question is a tool's."""
+    for call in origins.calls_in(context, task):
+        if (source := origins.tool_source(context, call.name)).function:
+            return f"The tool {code(call.name)} in {code(node)}", source
+    return code(node), context.source(node)
+
+
 def question_changed(context: RuleContext) -> Iterator[RuleMatch]:
     for done in context.progress.finished.values() if context.progress.interrupted else ():
         answered = {
@@ -197,10 +200,11 @@ def question_changed(context: RuleContext) -> Iterator[RuleMatch]:
                 part := next(changes(then, now, ()), None)
             ):
                 then, now = (None if side is UNSET else side for side in (part.old, part.new))
+            who, source = _asker(context, done.task, done.node)
             message = (
-                f"{code(done.node)} asked about {brief(then, 60)}, but ran again on resume and"
-                f" came to {brief(now, 60)}, to which the old answer was applied. Make what is"
-                " asked about in an earlier node, or in a `@task`."
+                f"{who} asked about {brief(then, 60)}, but ran again on resume and came to"
+                f" {brief(now, 60)}, to which the old answer was applied. Make what is asked about"
+                " in an earlier node, or in a `@task`."
             )
-            where = context.source(done.node).find(lambda part: callee(part) == "interrupt")
+            where = source.find(lambda part: callee(part) == "interrupt")
             yield RuleMatch(done.node, message, (done.node,), where)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from graphdbg.core import wording
+from graphdbg.core.analysis.findings.agents import tools
 from graphdbg.core.analysis.findings.context import (
     RECENT_STEPS,
     RecentCheckpoints,
@@ -170,7 +171,7 @@ def recursion_limit(context: RuleContext) -> Iterator[RuleMatch]:
     past = [checkpoint for checkpoint in context.recent.checkpoints if checkpoint.tasks]
     if not (past and (limit := _reached_limit(context))) or any(endless(context)):
         return
-    if context.explained("repeated-tool-call"):
+    if context.explained("repeated-tool-call") or any(tools.repeated(context)):
         return
     plans = _plans(past)
     message = wording.recursion_limit(limit, plans)

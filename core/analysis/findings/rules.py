@@ -334,7 +334,7 @@ _RULES = (
         "warning",
         "A reply stopped at a token limit or a filter, and nothing checks for that",
         replies.cut_short,
-        _MODEL,
+        ("calls", *_CUT_SHORT),
     ),
     Rule(
         "structured-output-missing",

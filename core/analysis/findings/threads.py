@@ -6,15 +6,18 @@ import functools
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+from graphdbg.core.analysis.findings.agents import origins
 from graphdbg.core.analysis.findings.call_memory import outline
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, member
-from graphdbg.core.analysis.findings.function_source import callee, source_of
-from graphdbg.core.analysis.messages import items_of
+from graphdbg.core.analysis.findings.function_source import SourceLine, callee, source_of
+from graphdbg.core.analysis.messages import fields_of, items_of
 from graphdbg.core.events import Moment, RunEnded, RunStarted, Value
 from graphdbg.core.recording.position import CallState, call_state
 from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.targets import PROJECT_FILE, split_target
+from graphdbg.core.topology import NodePath
 from graphdbg.core.values.chat import conversation_field, is_message_like
 from graphdbg.core.values.text import brief
 from graphdbg.core.values.tree import Box, kind_of, same, shared_run
@@ -31,23 +34,26 @@ def no_checkpointer(context: RuleContext) -> Iterator[RuleMatch]:
     # A graph that the user picked out of a file may be a part of another, which has the saver.
     if not ended.returned and split_target(context.recording.about().get("program", ""))[1]:
         return
-    asked = [context.recording.moment(question.moment) for question in ended.questions[:1]]
     planned = [task.node for task in context.before.tasks] if context.before else []
-    node = getattr(asked[0].event, "node", "") if asked else next(iter(planned), "")
-    path = asked[0].path if asked else ()
-    found = context.recording.topology(asked[0] if asked else context.moment).node(node)
-    source = source_of(found.code if found else None)
+    path, where = _paused_at(context, ended, next(iter(planned), ""))
     codes = [each.code for each in context.topology_index.nodes.values()]
     if any(_is_served(file) for each in codes if (file := source_of(each).start.file)):
         return
     message = (
-        f"The run paused {'in' if asked else 'at'} {code('/'.join((*path, node)))}, but the graph"
+        f"The run paused {'in' if ended.questions else 'at'} {code('/'.join(path))}, but the graph"
         " has no checkpointer, so the program can never resume it. Compile it with"
         " `checkpointer=InMemorySaver()`, and give each call a `thread_id`."
     )
-    where = source.find(lambda part: callee(part) == "interrupt")
-    nodes = (path[0] if path else node,)
-    yield RuleMatch("", message, nodes, where, explains=("without checkpointer",))
+    yield RuleMatch("", message, path[:1], where, explains=("without checkpointer",))
+
+
+def _paused_at(context: RuleContext, ended: RunEnded, planned: str) -> tuple[NodePath, SourceLine]:
+    """The node that asked, in whichever subgraph, or else the one that was about to run."""
+    path, source = [planned], context.source(planned)
+    if ended.questions:
+        asked: Moment[Any] = context.recording.moment(ended.questions[0].moment)
+        path, source = [*asked.path, asked.event.node], origins.source_at(context, asked)
+    return tuple(path), source.find(lambda part: callee(part) == "interrupt")
 
 
 @functools.lru_cache(maxsize=256)
@@ -65,17 +71,21 @@ def input_while_paused(context: RuleContext) -> Iterator[RuleMatch]:
     ended = earlier.progress.ended
     if not (ended and ended.status == "interrupted" and earlier.unfinished):
         return
+    given = [items_of(value) or [value] for value in fields_of(context.input).values()]
+    if any(parts.answers for messages in given for each in messages for parts in outline(each)):
+        return  # A result in the tool's place is how a caller refuses a call.
     nodes = tuple({task.node: None for task in earlier.unfinished})
+    path, where = _paused_at(context, ended, nodes[0])
     if ended.questions:
-        what = f"for an answer to {brief(ended.questions[0].value, 50)}"
+        question = brief(ended.questions[0].value, 50)
+        what = f"{code('/'.join(path))} was waiting for an answer to {question}"
         fix = "Pass `Command(resume=answer)` to answer it."
     else:
-        what, fix = "to run", "Pass `None` as the input to go on."
+        what, fix = f"{listing(nodes)} was waiting to run", "Pass `None` as the input to go on."
     message = (
-        f"{listing(nodes)} was waiting {what}, but the next call on the thread gave new input, so"
-        f" that was dropped and the graph started again. {fix}"
+        f"{what}, but the next call on the thread gave new input, so that was dropped and the"
+        f" graph started again. {fix}"
     )
-    where = context.source(nodes[0]).find(lambda part: callee(part) == "interrupt")
     yield RuleMatch("+".join(nodes), message, nodes, where)
 
 
@@ -108,7 +118,17 @@ def memory_lost(context: RuleContext) -> Iterator[RuleMatch]:
         f"The thread {code(thread)} started empty, without {lost} of the call before, because"
         f" {cause}."
     )
-    yield RuleMatch("", message, certain=bool(field))
+    is_same_graph = _making(context, earlier) == _making(context, context.moment)
+    yield RuleMatch("", message, certain=bool(field) and is_same_graph)
+
+
+def _making(context: RuleContext, moment: Moment) -> tuple[str, list[str]]:
+    """Where a run's graph was compiled, and its prompts. Prebuilt agents differ in little else."""
+    identity = context.recording.frame(moment.run).identity
+    innermost = identity.rpartition("#")[0].rpartition(" ")[2]
+    # A function that builds it may be called from anywhere. At the top level, the line counts.
+    place = innermost if ":" in innermost else identity.rpartition(".")[0]
+    return place, [node.prompt for node in context.recording.topology(moment).nodes]
 
 
 def _earlier_call(context: RuleContext, thread: str) -> Moment[RunStarted] | None:
@@ -119,9 +139,11 @@ def _earlier_call(context: RuleContext, thread: str) -> Moment[RunStarted] | Non
             context.recording.frame(context.moment.run)
         ):
             return None
-        if not moment.path and thread in (other.thread, other.unsaved_thread):
-            is_alike = context.graph_mark(moment.run) == context.graph_mark(context.moment.run)
-            return moment if is_alike else None
+        is_ours = not moment.path and thread in (other.thread, other.unsaved_thread)
+        if is_ours and bool(other.saver) != bool(context.run_start.saver):
+            return None  # One graph keeps the thread, and the other is only given its config.
+        if is_ours and context.graph_mark(moment.run) == context.graph_mark(context.moment.run):
+            return moment
     return None
 
 

@@ -126,7 +126,7 @@ def _match(
         f"{getattr(culprit.moment.event, 'node', '')}:{name}",
         f"{code(call.node)} sent its model {fact}, and {verdict}. {culprit.story}",
         origins.nodes_here(context, culprit.moment, call.moment),
-        culprit.where,
+        culprit.where if culprit.where.file else origins.call_line(context, call),
         moment=culprit.moment.id,
         explains=call.explains if call.refusal else (),
     )
@@ -165,7 +165,14 @@ def _the_next_node(context: RuleContext, asked: Moment[Merged], fix: str) -> Cul
     moment: Moment | None = context.recording.first(*kinds, after=after, frame=asked.frame)
     if moment is None or moment.id > context.moment.id:
         return None
-    if not isinstance(done := moment.event, TaskFinished):
+    if isinstance(done := moment.event, Failed) and done.node:
+        story = (
+            f"In step {moment.step}, {origins.node_at(context, moment)} failed with"
+            f" {code(done.failure.type)} before it answered, and the thread went on. {fix}"
+        )
+        lines = [SourceLine(each.file, each.number) for each in done.failure.lines]
+        return Culprit(story, moment, lines[-1] if lines else NOWHERE)
+    if not isinstance(done, TaskFinished):
         how = {Failed: "failed", Interrupted: "paused"}.get(type(done), "ended")
         story = f"The run that asked for it {how} before it was answered, and the thread went on."
         return Culprit(f"{story} {fix}", asked)
@@ -190,6 +197,12 @@ def _who_orphaned(context: RuleContext, call: SeenCall, result: MessageParts) ->
         )
     elif removed := origins.removed_by(context, is_call):
         return _the_remover(context, removed, "the call")
+    elif copy := next(filter(None, _copies_of(context, is_call)), None):
+        story = (
+            f"In step {copy.step}, {origins.node_at(context, copy)} kept the model's reply without"
+            " its tool calls. Write the reply itself."
+        )
+        return Culprit(story, copy, origins.write_line(context, copy))
     else:
         fix = (
             f"No message has a call with its id, {result.answers[:40]!r}. Keep the model's whole"
@@ -199,6 +212,12 @@ def _who_orphaned(context: RuleContext, call: SeenCall, result: MessageParts) ->
         story = f"{origins.node_at(context, added)} added it in step {added.step}. {fix}"
         return Culprit(story, added, origins.write_line(context, added))
     return _the_sender(context, call, fix)
+
+
+def _copies_of(context: RuleContext, test: origins.Test) -> list[Moment[Merged] | None]:
+    """What was written of the latest replies that pass a test."""
+    calls = [context.call.earlier, *context.run_calls.last_replies.values()]
+    return [origins.copy_of_reply(context, each) for each in calls if each and test(each.reply)]
 
 
 def _the_remover(context: RuleContext, removed: Moment[Merged], what: str) -> Culprit:

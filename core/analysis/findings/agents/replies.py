@@ -8,9 +8,10 @@ from graphdbg.core.analysis import model_requests
 from graphdbg.core.analysis.findings.agents import origins
 from graphdbg.core.analysis.findings.call_memory import SeenCall
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, member, routers_of
-from graphdbg.core.analysis.findings.function_source import FunctionSource, source_of
+from graphdbg.core.analysis.findings.function_source import source_of
 from graphdbg.core.analysis.messages import MessageParts, ToolUse, parse_json, stopped_early
-from graphdbg.core.events import Merged, Routed, RunEnded, TaskFinished
+from graphdbg.core.analysis.middleware import is_hook
+from graphdbg.core.events import CallEnded, Merged, Routed, RunEnded, TaskFinished
 from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.values.text import brief
 from graphdbg.core.wording import code, listing
@@ -25,9 +26,28 @@ _NOTHING = ("NoneType", "IndexError", "input_value=None", "(got None)")
 
 
 def cut_short(context: RuleContext) -> Iterator[RuleMatch]:
-    call = context.call
-    if not (why := stopped_early(call.end.finish)):
-        return
+    """At the end of a step, since until then the task may ask again."""
+    for task, moments in context.progress.inner_calls.items():
+        if any(type(end := m.event) is CallEnded and stopped_early(end.finish) for m in moments):
+            calls = origins.calls_in(context, task)
+            for place, call in enumerate(calls, 1):
+                why = stopped_early(call.end.finish)
+                if why and not any(_asks_again(later, call) for later in calls[place:]):
+                    yield from _cut_short(context, call, why)
+
+
+def _asks_again(later: SeenCall, call: SeenCall) -> bool:
+    """Whether a request is an earlier one again, or goes on from it."""
+    before = _said(call)
+    return bool(before) and _said(later)[: len(before)] == before
+
+
+def _said(call: SeenCall) -> list[tuple[str, str]]:
+    messages = model_requests.request_messages(call.request) if call.is_model else []
+    return [(each.role, each.text) for each in messages if each.role != "system"]
+
+
+def _cut_short(context: RuleContext, call: SeenCall, why: str) -> Iterator[RuleMatch]:
     limit = next((n for key in _LIMITS if type(n := member(call.request, key)) is int), None)
     if (limit and limit <= _ONE_WORD) or _looks_at_finish_reason(context, call.node):
         return
@@ -39,14 +59,19 @@ def cut_short(context: RuleContext) -> Iterator[RuleMatch]:
         f" {raise_limit if 'token' in why else 'Check'} the finish reason."
     )
     where = origins.call_line(context, call)
-    yield RuleMatch(call.node, message, (call.node,), where, explains=_UNPARSED)
+    yield RuleMatch(
+        call.node, message, (call.node,), where, moment=call.moment.id, explains=_UNPARSED
+    )
 
 
 def _looks_at_finish_reason(context: RuleContext, node: str) -> bool:
     index = context.topology_index
     codes = [router.code for router in routers_of(index, node)]
     codes += [each.code for each in index.nodes.values()]
-    return any(origins.mentions(source_of(each), _FINISH_WORDS) for each in codes)
+    parts = [part for each in codes for part in source_of(each).parts_with_helpers]
+    # An agent's loop reads it only to see whether there are tools to run.
+    for_tools = origins.compared_with(parts, ("tool_use", "tool_calls"))
+    return not for_tools.issuperset(origins.mentions(parts, _FINISH_WORDS))
 
 
 def structured_output_missing(context: RuleContext) -> Iterator[RuleMatch]:
@@ -102,7 +127,7 @@ def invalid_tool_call(context: RuleContext) -> Iterator[RuleMatch]:
                     f"{call.node}:{use.name}",
                     message,
                     (call.node,),
-                    origins.tool_line(context, use.name) or origins.call_line(context, call),
+                    origins.tool_line(context, use.name, call),
                     moment=call.moment.id,
                     explains=(*_UNPARSED, *_NOTHING),
                 )
@@ -114,33 +139,43 @@ def tool_call_never_run(context: RuleContext) -> Iterator[RuleMatch]:
         return
     for call in context.run_calls.last_replies.values():
         for use in () if call.end.failure else call.reply.tool_uses:
-            if use.error or _was_dealt_with(context, call, use):
-                continue
-            topology = context.recording.topology(call.moment)
-            holders = [n.name for n in topology.nodes if any(t.name == use.name for t in n.tools)]
-            # A call to a schema is an answer in itself.
-            if holders or use.name in origins.source_at(context, call.moment).file.named:
-                yield from _never_run(context, call, use, holders)
+            if not (use.error or _was_dealt_with(context, call, use)):
+                yield from _never_run(context, call, use)
 
 
-def _never_run(
-    context: RuleContext, call: SeenCall, use: ToolUse, holders: list[str]
-) -> Iterator[RuleMatch]:
+def _never_run(context: RuleContext, call: SeenCall, use: ToolUse) -> Iterator[RuleMatch]:
+    def is_call(each: MessageParts) -> bool:
+        return any(other.id == use.id for other in each.tool_uses)
+
     recording, moment = context.recording, call.moment
-    if _was_paused(context, call):
-        return  # Somebody was asked, and said no.
-    if not holders and not _was_kept(context, call, use):
+    topology, source = recording.topology(moment), origins.source_at(context, moment)
+    holders = [n.name for n in topology.nodes if any(t.name == use.name for t in n.tools)]
+    is_tool = bool(holders) or use.name in source.file.named
+    # A call to a schema is an answer in itself.
+    if not is_tool and (use.name[:1].isupper() or model_requests.required_tools(call.request)):
+        return
+    is_kept = is_tool if topology.functional else origins.added_by(context, is_call)
+    if not (holders or is_kept):
         return  # The node took the call apart itself.
+    has_hooks = any(is_hook(node.name) for node in topology.nodes)
+    if has_hooks or _was_paused(context, call) or origins.removed_by(context, is_call):
+        return  # Middleware, a person or a guard said no.
     routes = recording.walk(Routed, at=context.cursor, after=moment.id, round=moment.round)
     route = next((each.event for each in routes if each.event.task == call.start.task), None)
-    source: FunctionSource = origins.source_at(context, moment)
     runner = listing(holders, "or") or "a node that runs tools"
     how = f"Lead from {code(call.node)} to {runner} when a reply has `tool_calls`."
+    where = source.start
     if route:
-        routers = recording.topology(moment).routers
-        found = next((r for r in routers if (r.source, r.name) == (route.node, route.router)), None)
-        source = source_of(found.code if found else None)
+        router = next(
+            r for r in topology.routers if (r.source, r.name) == (route.node, route.router)
+        )
+        if origins.compared_with([*source.parts, *source_of(router.code).parts], [use.name]):
+            return  # It is known by name, as the sign to end.
+        where = source_of(router.code).start
         how = f"The router {code(route.router)} returned {brief(route.result, 40)}. {how}"
+    if not is_kept and (copy := origins.copy_of_reply(context, call)):
+        where = origins.write_line(context, copy)
+        how = f"{code(call.node)} kept the reply without its tool calls. Write the reply itself."
     message = (
         f"The model in {origins.node_at(context, moment)} asked for {code(use.name)} in step"
         f" {moment.step}, and the run ended without running it. {how}"
@@ -149,21 +184,16 @@ def _never_run(
     has_looped = bool(call.tail) or any(
         t.moment.frame == moment.frame for t in context.run_calls.tools
     )
+    # A tool that no node holds may be the caller's to run.
+    is_ours = is_tool or bool(route and not any(node.tools for node in topology.nodes))
     key = f"{'/'.join(moment.path)}:{call.node}:{use.name}"
     nodes = origins.nodes_here(context, moment)
-    yield RuleMatch(key, message, nodes, source.start, not has_looped, moment=moment.id)
+    yield RuleMatch(key, message, nodes, where, is_ours and not has_looped, moment=moment.id)
 
 
 def _was_paused(context: RuleContext, call: SeenCall) -> bool:
     ends = context.recording.walk(RunEnded, at=context.cursor, after=call.moment.id)
     return any(end.run == call.moment.run and end.event.status == "interrupted" for end in ends)
-
-
-def _was_kept(context: RuleContext, call: SeenCall, use: ToolUse) -> bool:
-    """Whether the call went into a conversation, or else the graph has no state to hold one."""
-    if context.recording.topology(call.moment).functional:
-        return True
-    return bool(origins.added_by(context, lambda each: any(u.id == use.id for u in each.tool_uses)))
 
 
 def _was_dealt_with(context: RuleContext, call: SeenCall, use: ToolUse) -> bool:

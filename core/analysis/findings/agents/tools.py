@@ -18,6 +18,7 @@ from graphdbg.core.analysis.messages import (
     read_messages,
 )
 from graphdbg.core.events import AttemptFailed, CallEnded, Moment, RunEnded, TaskFinished, Value
+from graphdbg.core.recording.failures import failure_mark
 from graphdbg.core.recording.reader import Cursor
 from graphdbg.core.topology import Node
 from graphdbg.core.values.text import brief
@@ -27,7 +28,9 @@ from graphdbg.core.wording import code, listing
 _TIMES = 3
 _CALL_WORDS = frozenset({"tool_calls", "tool_use", "function_call"})
 _ERROR = re.compile(r"\W*(\w*error|\w*exception|failed|invalid)\b", re.IGNORECASE)
-_UNKNOWN = re.compile(r"not a valid tool|unknown (tool|function)|no such (tool|function)", re.I)
+_UNKNOWN = re.compile(
+    r"not a valid tool|(unknown|no such) (tool|function)|\btool\W+(\w+\W+)?not found", re.IGNORECASE
+)
 
 
 def repeated(context: RuleContext) -> Iterator[RuleMatch]:
@@ -53,6 +56,24 @@ def _repeated_to_the_limit(context: RuleContext) -> Iterator[RuleMatch]:
         for call in context.last_model_calls():
             if call.times >= _TIMES:
                 yield _repetition(context, call)._replace(certain=True)
+            elif call.earlier and not call.end.failure:
+                yield from _never_shown_the_result(context, call, call.earlier)
+
+
+def _never_shown_the_result(
+    context: RuleContext, call: SeenCall, earlier: SeenCall
+) -> Iterator[RuleMatch]:
+    uses = call.reply.tool_uses
+    is_repeat = _same_uses(uses, earlier.reply.tool_uses) and same(call.request, earlier.request)
+    if is_repeat and not origins.holds(call.sent, lambda each: each.answers):
+        message = (
+            f"The model in {code(call.node)} called `{uses[0].name}({uses[0].arguments(60)})`"
+            " again and again, since it was sent the same request each time, with no result in"
+            " it. Send it the history with its calls and their results."
+        )
+        where, explains = origins.call_line(context, call), ("GraphRecursionError",)
+        key = f"{call.node}:{uses[0].name}"
+        yield RuleMatch(key, message, (call.node,), where, moment=call.moment.id, explains=explains)
 
 
 def _repetition(context: RuleContext, call: SeenCall) -> RuleMatch:
@@ -68,7 +89,7 @@ def _repetition(context: RuleContext, call: SeenCall) -> RuleMatch:
         f"The model in {code(call.node)} called `{use.name}({use.arguments(60)})` again and again,"
         f" and got the same {outcome} each time: {said[:240]!r}. {fix}, and limit the calls."
     )
-    where = origins.tool_line(context, use.name) or origins.call_line(context, call)
+    where = origins.tool_line(context, use.name, call)
     key, explains = f"{call.node}:{use.name}", ("GraphRecursionError", "CallLimitExceeded")
     return RuleMatch(
         key, message, (call.node,), where, failed, True, moment=call.moment.id, explains=explains
@@ -79,13 +100,14 @@ def _uses(call: SeenCall) -> list[ToolUse]:
     return [use for each in call.tail for use in each.tool_uses]
 
 
-def _same_exchange(a: SeenCall, b: SeenCall) -> bool:
-    ours, theirs = _uses(a), _uses(b)
-    if not ours or len(ours) != len(theirs):
-        return False
-    if not all(
+def _same_uses(ours: Sequence[ToolUse], theirs: Sequence[ToolUse]) -> bool:
+    return 0 < len(ours) == len(theirs) and all(
         x.name == y.name and same(x.args, y.args) for x, y in zip(ours, theirs, strict=True)
-    ):
+    )
+
+
+def _same_exchange(a: SeenCall, b: SeenCall) -> bool:
+    if not _same_uses(_uses(a), _uses(b)):
         return False
     results = [[each for each in call.tail if each.answers] for call in (a, b)]
     if all(map(_is_error, results[0] + results[1])):
@@ -95,7 +117,12 @@ def _same_exchange(a: SeenCall, b: SeenCall) -> bool:
 
 
 def _last_result(call: SeenCall) -> str:
-    return next(each.text for each in reversed(read_messages(call.sent.get(-1))) if each.answers)
+    ending = [
+        parts
+        for each in call.sent.flat(max(call.sent.size - 2, 0))
+        for parts in read_messages(each)
+    ]
+    return next(each.text for each in reversed(ending) if each.answers)
 
 
 def _is_error(result: MessageParts) -> bool:
@@ -110,7 +137,9 @@ def not_bound(context: RuleContext) -> Iterator[RuleMatch]:
         if call.end.failure or calls.offered[path, node]:
             continue
         source = origins.source_at(context, call.moment)
-        if source.function is None or not _awaits_tool_calls(context, node):
+        # A prebuilt agent offers no tools only if its middleware says so.
+        is_own = source.function or _is_chain(context.topology_index.nodes.get(node))
+        if not (is_own and _awaits_tool_calls(context, node)):
             continue
         runners = _tool_nodes_after(context, node)
         names = [tool.name for each in runners for tool in each.tools] or _tools_in(source)
@@ -132,6 +161,10 @@ def not_bound(context: RuleContext) -> Iterator[RuleMatch]:
         yield RuleMatch(node, message, (node,), where, certain, moment=call.moment.id)
 
 
+def _is_chain(node: Node | None) -> bool:
+    return bool(node and node.code and node.code.name == "RunnableSequence")
+
+
 def _awaits_tool_calls(context: RuleContext, node: str) -> bool:
     index = context.topology_index
     if index.topology.functional:
@@ -139,7 +172,7 @@ def _awaits_tool_calls(context: RuleContext, node: str) -> bool:
         codes = [each.code for each in index.nodes.values()] if is_toolless else []
     else:
         codes = [router.code for router in routers_of(index, node)]
-    looks = any(origins.mentions(source_of(each), _CALL_WORDS) for each in codes)
+    looks = any(origins.mentions(source_of(each).parts, _CALL_WORDS) for each in codes)
     return looks or bool(_tool_nodes_after(context, node))
 
 
@@ -168,7 +201,7 @@ def _discarded_binding(source: FunctionSource) -> ast.AST | None:
 def missing_from_node(context: RuleContext) -> Iterator[RuleMatch]:
     progress, nodes = context.progress, context.topology_index.nodes
     lacked = [
-        (done.node, parts.name or _name_asked(context, parts.answers))
+        (done.node, parts.name or _name_asked(context, parts.answers), "")
         for done in progress.finished.values()
         for _, value in done.writes
         for message in items_of(value)
@@ -177,12 +210,15 @@ def missing_from_node(context: RuleContext) -> Iterator[RuleMatch]:
         if parts.answers and _UNKNOWN.search(parts.text)
     ]
     lacked += [
-        (failed.node, name)
+        (failed.node, name, failure_mark(failure))
         for failed in progress.failed.values()
-        if failed.node and failed.failure.type == "KeyError"
-        for name in failed.failure.names
+        if failed.node
+        if (failure := failed.failure).type == "KeyError" or _UNKNOWN.search(failure.message)
+        for name in re.findall(r"[\w-]+", failure.message)
     ]
-    for node, name in lacked:
+    for node, name, error in lacked:
+        if any(tool.name == name for tool in context.run_calls.tools):
+            continue  # Those were the tool's own words.
         # A name that was never offered is the model's own slip.
         for call in [each for each in context.last_model_calls() if name in each.offered][:1]:
             if any(use.name == name for use in call.reply.tool_uses):
@@ -193,11 +229,10 @@ def missing_from_node(context: RuleContext) -> Iterator[RuleMatch]:
                     f" it is not among the tools of {code(node)}{has}. Give the model and the"
                     " node the same list."
                 )
-                where = source_of(nodes[node].code if node in nodes else None).start
+                where = context.source(node).start
                 where = where if where.file else origins.call_line(context, call)
-                yield RuleMatch(
-                    f"{node}:{name}", message, (node,), where, explains=(f"KeyError: {name!r}",)
-                )
+                explains = (error,) if error else ()
+                yield RuleMatch(f"{node}:{name}", message, (node,), where, explains=explains)
 
 
 def _name_asked(context: RuleContext, id: str) -> str:
@@ -212,13 +247,15 @@ def command_dropped(context: RuleContext) -> Iterator[RuleMatch]:
         for ended in moments:
             if type(end := ended.event) is CallEnded and (lost := _lost_parts(context, end, done)):
                 name = getattr(context.recording.moment(end.start).event, "name", "")
+                tool, source = origins.tool_source(context, name), context.source(done.node)
+                fix = "Return the `Command` from the node, as `ToolNode` does."
+                where = source.find(lambda part: callee(part) in ("invoke", "ainvoke"))
+                if tool.function and not source.function:
+                    fix, where = "Have `wrap_tool_call` return a `Command` as it is.", tool.start
                 message = (
                     f"The tool {code(name)} returned a `Command`, but {code(done.node)} did not"
-                    f" pass it on, so {lost} was lost. Return the `Command` from the node, as"
-                    " `ToolNode` does."
+                    f" pass it on, so {lost} was lost. {fix}"
                 )
-                source = origins.source_at(context, ended)
-                where = source.find(lambda part: callee(part) in ("invoke", "ainvoke"))
                 yield RuleMatch(
                     f"{done.node}:{name}", message, (done.node,), where, moment=ended.id
                 )
@@ -270,7 +307,7 @@ def run_again_by_retry(context: RuleContext) -> Iterator[RuleMatch]:
                 f" all of it again, including {code(call.name)}, which had succeeded. Retry each"
                 " tool on its own, or make this one safe to repeat."
             )
-            where = origins.tool_line(context, call.name) or origins.call_line(context, call)
+            where = origins.tool_line(context, call.name, call)
             key, nodes = f"{failed.event.node}:{call.name}", origins.nodes_here(context, failed)
             yield RuleMatch(key, message, nodes, where)
             return
