@@ -173,9 +173,11 @@ def call_options(live: Iterable[str], tools: Iterable[str], target: str) -> dict
 def _json(text: str | None, flag: str) -> Any:
     if text is None:
         return None
-    return (
-        read_json(Path(text[1:]).expanduser()) if text.startswith("@") else parse_json(text, flag)
-    )
+    if text.startswith("@"):
+        return read_json(Path(text[1:]).expanduser())
+    if text.lower().endswith(".json"):
+        raise LoadError(f"{flag} takes JSON. To read it from a file, write {flag} @{text}")
+    return parse_json(text, flag)
 
 
 def absolute_target(target: str) -> str:

@@ -128,12 +128,14 @@ def test_any_file_name_loads_as_a_real_module(project, name):
     [
         ("def broken(:", [], ["SyntaxError", "app.py", "def broken(:"]),
         ("import no_such_thing", [], ["Install `no_such_thing`", "import no_such_thing"]),
+        ("import pydantic.gone", [], ["`pydantic` is installed without `pydantic.gone`"]),
         ("x = 1", [], ["has no graph"]),
         ("sys.exit('need a key')", [], ["need a key"]),
         ("os._exit(3)", [], ["exited with status 3"]),
         ("builder = StateGraph(State).add_edge(START, 'ghost')", [], ["ghost"]),
         ("from langgraph.func import entrypoint", [], ["nstall LangGraph"]),
         (LINE, ["--input", "{'n': 1}"], ["--input is not valid JSON", "column 2"]),
+        (LINE, ["--input", "order.json"], ["--input @order.json"]),
         (LINE, ["--input", "@missing.json"], ["Cannot read missing.json"]),
         (LINE, ["--input", "[" * 100_000], ["nested too deeply"]),
         (LINE, ["--input", '{"logg": []}'], ["`logg`", "Did you mean `log`?"]),
@@ -152,8 +154,14 @@ def test_bad_input_names_its_cause(project, source, flags, words):
     outcome = run(app, flags=["--engine", "native", *flags], cwd=project.folder)
     assert (outcome.status, outcome.summary["status"] != "finished") == (2, True)
     assert all(word in outcome.err for word in words), outcome.err
-    assert "core/debug" not in outcome.err
+    assert not any(file in outcome.err for file in ("core/debug", "functools.py", "ast.py"))
     assert app.read_text("utf-8").endswith(source)
+
+
+def test_a_file_that_hides_a_package_is_named(project):
+    (project.folder / "openai.py").write_text("")
+    outcome = run(project.write("import openai.types"), flags=["--engine", "native"])
+    assert "openai.py hides the package `openai`" in outcome.err
 
 
 @pytest.mark.parametrize(

@@ -178,6 +178,14 @@ def test_an_unusable_recording_is_refused(tmp_path, spoil, cause):
         debug(path)
 
 
+def test_a_recording_with_no_run_is_not_called_damaged(tmp_path):
+    path = Path(shutil.copy(VERSION_1, tmp_path))
+    with contextlib.closing(sqlite3.connect(path)) as connection:
+        connection.executescript("DELETE FROM moments; DELETE FROM branches")
+    with pytest.raises(LoadError, match="holds no run"):
+        debug(path)
+
+
 def test_a_damaged_recording_never_crashes_the_reader(tmp_path, capsys):
     original, chance, statuses = VERSION_1.read_bytes(), random.Random(1), set()
     used = [at for at, byte in enumerate(original) if byte]

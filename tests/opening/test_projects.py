@@ -124,6 +124,19 @@ def test_the_files_checkpointer_holds_the_threads_and_other_keys_are_named(serve
     assert "JavaScript" in graphdbg("run", "langgraph.json:web", cwd=served).err
 
 
+def test_a_package_with_a_hyphen_keeps_its_relative_imports(tmp_path):
+    (package := tmp_path / "my-agent").mkdir()
+    (package / "nodes.py").write_text("def idle(state): ...")
+    (package / "graph.py").write_text(
+        "from graphdbg.core import END, START, MessagesState, StateGraph\n"
+        "from .nodes import idle\n"
+        "graph = StateGraph(MessagesState).add_node(idle).add_edge(START, 'idle')\n"
+        "graph.add_edge('idle', END)"
+    )
+    (tmp_path / "langgraph.json").write_text('{"graphs": {"a": "./my-agent/graph.py:graph"}}')
+    assert graphdbg("check", cwd=tmp_path).out == "No findings.\n"
+
+
 def test_check_covers_every_graph_and_names_one_that_does_not_load(served):
     (served / "faulty.py").write_text(
         "from langgraph.graph import START, MessagesState, StateGraph\n"

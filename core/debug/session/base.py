@@ -64,7 +64,7 @@ class SessionBase:
         if review.is_unreviewed(recording.about()):
             review.add_findings(recording, self.launch.disabled_rules)
         newest = recording.newest()
-        if (tip := self._view.tip(recording.moment(newest).branch if newest else 0)) is None:
+        if not (tip := self._view.tip(recording.moment(newest).branch) if newest else None):
             raise LoadError(f"{path} is empty: it holds no run.")
         self._view.move(tip)
         if self.has_program:

@@ -102,8 +102,9 @@ def build(
     parts = made if isinstance(made, tuple) else [made]
     if graph := next(filter(None, map(engines.adopt, parts)), None):
         return graph
-    verb = "is of type" if made is value else "returned"
-    raise LoadError(f"`{name}` {verb} {type(made).__name__}, not a graph or a graph builder.")
+    kind = f"{'is of type' if made is value else 'returned'} {type(made).__name__}"
+    kind = "is a class" if isinstance(value, type) else kind
+    raise LoadError(f"`{name}` {kind}, not a graph or a graph builder.")
 
 
 def opened(made: Any, runner: Runner) -> Any:

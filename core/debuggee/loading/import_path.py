@@ -41,7 +41,8 @@ def name_in_project(file: Path) -> str | None:
             parts = file.relative_to(folder).with_suffix("").parts
             if all(map(str.isidentifier, parts)) and _leads_to(parts[0], folder):
                 return ".".join(parts).removesuffix(".__init__")
-    return None
+    # A package such as `my-agent` cannot be named in an import, but its relative imports work.
+    return dotted if dotted and _leads_to(dotted.partition(".")[0], root) else None
 
 
 def enter_script(file: Path) -> str | None:

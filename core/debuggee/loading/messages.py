@@ -6,6 +6,7 @@ import os
 import sys
 
 from graphdbg.core import wording
+from graphdbg.core.debuggee.loading.own_files import is_own
 from graphdbg.core.engines import is_installed
 from graphdbg.core.engines.interface import EngineError
 from graphdbg.core.errors import LoadError
@@ -38,10 +39,24 @@ def explain(target: str, error: BaseException, advice: str = "") -> LoadFailed:
         )
     advice = advice or "Fix it and load the program again."
     if isinstance(error, ModuleNotFoundError) and error.name:
-        package = error.name.partition(".")[0]
-        advice = f"Install `{package}` for {sys.executable}, or name another with --python."
+        advice = _advice_on_import(error.name) or advice
     elif "install langgraph" in str(error) and is_installed("langgraph.graph"):
         advice = "LangGraph is installed here: leave out --engine native."
     failure = describe_failure(error)
     message = f"{target} could not be loaded.\n{format_failure(failure)}\n{advice}"
     return LoadFailed(message, failure.lines)
+
+
+def _advice_on_import(module: str) -> str:
+    """Only the last part of the name is missing: what stands before it has been imported."""
+    if not (parent := module.rpartition(".")[0]):
+        return f"Install `{module}` for {sys.executable}, or name another with --python."
+    found = sys.modules.get(parent)
+    file = getattr(found, "__file__", None) or next(iter(getattr(found, "__path__", ())), "")
+    if file and not is_own(file):
+        return (
+            f"For {sys.executable}, `{parent}` is installed without `{module}`. That may be a"
+            " package of its own, or in another release."
+        )
+    hides = file and not hasattr(found, "__path__")
+    return f"{file} hides the package `{parent}`. Rename it." if hides else ""
