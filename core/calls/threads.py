@@ -7,10 +7,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import threading
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
+from weakref import WeakSet
 
 from graphdbg.core.calls.scope import CALLER, Caller, CallScope, current_caller
 from graphdbg.core.tap import Restart
@@ -26,6 +28,8 @@ class _Local(threading.local):
 
 
 _local = _Local()
+_bereft: WeakSet[CallScope] = WeakSet()
+"""The tasks of which a restart has ended a thread."""
 
 
 def thread_number() -> int:
@@ -35,33 +39,51 @@ def thread_number() -> int:
 
 
 def hook_threads(module: ModuleType) -> None:
-    start = module.Thread.start
+    start, wait = module.Thread.start, module.Event.wait
 
     @functools.wraps(start)
     def carrying_start(thread: Any) -> None:
         if caller := current_caller():
-            thread.run = functools.partial(_quietly, _carried(thread.run, caller))
+            thread.run = functools.partial(_quietly, _carried(thread.run, caller), caller.scope)
         start(thread)
 
-    module.Thread.start = carrying_start
+    @functools.wraps(wait)
+    def unwinding_wait(event: Any, timeout: float | None = None) -> Any:
+        while timeout is None and (scope := _waiting_task()):
+            if wait(event, _CHECK_SECONDS):
+                return True
+            if scope in _bereft:  # Otherwise it may be an engine that waits for a subgraph's tasks.
+                scope.check()
+        return wait(event, timeout)
+
+    module.Thread.start, module.Event.wait = carrying_start, unwinding_wait
+    if hasattr(os, "register_at_fork"):  # A child process must not write to the recording.
+        os.register_at_fork(after_in_child=lambda: CALLER.set(None))
 
 
-def _quietly(run: Callable[[], None]) -> None:
+def _quietly(run: Callable[[], None], scope: CallScope) -> None:
     _local.is_own = True
-    with contextlib.suppress(Restart):
+    try:
         run()
+    except Restart:
+        _bereft.add(scope)
+
+
+def _waiting_task() -> CallScope | None:
+    """It may be waiting for a thread that a restart has ended, and must then unwind too."""
+    caller = current_caller()
+    return caller.scope if caller and not _local.is_own else None
 
 
 def hook_queues(module: ModuleType) -> None:
-    """A node may be waiting for an item from a thread that a restart has ended."""
     get = module.Queue.get
 
     @functools.wraps(get)
     def unwinding_get(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
-        while block and timeout is None and not _local.is_own and (caller := current_caller()):
+        while block and timeout is None and (scope := _waiting_task()):
             with contextlib.suppress(module.Empty):
                 return get(queue, True, _CHECK_SECONDS)
-            caller.scope.check()
+            scope.check()
         return get(queue, block, timeout)
 
     module.Queue.get = unwinding_get

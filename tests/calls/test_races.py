@@ -1,5 +1,6 @@
 """Nodes whose calls run side by side in asyncio tasks and threads of their own."""
 
+import os
 import textwrap
 
 import pytest
@@ -11,6 +12,7 @@ pytestmark = pytest.mark.above_engines
 TOOLS = """
 import queue
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from multiprocessing.pool import ThreadPool
 
 WAITS, STARTED = {}, threading.Barrier(3)
 
@@ -66,7 +68,7 @@ def test_what_an_abandoned_task_set_going_makes_no_call(project, engine, call):
     assert (debugger.status, project.calls) == ("finished", ["first2", "late2"])
 
 
-WAITING_ON_A_QUEUE = {
+WORKERS = {
     "asyncio": """
         async def node(state):
             results = asyncio.Queue()
@@ -74,6 +76,11 @@ WAITING_ON_A_QUEUE = {
                 await results.put(pay("real"))
             worker = asyncio.create_task(work())
             return {"log": [await results.get()]}
+        """,
+    "pool": """
+        def node(state):
+            with ThreadPool(1) as pool:
+                return {"log": pool.map(lambda name: pay(name), ["real"])}
         """,
     "thread": """
         def node(state):
@@ -84,20 +91,38 @@ WAITING_ON_A_QUEUE = {
 }
 
 
-@pytest.mark.parametrize("worker", WAITING_ON_A_QUEUE)
+@pytest.mark.parametrize("worker", WORKERS)
 def test_a_node_unwinds_although_it_does_not_wait_on_the_call(project, engine, worker, capfd):
-    debugger = debug(project, engine, WAITING_ON_A_QUEUE[worker])
+    debugger = debug(project, engine, WORKERS[worker])
     do(debugger, "break call pay", "continue", "delete 1", "reply 1 = 'edited'", "continue")
     assert (debugger.state["log"], project.calls) == (["edited"], [])
     assert "Restart" not in "".join(capfd.readouterr())
 
 
-@pytest.mark.parametrize("worker", WAITING_ON_A_QUEUE)
+@pytest.mark.parametrize("worker", WORKERS)
 def test_a_miss_in_a_worker_does_not_hold_up_the_next_run(project, worker):
-    debugger, saved = debug(project, "native", WAITING_ON_A_QUEUE[worker]), project.folder / "runs"
+    debugger, saved = debug(project, "native", WORKERS[worker]), project.folder / "runs"
     do(debugger, "continue", "new", "continue", f"save {saved}.graphdbg")
     project.file.write_text(project.file.read_text().replace('"real"', '"other"'))
     assert "0 the same, 2 different" in graphdbg("replay", f"{saved}.graphdbg").out
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_the_calls_of_a_child_process_are_left_alone(project, engine):
+    debugger = debug(
+        project,
+        engine,
+        """
+        def node(state):
+            if (child := os.fork()) == 0:
+                pay("child")
+                os._exit(0)
+            os.waitpid(child, 0)
+            return {"log": [pay("parent")]}
+        """,
+    )
+    rows = do(debugger, "continue", "calls").value
+    assert (project.calls, [row["number"] for row in rows]) == (["child", "parent"], [1])
 
 
 RACES = {
