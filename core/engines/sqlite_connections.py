@@ -172,7 +172,6 @@ def _reopen(connection: Any) -> None:
         return sqlite3.Cursor(connection).execute(f"PRAGMA {pragma}").fetchall()
 
     databases = {os.fsdecode(name): os.fsdecode(file) for _, name, file in ask("database_list")}
-    databases.pop(sqlite_routing.COPY, None)
     if not (file := databases.pop("main")):
         return
     connection.commit()  # As the saver's first use would.
@@ -189,7 +188,7 @@ def _reopen(connection: Any) -> None:
     for name, value in (pragmas | {"synchronous": "OFF"}).items():
         ask(f"{name} = {value}")
     for name, attached in databases.items():
-        if attached:
+        if attached and not name.startswith(sqlite_routing.COPY):
             sqlite3.Cursor(connection).execute("ATTACH ? AS ?", (attached, name))
     for (name, *_), (args, kwargs) in vars(connection).pop("_registered", {}).items():
         if name == "load_extension":

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import re
 import sqlite3
+import zlib
 from pathlib import Path
 from typing import Any
 
-from graphdbg.core.engines.file_copies import SqliteCopies
+from graphdbg.core.engines.file_copies import SqliteCopies, SqliteCopy
 
 COPY = "graphdbg_copy"
 _LAYOUTS = {
@@ -24,9 +25,12 @@ _NAMES = "|".join(sorted({name for names in _LAYOUTS.values() for name in names}
 _MENTIONED = re.compile(rf"\b(?:{_NAMES})\b", re.I)
 _USED = re.compile(
     rf"""'[^']*' | (?P<before>\b(?:from|join|into|update|table|exists)\b|,)\s*
-    (?:main\.)?["`\[]?\b(?P<table>{_NAMES}|sqlite_master|sqlite_schema)\b["`\]]?(?!\.)""",
+    (?:["`\[]?(?P<schema>\w+)["`\]]?\.)?
+    ["`\[]?\b(?P<table>{_NAMES}|sqlite_master|sqlite_schema)\b["`\]]?(?!\.)""",
     re.I | re.X,
 )
+_COLUMNS = "SELECT 1 FROM pragma_table_info(?, ?)"
+_CREATING = re.compile(r"\b(?:create\s+(?:temp\w*\s+)?table|not\s+exists)$", re.I)
 _IN_FROM = re.compile(r"\bfrom\s+(?:(?!\b(?:where|by|returning|select)\b)[^()])*$", re.I)
 
 
@@ -39,16 +43,29 @@ def reroute(
 ) -> str:
     """The statement to run in place of one that `mentions_saved_tables`."""
     files = {name: file for _, name, file in _rows(connection, "PRAGMA database_list")}
-    if not files["main"]:
-        return statement
-    file = Path(files["main"])
-    if not (copies.is_wanted(file) or _saved_tables(connection, "main")):
-        return statement
-    copy = copies.of(file)
-    if COPY not in files:
-        _rows(connection, f"ATTACH ? AS {COPY}", str(copy.path))
-    tables = _saved_tables(connection, COPY)
-    if tables.isdisjoint(name.lower() for name in _MENTIONED.findall(statement)):
+    for schema, file in files.items():
+        if not file or schema.startswith(COPY):
+            continue
+        if copies.is_wanted(Path(file)) or _saved_tables(connection, schema):
+            copy = copies.of(Path(file))
+            name = f"{COPY}_{zlib.crc32(copy.path.as_uri().encode())}"
+            if name not in files:
+                _rows(connection, f"ATTACH ? AS {name}", str(copy.path))
+            statement = _to_copy(connection, statement, parameters, schema, name, copy)
+    return statement
+
+
+def _to_copy(
+    connection: sqlite3.Connection,
+    statement: str,
+    parameters: Any,
+    schema: str,
+    name: str,
+    copy: SqliteCopy,
+) -> str:
+    """For one of the connection's databases, whose copy is attached as `name`."""
+    tables = _saved_tables(connection, name)
+    if tables.isdisjoint(each.lower() for each in _MENTIONED.findall(statement)):
         return statement
     # A write would lock the copy against later filling, for as long as the program's transaction.
     is_read = statement.lstrip().lower().startswith("select")
@@ -58,19 +75,23 @@ def reroute(
         table = (use["table"] or "").lower()
         if table not in tables and not table.startswith("sqlite_"):
             return use[0]
+        # A bare name is the main database's, unless it means a table that only another has.
+        is_new = _CREATING.search(statement, 0, use.end("before"))
+        is_main = is_new or _rows(connection, _COLUMNS, table, "main")
+        if (use["schema"] or ("main" if is_main else schema)).lower() != schema.lower():
+            return use[0]
         if use["before"] == "," and not _IN_FROM.search(statement, 0, use.start()):
             return use[0]  # A column of that name.
-        return f"{use['before']} {COPY}.{table}"
+        return f"{use['before']} {name}.{table}"
 
     return _USED.sub(moved, statement)
 
 
 def _saved_tables(connection: sqlite3.Connection, schema: str) -> set[str]:
-    query = "SELECT 1 FROM pragma_table_info(?, ?) WHERE name = ?"
     return {
         name
         for (table, column), names in _LAYOUTS.items()
-        if _rows(connection, query, table, schema, column)
+        if _rows(connection, f"{_COLUMNS} WHERE name = ?", table, schema, column)
         for name in names
     }
 

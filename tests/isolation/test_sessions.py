@@ -136,6 +136,31 @@ def test_sql_on_a_native_sqlite_savers_connection_meets_the_session(project):
     assert debugged[3:] == ["1", "2"]
 
 
+def test_sql_on_a_savers_file_that_is_attached_meets_the_session(project, engine):
+    source = """
+    import sqlite3
+    from langgraph.checkpoint.sqlite import SqliteSaver
+    file = os.path.join(os.path.dirname(__file__), "db")
+    builder = StateGraph(State).add_node("a", lambda _: {"log": ["a"]}).add_edge(START, "a")
+    graph = builder.compile(SqliteSaver(sqlite3.connect(file, check_same_thread=False)))
+    graph.invoke({}, {"configurable": {"thread_id": "1"}})
+    with sqlite3.connect(":memory:") as archive:
+        archive.execute("ATTACH ? AS live", [file])
+        called(*archive.execute("SELECT count(*) FROM checkpoints").fetchone())
+        archive.execute("CREATE TABLE checkpoints AS SELECT * FROM live.checkpoints")
+        if len(sys.argv) == 1:
+            archive.execute('DELETE FROM "live".checkpoints')
+        called(*archive.execute("SELECT count(1) FROM checkpoints").fetchone())
+        called(*archive.execute("SELECT count(*) FROM live.checkpoints").fetchone())
+    """
+    run_alone(project.write(source), engine, "first")
+    before = (project.folder / "db").read_bytes()
+    do(project.debug(source, engine=engine), "continue")
+    assert (project.folder / "db").read_bytes() == before
+    run_alone(project.file, engine)
+    assert project.calls[3:6] == project.calls[6:] == ["6", "6", "0"]
+
+
 def test_sql_on_a_native_postgresql_savers_tables_is_refused(project, new_schema):  # noqa: F811
     url = new_schema()
     source = f"""
