@@ -12,9 +12,14 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from graphdbg.core.clock import running_loop
+from graphdbg.core.tap import Restart
+
 _closed: deque[Any] = deque()
 _MOST_CLOSED = 8
 """Each keeps three descriptors open."""
+_GRACE_SECONDS = 1.0
+"""For a restart to reach a node by itself, and for the node to clean up."""
 
 
 def is_standard(loop: Any) -> bool:
@@ -42,13 +47,39 @@ def turn_while(loop: Any, condition: Callable[[], object]) -> None:
             loop.call_soon(int)
 
 
-def raise_in(task: Any, error: BaseException) -> None:
-    """Have a task's wait end with an error. A cancellation would look like the program's own."""
-    waiter = task
-    while hasattr(waiter, "_fut_waiter"):
-        waiter = waiter._fut_waiter
-    if waiter is not None and not waiter.done():
-        waiter.set_exception(error)
+def current_task() -> Any:
+    return sys.modules["asyncio"].current_task() if running_loop() else None
+
+
+def unwind_soon(task: Any, check: Callable[[], None]) -> None:
+    """After a grace, end a task's wait with the `Restart` that `check` raises, if it does.
+
+    A cancellation would look like the program's own.
+    """
+
+    def unwind() -> None:
+        waiter = task
+        while hasattr(waiter, "_fut_waiter"):
+            waiter = waiter._fut_waiter
+        try:
+            check()
+        except Restart as restart:
+            if waiter is not None and not waiter.done():
+                waiter.set_exception(restart)
+
+    if task and task.get_loop() is running_loop():
+        overlook_restarts()
+        running_loop().call_later(_GRACE_SECONDS, unwind)
+
+
+def overlook_restarts() -> None:
+    """asyncio logs the traceback of whatever ended a task that nobody awaits."""
+    if "asyncio" in sys.modules:
+        sys.modules["logging"].getLogger("asyncio").addFilter(_is_programs)
+
+
+def _is_programs(record: Any) -> bool:
+    return not (record.exc_info and isinstance(record.exc_info[1], Restart))
 
 
 def nudge(loop: Any) -> None:

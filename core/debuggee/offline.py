@@ -16,7 +16,7 @@ from graphdbg.core.debuggee.replay.answers import give_answer, repeat_task_effec
 from graphdbg.core.debuggee.replay.known_calls import Answer, Asked, KnownCalls
 from graphdbg.core.debuggee.replay.rules import BranchReplay, Circumstances, Verdict
 from graphdbg.core.debuggee.runner import UNWATCHED
-from graphdbg.core.debuggee.task_calls import PATIENCE_SECONDS, CallUnderWay, TaskCalls
+from graphdbg.core.debuggee.task_calls import CallUnderWay, TaskCalls
 from graphdbg.core.debuggee.task_gate import TaskGate
 from graphdbg.core.events import MISSED, CallEnded, Moment, RunEnded, StoreUsed
 from graphdbg.core.protocol import ReplayChoices, Stop
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 _NOT_RECORDED = ("config", "context")
 """A recording holds neither, so a replay cannot be expected to have them as they were."""
+_SLACK_SECONDS = 5
+"""How much later than in the recording a program may give up a call."""
 _NO_REPLY = (
     "no reply to one is recorded. Its recorded writes stand in for such a node only while its"
     " code and its input are the same"
@@ -262,7 +264,7 @@ class OfflineCalls(TaskCalls):
         can_wait = not ((then and verdict.reason) or _is_live(call, choices))
         if can_wait and (seconds := replay.lost_after(asked, then)) is not None:
             call.answer = CallAnswer()
-            self._lost[call.number] = call.opened + seconds + PATIENCE_SECONDS
+            self._lost[call.number] = call.opened + seconds + _SLACK_SECONDS
             return None
         is_whole = then and replay.is_whole(then) and (verdict.is_doubt or not verdict.reason)
         if (then and then.end.event.ran_graph and not is_whole) or _is_live(call, choices):
@@ -285,7 +287,8 @@ class OfflineCalls(TaskCalls):
         raise NotImplementedError
 
     def _stop(self, miss: Moment[Any]) -> None:
-        raise Restart(None)
+        """Unwind the task."""
+        raise NotImplementedError
 
 
 def _is_live(call: CallUnderWay, choices: ReplayChoices) -> bool:
@@ -325,4 +328,4 @@ class DebuggedOfflineCalls(OfflineCalls):
         gate.stop(Stop(Cursor(miss.id, gate.branch), "problem", MISSED))
         with self._own_gate:
             gate.wait(self._graph_call, miss.id)
-            super()._stop(miss)
+            raise Restart(None)

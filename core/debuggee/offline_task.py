@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from graphdbg.core.analysis.run_differences import first_miss
+from graphdbg.core.debuggee import event_loops
 from graphdbg.core.debuggee.call_recorder import CallRecorder, RecordingKit
 from graphdbg.core.debuggee.event_log import EventLog
 from graphdbg.core.debuggee.graphs import GraphRegistry
@@ -23,7 +24,7 @@ from graphdbg.core.recording.reader import Cursor, Recording, end_of
 from graphdbg.core.recording.runs import RunSpan, run_spans
 from graphdbg.core.stores.access import Address, StoreOp, address_of
 from graphdbg.core.stores.given import GivenStores
-from graphdbg.core.tap import Call, Snapshot
+from graphdbg.core.tap import Call, Restart, Snapshot
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.tree import same
 
@@ -73,6 +74,16 @@ class _TestedCalls(OfflineCalls):
     def __init__(self, stores: GivenStores, span: RunSpan, *details: Any) -> None:
         super().__init__(*details)
         self._stores, self._span = stores, span
+        self._task, self._has_missed = event_loops.current_task(), False
+
+    def check(self) -> None:
+        if self._has_missed:
+            raise Restart(None)
+
+    def _stop(self, miss: Moment[Any]) -> None:
+        self._has_missed = True
+        event_loops.unwind_soon(self._task, self.check)
+        self.check()
 
     def _use_store(self, uses: Sequence[Moment[StoreUsed]], check_only: bool = False) -> bool:
         if check_only:

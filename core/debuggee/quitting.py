@@ -7,6 +7,7 @@ import signal
 import threading
 from typing import TYPE_CHECKING
 
+from graphdbg.core.debuggee import event_loops
 from graphdbg.core.tap import Restart
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def unwind(host: Host) -> None:
     is_blocked = main in host.runner.blocked
     report = threading.excepthook
     threading.excepthook = lambda raised: None if raised.exc_type is Quit else report(raised)
+    event_loops.overlook_restarts()
     host.script_state.is_quitting = True
     if not (is_blocked and is_usual):
         if hasattr(signal, "pthread_kill"):

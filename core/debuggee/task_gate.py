@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import logging
-import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from graphdbg.core.clock import running_loop
 from graphdbg.core.debuggee import event_loops
 from graphdbg.core.tap import Restart
 
 if TYPE_CHECKING:
     from graphdbg.core.debuggee.graph_call import GraphCall
-
-_GRACE_SECONDS = 1.0
-"""For a restart to reach the node by itself, and for the node to clean up."""
 
 
 class TaskGate:
@@ -26,7 +20,7 @@ class TaskGate:
 
     def __init__(self, graph_call: GraphCall) -> None:
         self._call, self._lock = graph_call, graph_call.host.log.lock
-        self._task = _current_task()
+        self._task = event_loops.current_task()
         self._starts: list[tuple[GraphCall, list[int]]] = []
         """Each call around the task, with the list that it makes anew whenever it starts."""
         call: GraphCall | None = graph_call
@@ -57,23 +51,10 @@ class TaskGate:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._lock.release()
-        if isinstance(error, Restart) and self._task and self._task.get_loop() is running_loop():
-            logging.getLogger("asyncio").addFilter(_is_programs)
-            running_loop().call_later(_GRACE_SECONDS, self._unwind_node)
+        if isinstance(error, Restart):
+            event_loops.unwind_soon(self._task, self._check_same_start)
 
-    def _unwind_node(self) -> None:
+    def _check_same_start(self) -> None:
         """The asyncio task may be the script's own, and have gone on to a new start by now."""
         if not self._has_restarted:
-            try:
-                self._call.check()
-            except Restart as restart:
-                event_loops.raise_in(self._task, restart)
-
-
-def _is_programs(record: logging.LogRecord) -> bool:
-    """asyncio complains of a restart that ended a task which nobody awaits."""
-    return not (record.exc_info and isinstance(record.exc_info[1], Restart))
-
-
-def _current_task() -> Any:
-    return sys.modules["asyncio"].current_task() if running_loop() else None
+            self._call.check()

@@ -1,6 +1,8 @@
 """Nodes whose calls run side by side in asyncio tasks and threads of their own."""
 
 import os
+import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -105,6 +107,16 @@ def test_a_miss_in_a_worker_does_not_hold_up_the_next_run(project, worker):
     do(debugger, "continue", "new", "continue", f"save {saved}.graphdbg")
     project.file.write_text(project.file.read_text().replace('"real"', '"other"'))
     assert "0 the same, 2 different" in graphdbg("replay", f"{saved}.graphdbg").out
+
+
+@pytest.mark.parametrize("worker", WORKERS)
+def test_a_miss_in_a_worker_fails_the_tasks_test(project, worker):
+    debugger, test = debug(project, "native", WORKERS[worker]), project.folder / "test_node.py"
+    do(debugger, "step", "step", f"export {test}")
+    project.file.write_text(project.file.read_text().replace('"real"', '"other"'))
+    source = f"import runpy; runpy.run_path({str(test)!r})['test_node']()"
+    done = subprocess.run([sys.executable, "-c", source], capture_output=True, timeout=100)
+    assert b"not as recorded" in done.stderr
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

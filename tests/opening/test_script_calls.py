@@ -154,6 +154,12 @@ def test_quitting_unwinds_the_script(project, engine, call):
     assert (project.folder / "out.txt").read_text() == "buffered"
 
 
+def test_quitting_inside_an_async_task_prints_no_traceback(project):
+    project.write(TWO_NODES + "\n    asyncio.run(graph.ainvoke({}))")
+    outcome = run(project.file, "step")
+    assert (outcome.status, outcome.err) == (0, "")
+
+
 def test_ctrl_c_unwinds_a_busy_node(project):
     source = """
     def slow(state):
