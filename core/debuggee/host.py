@@ -134,6 +134,8 @@ class Host:
             else:
                 opened = self._opener.root(graph, call, job or JOB.get())
             opened.gate.calls[opened.frame] = opened
+            if job is self.script_state.job:
+                self.script_state.job = None  # Or each later move would abandon the fork.
             self.registry.frames[opened.frame] = graph
             return opened.tap
 

@@ -197,6 +197,12 @@ def test_after_a_reload_the_script_goes_on_only_from_its_first_call(project, eng
     assert project.calls[4:] == ["b"]
 
 
+def test_a_fork_can_be_stepped_once_a_reloaded_script_has_gone_on(project, engine):
+    debugger = project.debug(TWO_NODES + "    graph.invoke({})", engine=engine)
+    do(debugger, "reload", "continue", "rewind 0", "rerun", "step", "step", "continue")
+    assert (debugger.status, project.calls) == ("finished", ["a", "b"] * 2)
+
+
 def test_a_reloaded_script_gets_the_lines_that_it_had_read(project):
     file = project.write(TWO_NODES + "    called(graph.invoke({'log': [input()]})['log'][0])")
     outcome = run(file, "next", "reload", "continue", flags=["--engine", "native"], stdin="typed\n")
