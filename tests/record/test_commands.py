@@ -125,6 +125,46 @@ for n in range(51):
     assert opened(runs[-1]).state == {"n": 50}
 
 
+OWN_ENDING = """
+import os, signal, sys, time
+from signal import SIG_DFL, SIGTERM, getsignal
+from typing import TypedDict
+
+def die():
+    os.kill(os.getpid(), SIGTERM)
+    time.sleep(20)
+
+def tidy(number, frame):
+    print("tidied", flush=True)
+    if callable(earlier):
+        return earlier(number, frame)
+    signal.signal(number, SIG_DFL)
+    die()
+
+os.environ.clear()
+from graphdbg.core import END, START, StateGraph
+
+builder = StateGraph(TypedDict("State", {"n": int})).add_node("one", lambda state: {})
+graph = builder.add_edge(START, "one").add_edge("one", END).compile()
+if getsignal(SIGTERM) is SIG_DFL:
+    earlier = signal.signal(SIGTERM, tidy)
+for n in range(20):
+    graph.invoke({"n": n})
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"), [("die()", -signal.SIGTERM), ("os.execl('/bin/echo', 'e', 'tidied')", 0)]
+)
+def test_a_program_that_ends_in_its_own_way_does_so_and_loses_no_run(
+    recording, listed, ending, status
+):
+    words = [*recording, sys.executable, "-c", OWN_ENDING + ending]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (status, "tidied\n", "")
+    assert [run["status"] for run in listed()] == ["finished"] * 20
+
+
 def test_a_disk_that_fills_costs_one_warning_and_leaves_what_fitted(tmp_path, recording, listed):
     (script := tmp_path / "app.py").write_text("""
 import os, resource, sys

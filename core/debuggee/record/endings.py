@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import _thread
 import atexit
 import contextlib
@@ -16,6 +17,9 @@ from typing import Any
 
 from graphdbg.core import system
 
+_set_handler, _get_handler = _signal.signal, _signal.getsignal
+"""As they are before `Endings` hides its handler from the program."""
+
 
 class Endings:
     """Calls `flush` before the process exits, or dies of a SIGTERM that it has no handler for."""
@@ -25,11 +29,12 @@ class Endings:
         self._wakeups: tuple[int, int] | None = None
         """In a worker, the pipe to which Python writes the number of each signal."""
         atexit.register(flush)
-        # A forked worker ends by the first. Uvicorn ends by the second, with its own handlers gone.
-        self._flush_before(os, "_exit")
+        for name in "_exit", "execv", "execve":
+            self._flush_before(os, name)
+        # Uvicorn's workers end so, with their own handlers gone.
         self._flush_before(signal, "raise_signal")
-        if "--multiprocessing-fork" not in sys.orig_argv and _worker() is None:
-            self._handle_sigterm()
+        self._hide_handler()
+        self._handle_sigterm()
 
     def run_ended(self) -> None:
         """A pool may terminate its worker as soon as that has answered."""
@@ -39,7 +44,7 @@ class Endings:
     def forked(self) -> None:
         """The child may be a worker, which must have no handler until `_guard_worker` gives one."""
         if self._has_handler and "multiprocessing.pool" in sys.modules:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            _set_handler(signal.SIGTERM, _signal.SIG_DFL)
         if self._wakeups:
             if (other := signal.set_wakeup_fd(-1)) != self._wakeups[1]:
                 signal.set_wakeup_fd(other)
@@ -47,11 +52,29 @@ class Endings:
 
     @property
     def _has_handler(self) -> bool:
-        return signal.getsignal(signal.SIGTERM) == self._die_after_flush
+        return bool(_get_handler(signal.SIGTERM) == self._die_after_flush)
 
     def _handle_sigterm(self) -> None:
-        if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL and _is_main_thread():
-            signal.signal(signal.SIGTERM, self._die_after_flush)
+        """Stand in for the default action. A worker must be guarded first."""
+        is_worker = "--multiprocessing-fork" in sys.orig_argv or _worker() is not None
+        is_default = _get_handler(signal.SIGTERM) == _signal.SIG_DFL
+        if is_default and _is_main_thread() and (self._wakeups or not is_worker):
+            _set_handler(signal.SIGTERM, self._die_after_flush)
+
+    def _hide_handler(self) -> None:
+        """A program may test for the default action, chain to it, or put it back."""
+
+        def shown(handler: object) -> object:
+            return _signal.SIG_DFL if handler == self._die_after_flush else handler
+
+        def set_handler(number: int, handler: object) -> object:
+            earlier = _set_handler(number, handler)
+            if number == signal.SIGTERM:
+                self._handle_sigterm()
+            return shown(earlier)
+
+        # `signal` looks these up at each call, so names imported from it earlier are covered too.
+        _signal.signal, _signal.getsignal = set_handler, lambda number: shown(_get_handler(number))
 
     def _guard_worker(self) -> bool:
         """Returns whether SIGTERM will now wait for a flush.
@@ -60,7 +83,7 @@ class Endings:
         for a lock, or during a long call in C, and the pool would then wait for ever. So a thread
         hears of the signal too.
         """
-        is_ours = self._has_handler or signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+        is_ours = signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
         if is_ours and not (self._wakeups or system.WINDOWS) and _is_main_thread():
             reader, writer = os.pipe()
             os.set_blocking(writer, False)
@@ -86,11 +109,9 @@ class Endings:
                     os.kill(os.getpid(), signal.SIGTERM)
 
     def _die_after_flush(self, number: int, _: object) -> None:
-        # A program's handler may call the one that it replaced, and expects SIG_DFL to do nothing.
-        if self._has_handler:
-            signal.signal(number, signal.SIG_DFL)
-            self._flush()
-            os.kill(os.getpid(), number)
+        _set_handler(number, _signal.SIG_DFL)
+        self._flush()
+        os.kill(os.getpid(), number)
 
     def _flush_before(self, module: ModuleType, name: str) -> None:
         plain = getattr(module, name)

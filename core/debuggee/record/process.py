@@ -171,15 +171,15 @@ def is_debugged() -> bool:
     return "graphdbg.core.debuggee.main" in sys.modules or bool(getattr(in_process, "_users", 0))
 
 
-def record_command(engine: str) -> None:
+def record_command(engine: str, destination: str) -> None:
     """Record as `graphdbg record` asked, now that the program has imported an engine's library."""
     if not is_debugged():
-        _open_for_command().library_imported(engine)
+        _open_for_command(destination).library_imported(engine)
 
 
 @functools.cache
-def _open_for_command() -> RecordedProcess:
-    folder, megabytes = json.loads(os.environ["GRAPHDBG_RECORD"])
+def _open_for_command(destination: str) -> RecordedProcess:
+    folder, megabytes = json.loads(destination)
     process = this_process()
     process.open(Destination(Path(folder), megabytes=megabytes))
     return process

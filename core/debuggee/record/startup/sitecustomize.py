@@ -7,6 +7,8 @@ import os
 import sys
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
+_DESTINATION = os.environ.get("GRAPHDBG_RECORD")
+"""Read now, since the program may clear its environment before it imports a graph library."""
 
 
 def _load(*path: str) -> "dict[str, object]":
@@ -27,7 +29,7 @@ def _start(engine: str) -> None:
             _load("..", "..", "boot.py")["import_graphdbg"]()  # type: ignore[operator]
         from graphdbg.core.debuggee.record.process import record_command
 
-        record_command(engine)
+        record_command(engine, str(_DESTINATION))
     except Exception as error:
         sys.stderr.write("graphdbg: this process is not recorded: " + str(error) + "\n")
 
@@ -46,6 +48,6 @@ def _step_aside() -> None:
 
 
 if __name__ == "sitecustomize":
-    if "GRAPHDBG_RECORD" in os.environ and sys.version_info >= (3, 9):
+    if _DESTINATION and sys.version_info >= (3, 9):
         _load("..", "libraries.py")["when_imported"](_start)  # type: ignore[operator]
     _step_aside()
