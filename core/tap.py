@@ -143,6 +143,8 @@ class Call(NamedTuple):
     is_async: bool = False
     options: Mapping[str, Any] | None = None
     """Other keyword arguments that shape the run, such as `interrupt_before`."""
+    settings: Mapping[str, Any] | None = None
+    """`configurable` as its nodes get it: with the graph's own, and that of a chain around it."""
 
 
 class Restart(BaseException):

@@ -65,3 +65,32 @@ def test_a_fork_finds_its_program_and_asks_for_what_was_not_kept(
 
     do(debugger, "run 1", "next")
     assert "`user` in its config and a context" in debugger.do("set n = 5").text
+
+
+SETTINGS = """
+from langchain_core.runnables import RunnableLambda
+
+def greet(state, config):
+    return {"log": [config["configurable"].get("user", "nobody")]}
+
+plain = StateGraph(State).add_node(greet).add_edge(START, "greet").compile()
+kept = StateGraph(State).add_node(greet).add_edge(START, "greet").compile().with_config(user="cy")
+
+if __name__ == "__main__":
+    plain.invoke({}, {"user": "ada"})
+    plain.with_config(configurable={"user": "ada"}).invoke({})
+    RunnableLambda(lambda _: plain.invoke({})).invoke({}, {"configurable": {"user": "ada"}})
+    kept.invoke({}, {"user": "ada"})
+    kept.invoke({})
+"""
+
+
+def test_a_fork_asks_for_config_however_it_was_given(project, recording, listed, opened):
+    subprocess.run([*recording, sys.executable, project.write(SETTINGS)], check=True)
+    debugger = opened(listed()[0])
+    do(debugger, "allow")
+    for run in 1, 2, 3, 4:
+        do(debugger, f"run {run}")
+        assert "`user` in its config" in debugger.do("rerun").text
+    do(debugger, "run 5", "rerun", "continue")
+    assert debugger.state == {"log": ["cy"]}

@@ -26,7 +26,7 @@ from graphdbg.core.values.capture import capture
 from graphdbg.core.values.decompose import record_kind
 from graphdbg.core.values.objects import own_modules
 
-_NOT_SETTINGS = ("__", "checkpoint_", "thread_id")
+_NOT_SETTINGS = ("__", "checkpoint_", "thread_id", "ls_")
 _SET_BY_SERVER = (
     "langgraph_",
     "langsmith-",
@@ -86,7 +86,7 @@ class GraphSources:
         """`folder` is the one that the process started in."""
         _, program, entry = self.of(graph)
         config, context = call.config or {}, call.context
-        settings: Mapping[Any, Any] = config.get("configurable") or {}
+        settings = _given_settings(graph.compiled, call, entry)
         ignored: tuple[str, ...] = _NOT_SETTINGS
         if "langgraph_api" in sys.modules and (name := settings.get("graph_id")):
             program, entry = f"{os.path.join(folder, PROJECT_FILE)}:{name}", None
@@ -120,6 +120,19 @@ class GraphSources:
     def _keep(self, compiled: Any, source: GraphSource) -> None:
         self._sources[origin := origin_of(compiled)] = source
         weakref.finalize(original_part(compiled), self._sources.pop, origin, None).atexit = False
+
+
+def _given_settings(compiled: Any, call: Call, entry: ProgramEntry | None) -> Mapping[Any, Any]:
+    """A call's `configurable`, less what a fork will find on the graph that it builds."""
+    bound = (compiled.config or {}).get("configurable") or {}
+    if bound and entry and "langgraph_api" not in sys.modules:
+        spaces = (getattr(sys.modules.get(name), "__dict__", {}) for name in entry.modules)
+        if not any(value is compiled for space in spaces for value in list(space.values())):
+            # `with_config` may have made this copy for one request. Only plain values can be typed.
+            bound = {k: v for k, v in bound.items() if not isinstance(v, str | int | float)}
+    merged = (call.settings or {}).items()
+    others = {key: value for key, value in merged if key not in bound or bound[key] is not value}
+    return {**others, **((call.config or {}).get("configurable") or {})}
 
 
 def _runs_once(frames: list[FrameType]) -> bool:

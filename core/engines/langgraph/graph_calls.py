@@ -138,6 +138,7 @@ def _open(
         resume=input.resume if isinstance(input, Command) else None,
         is_async=is_async,
         options={name: options[name] for name in _OPTIONS if options.get(name)},
+        settings=settings,
     )
     tap = attachment.watcher(compiled, call)
     note_fork(tap, call)

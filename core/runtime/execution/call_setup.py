@@ -74,6 +74,7 @@ def prepare(
             resume,
             run.is_async,
             options,
+            run.config.get("configurable"),
         )
         run.tap = debug_hook.observer.tap(graph, call)
         if run.tap and (controller := run.tap.controller):
