@@ -74,7 +74,10 @@ class FailingRuns:
         if teardown.failed:
             self._recorder.note_verdict(PytestVerdict(teardown.nodeid, "failed", None))
         own = self._end_files().difference(*self._of_fixtures.values())
-        used = (self._of_fixtures.get(name, ()) for name in getattr(item, "fixturenames", ()))
+        self._recorder.leave_files(own)
+        # The request also knows those that `getfixturevalue` asked for.
+        names = getattr(getattr(item, "_request", None) or item, "fixturenames", ())
+        used = (self._of_fixtures.get(name, ()) for name in names)
         try:
             drafts = [*chain(*used), *sorted(own, key=os.path.getmtime)] if self._has_failed else []
             return list(map(self._keep, drafts))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from operator import itemgetter
+from time import time  # Bound now, since a test of the program's may mock it.
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _RESUMED = "resumed "
 
 def resume_entry(run: int, *, is_first: bool) -> dict[str, str]:
     """For a recording's `about`, as a call resumes a thread. It may be the run's first call."""
-    return {f"{_RESUMED}{run} {0 if is_first else round(time.time(), 4)}": ""}
+    return {f"{_RESUMED}{run} {0 if is_first else round(time(), 4)}": ""}
 
 
 def resume_times(about: Mapping[str, str]) -> dict[int, tuple[float, ...]]:

@@ -15,6 +15,8 @@ from graphdbg.core.imports import after_import
 from graphdbg.core.recording.failures import describe_failure
 
 _Run = TypeVar("_Run")
+_named_test = ""
+"""What pytest last put in its variable, for a test that clears the environment."""
 
 
 class PytestVerdict(NamedTuple):
@@ -76,10 +78,13 @@ class RunsOfTests(Generic[_Run]):
         self._of_fixtures = weakref.WeakKeyDictionary[_Setup, _Run]()
 
     def add(self, test: str, run: _Run) -> None:
-        """Call this as a run ends."""
+        """Call this as a run ends, and as it starts if it may outlast its test."""
         self._latest = {test: run} if test else {}
         for setup in self._fixtures.setting_up[-1:]:
             self._of_fixtures[setup] = run
+
+    def is_latest(self, test: str) -> bool:
+        return test in self._latest
 
     def of(self, verdict: PytestVerdict) -> _Run | None:
         """The test's last. If it failed and has none, the last of a fixture that it shares."""
@@ -90,8 +95,23 @@ class RunsOfTests(Generic[_Run]):
 
 def running_test() -> str:
     """The id of the test that is running, if any. A child process inherits the variable."""
-    is_here = "_pytest.runner" in sys.modules
-    return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0] if is_here else ""
+    return (_test_in_environment() or _named_test) if "_pytest.runner" in sys.modules else ""
+
+
+def _test_in_environment() -> str:
+    return os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
+
+
+@functools.cache
+def _follow_test_names(runner: ModuleType) -> None:
+    if plain := getattr(runner, "_update_current_test_var", None):
+
+        def update(*arguments: Any) -> None:
+            global _named_test
+            plain(*arguments)
+            _named_test = _test_in_environment()
+
+        vars(runner)["_update_current_test_var"] = update
 
 
 def select_test(test: str) -> None:
@@ -131,3 +151,4 @@ def watch_tests(listener: Callable[[PytestVerdict], None]) -> None:
         vars(runner)["check_interactive_exception"] = check
 
     after_import("_pytest.runner", hook)
+    after_import("_pytest.runner", _follow_test_names)

@@ -77,7 +77,8 @@ class JournalWriter(BoxRows):
         if not self.size:
             data = MAGIC + bytes([VERSION]) + data
         flags = _APPEND if self.size else _APPEND | os.O_CREAT | os.O_EXCL
-        with open(os.open(self.path, flags, _ONLY_OWNER), "ab") as file:
+        # Not by `open`, which the program's tests may have mocked.
+        with os.fdopen(os.open(self.path, flags, _ONLY_OWNER), "ab") as file:
             if file.tell() != self.size:
                 raise OSError(0, "another process has replaced it")
             file.write(data)

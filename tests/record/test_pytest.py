@@ -58,6 +58,45 @@ def test_second(shared):
 def test_third(shared):
     assert shared["n"] == 3
 """
+AWKWARD = """
+import os, sys
+from unittest import mock
+import pytest
+from test_shop import graph
+
+streams = []
+
+def written():
+    sys.modules["graphdbg.core.debuggee.record.process"].this_process().flush()
+
+@pytest.fixture(scope="module")
+def shared():
+    return graph.invoke({"n": 12})
+
+def test_mocks():
+    with mock.patch("builtins.open") as opened, mock.patch("time.time") as clock:
+        graph.invoke({"n": 1})
+        written()
+    assert not (opened.called or clock.called), "a mock was used"
+    assert False
+
+def test_clears():
+    with mock.patch.dict(os.environ, clear=True):
+        assert not graph.invoke({"n": 1})
+
+def test_streams():
+    streams.append(graph.stream({"n": 1}))
+    assert not next(streams[0])
+
+def test_closes():
+    graph.invoke({"n": 1})
+    streams[0].close()
+    written()
+    assert False
+
+def test_asks(request):
+    assert not request.getfixturevalue("shared")
+"""
 PYTEST = [sys.executable, "-m", "pytest"]
 OPTIONS = ["-q", "-p", "no:cacheprovider", "-W", "error", "test_shop.py"]
 
@@ -93,6 +132,17 @@ def test_a_shared_fixtures_run_is_kept_for_any_test_that_fails_on_it(tmp_path, l
     assert (list(printed), len(set(printed.values()))) == (["second", "third"], 1)
     assert [run["message"] for run in listed()] == ['{"n": 12}']
     assert verdicts(listed()) == [("third", "failed")]
+
+
+@pytest.mark.parametrize("is_plugin", [True, False])
+def test_mocks_and_open_streams_cost_no_run_or_verdict(tmp_path, recording, listed, is_plugin):
+    (tmp_path / "test_awkward.py").write_text(AWKWARD)
+    words = [*PYTEST, "-p", "graphdbg", "--graphdbg-to=runs"] if is_plugin else recording + PYTEST
+    options = ["-s", "--tb=line", *OPTIONS[:-1], "test_awkward.py"]
+    done = subprocess.run([*words, *options], capture_output=True, text=True)
+    assert ("a mock was used" in done.stdout, done.stderr) == (False, "")
+    tests = "asks", "clears", "closes", "mocks", "streams"
+    assert verdicts(listed()) == [(test, "failed") for test in tests]
 
 
 def test_the_debugger_stops_at_a_shared_fixtures_run_for_each_test_that_fails_on_it(tmp_path):

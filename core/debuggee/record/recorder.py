@@ -59,7 +59,8 @@ class BackgroundRecorder:
         """The runs that were left out, and how many of them a file has been told of."""
         self.on_run_end: Callable[[Path, int], None] = lambda path, run: None
         """Gets the run's file, and the moment that began it."""
-        self._tested = RunsOfTests[tuple[RunLog, WritePosition]]()
+        self._tested = RunsOfTests[tuple[RunLog, WritePosition | None]]()
+        """Each run with the place of its end, if that has come."""
         self._endings = endings
         self._sources, self._graphs = sources, _FileGraphs(sources)
         self._lock = threading.RLock()
@@ -104,7 +105,8 @@ class BackgroundRecorder:
             log.thread.unfinished = None if status == "finished" else log.memory
             self._note_environment()
             self._close(log)
-            self._tested.add(log.origin.test, (log, place))
+            if self._tested.is_latest(log.origin.test):  # A stream may be closed in a later test.
+                self._tested.add(log.origin.test, (log, place))
             self._endings.run_ended()
             self.on_run_end(log.file.path, log.run)
         except Exception as error:
@@ -116,7 +118,7 @@ class BackgroundRecorder:
             return
         log, place = found
         try:
-            if failure := verdict.failure():
+            if (failure := verdict.failure()) and place:
                 log.queue(place, Exited(failure, returned=True), "end")
             about = verdict_entries(verdict.test, verdict.outcome, failure, log.run, log.origin)
             self._describe(log.file, about)
@@ -139,6 +141,14 @@ class BackgroundRecorder:
             self._count_dropped()
             file, self.file = self.file, None
         return file
+
+    def leave_files(self, paths: set[Path]) -> None:
+        """Write no more to these, though they may have runs under way."""
+        logs = cast(list[RunLog], list(self.writing.open_runs))
+        if logs := [log for log in logs if log.file.path in paths]:
+            for log in logs:
+                self.give_up(log)
+            self.flush()
 
     def forget_graphs(self) -> None:
         self._graphs = _FileGraphs(self._sources)
@@ -219,6 +229,7 @@ class BackgroundRecorder:
         recorder.start(thread.last_run, earlier, origin)
         if resumes:
             self._describe(log.file, resume_entry(log.run, is_first=earlier is None))
+        self._tested.add(origin.test, (log, None))
         writing.open_runs.add(log)
         writing.runs_begun += 1
         writing.scrubber.backlog = writing.runs_begun - writing.runs_written

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import itertools
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable
+from time import time  # Bound now, since a test of the program's may mock it.
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core.calls.scope import CALLER, CallOutcome, CallRequest
@@ -116,7 +116,7 @@ class RunLog:
         causes: tuple[Cause, ...] = (),
     ) -> Moment:
         file, before = self.file, place.values
-        now = time.time() * 10_000 // 1 / 10_000  # Finer times would be a good part of the file.
+        now = time() * 10_000 // 1 / 10_000  # Finer times would be a good part of the file.
         moment = place.stamp(event, phase, next(file.moments), file.checkpoints, now)
         details = moment, causes, before, self.origin.is_encrypted
         self._jobs.append((file, FileWriter.add_moment, details))

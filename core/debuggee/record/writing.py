@@ -104,8 +104,9 @@ class WritingThread:
                 self._flush_all()
                 rested_at = time.monotonic() + _REST_SECONDS
             # The user may clear the folder, or another process make room in it.
+            # `os.path.exists` would be seen by a test that mocks it.
             if self._latest and not (
-                self._destination.is_file or os.path.exists(self._latest.path)
+                self._destination.is_file or os.access(self._latest.path, os.F_OK)
             ):
                 self._latest.is_full = True
 
