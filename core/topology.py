@@ -61,7 +61,7 @@ class Node(NamedTuple):
     tools: tuple[Code, ...] = ()
     """For a `ToolNode`, each tool's function, under the tool's name."""
     prompt: str = ""
-    """For a prebuilt agent's model node, its system prompt."""
+    """An agent's system prompt, and the prompts that the node's code names."""
 
 
 class Edge(NamedTuple):

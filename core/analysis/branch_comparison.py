@@ -121,11 +121,9 @@ def _code(recording: Recording, shared: int, ends: Sequence[Cursor]) -> Iterator
     """At their ends; or where they part, since the older may have gone on with the newer's code."""
     starts = (first_after(recording, shared, end.branch) for end in ends)
     yield from code_changes(recording, *ends) or code_changes(recording, *starts)
-    lineages = [{id for id, _ in recording.lineage(end.branch)} for end in ends]
-    is_reloaded = any(recording.branch(id).label == "reload" for id in lineages[0] ^ lineages[1])
-    if is_reloaded and not is_code_known(recording, *ends):
+    if not is_code_known(recording, *ends):
         note = "not compared: the recording came from a file, which does not hold them"
-        yield Contrast("constants and helpers", note, note)
+        yield Contrast("other constants and helpers", note, note)
 
 
 def _user_changes(recording: Recording, shared: int, ends: Sequence[Cursor]) -> Iterator[Contrast]:

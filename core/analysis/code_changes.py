@@ -1,7 +1,7 @@
 """How the code that ran at one cursor differs from that at another.
 
-A recording has the source of nodes, routers, reducers and tools. Of the rest of the program it has
-only the definitions that changed from one process to the next.
+A recording has the source of nodes, routers, reducers and tools, and their prompts. Of the rest of
+the program it has only the definitions that changed from one process to the next.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import NamedTuple
 from graphdbg.core.analysis.contrasts import Contrast
 from graphdbg.core.analysis.sub_agents import sub_agent, sub_agents
 from graphdbg.core.recording.reader import Cursor, Recording
+from graphdbg.core.source import split_prompts
 from graphdbg.core.topology import Topology
 
 KEY = "code "
@@ -42,11 +43,13 @@ class NewCode(NamedTuple):
 def code_changes(recording: Recording, a: Cursor, b: Cursor) -> dict[Contrast, str]:
     """Each with a short name."""
     before, after = _graphs(recording, a), _graphs(recording, b)
+    # Where the program's files can be compared, they show a named prompt as it was written.
+    with_named = not is_code_known(recording, a, b)
     found = {
         contrast: name
         for key, graph in after.items()
         if key in before
-        for contrast, name in _graph_changes(before[key], graph, key[0])
+        for contrast, name in _graph_changes(before[key], graph, key[0], with_named)
     }
     in_graphs = list(found)
     for file, name, old, new in _redefinitions(recording, a, b):
@@ -111,10 +114,12 @@ def _graphs(recording: Recording, at: Cursor) -> dict[tuple[str, str], Topology]
     return graphs
 
 
-def _graph_changes(before: Topology, after: Topology, place: str) -> Iterator[tuple[Contrast, str]]:
-    old = dict(_texts(before, place))
+def _graph_changes(
+    before: Topology, after: Topology, place: str, with_named: bool
+) -> Iterator[tuple[Contrast, str]]:
+    old = dict(_texts(before, place, with_named))
     added = {node.name for node in after.nodes} - {node.name for node in before.nodes}
-    for (title, name), text in _texts(after, place):
+    for (title, name), text in _texts(after, place, with_named):
         # A subgraph that a node calls is known only once it has run, so it may just be missing.
         if text != (was := old.get((title, name), "" if name in added else text)):
             yield Contrast(title, was, text), name
@@ -123,10 +128,13 @@ def _graph_changes(before: Topology, after: Topology, place: str) -> Iterator[tu
         yield Contrast(f"{place}edges", edges[0], edges[1]), "edges"
 
 
-def _texts(graph: Topology, place: str) -> Iterator[tuple[tuple[str, str], str]]:
+def _texts(graph: Topology, place: str, with_named: bool) -> Iterator[tuple[tuple[str, str], str]]:
     """Each piece of code, under a title and a short name."""
     for node in graph.nodes:
-        yield (f"system prompt of {place}{node.name}", "prompt"), node.prompt
+        prompts = split_prompts(node.prompt)
+        yield (f"system prompt of {place}{node.name}", "prompt"), prompts.pop("", "")
+        if with_named:
+            yield from (((f"prompt {name}", name), text) for name, text in prompts.items())
         if node.code:
             yield (f"node {place}{node.name}", node.name), node.code.text
         if node.tools:
@@ -134,7 +142,7 @@ def _texts(graph: Topology, place: str) -> Iterator[tuple[tuple[str, str], str]]
         yield from (((f"tool {tool.name}", tool.name), tool.text) for tool in node.tools)
         # The graphs that a node's tools call take turns as its subgraph.
         if node.subgraph and not node.tools:
-            yield from _texts(node.subgraph, f"{place}{node.name}/")
+            yield from _texts(node.subgraph, f"{place}{node.name}/", with_named)
     for router in graph.routers:
         if router.code:
             title = f"router {router.name} after {place}{router.source}"

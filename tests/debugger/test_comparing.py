@@ -238,7 +238,24 @@ def test_a_file_has_the_source_of_a_tools_graph_but_says_that_it_lacks_the_rest(
     assert names(debugger) == ["main", "new look"]
     with debug(saved, program=str(program), engine="native") as reopened:
         titles = [title for title, _, _ in changes(reopened, *fork)]
-    assert titles == ["node research/look", "constants and helpers"]
+    assert titles == ["node research/look", "other constants and helpers"]
+
+
+def test_any_fork_of_a_file_shows_a_changed_prompt_and_says_what_it_cannot(project, tmp_path):
+    source = """
+    PROMPT, TOP = "Answer in English.", 2
+
+    def ask(state):
+        return {"log": [PROMPT], "n": TOP}
+
+    graph = StateGraph(State).add_node(ask).add_edge(START, "ask").compile()
+    """
+    do(project.debug(source, {}), "continue", f"save {(saved := tmp_path / 'saved.graphdbg')}")
+    program = project.write(source.replace('English.", 2', 'French.", 3'))
+    with debug(saved, program=str(program), engine="native") as reopened:
+        prompt, rest = changes(reopened, "rewind 0", "rerun", "continue", "compare")
+    assert prompt == ("prompt PROMPT", "Answer in English.", "Answer in French.")
+    assert rest[0] == "other constants and helpers"
 
 
 @pytest.mark.parametrize("seed", range(8))

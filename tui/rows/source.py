@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from graphdbg.core import wording
 from graphdbg.core.recording.reader import descend
-from graphdbg.core.source import is_library
+from graphdbg.core.source import is_library, split_prompts
 from graphdbg.core.targets import file_on_disk
 from graphdbg.core.topology import Code, Node, NodePath, Topology
 from graphdbg.core.wording import node_text
@@ -55,20 +55,27 @@ def source_rows(
         return Rows.saying("Select a node in the graph to see its code.", width)
     codes = [(kind, code) for kind, code in codes_of(state.topology, path, tool) if code.text]
     node, rows = descend(state.topology, path[:-1]).node(path[-1]), Rows()
-    if node and node.prompt:
-        rows.add(line((node.name, "strong"), ("  system prompt", "muted")))
-        rows.add_all(paragraphs(node.prompt, width, "string"), NamedValue("prompt", node.prompt))
-    if not (codes or len(rows)):
+    prompts = split_prompts(node.prompt) if node else {}
+    if "" in prompts:
+        _add_prompt(rows, path[-1], "system prompt", prompts.pop(""), width)
+    if not (codes or prompts or len(rows)):
         inner = descend(state.topology, path).nodes
         why = "is a subgraph. Select a node inside it" if inner else "has no source on disk"
         return Rows.saying(f"`{node_text(path[-1])}` {why}.", width)
     failure = state.at.failure if state.at else None
     failing = {FileLocation(each.file, each.number) for each in failure.lines} if failure else set()
     for kind, code in codes:
-        if len(rows):
-            rows.add(line())
         _add_code(rows, kind, code, failing, code.file in state.changed_files, width)
+    for name, text in prompts.items():
+        _add_prompt(rows, name, "prompt", text, width)
     return rows
+
+
+def _add_prompt(rows: Rows, name: str, kind: str, text: str, width: int) -> None:
+    if len(rows):
+        rows.add(line())
+    rows.add(line((name, "strong"), (f"  {kind}", "muted")))
+    rows.add_all(paragraphs(text, width, "string"), NamedValue("prompt", text))
 
 
 def _add_code(
@@ -80,6 +87,8 @@ def _add_code(
     place = f"  {kind} · {FileLocation(code.file, code.line).text}"
     note = "  as it was loaded" if changed else ""
     title = line((code.name, "strong"), (place, "muted"), (note, "warn"))
+    if len(rows):
+        rows.add(line())
     rows.add(title, FileLocation(code.file, code.line))
     digits = len(str(code.line + len(lines)))
     margin = min(len(text) - len(text.plain.lstrip()) for text in lines if text.plain.strip())
