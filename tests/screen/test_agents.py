@@ -80,6 +80,37 @@ def test_an_inbox_request_offers_only_what_it_allows(debug):
     assert to_json(user.session.position.state)["log"] == [{"type": "edit", "args": edited}]
 
 
+def test_a_long_argument_is_edited_in_full_and_leaves_the_decisions_in_sight(debug):
+    body = [f"line {n}" for n in range(30)]
+    source = INBOX.replace('"copies": 1', f'"body": {chr(10).join(body)!r}')
+    user = debug(source, "-c", "continue", size=(80, 24))
+    user.sees("line 1", "a approve e edit")
+    user.press("e", "down", "down", "end", "ctrl+j")
+    user.type("more")
+    user.sees("line 0", "line 3", "more")
+    user.press("up", "up", "up")
+    user.enter("x@y.z")
+    edited = {"to": "x@y.z", "body": "\n".join([*body[:2], "more", *body[2:]])}
+    assert to_json(user.session.position.state)["log"][0]["args"]["args"] == edited
+
+
+def test_source_shows_the_prompts_that_a_node_s_code_names(debug):
+    source = """
+    from langchain_core.prompts import ChatPromptTemplate
+
+    STYLE = "You answer in [b]one[/b] line."
+    ANSWER = ChatPromptTemplate([("system", "Cite sources."), ("human", "{question}")])
+
+    def ask(state):
+        return {"log": [STYLE, ANSWER.format(question="Why?")]}
+
+    graph = StateGraph(State).add_node(ask).add_edge(START, "ask").compile()
+    """
+    user = debug(source)
+    user.press("4")
+    user.sees("def ask", "STYLE prompt", "[b]one[/b]", "system: Cite sources.", pane="source")
+
+
 def test_a_key_pressed_before_the_card_appeared_approves_nothing(debug):
     user = debug(INBOX)
     early = time.monotonic()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Horizontal, VerticalScroll
@@ -21,7 +22,7 @@ from graphdbg.renderers.values import line, literal
 from graphdbg.tui.client import Submit
 from graphdbg.tui.dialogs.base import Dialog
 from graphdbg.tui.rows.value_text import read_like
-from graphdbg.tui.widgets.inputs import LineInput
+from graphdbg.tui.widgets.text_box import TextBox
 
 _KEYS: dict[Decision, str] = {"approve": "a", "edit": "e", "reject": "r", "respond": "t"}
 _LABELS: dict[Decision, str] = {"respond": "reply for the tool"}
@@ -29,6 +30,27 @@ _PROMPTS: dict[Decision, str] = {
     "reject": "why, for the model; or just enter",
     "respond": "what the model is told in place of the result",
 }
+
+
+class _CardField(TextBox):
+    """As tall as its text. Past its first or last row, the arrows go to the next field."""
+
+    DEFAULT_CSS = "_CardField { width: 1fr; min-height: 1; max-height: 40vh; }"
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "cursor_up":
+            return not self.navigator.is_first_wrapped_line(self.cursor_location)
+        if action == "cursor_down":
+            return not self.navigator.is_last_wrapped_line(self.cursor_location)
+        return True
+
+    def on_focus(self, event: events.Focus) -> None:
+        # Typing replaces a short value. A long one is more likely to be touched up.
+        if self.document.line_count == 1 and not event.from_app_focus:
+            self.select_all()
+
+    def on_blur(self) -> None:
+        self.move_cursor(self.cursor_location)
 
 
 class ApprovalCard(Dialog[None]):
@@ -45,7 +67,7 @@ class ApprovalCard(Dialog[None]):
         VerticalScroll { height: auto; max-height: 60vh; }
         Horizontal { height: auto; }
         .name { width: auto; }
-        .value, LineInput { width: 1fr; }
+        .value { width: 1fr; }
         #choices, #message { margin-top: 1; }
     }
     """
@@ -58,15 +80,15 @@ class ApprovalCard(Dialog[None]):
         self._approval, self._submit, self._could_see = approval, submit, could_see
         self._decisions: list[ToolDecision] = []
         self._typing: Decision | None = None
-        self._inputs: dict[str, LineInput] = {}
-        self._card = VerticalScroll()
+        self._inputs: dict[str, _CardField] = {}
+        self._card, self._choices = VerticalScroll(), Static(id="choices")
 
     @property
     def _request(self) -> ToolRequest:
         return self._approval.requests[min(len(self._decisions), len(self._approval.requests) - 1)]
 
     def body(self) -> ComposeResult:
-        yield self._card
+        yield from (self._card, self._choices)
 
     async def on_mount(self) -> None:
         await self._show(None)
@@ -91,12 +113,12 @@ class ApprovalCard(Dialog[None]):
         else:
             super().action_close()
 
-    async def on_input_submitted(self) -> None:
+    async def on_text_box_submitted(self) -> None:
         if self._typing == "edit":
             args = dict(self._request.args)
             for name, box in self._inputs.items():
                 try:
-                    args[name] = read_like(args[name], box.text)
+                    args[name] = read_like(args[name], box.typed)
                 except ValueError as error:
                     self.complain(f"`{name}`: {error}")
                     box.focus()
@@ -124,8 +146,14 @@ class ApprovalCard(Dialog[None]):
     async def _show(self, typing: Decision | None) -> None:
         self._typing, self._inputs = typing, {}
         self.complain("")
-        hint = "enter send · ↑↓ field · esc back" if typing else "esc look around first"
-        self.frame.border_subtitle = Content(hint)
+        hint = f"enter send · {'↑↓ field · ' * (typing == 'edit')}ctrl+j new line · esc back"
+        self.frame.border_subtitle = Content(hint if typing else "esc look around first")
+        keys = [
+            line((f" {_KEYS[each]} ", "name.badge"), f" {_LABELS.get(each, each)}")
+            for each in self._request.allowed
+        ]
+        self._choices.update(line("   ").join(keys))
+        self._choices.display = not typing
         await self._card.remove_children()
         await self._card.mount_all(list(self._parts()))
         self._card.can_focus = not self._inputs
@@ -135,24 +163,21 @@ class ApprovalCard(Dialog[None]):
         request, count = self._request, len(self._approval.requests)
         place = f"  call {len(self._decisions) + 1} of {count}" if count > 1 else ""
         yield Static(line(("⚙ ", "type"), (request.name, "type.strong"), (place, "muted")))
-        yield Static(Text(visible(request.description, multiline=True) + "\n", "muted"))
+        yield Static(_lines(request.description + "\n", "muted"))
         width = min(max(map(len, request.args), default=0), 20) + 2
         for name, value in request.args.items():
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             shown: Widget
             if self._typing == "edit":
-                shown = self._inputs[name] = LineInput()
-                shown.text, shown.select_on_focus = text, True
+                shown = self._inputs[name] = _CardField(text)
             else:
-                words = Text(visible(text, multiline=True), "string")
-                shown = Static(words if isinstance(value, str) else literal(text), classes="value")
+                words = _lines(text, "string") if isinstance(value, str) else literal(text)
+                shown = Static(words, classes="value")
             yield Horizontal(Static(line((f"{name:{width}}", "name")), classes="name"), shown)
         if self._typing in _PROMPTS:
-            box = self._inputs[""] = LineInput(_PROMPTS[self._typing])
+            box = self._inputs[""] = _CardField("", _PROMPTS[self._typing])
             yield Horizontal(box, id="message")
-        elif self._typing is None:
-            keys = [
-                line((f" {_KEYS[each]} ", "name.badge"), f" {_LABELS.get(each, each)}")
-                for each in request.allowed
-            ]
-            yield Static(line("   ").join(keys), id="choices")
+
+
+def _lines(words: str, role: str) -> Text:
+    return Text.assemble((visible(words, multiline=True), role))
