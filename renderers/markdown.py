@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
@@ -15,6 +16,7 @@ from graphdbg.renderers.values import line, paragraphs, wrap
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 _PARSER.disable(["entity", "reference", "lheading"])
 _LOOKS = {"strong": "strong", "em": "italic", "s": "strike", "link": "underline"}
+_NARROWEST_COLUMN = 10
 
 
 @functools.lru_cache(maxsize=256)
@@ -71,10 +73,23 @@ def _inline(node: SyntaxTreeNode) -> Text:
 
 def _table(node: SyntaxTreeNode, width: int) -> Iterator[Text]:
     rows = [list(map(_inline, row.children)) for part in node.children for row in part.children]
-    widths = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=False)]
-    fits = sum(widths) + 3 * (len(widths) - 1) <= width
-    for number, cells in enumerate(rows):
-        for cell, room in zip(cells, widths, strict=False):
-            cell.stylize("" if number else "strong")
-            cell.pad_right(room - cell.cell_len if fits else 0)
-        yield from wrap(line((" │ ", "rule")).join(cells), width)
+    for cell in rows[0]:
+        cell.stylize("strong")
+    widths = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
+    room = width - 3 * (len(widths) - 1)
+    caps = range(width, _NARROWEST_COLUMN - 1, -1)
+    cap = next((cap for cap in caps if sum(min(each, cap) for each in widths) <= room), 0)
+    if not cap:
+        # With no room for columns, each row is a record.
+        for number, cells in enumerate(rows[1:] or rows):
+            yield from [line()] * bool(number)
+            for name, cell in zip(rows[0], cells, strict=True):
+                yield from wrap(line(name, ": ", cell), width)
+        return
+    for cells in rows:
+        for parts in zip_longest(*(wrap(cell, cap) for cell in cells), fillvalue=line()):
+            padded = (
+                line(part, " " * (min(each, cap) - part.cell_len))
+                for part, each in zip(parts, widths, strict=True)
+            )
+            yield line((" │ ", "rule")).join(padded)

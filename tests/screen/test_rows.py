@@ -11,11 +11,13 @@ from textual.color import Color
 
 from driving import do
 from graphdbg.core.values.capture import capture
+from graphdbg.renderers.markdown import markdown_rows
 from graphdbg.renderers.values import line, wrap
 from graphdbg.tui import themes
 from graphdbg.tui.actions import ACTIONS, PANES
 from graphdbg.tui.rows.console import ConsoleFeed
 from graphdbg.tui.rows.conversation import Conversation
+from graphdbg.tui.rows.message import text_rows
 from graphdbg.tui.rows.one_line import value_text
 from graphdbg.tui.rows.step import step_rows
 from graphdbg.tui.rows.timeline import Timeline
@@ -59,6 +61,23 @@ def test_wrapping_fits_and_loses_only_spaces(words, width):
     rows = wrap(text, width)
     assert all(row.cell_len <= width for row in rows)
     assert "".join(row.plain for row in rows).replace(" ", "") == text.plain.replace(" ", "")
+
+
+def test_a_wide_table_keeps_its_columns_and_without_room_for_them_becomes_records():
+    table = "| Item | Notes |\n|-|-|\n| 電気ケトル | Send the base and the cable |\n| Knife |"
+    assert [row.plain.rstrip() for row in markdown_rows(table, 30)] == [
+        "Item       │ Notes",
+        "電気ケトル │ Send the base and",
+        "           │ the cable",
+        "Knife      │",
+    ]
+    narrow = [row.plain for row in markdown_rows(table, 20)]
+    assert narrow[:3] == ["Item: 電気ケトル", "Notes: Send the base", "and the cable"]
+
+
+def test_json_that_runs_over_keeps_its_depth():
+    rows = text_rows('{"order": {"item": "a kettle of brushed steel"}}', 26)
+    assert [row.plain for row in rows[2:4]] == ['    "item": "a kettle of', '    brushed steel"']
 
 
 def test_a_long_call_is_broken_at_its_brackets_and_leaves_no_sign_alone():

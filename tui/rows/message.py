@@ -53,12 +53,18 @@ def text_rows(text: str, width: int, *, whole: bool = False, markdown: bool = Fa
         return [*rows, line(("… v shows all of it", "muted"))]
     if (data := parse_json(text)) is not None:
         source = text if len(text) <= width else json.dumps(data, indent=2, ensure_ascii=False)
-        return [row for each in source.split("\n") for row in wrap(literal(each), width)]
+        return [row for each in source.split("\n") for row in _json_rows(each, width)]
     if markdown:
         from graphdbg.renderers.markdown import markdown_rows
 
         return list(markdown_rows(text, width))
     return paragraphs(text, width)
+
+
+def _json_rows(source: str, width: int) -> list[Text]:
+    """What runs over keeps its line's depth."""
+    depth = min(len(source) - len(source.lstrip()), width // 3)
+    return wrap(literal(source[depth:]), width, " " * depth)
 
 
 def passage_rows(passages: Sequence[Passage], width: int) -> list[Text]:
