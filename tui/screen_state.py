@@ -120,6 +120,7 @@ class ScreenState:
     output_until: int = 0
     """The last moment whose output is shown."""
     newest: int = 0
+    is_reloading: bool = False
     is_running: bool = False
     """The program is at work, though the user may be looking at the past."""
     has_program: bool = True
@@ -268,6 +269,7 @@ def _without_position(session: Session, running_since: float) -> ScreenState:
         early_output=tuple(session.early_output),
         listening=session.listening,
         is_running=is_running,
+        is_reloading=session.is_reloading,
         has_program=session.has_program,
         running_since=running_since,
         now=time.time(),

@@ -98,6 +98,10 @@ class ProgramProcess:
         return self.activity == "running" or (self.activity == "reading" and self._reads_in_run)
 
     @property
+    def is_reloading(self) -> bool:
+        return self._next is not None
+
+    @property
     def is_free(self) -> bool:
         """Whether there is a process, and it has time for questions."""
         return self.is_connected and not self.is_running
@@ -143,6 +147,7 @@ class ProgramProcess:
             raise Refused(no_program_text(program_of(self._view.recording, at.moment.run)))
         fresh = self._next = NextProcess(self.connect, self._next_launch(), self._spare)
         try:
+            self._view.announce()
             loaded = fresh.load(self._chosen)
             accepted = accept(fresh.link.debuggee)
         except BaseException:

@@ -259,3 +259,17 @@ def test_a_secret_is_typed_unseen_and_not_remembered(debug):
     assert "hunter2" not in user.text()
     user.enter("Jo")
     assert user.session.position.state.get("n") == 9
+
+
+def test_a_reload_says_that_it_is_loading(debug, tmp_path):
+    source = """
+    while os.path.exists("held"):
+        time.sleep(0.01)
+    graph = StateGraph(State).add_node("a", mark("a")).add_edge(START, "a").compile()
+    """
+    user = debug(source)
+    (held := tmp_path / "held").touch()
+    user.tap("ctrl+r")
+    user.sees("LOADING", "Loading ")
+    held.unlink()
+    user.sees("PAUSED", "Reloaded")

@@ -15,6 +15,8 @@ from graphdbg.tui.screen_state import ScreenState
 
 def advice(state: ScreenState) -> list[str]:
     at = state.at
+    if state.is_reloading or (state.mode == "loading" and not state.awaits_request):
+        return [f"Loading {state.program}…"]
     if state.mode == "reading" and state.input_kind == "keys":
         return ["The program has a prompt of its own.", "`i` gives it the terminal."]
     if state.mode == "reading":
@@ -47,7 +49,6 @@ def advice(state: ScreenState) -> list[str]:
 
 def _before_the_run(state: ScreenState) -> str:
     return {
-        "loading": f"Loading {state.program}…",
         "choosing": "The program has several graphs. `i` chooses one.",
         "ready": "The graph needs its input. `i` opens the form.",
         "unloaded": "`o` opens the source in your editor, and `ctrl+r` loads it again.",

@@ -59,6 +59,8 @@ def _part(role: str, forms: dict[int, str]) -> _Part:
 
 
 def _badge(state: ScreenState) -> tuple[str, str]:
+    if state.is_reloading:
+        return _BADGES["loading"]
     if state.awaits_request:
         return "● LISTENING", "good"
     if state.mode == "running":

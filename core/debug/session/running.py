@@ -58,6 +58,11 @@ class Running(Editing):
         at = self._branch_here("retry").at
         return self.forward("continue") or Retried(at.cursor.branch, at.next)
 
+    @property
+    def is_reloading(self) -> bool:
+        """Whether a process is importing the program, for a reload or a recording's first fork."""
+        return self._process.is_reloading
+
     def reload(self, program: str = "") -> NewBranch | Loading:
         """Load the source as it is now, or another program's, and start a branch here with it."""
         process, old = self._process, (self.launch.target, self._process.connect)
