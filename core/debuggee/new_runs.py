@@ -56,6 +56,9 @@ def _prepared(
 ) -> tuple[Graph, Call]:
     if not isinstance((settings.config or {}).get("configurable", {}), dict):
         raise Refused('In the config, "configurable" must be an object, such as {"user": "a"}.')
+    if settings.context == {} and call.context is not None:
+        # It asks for the schema's defaults, which must not displace what the program gives.
+        settings = settings._replace(context=None)
     call = with_settings(call, settings, thread)
     if thread:
         config = {key: value for key, value in (call.config or {}).items() if key != "run_id"}

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from graphdbg.core.values.text import to_json
 
 GREETER = """
@@ -109,6 +111,9 @@ def test_the_store_shows_who_wrote_an_item_and_is_edited_on_a_branch(support, pi
     user.press("=")
     user.sees("refunds", "A-1042 ← tools, step 15", '{"amount": 59.9}', pane="store")
     picture(user, "store")
+    user.press("up")
+    assert "- remove" not in user.footer
+    user.press("down")
     user.press("J")
     user.sees("IN THE PAST step 15")
     user.press("e")
@@ -177,3 +182,28 @@ def test_documents_are_edited_as_text_and_keep_their_sources(debug):
     user.press("0", "e", "ctrl+a")
     user.enter("ef\n---\nchanged\n---\nnew")
     assert log(user) == ["e:ef", "c:changed", "None:new"]
+
+
+@pytest.mark.parametrize("engine", ["native", "langgraph"])
+def test_the_defaults_that_the_form_shows_apply_and_a_run_with_no_config_has_settings(
+    debug, engine
+):
+    source = GREETER.replace(' if runtime.context else "small"', "")
+    user = debug(source.replace("checkpointer=InMemorySaver()", ""), input=None, engine=engine)
+    user.sees('default: "small"')
+    user.press("enter", "c")
+    assert log(user) == ["small", "nobody"]
+    user.press("M")
+    user.enter("large")
+    assert log(user) == ["large", "nobody"]
+
+
+def test_a_script_s_own_context_outlasts_an_empty_form(debug):
+    call = "graph.invoke({}, context=Context('own'))"
+    source = GREETER.replace("checkpointer=InMemorySaver()", "") + call
+    user = debug(source, "-c", "continue", input=None)
+    user.press("M")
+    user.sees("What if context.model had been")
+    user.press("escape", "ctrl+n", "enter", "c")
+    assert user.session.position.moment.run != 1
+    assert log(user) == ["own", "nobody"]

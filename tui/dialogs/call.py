@@ -62,7 +62,7 @@ class CallView(Dialog[tuple[CallAction, CallRow]]):
 
     def __init__(self, client: Client, detail: CallDetail) -> None:
         changes = "e other reply · E other request · " * client.state.has_program
-        super().__init__("", f"{changes}y copy · ←→ call · J jump · esc", large=True)
+        super().__init__("", f"{changes}y copy · tab side · ←→ call · J jump · esc", large=True)
         self._client, self._detail = client, detail
         self._facts, self._request = Static(), FeedView("It was given nothing.")
         self._reply = Page(self._reply_rows)

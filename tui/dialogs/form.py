@@ -132,6 +132,9 @@ class InputForm(Dialog[None]):
         self._context_fields = {
             each.name: _Field(each._replace(required=False), width) for each in context
         }
+        self._shows_defaults = any("default" in each.schema for each in context) and not any(
+            each.required for each in context
+        )
         self._config = _Field(_CONFIG, width)
         self._form = Vertical(*self._fields.values())
         self._raw = TextBox()
@@ -234,9 +237,9 @@ class InputForm(Dialog[None]):
                 self._settings.set("input", safe)
             self.action_close()
 
-        self._submit(
-            RunRequest(data, None if context == {} else context, rest.get("config")), started
-        )
+        if context == {} and not self._shows_defaults:
+            context = None
+        self._submit(RunRequest(data, context, rest.get("config")), started)
 
 
 def _read(fields: Mapping[str, _Field], insist: bool) -> Any:

@@ -64,7 +64,7 @@ def _help_rows(width: int) -> Rows:
     tables["In the graph"] = list(_IN_THE_GRAPH.items())
     tables["Answer"] = tables.pop("Answer")
     column = width // 2 if width >= _TWO_COLUMNS else width
-    blocks = [_table(title, pairs, 10, column - 1) for title, pairs in tables.items()]
+    blocks = [_table(title, pairs, 10, column - 3) for title, pairs in tables.items()]
     half = len(blocks) // 2 if column < width else len(blocks)
     left, right = (
         [row for block in side for row in block] for side in (blocks[:half], blocks[half:])

@@ -32,7 +32,9 @@ class StorePane(ListPane):
             )
         contents = store_contents(recording, at.cursor)
         self.set_note("only what was read or written" if contents.is_partial else "")
-        return store_rows(contents, width, self.size.height)
+        rows = store_rows(contents, width, self.size.height)
+        rows.focus = self.list.index or 1  # The first row is a namespace.
+        return rows
 
     def action_edit(self) -> None:
         item: StoredItem = self.subject

@@ -46,7 +46,7 @@ def setting_parts(context: Any, config: Any, declared: Sequence[InputField]) -> 
     defaults = {field.name: field.schema.get("default") for field in declared if not field.whole}
     groups = {
         ("context",): defaults | (context if isinstance(context, dict) else {}),
-        ("config", "configurable"): config.get("configurable") or {},
+        ("config", "configurable"): (config or {}).get("configurable") or {},
     }
     parts = [
         EditablePart(format_path((*place, name)), ("runtime", *place, name), value)

@@ -219,7 +219,7 @@ def _shown_fields(state: ScreenState, frame: CallState) -> list[Entry]:
         fields = [each for each in fields if each.title not in unset]
         listings.append("not set: " + ", ".join(unset))
     if folded:
-        listings.append("`m` shows the middleware's")
+        listings.append("`m` shows middleware's fields")
     width = min(max((cell_len(str(each.path[0])) for each in fields), default=0), _WIDEST_NAME)
     rest = [Entry(frame.path, (), UNSET, UNSET, listing=each) for each in listings]
     return [each._replace(name_width=width) for each in fields] + rest

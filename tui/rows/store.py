@@ -18,7 +18,7 @@ def store_rows(contents: StoreContents, width: int, height: int) -> Rows:
     for (store, namespace), group in groupby(contents.items, lambda i: (i.store, i.namespace)):
         items = list(group)
         where = f"  in {store}" if len(contents.stores) > 1 else ""
-        rows.add(line(("/".join(namespace), "name.strong"), (where, "muted")), items[0])
+        rows.add(line(("/".join(namespace), "name.strong"), (where, "muted")))
 
         def make(index: int, items: list[StoredItem] = items) -> Row:
             if not is_roomy:
