@@ -127,7 +127,11 @@ def test_the_composer_keeps_every_line_and_a_message_leads_to_its_step(debug):
     user.enter("three")
     assert texts(user)[4] == "one\ntwo\nthree"
     user.sees("next turn", pane="messages")
+    assert "i types" not in user.text()
+    user.press("escape", "up")
+    user.sees("i types the next turn", "J jump there")
     user.press("escape")
+    assert "↑ select" in user.footer
     user.click("24 degrees", pane="messages")
     user.press("J")
     user.sees("IN THE PAST step 2")

@@ -39,6 +39,9 @@ def test_calls_are_in_sight_and_the_prompt_behind_an_answer_is_two_keys_away(sup
     user.press("home")
     user.sees("You lead support for a kitchen shop")
     picture(user, "call")
+    user.resize(80, 24)
+    user.sees("Reply; tab to scroll it", "J jump · esc")
+    user.resize(120, 36)
     user.press("y")
     assert json.loads(user.app.clipboard)["request"]["model"] == "gpt-4o"
     user.press("left")

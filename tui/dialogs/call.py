@@ -62,7 +62,7 @@ class CallView(Dialog[tuple[CallAction, CallRow]]):
 
     def __init__(self, client: Client, detail: CallDetail) -> None:
         changes = "e other reply · E other request · " * client.state.has_program
-        super().__init__("", f"{changes}y copy · tab side · ←→ call · J jump · esc", large=True)
+        super().__init__("", f"{changes}y copy · ←→ call · J jump · esc", large=True)
         self._client, self._detail = client, detail
         self._facts, self._request = Static(), FeedView("It was given nothing.")
         self._reply = Page(self._reply_rows)
@@ -103,7 +103,9 @@ class CallView(Dialog[tuple[CallAction, CallRow]]):
     def _reply_rows(self, width: int) -> Rows:
         rows = reply_rows(self._detail, width)
         # Below the request, a short reply leaves it the rest of the room.
-        styles = self.query_one("#reply").styles
+        side = self.query_one("#reply")
+        styles = side.styles
+        side.border_title = "Reply" + "; tab to scroll it" * (len(rows) > self._reply.size.height)
         if self.has_class("-narrow"):
             styles.max_height = len(rows) + 1
         elif styles.max_height:  # Clearing it lays the dialog out again, even if it was not set.

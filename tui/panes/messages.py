@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
+from textual import events, on
 from textual.binding import Binding
 
 from graphdbg.core.analysis.conversation import message_origin
@@ -21,6 +22,8 @@ from graphdbg.tui.widgets.chat_view import ChatView
 
 if TYPE_CHECKING:
     from graphdbg.tui.widgets.text_box import TextBox
+
+_INVITATION = "i types the next turn"
 
 
 class MessagesPane(Pane):
@@ -68,10 +71,16 @@ class MessagesPane(Pane):
         from graphdbg.tui.widgets.text_box import TextBox
 
         if self._composer is None:
-            self._composer = TextBox(placeholder="i types the next turn")
+            self._composer = TextBox(placeholder=_INVITATION)
             self.mount(self._composer)
         self._composer.display = True
         return self._composer
+
+    @on(events.DescendantFocus)
+    @on(events.DescendantBlur)
+    def _label_composer(self) -> None:
+        if box := self._composer:
+            box.placeholder = "the next turn" if box.has_focus else _INVITATION
 
     def action_say(self) -> None:
         self.screen.set_focus(self._offer_composer())

@@ -23,6 +23,7 @@ class ChatView(FeedView):
         Binding("up,k", "select(-1)", show=False),
         Binding("down,j", "select(1)", show=False),
         Binding("enter", "choose", show=False),
+        Binding("escape", "let_go", show=False),
     ]
     COMPONENT_CLASSES: ClassVar = {"chat-view--selected", "chat-view--thumb"}
     DEFAULT_CSS = """
@@ -73,6 +74,12 @@ class ChatView(FeedView):
 
     def action_edge(self, direction: int) -> None:
         super().action_edge(direction)
+        self._select(None)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "let_go" or self.subject is not None
+
+    def action_let_go(self) -> None:
         self._select(None)
 
     def action_choose(self) -> None:
