@@ -224,7 +224,15 @@ def _prompts(one: BranchOutcome, other: BranchOutcome, shared: int) -> Iterator[
                     is_text = path[2:] in ((), ("content",))
                     inside = "" if is_text else f", {format_path(path[2:])}"
                     part = f"{role_of(message)} message{inside}"
-                yield Contrast(f"{'/'.join((*right.path, right.node))}: {part}", *texts)
+                yield Contrast(f"{_asker(right, other)}: {part}", *texts)
+
+
+def _asker(call: CallRow, outcome: BranchOutcome) -> str:
+    """The node that made a call. A sub-agent's goes by the tool that ran it."""
+    place = [*call.path, call.node]
+    if tool := next((each for each in outcome.calls if each.number == call.parent), None):
+        place[: len(tool.path) + 1] = [tool.name]
+    return "/".join(place)
 
 
 def _models_by_place(outcome: BranchOutcome, shared: int) -> dict[tuple[Any, ...], CallRow]:

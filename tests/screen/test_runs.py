@@ -198,6 +198,9 @@ def test_a_fork_asks_before_it_runs_the_program(browse):
     user.sees("Give each a value")
     user.enter("60")
     user.sees("Forks will run")
+    user.press("M")
+    user.sees("What if config.configurable.total had been", "60")
+    user.press("escape")
     for line in "reverse-next", "set parts = 3", "continue":
         user.command(line)
     assert user.session.evaluate("share").describe() == "20"

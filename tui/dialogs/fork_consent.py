@@ -82,7 +82,7 @@ class ForkConsent(Dialog[None]):
             return
         typed = {key: literal_or_text(each.text) for key, each in self._config.items()}
         context: Any = self._context_input and literal_or_text(self._context_input.text)
-        if self._context_input and not isinstance(context, dict):
+        if not isinstance(context, dict | None):
             self.complain(f"A context is {self._context_example}.")
             return
 

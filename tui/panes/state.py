@@ -124,8 +124,10 @@ class StatePane(ListPane):
 
     def action_edit_settings(self) -> None:
         def read(session: Session) -> list[EditablePart]:
+            # First, since it loads a recording's program, without which there are no settings.
+            declared = session.context_fields()
             values = (session.evaluate(f"runtime.{name}").value for name in ("context", "config"))
-            return setting_parts(next(values), next(values), session.context_fields())
+            return setting_parts(next(values), next(values), declared)
 
         self.client.ask(read, self._edit_settings)
 
