@@ -177,7 +177,7 @@ def _members(value: Any) -> Mapping[str, Any]:
     readers = (vars(each).get("__dict__") for each in type(value).__mro__)
     reader: Any = next((each for each in readers if each is not None), None)
     is_plain = type(reader) in (GetSetDescriptorType, MemberDescriptorType)
-    return reader.__get__(value) if is_plain else {}  # type: ignore[no-any-return]
+    return reader.__get__(value) if is_plain else {}
 
 
 def _closure(function: FunctionType) -> dict[str, Any]:
