@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import ast
 import builtins
-import contextlib
 import importlib
 import os
 import sys
@@ -22,6 +21,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from graphdbg.core.attributes import stored_attributes
 from graphdbg.core.debuggee.loading.effects import Effects, summary
 from graphdbg.core.debuggee.loading.outline import Statement, is_main_guard
 from graphdbg.core.debuggee.loading.own_files import is_own
@@ -53,6 +53,9 @@ class Prelude:
 
     def import_ahead(self, steps: Sequence[ImportStep]) -> None:
         started, own = time.time_ns(), _surroundings()
+        # Listed first, or a file that is added during the imports would seem to have been there.
+        folders = {os.path.abspath(each) for step in steps for each in step.surroundings.path}
+        self._folders = {folder: _names_in(folder) for folder in folders}
         self._is_importing_ahead = True
         sys.meta_path.insert(0, self)
         try:
@@ -67,8 +70,6 @@ class Prelude:
         sys.meta_path.remove(self)
         self._is_importing_ahead = False
         self._top_names = {name.partition(".")[0] for name in (*self._sought, *sys.modules)}
-        folders = {os.path.abspath(each) for step in steps for each in step.surroundings.path}
-        self._folders = {folder: self._listing(folder) for folder in folders}
         # Some libraries read a `.env` as they are imported.
         homes = {own.folder, *folders, *(step.surroundings.folder for step in steps)}
         files = [os.path.join(home, ".env") for home in homes]
@@ -79,20 +80,16 @@ class Prelude:
 
     def check_libraries(self) -> None:
         """Give up if one was changed, installed or removed, or a file now hides one."""
-        if any(_changed_at(file) != stamp for file, stamp in self._stamps.items()) or any(
-            self._listing(folder) != names for folder, names in self._folders.items()
-        ):
+        is_changed = any(_changed_at(file) != stamp for file, stamp in self._stamps.items())
+        if is_changed or any(map(self._has_other_modules, self._folders)):
             self._give_up()
         importlib.invalidate_caches()
 
-    def _listing(self, folder: str) -> set[str]:
-        try:
-            names = set(os.listdir(folder)) - {"__pycache__"}
-        except OSError:
-            return set()
+    def _has_other_modules(self, folder: str) -> bool:
+        names = self._folders[folder] ^ _names_in(folder)
         if is_library(os.path.join(folder, "")):
-            return names
-        return {name for name in names if name.partition(".")[0] in self._top_names}
+            return bool(names)
+        return any(name.partition(".")[0] in self._top_names for name in names)
 
     # While the program loads
 
@@ -212,7 +209,7 @@ def _is_installed(name: str) -> bool:
     if (module := sys.modules.get(name)) is None:
         return False
     file = _file_of(module)
-    return not any(map(is_own, [file] if file else _attributes(module).get("__path__", ())))
+    return not any(map(is_own, [file] if file else stored_attributes(module).get("__path__", ())))
 
 
 def _is_inside_library() -> bool:
@@ -222,16 +219,16 @@ def _is_inside_library() -> bool:
     return any(map(is_library, files[:-1]))  # The outermost started this process.
 
 
-def _attributes(module: object) -> dict[str, Any]:
-    """Any other way to them would wake a lazy module."""
-    with contextlib.suppress(AttributeError):
-        return object.__getattribute__(module, "__dict__")  # type: ignore[no-any-return]
-    return {}
-
-
 def _file_of(module: object) -> str | None:
-    file = _attributes(module).get("__file__")
+    file = stored_attributes(module).get("__file__")
     return file if isinstance(file, str) else None
+
+
+def _names_in(folder: str) -> set[str]:
+    try:
+        return set(os.listdir(folder)) - {"__pycache__"}
+    except OSError:
+        return set()
 
 
 def _changed_at(file: str) -> int | None:
