@@ -74,10 +74,8 @@ def test_the_watcher_is_told_about_each_call(watcher):
     asyncio.run(graph.ainvoke(Command(resume="yes"), thread(7)))
     first, sub, second = watcher.taps
     options = {"interrupt_after": ["ask"]}
-    assert (first.graph, first.call) == (
-        graph,
-        Call({"n": 1}, thread(7), "c", "7", options=options),
-    )
+    call = Call({"n": 1}, thread(7), "c", "7", options=options, settings={"thread_id": 7})
+    assert (first.graph, first.call) == (graph, call)
     assert (sub.graph, sub.call.nested, sub.call.remembers) == (inner, True, True)
     assert (second.call.resume, second.call.is_async) == ("yes", True)
     assert [(s.step, resumed) for s, resumed in second.all("began")] == [(1, True)]

@@ -27,7 +27,7 @@ CATCHERS = {"guard", "guarded", "watch", "_request"}
 PASS_THROUGH = {
     "calls/http.py": "__init__ handle_request handle_async_request",
     "calls/scope.py": "current_caller",
-    "calls/threads.py": "_carried thread_number",
+    "calls/threads.py": "_carried thread_number _waiting_task",
     "calls/tools.py": "_invoking",
     "calls/wrappers.py": "start astart _request _open __enter__ make __exit__ end",
     "debuggee/store_recorder.py": "__init__ answer",

@@ -69,7 +69,7 @@ def test_a_sub_agent_opens_in_place_and_its_tool_result_can_be_reworded(support)
     user.sees("FINISHED", "It is too late")
     assert len(user.session.recording.branches()) == 2
     user.press("d")
-    user.sees("ask_orders/model:")
+    user.sees("│ ask_orders/ ", "│ model: tool ")
 
 
 def test_an_inbox_request_offers_only_what_it_allows(debug):

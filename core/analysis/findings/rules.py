@@ -332,7 +332,7 @@ _RULES = (
     Rule(
         "reply-cut-short",
         "warning",
-        "A reply stopped at a token limit or a filter, and nothing checks for that",
+        "A reply stopped at a token limit or a filter, and nothing checks for that or asks again",
         replies.cut_short,
         ("calls", *_CUT_SHORT),
     ),

@@ -13,6 +13,7 @@ from itertools import pairwise
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
+from graphdbg.core.attributes import stored_attributes
 from graphdbg.core.debuggee.identity import GraphIdentity, own_frames, place_of
 from graphdbg.core.debuggee.pytest_watch import running_test
 from graphdbg.core.debuggee.record.entries import Entries, compiling_entry
@@ -103,7 +104,7 @@ class GraphSources:
             options["recursion_limit"] = config["recursion_limit"]
         is_private = is_encrypted(graph, settings.get("__pregel_checkpointer"))
         kind = type(context)
-        members = context if isinstance(context, dict) else getattr(context, "__dict__", ())
+        members = context if isinstance(context, dict) else stored_attributes(context)
         return RunOrigin(
             running_test(),
             program,
@@ -124,14 +125,15 @@ class GraphSources:
 
 def _given_settings(compiled: Any, call: Call, entry: ProgramEntry | None) -> Mapping[Any, Any]:
     """A call's `configurable`, less what a fork will find on the graph that it builds."""
-    bound = (compiled.config or {}).get("configurable") or {}
-    if bound and entry and "langgraph_api" not in sys.modules:
-        spaces = (getattr(sys.modules.get(name), "__dict__", {}) for name in entry.modules)
+    own = compiled.config or {}
+    bound = {**own, **(own.get("configurable") or {})}  # An unknown key counts as one of those.
+    merged = call.settings or {}
+    if bound.keys() & merged.keys() and entry and "langgraph_api" not in sys.modules:
+        spaces = (stored_attributes(sys.modules.get(name)) for name in entry.modules)
         if not any(value is compiled for space in spaces for value in list(space.values())):
             # `with_config` may have made this copy for one request. Only plain values can be typed.
             bound = {k: v for k, v in bound.items() if not isinstance(v, str | int | float)}
-    merged = (call.settings or {}).items()
-    others = {key: value for key, value in merged if key not in bound or bound[key] is not value}
+    others = {k: v for k, v in merged.items() if k not in bound or bound[k] is not v}
     return {**others, **((call.config or {}).get("configurable") or {})}
 
 
