@@ -9,9 +9,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from itertools import islice
-from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
+from graphdbg.core.attributes import stored_attributes
 from graphdbg.core.topology import Code
 
 _CORE = os.path.dirname(__file__)
@@ -171,13 +172,7 @@ def _words_in(code: CodeType) -> Iterator[str]:
 
 
 def _members(value: Any) -> Mapping[str, Any]:
-    """Without `vars`, which would wake a lazy proxy."""
-    if type(value) is dict:
-        return value
-    readers = (vars(each).get("__dict__") for each in type(value).__mro__)
-    reader: Any = next((each for each in readers if each is not None), None)
-    is_plain = type(reader) in (GetSetDescriptorType, MemberDescriptorType)
-    return reader.__get__(value) if is_plain else {}
+    return value if type(value) is dict else stored_attributes(value)
 
 
 def _closure(function: FunctionType) -> dict[str, Any]:

@@ -9,13 +9,14 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from itertools import chain, islice, repeat
 from operator import is_
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+from graphdbg.core.attributes import stored_attributes
 from graphdbg.core.calls.code_facts import CodeFacts, code_of, digest, project_file
 from graphdbg.core.calls.settings import is_secret_name
 from graphdbg.core.values.decompose import record_kind
@@ -141,10 +142,10 @@ class Contents(Speller):
     def _record(self, value: Any, depth: int) -> str:
         return self.spell_code(type(value), depth) + self._members(self._attributes(value), depth)
 
-    def _attributes(self, value: Any) -> dict[str, Any]:
+    def _attributes(self, value: Any) -> Mapping[str, Any]:
         cls = type(value)
         if cls.__dictoffset__ or not is_own(cls):
-            return vars(value) if cls.__dictoffset__ else {}
+            return stored_attributes(value)
         self._first((), _View(lambda: attributes_of(value).values()))
         return attributes_of(value)
 

@@ -19,6 +19,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
+from graphdbg.core.attributes import stored_attributes
 from graphdbg.core.calls.code_facts import (
     CodeFacts,
     Namespace,
@@ -87,7 +88,7 @@ def _remember(holder: object, space: Namespace, depth: int = 0) -> None:
     for name in [name for name in list(space) if holds_data(space, name)]:
         with contextlib.suppress(Exception):  # It then counts as changed, for a tool that reads it.
             if is_namespace(value := space.get(name)):
-                _remember(value, vars(value), depth + 1)
+                _remember(value, stored_attributes(value), depth + 1)
             digests[name] = _FirstLook(DataContents).spell_value(value, 0)
 
 
@@ -226,7 +227,7 @@ class Digests(Speller):
         if id(value) in self._opened or path.count(".") > DEEPEST:
             return
         self._opened.add(id(value))
-        cls, space = value if type(value) is type else type(value), vars(value)
+        cls, space = value if type(value) is type else type(value), stored_attributes(value)
         named, read = self._names_in_use(cls)
         for name in sorted(space if named is None else named.intersection(space)):
             if holds_data(space, name):

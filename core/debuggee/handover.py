@@ -13,6 +13,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from graphdbg.core.attributes import stored_attributes
 from graphdbg.core.debuggee.loading.own_files import is_own
 from graphdbg.core.events import BuildingStep
 from graphdbg.core.protocol import Settings
@@ -90,7 +91,7 @@ def _is_the_programs(variable: contextvars.ContextVar[Any]) -> bool:
 
 def _own_variables() -> Iterator[contextvars.ContextVar[Any]]:
     for name, module in list(sys.modules.items()):
-        names = getattr(module, "__dict__", {})
+        names = stored_attributes(module)
         if name == "__main__" or is_own(str(names.get("__file__") or "<none>")):
             yield from (v for v in list(names.values()) if type(v) is contextvars.ContextVar)
 

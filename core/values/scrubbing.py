@@ -18,6 +18,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise, takewhile
 from typing import Any
 
+from graphdbg.core.attributes import stored_attributes
 from graphdbg.core.values.known_secrets import KnownSecrets
 
 SHORTEST = 16
@@ -223,10 +224,7 @@ def learn_named(name: object, value: object, *, lasting: bool = False) -> None:
 
 def learn_from(holder: object, depth: int = 2, *, lasting: bool = False) -> None:
     """Learn the secrets among a dict's items or an object's attributes, such as a client's."""
-    try:
-        members = holder if type(holder) is dict else object.__getattribute__(holder, "__dict__")
-    except AttributeError:
-        return
+    members = holder if type(holder) is dict else stored_attributes(holder)
     if type(members) is dict and len(members) <= (_MOST_KNOWN if depth < 2 else _MOST_MASKS):
         for name, value in list(members.items()):
             learn_named(name, value, lasting=lasting)

@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import subprocess
+import sys
 from typing import TypedDict
 
 import pytest
@@ -385,3 +386,28 @@ def test_a_new_thread_leaves_a_stopped_script_where_it_is(project):
     assert do(debugger, "next", "new {'n': 2}").value == {"branch": 1}
     do(debugger, "continue", "branch 0", "continue")
     assert project.calls == ["a", "a", "b", "b", "1"]
+
+
+LAZY = """
+    class Lazy:
+        "As Django's settings are: any look at it makes the real thing."
+        def __getattr__(self, name):
+            called("woken by " + name)
+            raise RuntimeError("not configured")
+        __dict__ = property(lambda self: self.wrapped)
+        __class__ = property(lambda self: self.wrapped)
+
+    settings = Lazy()
+    holder = {"settings": Lazy()}
+"""
+
+
+@pytest.mark.parametrize("way", ["script", "input", "record"])
+def test_a_lazy_global_is_left_asleep(project, way):
+    call = "" if way == "input" else "    graph.invoke({'n': 1})"
+    app = project.write(LAZY + TWO_NODES + call)
+    if way == "record":
+        outcome = graphdbg("record", "--to", project.folder / "runs", "--", sys.executable, app)
+    else:
+        outcome = run(app, "next", "set n = 2", "continue", flags=["--input", "{}"] * (not call))
+    assert (outcome.status, outcome.err, project.calls) == (0, "", ["a", "b"])

@@ -11,6 +11,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from graphdbg.core import wording
+from graphdbg.core.attributes import stored_attributes
 from graphdbg.core.debuggee.loading.outline import GRAPH_CALLS, GRAPH_MAKERS
 from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.engines import Engines
@@ -144,7 +145,7 @@ def _held(module: ModuleType, engines: Engines) -> dict[str, Any]:
         f"{name}.{attribute}": member
         for name, value in vars(module).items()
         if type(value).__module__ == module.__name__
-        for attribute, member in getattr(value, "__dict__", {}).items()
+        for attribute, member in stored_attributes(value).items()
         if engines.compiled(member)
     }
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any, NoReturn
 
+from graphdbg.core.attributes import stored_attributes
 from graphdbg.core.debuggee.loading import import_path
 from graphdbg.core.debuggee.loading.outline import Outline, Statement
 from graphdbg.core.debuggee.runner import Runner
@@ -183,7 +184,7 @@ def import_in_project(program: ProgramSpec) -> ModuleType:
     if not program.file.is_file():
         raise LoadError(f"There is no file {program.file}.")
     for module in list(sys.modules.values()):
-        if getattr(module, "__dict__", {}).get("__file__") == str(program.file):
+        if stored_attributes(module).get("__file__") == str(program.file):
             return module
     if dotted := import_path.name_in_project(program.file):
         return importlib.import_module(dotted)

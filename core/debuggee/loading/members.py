@@ -14,6 +14,7 @@ from itertools import islice
 from types import ModuleType
 from typing import Any
 
+from graphdbg.core.attributes import stored_attributes
 from graphdbg.core.debuggee.loading.own_files import is_own
 from graphdbg.core.debuggee.loading.slices import ReadPath
 from graphdbg.core.values.decompose import record_kind
@@ -118,10 +119,7 @@ def place_among_globals(value: Any) -> str:
 
 
 def _members(value: Any) -> dict[str, Any]:
-    try:
-        members: dict[str, Any] = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return {}
+    members = stored_attributes(value)
     # Starlette's `State` keeps its attributes so.
     is_state = type(value).__name__ == "State" and type(members.get("_state")) is dict
     return members["_state"] if is_state else members if type(members) is dict else {}

@@ -30,8 +30,9 @@ Slot = tuple[str, str | int]
 
 def is_supported(candidate: Any) -> bool:
     """Whether it is a compiled `StateGraph` or an `@entrypoint`."""
-    return isinstance(candidate, CompiledStateGraph) or (
-        isinstance(candidate, private_api.Pregel)
+    cls = type(candidate)  # Any global may be asked about, and `isinstance` wakes a lazy one.
+    return issubclass(cls, CompiledStateGraph) or (
+        issubclass(cls, private_api.Pregel)
         and len(candidate.nodes) == 1
         and _ENTRYPOINT_FIELDS.keys() <= candidate.channels.keys()
     )

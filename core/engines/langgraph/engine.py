@@ -56,7 +56,7 @@ class LangGraphEngine:
     def is_builder(self, candidate: object) -> bool:
         from langgraph.graph import StateGraph
 
-        return isinstance(candidate, StateGraph)
+        return issubclass(type(candidate), StateGraph)
 
     def adopt(self, candidate: Any) -> CompiledGraph | None:
         if known := self._adopted.get(id(candidate)):
