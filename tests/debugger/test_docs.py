@@ -62,5 +62,8 @@ def test_the_python_example_runs():
 
 def test_the_samples_model_takes_any_text_as_a_tools_result():
     with debug(SAMPLES / "support_desk.py") as debugger:
-        do(debugger, "continue", "reply 4 = 'lost'", "continue")
+        # Two tools start together, so either may have the lower number.
+        rows = do(debugger, "continue", "calls").value
+        [number] = [row["number"] for row in rows if row["name"] == "track_parcel"]
+        do(debugger, f"reply {number} = 'lost'", "continue")
         assert "Refunded 3400.00" in debugger.state["messages"][-1]["content"]
