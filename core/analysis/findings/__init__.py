@@ -2,8 +2,9 @@
 
 A rule reads the graph's topology, the events of one step or call, and the source of the program's
 functions. It calls none of them. `rules` lists the rules and `triggers` says when they are due.
-`context` and `call_memory` have what they are given, and `function_source` parses the functions.
-`from_file` applies them after the fact. Each of the other modules holds a family of rules.
+`context` and `call_memory` have what they are given, and `function_source` reads the functions,
+with the help of `syntax`. `from_file` applies the rules after the fact. Each of the other modules
+holds a family of rules.
 """
 
 from __future__ import annotations

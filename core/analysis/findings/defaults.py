@@ -14,12 +14,8 @@ from graphdbg.core.analysis.findings.context import (
     member,
     node_source,
 )
-from graphdbg.core.analysis.findings.function_source import (
-    NOWHERE,
-    SourceLine,
-    callee,
-    is_empty_literal,
-)
+from graphdbg.core.analysis.findings.function_source import NOWHERE, SourceLine
+from graphdbg.core.analysis.findings.syntax import callee, is_empty_literal
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.tap import UNSET
 from graphdbg.core.topology import Field

@@ -14,13 +14,9 @@ from graphdbg.core.analysis.findings.context import (
     is_sent,
     member,
 )
-from graphdbg.core.analysis.findings.function_source import (
-    FunctionSource,
-    callee,
-    source_of,
-    text_in,
-)
+from graphdbg.core.analysis.findings.function_source import FunctionSource, source_of
 from graphdbg.core.analysis.findings.reducers import repeats_field
+from graphdbg.core.analysis.findings.syntax import callee, text_in
 from graphdbg.core.analysis.findings.writes import is_overwrite
 from graphdbg.core.events import Merged, Pairs, TaskFinished, Value
 from graphdbg.core.tap import UNSET

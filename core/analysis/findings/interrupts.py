@@ -9,14 +9,8 @@ from collections.abc import Iterator
 
 from graphdbg.core.analysis.findings.agents import origins
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch
-from graphdbg.core.analysis.findings.function_source import (
-    MUTATORS,
-    Function,
-    FunctionSource,
-    callee,
-    changed_by,
-    is_task,
-)
+from graphdbg.core.analysis.findings.function_source import FunctionSource
+from graphdbg.core.analysis.findings.syntax import MUTATORS, Function, callee, changed_by, is_task
 from graphdbg.core.events import CallEnded, CallStarted, Interrupted
 from graphdbg.core.tap import UNSET
 from graphdbg.core.values.diff import changes

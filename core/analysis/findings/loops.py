@@ -21,9 +21,9 @@ from graphdbg.core.analysis.findings.function_source import (
     NOWHERE,
     FunctionSource,
     SourceLine,
-    callee,
     source_of,
 )
+from graphdbg.core.analysis.findings.syntax import callee
 from graphdbg.core.events import Checkpoint
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.tap import UNSET

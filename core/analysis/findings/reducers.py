@@ -19,12 +19,8 @@ from graphdbg.core.analysis.findings.context import (
     node_source,
     routers_of,
 )
-from graphdbg.core.analysis.findings.function_source import (
-    FunctionSource,
-    callee,
-    is_empty_literal,
-    source_of,
-)
+from graphdbg.core.analysis.findings.function_source import FunctionSource, source_of
+from graphdbg.core.analysis.findings.syntax import callee, is_empty_literal
 from graphdbg.core.events import Committed, Merged, Value
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.recording.position import call_state

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, member
-from graphdbg.core.analysis.findings.function_source import NOWHERE, SourceLine, callee, source_of
+from graphdbg.core.analysis.findings.function_source import NOWHERE, SourceLine, source_of
 from graphdbg.core.analysis.findings.reducers import writers_of
+from graphdbg.core.analysis.findings.syntax import callee
 from graphdbg.core.analysis.findings.threads import previous_turn
 from graphdbg.core.events import RunEnded, TaskFinished, Value
 from graphdbg.core.tap import UNSET

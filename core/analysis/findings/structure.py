@@ -13,14 +13,9 @@ from collections.abc import Iterator
 
 from graphdbg.core import graph_checks, wording
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, node_source, routers_of
-from graphdbg.core.analysis.findings.function_source import (
-    COPIERS,
-    FunctionSource,
-    callee,
-    source_of,
-    text_in,
-)
+from graphdbg.core.analysis.findings.function_source import COPIERS, FunctionSource, source_of
 from graphdbg.core.analysis.findings.routing import also_run, beside_edge, not_a_node
+from graphdbg.core.analysis.findings.syntax import callee, text_in
 from graphdbg.core.recording.causes import TopologyIndex
 from graphdbg.core.topology import END, START, Edge, Node, Router, Topology
 from graphdbg.core.wording import code, listing

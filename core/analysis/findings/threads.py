@@ -11,7 +11,8 @@ from typing import Any
 from graphdbg.core.analysis.findings.agents import origins
 from graphdbg.core.analysis.findings.call_memory import outline
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, member
-from graphdbg.core.analysis.findings.function_source import SourceLine, callee, source_of
+from graphdbg.core.analysis.findings.function_source import SourceLine, source_of
+from graphdbg.core.analysis.findings.syntax import callee
 from graphdbg.core.analysis.messages import fields_of, items_of
 from graphdbg.core.events import Moment, RunEnded, RunStarted, Value
 from graphdbg.core.recording.position import CallState, call_state

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from graphdbg.core.analysis.findings.agents import origins
 from graphdbg.core.analysis.findings.call_memory import SeenCall, is_only_text, outline
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, member
-from graphdbg.core.analysis.findings.function_source import NOWHERE, SourceLine, callee
+from graphdbg.core.analysis.findings.function_source import NOWHERE, SourceLine
+from graphdbg.core.analysis.findings.syntax import callee
 from graphdbg.core.analysis.messages import MessageParts, ToolUse
 from graphdbg.core.events import Failed, Interrupted, Merged, Moment, RunEnded, TaskFinished
 from graphdbg.core.recording.reader import Cursor

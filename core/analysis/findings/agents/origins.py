@@ -12,11 +12,10 @@ from graphdbg.core.analysis.findings.context import RuleContext
 from graphdbg.core.analysis.findings.function_source import (
     FunctionSource,
     SourceLine,
-    callee,
     source_in,
     source_of,
-    text_in,
 )
+from graphdbg.core.analysis.findings.syntax import callee, text_in
 from graphdbg.core.analysis.messages import MessageParts, role_of
 from graphdbg.core.events import CallEnded, Merged, Moment, Value
 from graphdbg.core.values.tree import kind_of, only_grew

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from graphdbg.core.analysis.findings.agents import origins
 from graphdbg.core.analysis.findings.call_memory import SeenCall, is_only_text, outline
 from graphdbg.core.analysis.findings.context import RuleContext, RuleMatch, member, routers_of
-from graphdbg.core.analysis.findings.function_source import FunctionSource, callee, source_of
+from graphdbg.core.analysis.findings.function_source import FunctionSource, source_of
+from graphdbg.core.analysis.findings.syntax import callee
 from graphdbg.core.analysis.messages import (
     MessageParts,
     ToolUse,
