@@ -5,7 +5,7 @@ Values are captured before the program goes on, so nothing that it does later ca
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from graphdbg.core.clock import REAL_TIME, Clock
@@ -13,7 +13,6 @@ from graphdbg.core.events import (
     AttemptFailed,
     Cause,
     Checkpoint,
-    Choice,
     Committed,
     Edited,
     EffectKind,
@@ -27,7 +26,6 @@ from graphdbg.core.events import (
     Moment,
     Pairs,
     Planned,
-    Routed,
     RunEnded,
     Task,
     TaskFinished,
@@ -37,6 +35,13 @@ from graphdbg.core.recording.causes import PlanCauses, TopologyIndex, spawn_caus
 from graphdbg.core.recording.failures import describe_failure
 from graphdbg.core.recording.node_input import NodeInput, bare_texts, ignored_return
 from graphdbg.core.recording.progress import Progress
+from graphdbg.core.recording.routes import (
+    capture_choices,
+    choices_with,
+    describe_route,
+    hint_holding,
+    send_arguments,
+)
 from graphdbg.core.tap import UNSET, Snapshot, Target, TaskResult, Writes
 from graphdbg.core.topology import START
 from graphdbg.core.values.capture import Capture, capture
@@ -146,7 +151,7 @@ class EventBuilder:
                 key,
                 node,
                 writes,
-                _choices(result.goto, self._fields),
+                capture_choices(result.goto, self._fields),
                 seconds and round(seconds, 6),
                 self.is_spawned(task),
                 tuple(map(str, result.dropped)),
@@ -262,7 +267,7 @@ class EventBuilder:
             for name, value in snapshot.values.items()
         }
         self._current.clear()
-        self._args = _arguments(snapshot.tasks, self._fields)
+        self._args = send_arguments(snapshot.tasks, self._fields)
         mark_shared(self._fields, self._args)
         self._state = capture(
             {name: taken.value for name, taken in self._fields.items()}, self._state
@@ -284,13 +289,13 @@ class EventBuilder:
         )
 
     def fields_hint(self) -> Capture:
-        return _holding(self._fields)
+        return hint_holding(self._fields)
 
     def make_checkpoint(
         self, snapshot: Snapshot, causes: PlanCauses, ran: Sequence[str], holds: bool = False
     ) -> Checkpoint:
         values = self.take_state(snapshot)
-        plan = _chosen(snapshot.tasks, self._args)
+        plan = choices_with(snapshot.tasks, self._args)
         if self.topology_index.joins and self.checkpoint:
             for node in {choice.node for choice in plan if not choice.sent}:
                 causes.add_joins(self.topology_index, node, dict(self.checkpoint.joins), ran)
@@ -358,48 +363,3 @@ def _inert(live: Any) -> Value:
 
 def _name(key: Any) -> str:
     return key if type(key) is str else str(restore(key))
-
-
-def describe_route(
-    task: str | None,
-    node: str,
-    router: str,
-    result: Any,
-    targets: Sequence[Target] | None,
-    fields: Mapping[str, Capture],
-) -> Routed:
-    shown = list(map(_named, result)) if isinstance(result, (list, tuple)) else _named(result)
-    choices = None if targets is None else _choices(targets, fields)
-    return Routed(task, node, router, capture(shown).value, choices)
-
-
-def _named(chosen: Any) -> Any:
-    return chosen.node if type(chosen).__name__ == "Send" else chosen
-
-
-def _choices(targets: Sequence[Target], fields: Mapping[str, Capture]) -> tuple[Choice, ...]:
-    return _chosen(targets, _arguments(targets, fields)) if targets else ()
-
-
-def _chosen(targets: Sequence[Target], args: Mapping[int, Capture]) -> tuple[Choice, ...]:
-    choices = []
-    for index, (node, sent, _, timeout) in enumerate(targets):
-        arg = args[index].value if sent else None
-        choices.append(Choice(str(node), sent, arg, None if timeout is None else _inert(timeout)))
-    return tuple(choices)
-
-
-def _arguments(targets: Sequence[Target], fields: Mapping[str, Capture]) -> dict[int, Capture]:
-    """Capture each Send's argument. They often hold parts of the state, and resemble each other."""
-    captures: dict[int, Capture] = {}
-    previous = None
-    for index, target in enumerate(targets):
-        if target.sent:
-            hint = previous or _holding(fields)
-            previous = captures[index] = capture(target.arg, hint, recheck=previous is None)
-    return captures
-
-
-def _holding(fields: Mapping[str, Capture]) -> Capture:
-    """A hint for capturing any container that holds some of the state's values."""
-    return Capture(None, None, inner=list(fields.values()))

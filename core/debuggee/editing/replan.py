@@ -12,11 +12,11 @@ from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import Refused
 from graphdbg.core.events import Checkpoint, Choice, Edited, Pairs, Routed, Task
 from graphdbg.core.recording.causes import PlanCauses, TopologyIndex
-from graphdbg.core.recording.event_builder import describe_route
 from graphdbg.core.recording.failures import describe_failure
 from graphdbg.core.recording.position import CallState, edits_before
 from graphdbg.core.recording.progress import Progress
 from graphdbg.core.recording.reader import Cursor, Recording
+from graphdbg.core.recording.routes import describe_route
 from graphdbg.core.tap import UNSET, Call
 from graphdbg.core.topology import START
 from graphdbg.core.values.paths import parse_path
