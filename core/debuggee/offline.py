@@ -142,8 +142,9 @@ class OfflineReplay(BranchReplay):
         return (
             pauses < self._resumed,
             then.event.parent not in self._namesakes.get(caller, ()),
-            pauses,
+            # Before the pauses, since a replay answers at once what was answered one by one.
             then.address != call.address,
+            pauses,
             then.event.thread != call.event.thread,
             then.start.id,
         )

@@ -403,9 +403,11 @@ def paused(*names):
     return config, graph.invoke({"log": list(names)}, config)
 
 if __name__ == "__main__":
-    config, result = paused("one", "by", "one")
-    while "__interrupt__" in result:
-        result = graph.invoke(Command(resume={result["__interrupt__"][0].id: "yes"}), config)
+    for order in (0, 1, 2), (2, 1, 0), (1, 0, 2):
+        config, _ = paused("one", "by", "one", f"in the order {order}")
+        tasks = graph.get_state(config).tasks
+        for index in *order, 3:
+            graph.invoke(Command(resume={tasks[index].interrupts[0].id: "yes"}), config)
 
     config, _ = paused("answered for it")
     graph.update_state(config, {"log": ["no"]}, as_node="ask")
@@ -418,7 +420,7 @@ def test_a_script_that_steers_its_paused_runs_replays_the_same(agent):
     agent.write(STEERED)
     assert graphdbg("record", "--to", "runs", "--", sys.executable, "app.py").status == 0
     replayed = graphdbg("replay", "runs")
-    assert replayed.out.endswith("2 the same, 0 different\n"), replayed.out
+    assert replayed.out.endswith("4 the same, 0 different\n"), replayed.out
 
 
 def test_a_run_that_the_script_went_back_into_is_not_tried(project):
