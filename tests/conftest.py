@@ -27,8 +27,7 @@ def mark(name):
 """
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "above_engines: its cases on LangGraph count as slow")
+def pytest_configure():
     # A shell's background job ignores SIGINT, and so would every process that a test starts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # A full collection walks every library that any test has imported.
@@ -41,10 +40,10 @@ def pytest_sessionfinish():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # Code above the engines is the same for both, and importing LangGraph triples a process's cost.
+    # Importing LangGraph triples the cost of a process. CI repeats these tests on it.
     for item in items:
         engine = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
-        if engine == "langgraph" and item.get_closest_marker("above_engines"):
+        if engine == "langgraph" and "project" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
 
 

@@ -73,6 +73,7 @@ def test_commands_and_injected_state_are_replayed_only_where_they_hold(lab, is_a
     )
 
 
+@pytest.mark.slow
 def test_what_a_script_streamed_serves_a_fork_that_invokes(agent, project, provider):
     source = """
 from langchain.agents import create_agent

@@ -8,6 +8,8 @@ import pytest
 from driving import do
 from graphdbg.cli.api import debug
 
+pytestmark = pytest.mark.slow
+
 AGENT = '''
 import operator, zlib
 from typing import Annotated, TypedDict
@@ -132,7 +134,6 @@ def test_edits_and_forks(program):
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
-@pytest.mark.slow
 def test_reloads_too(program, seed):
     with debug(program, {"wish": 1}) as one, debug(program, {"wish": 1}, live=["all"]) as other:
         play(seed, [one, other], program)

@@ -9,8 +9,6 @@ import pytest
 
 from driving import do, graphdbg
 
-pytestmark = pytest.mark.above_engines
-
 TOOLS = """
 import queue
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -101,6 +99,7 @@ def test_a_node_unwinds_although_it_does_not_wait_on_the_call(project, engine, w
     assert "Restart" not in "".join(capfd.readouterr())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("worker", WORKERS)
 def test_a_miss_in_a_worker_does_not_hold_up_the_next_run(project, worker):
     debugger, saved = debug(project, "native", WORKERS[worker]), project.folder / "runs"
@@ -109,6 +108,7 @@ def test_a_miss_in_a_worker_does_not_hold_up_the_next_run(project, worker):
     assert "0 the same, 2 different" in graphdbg("replay", f"{saved}.graphdbg").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("worker", WORKERS)
 def test_a_miss_in_a_worker_fails_the_tasks_test(project, worker):
     debugger, test = debug(project, "native", WORKERS[worker]), project.folder / "test_node.py"
@@ -181,6 +181,7 @@ RACES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("race", RACES)
 def test_a_race_has_the_same_winner_on_a_fork_and_offline(project, engine, race):
     debugger = debug(project, engine, RACES[race])

@@ -42,6 +42,7 @@ graph = line(buy, thank)
 """
 
 
+@pytest.mark.slow
 def test_only_what_was_edited_runs_after_a_reload_or_from_a_file(agent, provider, project):
     debugger = agent(SHOP, tools=["app:charge"])
     do(debugger, "continue")
@@ -137,6 +138,7 @@ def test_a_cart_that_a_new_process_lacks_is_asked_about(project):
     assert debugger.state["n"] == 1
 
 
+@pytest.mark.slow
 def test_a_call_before_a_kill_or_a_crash_is_not_made_again(project):
     (project.folder / "crash").touch()
     debugger = project.debug(CART, {"n": 1}, tools=CART_TOOLS)

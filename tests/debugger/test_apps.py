@@ -11,6 +11,7 @@ NEED_LANGGRAPH = {"create_agent_fake", "functional_api"}
 each_app = pytest.mark.parametrize("app", [*APPS[:3], *slow(*APPS[3:])], ids=lambda a: a["name"])
 
 
+@pytest.mark.slow
 @each_app
 def test_app_gives_its_plain_result(app, engine):
     if engine == "native" and app["name"] in NEED_LANGGRAPH:

@@ -107,6 +107,7 @@ def test_an_edit_is_compared_by_where_the_paths_part_and_how_they_end(project, e
         assert why in debugger.do(line).text
 
 
+@pytest.mark.slow
 def test_a_reload_is_compared_by_its_code_its_prompt_and_its_cost(project):
     debugger = project.debug(WRITER, {"messages": "tides"})
     do(debugger, "continue", "rewind 0")
@@ -207,6 +208,7 @@ MODEL = dict(name="claude-sonnet-4-5-2025092{1}", output_key="answer")
     assert not re.search(rb"(old|new)(pw|9f8e)", saved.read_bytes())
 
 
+@pytest.mark.slow
 def test_a_file_has_the_source_of_a_tools_graph_but_says_that_it_lacks_the_rest(project, tmp_path):
     source = """
     from langchain_core.messages import AIMessage
@@ -310,6 +312,7 @@ def test_a_recorded_programs_threads_are_compared_and_reported_though_they_share
     assert "Compared with" not in (tmp_path / "run.md").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_fork_has_the_same_calls_whether_or_not_its_parents_were_read_first(project):
     debugger = project.debug(WRITER, {"messages": "tides"})
     do(debugger, "continue", "reply 1 = 'none'", "continue", "reply 3 = 'No.'", "continue")
@@ -362,6 +365,7 @@ def reported(project, tmp_path):
     return debugger
 
 
+@pytest.mark.slow
 def test_reports_hold_the_run_and_its_text_stays_text(reported, tmp_path):
     source = (tmp_path / "run.html").read_text("utf-8")
     short = (

@@ -30,12 +30,14 @@ def follow_tutorial(part, program):
     return text
 
 
+@pytest.mark.slow
 def test_the_first_hunt_goes_as_it_is_told(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     follow_tutorial(1, Path(shutil.copy(SAMPLES / "bug_hunt.py", "checkout.py")))
     assert (tmp_path / "hunt.graphdbg").exists()
 
 
+@pytest.mark.slow
 def test_the_second_hunt_ends_in_a_test_that_fails_as_it_is_told(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = follow_tutorial(2, Path(shutil.copy(SAMPLES / "support_desk.py", "desk.py")))
@@ -60,6 +62,7 @@ def test_the_python_example_runs():
     assert names["debugger"].session.cursor
 
 
+@pytest.mark.slow
 def test_the_samples_model_takes_any_text_as_a_tools_result():
     with debug(SAMPLES / "support_desk.py") as debugger:
         # Two tools start together, so either may have the lower number.

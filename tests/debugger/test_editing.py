@@ -12,8 +12,6 @@ from driving import do, refusal
 from graphdbg.cli.api import debug
 from graphdbg.core import dropin
 
-pytestmark = pytest.mark.above_engines
-
 TYPED = """
 import datetime, enum
 from pydantic import BaseModel, Field, model_validator
@@ -127,6 +125,7 @@ def test_write_changes_a_task_before_the_merge_live_or_in_the_past(project, engi
     assert project.calls == ["a", "b", "c", "c"]
 
 
+@pytest.mark.slow
 def test_types_survive_edits_at_any_depth(project, engine):
     debugger = project.debug(TYPED, {}, engine)
     do(
@@ -339,6 +338,7 @@ def build(engine, spec, seen_by_routers):
     return builder.compile()
 
 
+@pytest.mark.slow
 @settings(
     max_examples=40,
     derandomize=True,

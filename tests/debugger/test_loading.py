@@ -80,6 +80,7 @@ def test_the_graph_is_found_and_loading_runs_no_node(project, shape):
     assert ("sub" in debugger.nodes) == ("sub" in SHAPES[shape])
 
 
+@pytest.mark.slow
 def test_several_graphs_are_listed_and_one_can_be_named(project):
     app = project.write(f"first = {BUILD}.compile()\n{LINE}")
     outcome = run(app, flags=["--engine", "native"])

@@ -3,8 +3,6 @@ import pytest
 from debugger.graphs import FAN, JOIN, LINE, LOOP, NESTED, ROUTED
 from driving import do, refusal, run
 
-pytestmark = pytest.mark.above_engines
-
 
 def place(reply):
     return reply.phase, reply.step, reply.path, reply.next
@@ -122,6 +120,7 @@ def test_printing_never_alters_the_run(project, engine):
     assert debugger.state == {"log": ["in", "a", "b", "c"]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "given"),
     [(ROUTED, '{"n": 9}'), (NESTED, '{"n": 2}'), (JOIN, "{}"), (FAN, '{"items": [0]}')],
@@ -165,6 +164,7 @@ def test_the_events_of_a_step_come_in_a_fixed_order(project):
     assert reply.items() <= outcome.lines[-2].items()
 
 
+@pytest.mark.slow
 def test_run_exits_by_how_it_went(project):
     app, flags = project.write(FAN), ["--engine", "native", "--input"]
     failed = run(app, flags=[*flags, '{"items": [0]}'])

@@ -56,6 +56,7 @@ def tangle(engine):
     return builder.compile()
 
 
+@pytest.mark.slow
 def test_random_travels_never_change_the_past(engine):
     class Travels(RuleBasedStateMachine):
         def __init__(self):

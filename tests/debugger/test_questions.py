@@ -7,8 +7,6 @@ from driving import do, refusal
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.diff import changes
 
-pytestmark = pytest.mark.above_engines
-
 CHAT = """
 from langchain_core.messages import RemoveMessage
 

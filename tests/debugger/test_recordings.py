@@ -17,8 +17,6 @@ from graphdbg.core.errors import LoadError
 from graphdbg.core.recording import file, folder
 from graphdbg.core.recording.file import RecordingError
 
-pytestmark = pytest.mark.above_engines
-
 VERSION_1 = Path(__file__).parent / "fixtures" / "version_1.graphdbg"
 LOOKS = [
     "reverse-continue",
@@ -57,6 +55,7 @@ def test_a_saved_recording_works_alone_and_is_never_changed(project, saved):
     assert saved.stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.slow
 def test_given_its_program_a_recording_forks_again(project, saved):
     content = saved.read_bytes()
     with debug(saved, program=str(project.file), engine="native") as debugger:

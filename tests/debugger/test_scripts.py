@@ -3,6 +3,8 @@
 import dataclasses
 import gc
 
+import pytest
+
 from debugger.graphs import ASKING, FAN, LINE
 from driving import do, run
 from graphdbg.cli.api import Debugger
@@ -62,6 +64,7 @@ called("/".join(graph.get_state(config).values["log"]))
     assert debugger.nodes == ["ask", "z"]
 
 
+@pytest.mark.slow
 def test_a_failure_stops_first_and_then_goes_to_the_script(project, engine):
     source = (
         FAN
@@ -140,6 +143,7 @@ def test_config_and_context_given_to_graphdbg_reach_the_scripts_call(project, en
     assert debugger.state["log"] == ["own", "given", "context"]
 
 
+@pytest.mark.slow
 def test_a_model_streams_only_if_the_program_or_the_user_asks(project, engine):
     source = """
     from langchain_core.language_models import GenericFakeChatModel
@@ -189,6 +193,7 @@ second.invoke(graph.invoke({}))
     assert do(project.debug(source), "break y", "continue").next == ["y"]
 
 
+@pytest.mark.slow
 def test_the_script_keeps_its_exit_handlers_and_spawned_workers(project):
     source = """
     import atexit, multiprocessing

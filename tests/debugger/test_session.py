@@ -11,8 +11,6 @@ from graphdbg.core.debug.commands import COMMANDS
 from graphdbg.core.errors import Refused
 from graphdbg.core.protocol import Breakpoint, Request
 
-pytestmark = pytest.mark.above_engines
-
 OVERLAPPING = """
 both = threading.Barrier(2)
 
@@ -128,6 +126,7 @@ def test_only_a_question_about_tool_calls_can_be_approved(project):
     assert "not about tool calls" in refusal(plain, "approve")
 
 
+@pytest.mark.slow
 def test_moves_stay_in_their_run_when_calls_overlap(project, engine):
     saved = project.folder / "two.graphdbg"
     run(project.write(OVERLAPPING), flags=["--record", saved, "--engine", engine])

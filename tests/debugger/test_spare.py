@@ -89,6 +89,7 @@ def program(tmp_path, monkeypatch):
     return Program(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_spare_runs_the_edited_files_and_ends_with_the_debugger(program, engine):
     with program.open(engine) as debugger:
         debugger.session.choose_replay(ReplayChoices(asks=True))  # As the screen does.
@@ -160,6 +161,7 @@ def test_a_failed_reload_is_followed_by_another_spare(program):
         assert do(debugger, "reload", "continue", "print process").value == second
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_reload_starts_no_spare(program):
     program.edit("app.py", "    seen = [", "    __import__('time').sleep(1.5)\n    seen = [")
     assert run(program.folder / "app.py", flags=["--input={}", "--engine=native"]).status == 0

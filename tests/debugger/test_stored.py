@@ -77,6 +77,7 @@ def test_a_sqlite_thread_is_listed_opened_and_forked(project, engine, database):
         explore(project, debugger)
 
 
+@pytest.mark.slow
 def test_the_programs_own_checkpointer_is_read_and_continued(project, engine, database):
     source = f"""{PROGRAM}{SQLITE}
 import sqlite3
@@ -93,6 +94,7 @@ if __name__ == "__main__":
     assert turn.state["log"] == ["a", "z", "a", "a", "z"]
 
 
+@pytest.mark.slow
 def test_a_postgresql_thread_is_read_through_a_read_only_role(project, postgres):  # noqa: F811
     saver = "from langgraph.checkpoint.postgres import PostgresSaver as SAVER"
     fill(project, postgres.admin_url, saver)

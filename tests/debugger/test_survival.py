@@ -14,8 +14,6 @@ from driving import GRAPHDBG, do, eventually, graphdbg, run, slow
 from graphdbg.cli.api import debug
 from graphdbg.core.debug import commands
 
-pytestmark = pytest.mark.above_engines
-
 
 def misbehaving(action):
     """A program whose second node does `action` while n is 0."""
@@ -147,6 +145,7 @@ graph = StateGraph(Bag).add_sequence([fill, use]).add_edge(START, "fill").compil
 """
 
 
+@pytest.mark.slow
 def test_awkward_values_are_shown_and_never_consumed(project, engine):
     looks = ["print bag", "print bag['touchy']", "diff 0 1", "blame bag.deep", "find INST"]
     app, flags = project.write(AWKWARD), ["--engine", engine, "--events"]
@@ -161,6 +160,7 @@ def test_awkward_values_are_shown_and_never_consumed(project, engine):
     assert "\x1b" not in trace.out
 
 
+@pytest.mark.slow
 def test_a_100_mb_string_is_stored_once_and_shown_in_part(project):
     source = LINE.replace("mark(name)", 'lambda s: None if s["log"] else {"log": ["x" * 10**8]}')
     debugger = project.debug(source, {})
@@ -181,6 +181,7 @@ def test_escape_sequences_in_names_output_and_errors_stay_text(project):
     assert all(text in outcome.out for text in ("[1m[i]", "]0;title", "[2J[/b]"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["SIGKILL", *slow("SIGINT", "SIGTERM", "SIGHUP")])
 def test_ending_the_debugger_leaves_no_orphan_and_a_recording(project, name):
     action = f"called(subprocess.Popen(['sleep', '600']).pid); {HANGS[2]}"
@@ -249,6 +250,7 @@ def test_a_crash_that_the_disk_has_no_room_for_is_still_a_failure(project):
     assert "exited with status 3" in outcome.summary["error"]
 
 
+@pytest.mark.slow
 def test_a_failed_save_or_export_leaves_the_good_file(project):
     folder = project.folder
     debugger = project.debug(LINE, {})

@@ -754,6 +754,7 @@ def test_a_warning_that_does_not_explain_a_failure_is_not_put_above_it(finish):
     assert "unknown-key" not in do(debugger, "where").text
 
 
+@pytest.mark.slow
 def test_two_graphs_with_the_same_node_names_each_have_their_finding(finish):
     source = """
         def build_one():

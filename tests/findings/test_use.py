@@ -161,6 +161,7 @@ def test_check_exits_with_1_unless_the_rule_is_off():
     assert graphdbg("check", target, "--disable", "unreachable-node", *NATIVE).status == 0
 
 
+@pytest.mark.slow
 def test_fail_on_and_the_project_setting(tmp_path):
     target = shutil.copy(BUGS / "undeclared_key_dropped.py", tmp_path)
     flags = [*NATIVE, "--input", json.dumps({"price": 50}), "--fail-on"]

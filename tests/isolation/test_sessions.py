@@ -42,6 +42,7 @@ def test_standing_in_for_a_missing_checkpointer_is_said(project, engine, saver):
     assert debugger.state == {"log": ["a", "yes", "a"]}
 
 
+@pytest.mark.slow
 def test_values_pass_through_the_serializer_at_a_pause_and_keep_their_writer(project):
     source = """
     class Sized(TypedDict):
@@ -199,6 +200,7 @@ def test_a_call_that_has_ended_or_failed_keeps_no_loop_alive(project):
     assert project.calls == ["0"]
 
 
+@pytest.mark.slow
 def test_a_resume_that_langgraph_rejects_fails_in_the_script(project):
     source = """
     builder = StateGraph(State).add_edge(START, "a").add_edge(START, "b")
@@ -237,6 +239,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_a_pool_that_main_opens_and_configures_serves_input_and_threads(project, new_schema):  # noqa: F811
     pytest.importorskip("psycopg_pool")
     other, url = new_schema(), new_schema()

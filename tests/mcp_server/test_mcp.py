@@ -137,6 +137,7 @@ async def test_a_session_from_open_to_the_end(project):
     assert project.calls == ["first", "last"]
 
 
+@pytest.mark.slow
 async def test_the_descriptions_name_real_commands_and_mark_what_only_looks(tmp_path):
     async with connect(tmp_path) as agent:
         tools = {tool.name: tool for tool in (await agent.client.list_tools()).tools}
@@ -155,6 +156,7 @@ def commands_in(description):
     return [span.split()[0] for span in re.findall(r"`([^`]+)`", description)]
 
 
+@pytest.mark.slow
 async def test_the_method_in_the_descriptions_finds_and_mends_the_samples_bug(tmp_path):
     program = Path(shutil.copy(SAMPLES / "support_desk.py", tmp_path / "desk.py"))
     async with connect(tmp_path) as agent:
@@ -208,6 +210,7 @@ def test_a_running_program_ends_with_the_server(project, ending):
         eventually(lambda: has_ended(program))
 
 
+@pytest.mark.slow
 async def test_recorded_runs_are_listed_and_opened(project):
     builder = StateGraph(TypedDict("State", {"n": int})).add_node(
         "split", lambda s: {"n": 6 // s["n"]}

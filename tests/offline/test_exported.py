@@ -12,6 +12,8 @@ from driving import do, refusal
 from graphdbg.cli.api import debug
 from graphdbg.core.debug.testing import replay
 
+pytestmark = pytest.mark.slow
+
 SHOP = """
 from langchain.agents import create_agent
 from langchain_core.documents import Document

@@ -44,6 +44,7 @@ def statuses(outcome):
     return [line["status"] for line in outcome.of("run")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "maker", ["record", pytest.param("langgraph", marks=pytest.mark.slow), "native"]
 )
@@ -88,6 +89,7 @@ graph = builder.add_edge(START, "first").compile()
 """
 
 
+@pytest.mark.slow
 def test_each_difference_is_put_in_words(project, monkeypatch):
     monkeypatch.chdir(project.folder)
     do(project.debug(STEPS, {}), "continue", "save run")
@@ -300,6 +302,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_calls_that_ask_the_same_side_by_side_each_get_their_own_reply(agent):
     agent.write(TEAM)
     assert graphdbg("record", "--to", "runs", "--", sys.executable, "app.py").status == 0
@@ -350,6 +353,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_a_pause_beside_sub_agents_replays_however_far_they_got(agent):
     agent.write(RACE)
     assert graphdbg("record", "--to", "runs", "--", sys.executable, "app.py").status == 0

@@ -48,6 +48,7 @@ def save(folder, cells, encoding="utf-8"):
     return file
 
 
+@pytest.mark.slow
 def test_the_cells_run_with_magics_await_and_no_picture(tmp_path, engine):
     cells = [each.replace("\n", "\r\n") for each in LESSON]
     outcome = run(save(tmp_path, cells, "utf-8-sig"), flags=["--engine", engine])
@@ -70,6 +71,7 @@ def test_reload_reads_the_saved_notebook_and_takes_the_redefined_graph(tmp_path)
         assert debugger.state == {"n": 2}
 
 
+@pytest.mark.slow
 def test_an_exported_test_loads_the_notebook(tmp_path):
     with debug(save(tmp_path, LESSON), engine="langgraph") as debugger:
         do(debugger, "step", "step", f"export {tmp_path}/test_add.py")

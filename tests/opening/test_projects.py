@@ -55,6 +55,7 @@ def change(project, **settings):
     file.write_text(json.dumps(json.loads(file.read_text()) | settings))
 
 
+@pytest.mark.slow
 def test_a_graph_gets_what_a_server_gives_it(served):
     with debug(f"{served}/langgraph.json:agent", QUESTION) as debugger:
         fields = debugger.session.context_fields()
@@ -79,6 +80,7 @@ def test_a_graph_gets_what_a_server_gives_it(served):
         assert debugger.state["seen"] == {**LARGE, "region": "edited"}
 
 
+@pytest.mark.slow
 def test_a_factory_is_called_for_each_run_as_a_server_calls_it(served):
     target = f"{served}/langgraph.json:memory"
     with debug(target, QUESTION, context={"model": "large"}) as debugger:
@@ -91,6 +93,7 @@ def test_a_factory_is_called_for_each_run_as_a_server_calls_it(served):
         assert "not in the input schema" in refusal(debugger, "new {'questoin': 1}")
 
 
+@pytest.mark.slow
 def test_the_files_checkpointer_holds_the_threads_and_other_keys_are_named(served):
     (served / "saver.py").write_text(
         "from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver\n"
@@ -137,6 +140,7 @@ def test_a_package_with_a_hyphen_keeps_its_relative_imports(tmp_path):
     assert graphdbg("check", cwd=tmp_path).out == "No findings.\n"
 
 
+@pytest.mark.slow
 def test_check_covers_every_graph_and_names_one_that_does_not_load(served):
     (served / "faulty.py").write_text(
         "from langgraph.graph import START, MessagesState, StateGraph\n"

@@ -118,6 +118,7 @@ def test_a_script_that_chose_not_to_call_its_graph_gets_no_call(project, rest, a
     assert "without calling a graph" in outcome.err
 
 
+@pytest.mark.slow
 def test_a_workers_calls_are_not_repeated_and_check_runs_none(project):
     source = """
     import multiprocessing
@@ -155,12 +156,14 @@ def test_quitting_unwinds_the_script(project, engine, call):
     assert (project.folder / "out.txt").read_text() == "buffered"
 
 
+@pytest.mark.slow
 def test_quitting_inside_an_async_task_prints_no_traceback(project):
     project.write(TWO_NODES + "\n    asyncio.run(graph.ainvoke({}))")
     outcome = run(project.file, "step")
     assert (outcome.status, outcome.err) == (0, "")
 
 
+@pytest.mark.slow
 def test_ctrl_c_unwinds_a_busy_node(project):
     source = """
     def slow(state):
@@ -263,6 +266,7 @@ def test_a_graph_that_a_function_builds_and_calls_is_reloaded(project, source):
     assert debugger.state["n"] == 102
 
 
+@pytest.mark.slow
 def test_a_later_tests_graph_is_reloaded_with_its_fixtures(project):
     source = """
     import pytest
@@ -301,6 +305,7 @@ def test_a_renamed_graph_is_still_found(project):
     assert debugger.state["n"] == 6
 
 
+@pytest.mark.slow
 def test_a_saved_run_finds_its_graph_among_look_alikes(project):
     calls = "    small = build(1)\n    large = build(100)\n    large.invoke({'n': 1})"
     do(project.debug(BUILDS + calls), "continue", f"save {project.folder}/run")
@@ -402,6 +407,7 @@ LAZY = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["script", "input", "record"])
 def test_a_lazy_global_is_left_asleep(project, way):
     call = "" if way == "input" else "    graph.invoke({'n': 1})"

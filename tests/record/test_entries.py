@@ -14,6 +14,8 @@ import pytest
 from driving import do, eventually, graphdbg, run
 from graphdbg.core.values.restore import restore
 
+pytestmark = pytest.mark.slow
+
 FLOW = """
 GREETING = os.environ["SHOP_GREETING"]
 
@@ -148,7 +150,6 @@ def record_script(project, recording, source, *arguments):
     "command",
     ["uvicorn shop.server:api", pytest.param("shop.server", marks=pytest.mark.slow)],
 )
-@pytest.mark.slow
 def test_every_shape_of_server_is_replayed_with_todays_code(project, recording, folder, command):
     home = project.folder
     project.write(FLOW)

@@ -151,6 +151,7 @@ def is_deep_in_a_catcher(frame):
     return any(each.co_name in CATCHERS and str(CORE) in each.co_filename for each in codes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_async", [False, True], ids=["sync", "async"])
 def test_a_fault_in_any_hook_costs_one_warning(api, folder, capfd, is_async):
     expected, alone, places = program(api, is_async), set(), set()

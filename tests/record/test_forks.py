@@ -3,7 +3,11 @@
 import subprocess
 import sys
 
+import pytest
+
 from driving import do
+
+pytestmark = pytest.mark.slow
 
 PROGRAM = """
 from langgraph.runtime import Runtime

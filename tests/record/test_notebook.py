@@ -5,6 +5,7 @@ import re
 import shlex
 
 import nbformat
+import pytest
 from nbclient import NotebookClient
 
 from graphdbg import debug
@@ -21,6 +22,7 @@ graph = builder.add_edge(START, "halve").add_edge("halve", END).compile(name="<b
 """
 
 
+@pytest.mark.slow
 def test_each_cell_shows_its_runs(tmp_path, listed):
     sources = [
         "%load_ext graphdbg",

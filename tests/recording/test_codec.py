@@ -100,6 +100,7 @@ values = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(values)
 def test_values_come_back_exactly(value):

@@ -39,6 +39,7 @@ def found(target="app.py", named=None):
     return interpreter.find_interpreter(named, str(target)).path
 
 
+@pytest.mark.slow
 def test_a_project_that_has_only_langgraph_is_debugged_in_its_own_environment(project):
     environment = project.folder / ".venv"
     python = make_environment(environment, "langgraph")

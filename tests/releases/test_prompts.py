@@ -43,6 +43,7 @@ def terminal():
         yield start
 
 
+@pytest.mark.slow
 def test_run_lets_questionary_ask_and_keeps_its_drawing_out_of_the_recording(project, terminal):
     user = terminal("run", project.write(QUESTIONS), "--json", "--events")
     user.answer(b"Which ticker?", b"NVDA\r")
@@ -55,6 +56,7 @@ def test_run_lets_questionary_ask_and_keeps_its_drawing_out_of_the_recording(pro
     assert "".join(printed) == "Welcome to the desk\n"
 
 
+@pytest.mark.slow
 def test_reload_types_the_same_keys_again(project, terminal):
     source = QUESTIONS.replace(GRAPH, "").replace("graph.invoke", f"{GRAPH}graph.invoke")
     source = source.replace("depth =", "day = input('Which day? ')\ndepth =")
@@ -92,6 +94,7 @@ def test_a_run_that_is_ended_at_a_prompt_restores_the_terminal(project, terminal
     assert user.finish() == 143
 
 
+@pytest.mark.slow
 def test_the_screen_lends_its_terminal_and_hides_a_password(project, terminal):
     source = QUESTIONS.replace("graph.invoke({", 'graph.invoke({"n": len(getpass("Your key: ")), ')
     recording = project.folder / "run.graphdbg"

@@ -1,9 +1,11 @@
+import pytest
 from hypothesis import HealthCheck, given, settings
 
 from runtime.apis import assert_same_on_both
 from runtime.random_graphs import graphs, moves, play
 
 
+@pytest.mark.slow
 @settings(
     max_examples=80,
     derandomize=True,

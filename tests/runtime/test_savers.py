@@ -76,6 +76,7 @@ def saved_log(database):
         return wire(api, "START>count").compile(saver).get_state(thread()).values["log"]
 
 
+@pytest.mark.slow
 def test_after_a_kill_only_the_step_in_flight_runs_again(database):
     moments, last = random.Random(5), 0
     for _ in range(5):
@@ -394,6 +395,7 @@ def chat(saver):
     return wire(api, "START>reply", api.MessagesState, reply=reply).compile(saver)
 
 
+@pytest.mark.slow
 def test_a_chat_that_passes_between_machines_is_stored_once(database):
     with opened(database) as first, opened(database) as second:
         for turn in range(30):

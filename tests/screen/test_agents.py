@@ -25,6 +25,7 @@ def texts(user):
     return [each["content"] for each in to_json(user.session.position.state)["messages"]]
 
 
+@pytest.mark.slow
 def test_an_approval_is_edited_on_its_card_and_the_agent_reads_as_a_conversation(support, picture):
     user = support(["continue"])
     user.sees("The agent asks", "amount 59.9", "a approve e edit r reject")
@@ -56,6 +57,7 @@ def test_an_approval_is_edited_on_its_card_and_the_agent_reads_as_a_conversation
     user.sees("system prompt", "You lead support", pane="source")
 
 
+@pytest.mark.slow
 def test_a_sub_agent_opens_in_place_and_its_tool_result_can_be_reworded(support):
     user = support(size=(120, 50))
     user.click("ask_orders(", pane="messages")
@@ -82,6 +84,7 @@ def test_an_inbox_request_offers_only_what_it_allows(debug):
     assert to_json(user.session.position.state)["log"] == [{"type": "edit", "args": edited}]
 
 
+@pytest.mark.slow
 def test_a_long_argument_is_edited_in_full_and_leaves_the_decisions_in_sight(debug):
     body = [f"line {n}" for n in range(30)]
     source = INBOX.replace('"copies": 1', f'"body": {chr(10).join(body)!r}')
@@ -96,6 +99,7 @@ def test_a_long_argument_is_edited_in_full_and_leaves_the_decisions_in_sight(deb
     assert to_json(user.session.position.state)["log"][0]["args"]["args"] == edited
 
 
+@pytest.mark.slow
 def test_source_shows_the_prompts_that_a_node_s_code_names(debug):
     source = """
     from langchain_core.prompts import ChatPromptTemplate
@@ -121,6 +125,7 @@ def test_a_key_pressed_before_the_card_appeared_approves_nothing(debug):
     assert "INTERRUPTED" in user.header
 
 
+@pytest.mark.slow
 def test_the_composer_keeps_every_line_and_a_message_leads_to_its_step(debug):
     user = debug(AGENT, "-c", "continue", input='{"messages": "Weather?"}')
     user.press("i")
@@ -139,6 +144,7 @@ def test_the_composer_keeps_every_line_and_a_message_leads_to_its_step(debug):
     user.sees("IN THE PAST step 2")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(80, 24), (120, 36), (200, 50)])
 def test_a_chat_has_the_full_height_and_the_divider_moves(debug, size):
     user = debug(AGENT, input='{"messages": "Weather?"}', size=size)
@@ -149,6 +155,7 @@ def test_a_chat_has_the_full_height_and_the_divider_moves(debug, size):
     assert chat.region.width == width + 4
 
 
+@pytest.mark.slow
 def test_a_node_that_hands_a_tool_call_to_a_graph_shows_that_graph_in_the_conversation(launch):
     user = launch(SAMPLES / "support_desk.py", "-b", "call issue_refund", "-c", "continue")
     user.sees("The kettle from order", "▾ its conversation", "⚙ issue_refund(", pane="messages")
@@ -161,6 +168,7 @@ def test_a_node_that_hands_a_tool_call_to_a_graph_shows_that_graph_in_the_conver
     assert themes.DARK.warning not in user.photograph()
 
 
+@pytest.mark.slow
 def test_a_reply_that_went_wrong_says_how_and_a_library_s_frames_are_folded(debug):
     source = """
     import json

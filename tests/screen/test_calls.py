@@ -27,6 +27,7 @@ def log(user):
     return to_json(user.session.position.state)["log"]
 
 
+@pytest.mark.slow
 def test_calls_are_in_sight_and_the_prompt_behind_an_answer_is_two_keys_away(support, picture):
     user = support()
     user.sees("◆ gpt-4o 341→20 $0.0011", "├ ⚙ search_policy", "13 calls", pane="calls")
@@ -61,6 +62,7 @@ def test_calls_are_in_sight_and_the_prompt_behind_an_answer_is_two_keys_away(sup
         user.sees("issue_refund", pane="calls")
 
 
+@pytest.mark.slow
 def test_a_tool_in_the_graph_takes_a_breakpoint_on_its_calls(support):
     user = support([])
     user.click("ask_policy", pane="graph")
@@ -84,6 +86,7 @@ def test_another_tool_result_takes_three_keys_and_comparing_takes_one(support, p
     picture(user, "compared")
 
 
+@pytest.mark.slow
 def test_the_form_takes_context_and_config_and_a_fork_changes_them(debug):
     user = debug(GREETER, input=None)
     user.press("down", "down")
@@ -109,6 +112,7 @@ def test_the_form_takes_context_and_config_and_a_fork_changes_them(debug):
     assert user.session.recording.frame(user.session.position.moment.run).thread != thread
 
 
+@pytest.mark.slow
 def test_the_store_shows_who_wrote_an_item_and_is_edited_on_a_branch(support, picture):
     user = support()
     user.press("=")
@@ -129,6 +133,7 @@ def test_the_store_shows_who_wrote_an_item_and_is_edited_on_a_branch(support, pi
     assert [item.key for item in user.session.store().items] == ["B-7"]
 
 
+@pytest.mark.slow
 def test_a_reply_is_edited_as_text_and_a_repeated_tool_asks_once_for_good(support, picture):
     user = support()
     user.press("0", "home", "e")
@@ -152,6 +157,7 @@ def test_a_reply_is_edited_as_text_and_a_repeated_tool_asks_once_for_good(suppor
     assert (choices.live, choices.recorded) == ({"issue_refund"}, {"search_policy"})
 
 
+@pytest.mark.slow
 def test_another_prompt_is_tried_on_one_call_and_both_replies_show(support):
     user = support()
     user.press("up", "enter", "E")
@@ -165,6 +171,7 @@ def test_another_prompt_is_tried_on_one_call_and_both_replies_show(support):
     user.sees("- Refunded nothing", "Its reply before the change", "What was changed")
 
 
+@pytest.mark.slow
 def test_documents_are_edited_as_text_and_keep_their_sources(debug):
     source = """
     from langchain_core.documents import Document
@@ -187,6 +194,7 @@ def test_documents_are_edited_as_text_and_keep_their_sources(debug):
     assert log(user) == ["e:ef", "c:changed", "None:new"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["native", "langgraph"])
 def test_the_defaults_that_the_form_shows_apply_and_a_run_with_no_config_has_settings(
     debug, engine
@@ -201,6 +209,7 @@ def test_the_defaults_that_the_form_shows_apply_and_a_run_with_no_config_has_set
     assert log(user) == ["large", "nobody"]
 
 
+@pytest.mark.slow
 def test_a_script_s_own_context_outlasts_an_empty_form(debug):
     call = "graph.invoke({}, context=Context('own'))"
     source = GREETER.replace("checkpointer=InMemorySaver()", "") + call

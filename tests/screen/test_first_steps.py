@@ -2,6 +2,8 @@
 
 from xml.etree import ElementTree
 
+import pytest
+
 from screen.programs import BOOKING, CHAIN, FRAGILE, ORDER
 
 
@@ -29,6 +31,7 @@ def test_stepping_shows_each_phase_on_the_graph_and_in_the_step_pane(debug, engi
     user.sees("input ─ ● price ─ ◉ ship ─ ■ end", pane="timeline")
 
 
+@pytest.mark.slow
 def test_breakpoints_by_flag_key_mouse_and_command(debug, engine, project):
     compiled = CHAIN.replace('name="chain"', 'interrupt_after=["c"], checkpointer=InMemorySaver()')
     user = debug(compiled, "-b", "b", engine=engine)
@@ -51,6 +54,7 @@ def test_breakpoints_by_flag_key_mouse_and_command(debug, engine, project):
     assert "break a\n" not in user.text("breakpoints").replace(" │", "")
 
 
+@pytest.mark.slow
 def test_a_rejected_edit_keeps_what_was_typed_and_a_good_one_asks_the_router_again(debug, engine):
     user = debug(ORDER, "-c", "next", engine=engine)
     user.press("2", "down", "e")
@@ -87,6 +91,7 @@ def test_rewinding_runs_nothing_and_an_edit_there_starts_a_branch(debug, engine,
     assert "branch main" in user.header
 
 
+@pytest.mark.slow
 def test_the_graph_is_exported_plain_or_with_the_path_taken(debug, engine, tmp_path):
     user = debug(ORDER, "-c", "continue", engine=engine)
     user.press("x", "enter")
@@ -101,6 +106,7 @@ def test_the_graph_is_exported_plain_or_with_the_path_taken(debug, engine, tmp_p
     assert "path taken" not in words[1]
 
 
+@pytest.mark.slow
 def test_input_is_asked_for_in_a_form_that_explains_mistakes(debug, engine):
     user = debug(BOOKING, engine=engine, input=None)
     user.sees("The graph's input", "guest* str", "default: 2")
@@ -127,6 +133,7 @@ def test_a_script_that_calls_the_graph_is_debugged_with_its_own_input(debug, eng
     user.sees("◉ b", pane="timeline")
 
 
+@pytest.mark.slow
 def test_an_exception_stops_with_its_traceback_and_can_be_retried(debug, engine, project):
     user = debug(FRAGILE, engine=engine)
     user.press("c")

@@ -1,5 +1,7 @@
 """What the screen finds in a chat that is longer than what it reads at once."""
 
+import pytest
+
 from driving import do
 from graphdbg.core.analysis.sub_agents import tool_visits
 from graphdbg.tui.rows.conversation import MessageRef
@@ -35,6 +37,7 @@ graph = builder.compile()
 """
 
 
+@pytest.mark.slow
 def test_each_message_leads_to_its_own_call_and_every_visit_is_counted(project, monkeypatch):
     monkeypatch.setattr("graphdbg.core.analysis.sub_agents._STRETCH", 100)
     debugger = project.debug(PARROT, {"messages": "Go."}, config={"recursion_limit": 1000})

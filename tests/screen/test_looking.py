@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from screen.programs import CHAIN, FRAGILE, LOOP, ORDER
 
 DATA = """
@@ -20,6 +22,7 @@ graph = builder.add_edge(START, "fill").add_edge("fill", "more").compile()
 """
 
 
+@pytest.mark.slow
 def test_the_tree_pages_searches_copies_and_stays_open_through_time(debug):
     user = debug(DATA, "-c", "next", input="{}")
     user.press("2", "right")
@@ -37,6 +40,7 @@ def test_the_tree_pages_searches_copies_and_stays_open_through_time(debug):
     user.sees("square 152399025", pane="state")
 
 
+@pytest.mark.slow
 def test_a_long_text_is_read_a_part_at_a_time(debug):
     user = debug(DATA, "-c", "next", input="{}")
     user.press("2", "down", "enter")
@@ -62,6 +66,7 @@ def test_a_message_s_text_in_the_state_is_read_and_copied_as_text(debug):
     user.sees("│ and then the second │")
 
 
+@pytest.mark.slow
 def test_items_are_added_and_removed(debug):
     user = debug(DATA, "-c", "next", input="{}")
     user.press("2", "end", "+")
@@ -71,6 +76,7 @@ def test_items_are_added_and_removed(debug):
     assert "tea" not in user.text("state")
 
 
+@pytest.mark.slow
 def test_a_write_is_changed_before_the_merge_and_a_value_in_the_editor(debug, editor):
     user = debug(ORDER, "-c", "step", "-c", "step")
     user.click("out n", pane="step")
@@ -89,6 +95,7 @@ def test_goto_replaces_the_plan(debug, project):
     assert project.calls == ["c"]
 
 
+@pytest.mark.slow
 def test_blame_and_why_offer_to_jump(debug):
     user = debug(ORDER, "-c", "continue")
     user.press("2", "down", "B")
@@ -103,6 +110,7 @@ def test_blame_and_why_offer_to_jump(debug):
     user.sees("size returned 'small' after price")
 
 
+@pytest.mark.slow
 def test_a_watchpoint_stops_and_a_condition_is_added_in_the_pane(debug):
     user = debug(LOOP)
     user.press("2", "down", "w", "8", "e")
@@ -124,6 +132,7 @@ def test_two_branches_are_compared(debug):
     user.until(lambda: "~ n" not in user.text())
 
 
+@pytest.mark.slow
 def test_a_long_loop_is_folded_and_searched_and_its_output_follows_the_cursor(debug):
     user = debug(LOOP, "-c", "continue")
     user.sees("● count ─ ↻ … ─ ● count", pane="timeline")
@@ -147,6 +156,7 @@ def test_a_command_comes_before_the_output_that_it_caused(debug):
     assert said == ["› next", "count │ count 0", "› next", "count │ count 1", "› print n", "2"]
 
 
+@pytest.mark.slow
 def test_the_command_line_completes_and_recalls(debug):
     user = debug(ORDER, "-c", "next")
     user.tap(":", "p", "r", "tab", "l", "tab")
@@ -183,6 +193,7 @@ def test_code_is_fixed_in_the_editor_and_reloaded_without_repeating_steps(debug,
     assert "changed" not in user.header
 
 
+@pytest.mark.slow
 def test_the_selected_node_becomes_a_test(debug, tmp_path):
     user = debug(CHAIN.replace('edge("a", "b")', 'edge(START, "b")'), "-c", "step")
     user.press("n", "N")
@@ -224,6 +235,7 @@ def test_markup_and_escape_sequences_stay_text_everywhere(debug):
     user.sees("1 break [red]", pane="breakpoints")
 
 
+@pytest.mark.slow
 def test_a_pane_is_maximised_and_the_screen_survives_any_size(debug):
     user = debug(ORDER, "-c", "next")
     user.click("Source")

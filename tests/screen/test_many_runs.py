@@ -5,6 +5,8 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 ANSWERING = """
 from langchain_core.language_models import FakeListChatModel
 
@@ -61,7 +63,6 @@ def test_a_failed_test_shows_its_own_run_and_the_exit_is_blamed_on_no_test(proje
     assert "test_last" not in user.header
 
 
-@pytest.mark.slow
 def test_a_server_listens_between_requests_and_each_has_its_own_calls(debug):
     user = debug(ANSWERING + SERVER, input=None, wait=False, size=(80, 24))
     user.sees("LISTENING", "starting up")

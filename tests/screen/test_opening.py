@@ -9,6 +9,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from driving import do
 from screen.programs import BOOKING, CHAIN, LOOP, ORDER
 
@@ -56,6 +58,7 @@ def test_a_bad_input_is_corrected_as_json(debug):
     user.sees('["x"]', pane="state")
 
 
+@pytest.mark.slow
 def test_input_breakpoints_and_theme_are_kept_but_no_secret(debug):
     user = debug(BOOKING, input=None)
     user.type("Room 12")
@@ -83,6 +86,7 @@ def test_input_breakpoints_and_theme_are_kept_but_no_secret(debug):
     assert "Room 12" not in user.text()
 
 
+@pytest.mark.slow
 def test_a_saved_recording_is_browsed_with_no_program(debug, launch, project):
     user = debug(ORDER, "-c", "continue")
     user.press("ctrl+s", "enter")
@@ -100,6 +104,7 @@ def test_a_saved_recording_is_browsed_with_no_program(debug, launch, project):
     assert not user.session.has_program
 
 
+@pytest.mark.slow
 def test_an_unknown_thread_offers_those_that_are_stored(launch, project):
     saving = """
 import sqlite3
@@ -127,6 +132,7 @@ def damaged(project, where):
     return path
 
 
+@pytest.mark.slow
 def test_a_damaged_recording_is_named_as_such(launch, project):
     user = launch(damaged(project, "step = 40"))
     user.sees("DAMAGED", "The recording is damaged")
@@ -134,6 +140,7 @@ def test_a_damaged_recording_is_named_as_such(launch, project):
     assert user.app.is_running
 
 
+@pytest.mark.slow
 def test_a_move_into_a_damaged_part_is_taken_back(launch, project):
     user = launch(damaged(project, "step = 3"))
     user.command("rewind 3")

@@ -12,6 +12,7 @@ SMALL = {"size": (80, 24)}
 FORKED = ["break trim", "c", "c", "c", "rewind 2", "set budget = 450", "c"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("width", "height", "keys"), [(80, 24, ""), (120, 36, ""), (120, 36, "T"), (200, 60, "")]
 )
@@ -28,6 +29,7 @@ def test_the_tour_on_a_second_branch(snap_compare, width, height, keys):
         assert snap_compare(app, terminal_size=(width, height), run_before=arrive)
 
 
+@pytest.mark.slow
 def test_the_states_of_a_run(debug, picture):
     user = debug(ORDER, **SMALL)
     for keys, words, name in [

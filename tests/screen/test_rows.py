@@ -153,6 +153,7 @@ def test_messages_and_documents_on_one_line_say_what_matters_first():
     ]
 
 
+@pytest.mark.slow
 def test_a_longer_run_takes_no_more_reading(project):
     def cost(steps):
         debugger = project.debug(LOOP.replace("300", str(steps)), {"log": []})
@@ -218,6 +219,7 @@ def test_every_role_of_text_can_be_read_on_every_background(theme):
                 assert themes.contrast(ink, Color.parse(paper)) >= 4.5, role
 
 
+@pytest.mark.slow
 def test_reading_the_screens_state_does_not_go_through_the_history(project):
     source = """
         builder = StateGraph(State).add_node("tick", lambda state: {"n": state["n"] - 1})

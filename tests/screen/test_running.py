@@ -22,6 +22,7 @@ def test_keys_that_are_typed_ahead_each_make_their_step(debug):
     assert "IN THE PAST step 6 PLAN" in user.header
 
 
+@pytest.mark.slow
 def test_text_typed_ahead_reaches_the_prompt_or_dialog_that_is_about_to_open(debug):
     user = debug(LOOP)
     user.hammer(":next\r:next\r:print 40+2\r")
@@ -69,6 +70,7 @@ def test_a_key_that_is_held_down_stops_at_a_failure(debug, project, monkeypatch)
     assert project.calls == ["first", "divide"]
 
 
+@pytest.mark.slow
 def test_a_slow_node_leaves_the_past_open_and_takes_new_breakpoints(debug, project):
     user = debug(GATED)
     user.tap("c")
@@ -85,6 +87,7 @@ def test_a_slow_node_leaves_the_past_open_and_takes_new_breakpoints(debug, proje
     assert "PAUSED step 4" in user.header
 
 
+@pytest.mark.slow
 def test_continue_reaches_a_step_that_is_taking_its_time(debug, project):
     user = debug(GATED, "-c", "next")
     user.tap("n")
@@ -96,6 +99,7 @@ def test_continue_reaches_a_step_that_is_taking_its_time(debug, project):
     assert "FINISHED" in user.header
 
 
+@pytest.mark.slow
 def test_ctrl_c_pauses_when_the_node_returns(debug, engine, project):
     user = debug(GATED, engine=engine)
     user.tap("c", "7")
@@ -108,6 +112,7 @@ def test_ctrl_c_pauses_when_the_node_returns(debug, engine, project):
     assert project.calls == ["a"]
 
 
+@pytest.mark.slow
 def test_a_second_ctrl_c_kills_a_hung_node_and_the_run_can_go_on(debug, project):
     user = debug(GATED)
     user.tap("c")
@@ -158,6 +163,7 @@ def test_questions_asked_at_once_are_answered_one_by_one(debug):
     assert sorted(user.session.position.state.get("log").flat()) == ["1", "2"]
 
 
+@pytest.mark.slow
 def test_input_and_pdb_are_answered_in_the_console(debug):
     asks = '(lambda state: {"log": [input("Name? ")]})'
     user = debug(CHAIN.replace("mark(name))", f"{asks} if name == 'a' else mark(name))"))
@@ -175,6 +181,7 @@ def test_input_and_pdb_are_answered_in_the_console(debug):
     assert "PAUSED step 2" in user.header
 
 
+@pytest.mark.slow
 def test_a_chat_reads_as_one_and_takes_the_next_turn(debug, engine):
     user = debug(AGENT, "-c", "continue", engine=engine, input='{"messages": "Weather?"}')
     user.press("3")
@@ -186,6 +193,7 @@ def test_a_chat_reads_as_one_and_takes_the_next_turn(debug, engine):
     user.sees("And tomorrow?", "8 messages", pane="messages")
 
 
+@pytest.mark.slow
 def test_tokens_show_as_they_stream(debug, project):
     streaming = """
     from langchain_core.language_models import GenericFakeChatModel
@@ -220,6 +228,7 @@ def test_stepping_into_a_subgraph_and_out(debug):
     user.sees("sub › x", "sub › y", pane="timeline")
 
 
+@pytest.mark.slow
 def test_each_tool_call_of_a_batch_gets_its_own_decision(debug):
     source = """
     def review(state):

@@ -148,6 +148,7 @@ def test_filter_sort_open_and_come_back(shop, browse):
     user.sees("most findings first")
 
 
+@pytest.mark.slow
 def test_it_follows_a_live_process(shop, browse):
     Path(".graphdbg").mkdir()
     user = browse()
@@ -183,6 +184,7 @@ def test_it_follows_a_live_process(shop, browse):
     user.sees("0 runs")
 
 
+@pytest.mark.slow
 def test_a_fork_asks_before_it_runs_the_program(browse):
     Path("shop.py").write_text(SHOP)
     script = "from shop import order; order('other', thread_id='bo'); order('tea', total=100)"
@@ -211,6 +213,7 @@ def test_a_fork_asks_before_it_runs_the_program(browse):
     user.sees("Compare", "parts")
 
 
+@pytest.mark.slow
 def test_the_runs_of_a_debugged_script(launch):
     Path("shop.py").write_text(SHOP + "\nfor parts in 1, 2, 3:\n    order(f'for {parts}', parts)")
     user = launch("shop.py", "-c", "continue")

@@ -16,6 +16,7 @@ from screen.programs import CHAIN
 LEAVE_THE_ALTERNATE_SCREEN = b"\x1b[?1049l"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "status"), [("q", 0), ("SIGTERM", 143), ("closed", 129), ("closed silently", 129)]
 )

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from driving import do
 from graphdbg.cli.api import debug
 
@@ -22,6 +24,7 @@ asyncio.run(main())
 """
 
 
+@pytest.mark.slow
 def test_a_recorded_run_writes_for_real_and_forks_as_it_was(project, tmp_path):
     file, folder = project.write(PROGRAM), tmp_path / "runs"
     record = [sys.executable, "-m", "graphdbg", "record", "--to", folder, "--"]

@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from driving import do, refusal
 from graphdbg.cli.api import debug
 
@@ -114,6 +116,7 @@ with Audited.from_conn_string(sys.argv[1], ttl={"default_ttl": 60}) as store:
 """
 
 
+@pytest.mark.slow
 def test_postgres_is_never_written_and_a_fork_says_when_it_reads_it(project, database, tmp_path):
     from langgraph.store.postgres import PostgresStore
 
@@ -233,6 +236,7 @@ def test_a_store_of_no_base_class_is_protected_and_so_are_its_extra_methods(proj
     assert (debugger.state["n"], file.read_text()) == (2, before)
 
 
+@pytest.mark.slow
 def test_a_store_that_saves_itself_at_the_end_leaves_its_file_alone(project, tmp_path):
     source = """
     import json
@@ -276,6 +280,7 @@ def test_a_store_that_saves_itself_at_the_end_leaves_its_file_alone(project, tmp
     assert file.read_text() == '{"old": {}}'
 
 
+@pytest.mark.slow
 def test_a_fork_and_a_test_read_an_async_store_that_the_script_has_closed(project, tmp_path):
     source = """
     from langgraph.store.sqlite import AsyncSqliteStore

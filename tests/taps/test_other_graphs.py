@@ -73,6 +73,7 @@ def test_another_graphs_timeouts_and_timers_fire(api):
     release.set()
 
 
+@pytest.mark.slow
 def test_two_sessions_keep_their_own_time(api):
     inner = api.line(a=says("a")).compile()
 

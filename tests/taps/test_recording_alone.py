@@ -40,6 +40,7 @@ def recorded(log, kind):
     return list(log.recording.walk(kind, at=end_of(0)))
 
 
+@pytest.mark.slow
 def test_the_programs_own_database_store_and_cache_are_used(api, log, tmp_path):
     runs, store, cache = [], api.InMemoryStore(), api.InMemoryCache()
 

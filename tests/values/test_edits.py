@@ -160,6 +160,7 @@ def test_an_edit_of_the_context_holds_on_its_own_branch(project, engine):
     assert debugger.state["log"] == ["first", "small"]
 
 
+@pytest.mark.slow
 def test_a_send_keeps_its_timeout_on_a_fork(project):
     if "timeout" not in inspect.signature(Send).parameters:
         pytest.skip("this LangGraph's Send has no timeout")
@@ -176,6 +177,7 @@ def test_a_send_keeps_its_timeout_on_a_fork(project):
         assert "Timeout" in debugger.session.position.failure.type
 
 
+@pytest.mark.slow
 def test_a_fork_inside_an_error_handler_does_not_run_the_failed_node_again(project):
     if not hasattr(langgraph.errors, "NodeError"):
         pytest.skip("this LangGraph has no error handlers")

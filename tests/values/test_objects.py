@@ -58,6 +58,7 @@ def test_an_object_is_shown_edited_and_rerun_as_it_was(project, engine):
     assert (debugger.state["total"], debugger.state["same"]) == (14, True)
 
 
+@pytest.mark.slow
 def test_objects_are_read_without_the_program_and_forked_from_a_file(project):
     saved = project.folder / "run.graphdbg"
     do(project.debug(BASKET.replace("threading.Lock()", "None"), {}), "continue", f"save {saved}")
@@ -272,6 +273,7 @@ def test_an_object_past_the_budget_is_display_only():
     assert "too large" in first_flaw(capture(Plain(bytes(33 * 2**20))).value)[1]
 
 
+@pytest.mark.slow
 def test_large_values_are_not_held_in_memory_once_recorded(project):
     source = """
     import tracemalloc

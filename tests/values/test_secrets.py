@@ -117,6 +117,7 @@ graph = StateGraph(Keyed).add_sequence([
 """
 
 
+@pytest.mark.slow
 def test_a_later_fork_finds_the_secret_in_the_environment_or_asks(project, monkeypatch):
     monkeypatch.setenv("SEARCH_API_KEY", IN_ENVIRONMENT)
     saved = project.folder / "shared.graphdbg"
@@ -189,6 +190,7 @@ graph = StateGraph(Private).add_sequence([
 """
 
 
+@pytest.mark.slow
 def test_what_the_program_does_not_store_stays_in_memory(project):
     saved = project.folder / "shared.graphdbg"
     debugger = project.debug(PRIVATE, {}, "langgraph")
@@ -214,6 +216,7 @@ graph.invoke({"log": ["CONFIDENTIAL"]}, {"configurable": {"thread_id": "1"}})
 """
 
 
+@pytest.mark.slow
 def test_an_encrypted_thread_is_deleted_when_the_debugger_is_killed(project):
     driver = "import sys, graphdbg; d = graphdbg.debug(sys.argv[1]); print(flush=True); input()"
     line = [sys.executable, "-c", driver, project.write(ENCRYPTED)]
@@ -224,6 +227,7 @@ def test_an_encrypted_thread_is_deleted_when_the_debugger_is_killed(project):
     eventually(lambda: not list(folder.recordings_folder().glob("auto-*")))
 
 
+@pytest.mark.slow
 def test_an_encrypted_thread_stays_on_disk_only_where_the_user_saves_it(project):
     saved = project.folder / "kept.graphdbg"
     outcome = run(project.write(ENCRYPTED), "continue", f"save {saved}")
