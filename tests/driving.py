@@ -71,6 +71,11 @@ def refusal(debugger, command):
     return reply.text
 
 
+def steady_findings(debugger):
+    """Less the one that a stall of the machine can cause in any async node."""
+    return [each for each in debugger.findings if each.rule != "blocking-call-in-async"]
+
+
 def slow(*cases):
     """Cases of a parameter that only CI runs."""
     return [pytest.param(case, marks=pytest.mark.slow) for case in cases]

@@ -11,7 +11,7 @@ from driving import do, graphdbg
 
 TOOLS = """
 import queue
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 
 WAITS, STARTED = {}, threading.Barrier(3)
@@ -142,12 +142,14 @@ RACES = {
         def node(state):
             WAITS.update(slow=threading.Event(), fast=threading.Event())
             with ThreadPoolExecutor() as pool:
-                jobs, log = [pool.submit(look, name) for name in WAITS], []
+                ended, log = queue.Queue(), []
+                for name in WAITS:
+                    pool.submit(lambda name=name: ended.put(look(name)))
                 if not os.path.exists(os.path.join(os.path.dirname(__file__), "calls.txt")):
                     STARTED.wait()
                     WAITS["fast"].set()
-                for job in as_completed(jobs):
-                    log.append(job.result())
+                for _ in WAITS:
+                    log.append(ended.get())
                     WAITS["slow"].set()
             return {"log": log}
         """,

@@ -60,7 +60,6 @@ graph = line(whole, bare, waited)
 """
 
 
-@pytest.mark.parametrize("engine", ["langgraph", pytest.param("native", marks=pytest.mark.slow)])
 def test_every_way_to_call_is_recorded_once(agent, provider, project, engine):
     debugger = agent(EVERY_WAY, engine=engine)
     rows = do(debugger, "continue", "calls").value
@@ -119,7 +118,7 @@ def test_attempts_and_a_clients_own_retries_are_seen(lab):
 
 
 def test_a_breakpoint_stops_before_the_money_moves_and_holds_siblings(lab):
-    stopped = threading.Event()
+    started, stopped = threading.Event(), threading.Event()
 
     @tool
     def refund(amount: int) -> int:
@@ -128,9 +127,11 @@ def test_a_breakpoint_stops_before_the_money_moves_and_holds_siblings(lab):
         return amount
 
     def pay(state):
+        started.wait()
         return {"log": [refund.invoke({"amount": amount}) for amount in (5, 500)]}
 
     def other(state):
+        started.set()
         stopped.wait()
         lab.effects.append("ready")
         return {"log": [lab.gpt.invoke("hello").content]}

@@ -19,7 +19,7 @@ from langchain_core.tools import tool
 from langchain_core.vectorstores import InMemoryVectorStore
 from pydantic import BaseModel
 
-from driving import do, refusal
+from driving import do, eventually, refusal
 from graphdbg.core.protocol import ReplayChoices
 
 AGAIN = "rewind 0", "replay", "continue"
@@ -317,6 +317,7 @@ def test_parallel_tools_and_sub_agents_replay_and_stay_in_the_history(lab):
     @tool
     def research(question: str) -> str:
         """Ask the researcher."""
+        eventually(lambda: {"a", "b", "c"} <= set(lab.effects))
         return inner.invoke({"messages": [("user", question)]})["messages"][-1].text
 
     graph = agent_graph(lab, lab.gpt, [counted("a"), research, counted("b"), counted("c")])

@@ -159,7 +159,8 @@ def test_several_interrupts_are_answered_one_by_one_and_edits_keep_answers(proje
     """
     debugger = project.debug(source, {"n": 0}, engine)
     assert "only" in do(debugger, "continue").text
-    assert "one" in do(debugger, "resume None").text
+    do(debugger, "resume None")
+    assert [each.value for each in debugger.session.position.questions] == ["one"]
     assert "two" in do(debugger, "resume {}").text
     assert do(debugger, "set n = 7").status == "interrupted"
     do(debugger, "resume 2")

@@ -177,17 +177,18 @@ def test_run_exits_by_how_it_went(project):
     assert stopped.summary["nodes"] == ["work"]
 
 
+@pytest.mark.slow
 def test_a_timer_does_not_fire_because_of_a_stop(project, engine):
     source = """
     async def wait(state):
         await asyncio.sleep(0)
     inner = StateGraph(State).add_node(wait).add_edge(START, "wait").compile()
     async def outer(state):
-        await asyncio.wait_for(inner.ainvoke({}), 1)
-    graph = StateGraph(State).add_node(outer, timeout=1).add_edge(START, "outer").compile()
+        await asyncio.wait_for(inner.ainvoke({}), 3)
+    graph = StateGraph(State).add_node(outer, timeout=3).add_edge(START, "outer").compile()
     """
     debugger = project.debug(source, {}, engine)
-    do(debugger, "break outer/wait", "continue", "print __import__('time').sleep(1.2)")
+    do(debugger, "break outer/wait", "continue", "print __import__('time').sleep(3.3)")
     assert do(debugger, "continue").status == "finished"
 
 

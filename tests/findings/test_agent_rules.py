@@ -333,7 +333,7 @@ BUGS = {
         @tool("price")
         async def slow(to: str) -> str:
             "What a ticket costs."
-            threading.Event().wait(0.9)
+            threading.Event().wait(1.6)
             return "9"
         model = chat_model(calls("price"), says("Nine.")).bind_tools([slow])
         async def agent(state):

@@ -145,6 +145,7 @@ def test_concurrent_runs_each_step_by_themselves(api, folder, listed, opened):
 
     with record(folder):
         asyncio.run(main())
+    assert len(listed()) == 3
     for run in listed():
         debugger = opened(run)
         name = debugger.state["log"][0]
@@ -196,7 +197,7 @@ def test_a_failure_has_its_source_and_the_findings_of_a_debugged_run(api, folder
     assert "def divide" in debugger.session.topology.node("divide").code.text
 
 
-def test_the_programs_thread_opens_no_file(api, folder, listed, monkeypatch):
+def test_the_programs_thread_opens_no_file(api, folder, monkeypatch):
     def broken(state):
         raise ValueError
 

@@ -42,6 +42,7 @@ class Terminal:
 
     def finish(self):
         eventually(lambda: self.read() and self.process.poll() is not None)
+        self.read()  # It may have printed more just before it ended.
         assert termios.tcgetattr(self.theirs) == self.modes
         return self.process.returncode
 

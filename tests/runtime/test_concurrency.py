@@ -176,3 +176,15 @@ def test_a_run_times_out_in_a_router(release):
     with pytest.raises(api.GraphTimeoutError) as raised:
         builder.compile(timeout=0.05).invoke({})
     assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
+
+
+def test_a_sibling_that_runs_on_after_a_failure_is_kept():
+    calls, started, failing = Calls(), threading.Event(), threading.Event()
+    flaky = calls.flaky("a")
+    a = lambda state: started.wait(20) and (failing.set() or flaky(state))  # noqa: E731
+    b = calls.node("b", lambda state: started.set() or (failing.wait(20) and {"log": ["b"]}))
+    graph = saved(api, wire(api, "START>a START>b", a=a, b=b))
+    with pytest.raises(ConnectionError):
+        graph.invoke({}, thread())
+    assert graph.invoke(None, thread()) == {"log": ["a", "b"]}
+    assert calls.counts() == {"a": 2, "b": 1}

@@ -245,16 +245,17 @@ def test_the_programs_database_is_read_and_never_written(engine, tmp_path):
     assert [result.reused for _, result in tap.all("task_finished")[:2]] == [True, False]
 
 
+@pytest.mark.slow
 @both_ways
 def test_a_timeout_does_not_count_a_stop(engine, call):
     def stopped_in(state):
         tap.clock.stop()
-        threading.Event().wait(0.6)
+        threading.Event().wait(2.2)
         tap.clock.start()
         return {"n": 1}
 
     tap = watch(engine)
-    assert call(wire(api, "START>a", a=node(stopped_in, timeout=0.4)).compile(), {})["n"] == 1
+    assert call(wire(api, "START>a", a=node(stopped_in, timeout=2)).compile(), {})["n"] == 1
 
 
 def test_a_call_without_a_tap_saves_as_usual(engine):

@@ -15,7 +15,8 @@ def at_the_gate(user):
     user.until(lambda: user.main.state.now - user.main.state.running_since > job_queue.PATIENCE)
 
 
-def test_keys_that_are_typed_ahead_each_make_their_step(debug):
+def test_keys_that_are_typed_ahead_each_make_their_step(debug, monkeypatch):
+    monkeypatch.setattr(job_queue.JobQueue, "is_slow", False)  # Or a key could overtake a step.
     user = debug(LOOP)
     user.hammer("nnnnnsssN")
     user.wait()

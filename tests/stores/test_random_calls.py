@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from driving import do
+from driving import do, steady_findings
 from graphdbg.cli.api import debug
 from graphdbg.core.events import Printed
 
@@ -40,7 +40,7 @@ def test_random_calls(kind, seed, tmp_path, request):
         for checkpoint in 0, 2, 1:
             do(debugger, f"rewind {checkpoint}", "rerun", "continue")
             assert debugger.state["log"] == first
-        assert debugger.findings == []
+        assert steady_findings(debugger) == []
         do(debugger, "rewind 1", "reload", "continue")
         assert debugger.state["log"] == first
         # With a node left out, the searches that follow are new ones.

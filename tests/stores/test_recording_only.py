@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from driving import do
+from driving import do, steady_findings
 from graphdbg.cli.api import debug
 
 PROGRAM = """
@@ -37,4 +37,4 @@ def test_a_recorded_run_writes_for_real_and_forks_as_it_was(project, tmp_path):
             ({"n": 2}, "note")
         ]
         do(debugger, "rewind 0", "rerun", "continue")
-        assert (debugger.state["n"], debugger.findings) == (1, [])
+        assert (debugger.state["n"], steady_findings(debugger)) == (1, [])

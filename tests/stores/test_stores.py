@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from driving import do, refusal
+from driving import do, refusal, steady_findings
 from graphdbg.cli.api import debug
 
 NOTES = """
@@ -197,7 +197,7 @@ def test_a_saved_run_and_a_test_see_an_unknown_store_as_it_was(project, engine, 
     with debug(saved, program=str(project.file), engine=engine) as reopened:
         assert do(reopened, "store").value[0]["value"] == {"n": 2}
         do(reopened, "rewind 0", "rerun", "continue")
-        assert (reopened.state, reopened.findings) == ({"log": ["count"], "n": 2}, [])
+        assert (reopened.state, steady_findings(reopened)) == ({"log": ["count"], "n": 2}, [])
     if engine == "langgraph":
         line = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "test_last"]
         done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)

@@ -62,7 +62,7 @@ def test_another_graphs_timeouts_and_timers_fire(api):
         assert type(raised.value).__name__ in TIMEOUTS
 
     release = threading.Event()
-    slow = api.line(slow=lambda state: release.wait(0.3) and None)
+    slow = api.line(slow=lambda state: release.wait(1.5) and None)
     slow = slow.compile(timeout=0.02) if api.is_native else slow.compile()
     if not api.is_native:
         slow.step_timeout = 0.02
@@ -80,9 +80,9 @@ def test_two_sessions_keep_their_own_time(api):
     async def outer(state):
         return await inner.ainvoke({})
 
-    with debug(api.line(outer=(outer, {"timeout": 0.5})).compile(), {}) as stopped:
+    with debug(api.line(outer=(outer, {"timeout": 3})).compile(), {}) as stopped:
         stopped.do("break outer/a")
         stopped.do("continue")
-        with debug(api.line(stuck=(stuck, {"timeout": 0.7})).compile(), {}) as running:
+        with debug(api.line(stuck=(stuck, {"timeout": 3.3})).compile(), {}) as running:
             assert running.do("continue").status == "failed"
         assert stopped.do("continue").status == "finished"

@@ -114,18 +114,17 @@ class Calls:
 
     def __init__(self):
         self._counts = {}
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
 
     def hit(self, name):
         """Count one call and return its number, starting at 1."""
-        with self._changed:
+        with self._lock:
             self._counts[name] = self._counts.get(name, 0) + 1
-            self._changed.notify_all()
             return self._counts[name]
 
     def counts(self):
         """Return the counts so far."""
-        with self._changed:
+        with self._lock:
             return dict(self._counts)
 
     def node(self, name, action=None):
@@ -137,26 +136,15 @@ class Calls:
 
         return counted
 
-    def flaky(self, name, failures=1, error=ConnectionError, wait_for=()):
+    def flaky(self, name, failures=1, error=ConnectionError):
         """Return a counted node that raises on its first `failures` calls."""
 
         def attempt(state):
             if self.hit(name) <= failures:
-                self.settle(*wait_for)
                 raise error(name)
             return {"log": [name]}
 
         return attempt
-
-    def settle(self, *names):
-        """Let the named siblings finish first.
-
-        The wait is bounded, so a runtime that runs tasks one by one cannot hang.
-        """
-        if names:
-            with self._changed:
-                self._changed.wait_for(lambda: set(names) <= set(self._counts), 2)
-            time.sleep(0.15)
 
 
 # Observing results

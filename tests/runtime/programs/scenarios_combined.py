@@ -8,7 +8,6 @@ from typing import Annotated, Literal, TypedDict
 from runtime.programs.observe import (
     Calls,
     Trail,
-    after,
     answers,
     ask,
     brief,
@@ -368,17 +367,17 @@ def messages_in_streams_and_checkpoints(api):
 
 def an_async_failure_cancels_its_siblings(api):
     async def slow(state):
-        await asyncio.sleep(0 if state.get("n") else 30)
+        await asyncio.sleep(30)
 
     async def fail(state):
-        await asyncio.sleep(0.02)
         raise ValueError
 
     async def quick(state):
         return {"log": ["quick"]}
 
-    graph = saved(api, wire(api, "START>a START>b START>c", a=slow, b=fail, c=quick))
-    ending = outcome(asyncio.run, graph.ainvoke({}, thread()))
+    graph = saved(api, wire(api, "START>a START>b START>c", a=slow, b=quick, c=fail))
+    # The third starts only once the second has ended.
+    ending = outcome(asyncio.run, graph.ainvoke({}, thread() | {"max_concurrency": 2}))
     state = graph.get_state(thread())
     return [ending, brief(state), [task.error is not None for task in state.tasks]]
 
@@ -391,7 +390,7 @@ def an_async_node_times_out_and_is_retried(api):
 
     def run(attempts):
         policy = quick_retry(api, max_attempts=attempts)
-        graph = wire(api, "START>a>b", a=node(stall, timeout=0.2, retry_policy=policy)).compile()
+        graph = wire(api, "START>a>b", a=node(stall, timeout=0.6, retry_policy=policy)).compile()
         return outcome(asyncio.run, graph.ainvoke({}))
 
     return [run(1), run(2), calls.counts()]
@@ -538,17 +537,4 @@ def a_failing_router_at_the_start(api):
         detail(graph.get_state(thread())),
         graph.invoke(None, thread()),
         _details(graph),
-    ]
-
-
-def a_finished_sibling_survives_a_sync_failure_that_comes_first(api):
-    calls = Calls()
-    late = calls.node("b", after(0.25, lambda s: {"log": ["b"]}))
-    nodes = {"a": calls.flaky("a", wait_for=["b"]), "b": late}
-    graph = saved(api, wire(api, "START>a START>b", **nodes))
-    return [
-        outcome(graph.invoke, {}, thread()),
-        detail(graph.get_state(thread())),
-        graph.invoke(None, thread()),
-        calls.counts(),
     ]

@@ -98,10 +98,10 @@ def cache_key_func_and_clearing(api):
 
 def failed_step_keeps_the_writes_of_finished_siblings(api):
     calls = Calls()
-    nodes = {"a": calls.node("a"), "b": calls.flaky("b", wait_for=["a"])}
+    nodes = {"a": calls.node("a"), "b": calls.flaky("b")}
     graph = saved(api, wire(api, "START>a START>b a+b>c", **nodes))
     return [
-        outcome(graph.invoke, {}, thread()),
+        outcome(graph.invoke, {}, thread() | {"max_concurrency": 1}),
         detail(graph.get_state(thread())),
         graph.invoke(None, thread()),
         calls.counts(),
