@@ -99,7 +99,8 @@ class SqliteCopy:
             copy.execute("CREATE TEMP TABLE copied (thread TEXT PRIMARY KEY)")
             copy.executemany("INSERT INTO copied VALUES (?)", [(each,) for each in self._threads])
             for table in self._tables:
-                rest = " WHERE thread_id NOT IN copied" if table in _THREAD_TABLES else ""
+                is_begun = self._threads and table in _THREAD_TABLES
+                rest = " WHERE thread_id NOT IN copied" if is_begun else ""
                 copy.execute(_copying(copy, table) + rest)
         self.is_whole = True
 

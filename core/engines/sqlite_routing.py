@@ -23,10 +23,13 @@ _LAYOUTS = {
 """The tables of each kind of saver or store, by a table and a column that tell it."""
 _NAMES = "|".join(sorted({name for names in _LAYOUTS.values() for name in names}))
 _MENTIONED = re.compile(rf"\b(?:{_NAMES})\b", re.I)
+_QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^]]*]"""
+_COMMENT = re.compile(rf"({_QUOTED})|--[^\n]*|/\*.*?(?:\*/|\Z)", re.S)
 _USED = re.compile(
-    rf"""'[^']*' | (?P<before>\b(?:from|join|into|update|table|exists)\b|,)\s*
-    (?:["`\[]?(?P<schema>\w+)["`\]]?\.)?
-    ["`\[]?\b(?P<table>{_NAMES}|sqlite_master|sqlite_schema)\b["`\]]?(?!\.)""",
+    rf"""{_QUOTED} | \bdistinct\s+from\b |
+    (?P<before>\b(?:from|join|into|update(?:\s+or\s+\w+)?|table|exists)\b|,)\s*
+    (?:["`\[]?(?P<schema>\w+)["`\]]?\s*\.\s*)? (?P<quote>['"`\[])?
+    \b(?P<table>{_NAMES}|sqlite_master|sqlite_schema)\b (?(quote)['"`\]]) (?!\.)""",
     re.I | re.X,
 )
 _COLUMNS = "SELECT 1 FROM pragma_table_info(?, ?)"
@@ -67,6 +70,7 @@ def _to_copy(
     tables = _saved_tables(connection, name)
     if tables.isdisjoint(each.lower() for each in _MENTIONED.findall(statement)):
         return statement
+    statement = _COMMENT.sub(lambda found: found[1] or " ", statement)
     # A write would lock the copy against later filling, for as long as the program's transaction.
     is_read = statement.lstrip().lower().startswith("select")
     copy.fill_for(None, statement if is_read else "SELECT", parameters)

@@ -105,8 +105,12 @@ def test_a_fork_finds_the_memory_of_a_subgraph_that_the_session_never_called(
     assert debugger.state["n"] == 2
 
 
-def test_sql_on_a_native_sqlite_savers_connection_meets_the_session(project):
-    source = """
+@pytest.mark.parametrize("large_from", [2**24, 0], ids=["small", "large"])
+def test_sql_on_a_native_sqlite_savers_connection_meets_the_session(project, large_from):
+    source = f"""
+    from graphdbg.core.engines import file_copies
+    file_copies.LARGE_FILE = {large_from}"""
+    source += """
     import sqlite3
     from langgraph.checkpoint.sqlite import SqliteSaver
     builder = StateGraph(State).add_node("a", lambda _: {"log": ["a"]}).add_edge(START, "a")

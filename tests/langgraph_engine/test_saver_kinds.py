@@ -102,6 +102,24 @@ def test_another_connection_finds_the_savers_tables_in_the_copy(file):
         assert len(turn(saver, "again", thread("from checkpoints"))) == 4
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "-- the user's threads\nDELETE FROM checkpoints WHERE thread_id <> 'none'",
+        "DELETE FROM /* it's all */ checkpoints",
+        "DELETE FROM -- all\n main . checkpoints",
+        "DELETE FROM 'checkpoints'",
+        """WITH "it's" AS (SELECT 1, 'store room') DELETE FROM [checkpoints] WHERE '' = ''\n""",
+        "UPDATE OR IGNORE checkpoints SET thread_id = 'moved'",
+    ],
+)
+def test_sql_meets_the_copy_however_it_is_spelled(file, statement):
+    with connect(file) as own:
+        with own:
+            own.execute(statement)
+        assert own.execute("SELECT 1 FROM checkpoints WHERE thread_id = 't'").fetchall() == []
+
+
 def test_a_table_of_the_programs_that_is_named_like_a_savers_stays_real(watcher, tmp_path):
     with connect(tmp_path / "app.db") as own:
         own.executescript("CREATE TABLE checkpoints (km); INSERT INTO checkpoints VALUES (5)")
@@ -274,12 +292,18 @@ def test_sql_that_would_change_postgresqls_threads_is_refused(watcher, postgres)
     with PostgresSaver.from_conn_string(postgres.admin_url) as saver:
         with watcher.away():
             turn(saver, "old")
-        with pytest.raises(EngineError, match="would change"):
-            saver.conn.execute("DELETE FROM checkpoints")
+        for statement in "DELETE FROM checkpoints", "DELETE /* all */ FROM -- of\n checkpoints":
+            with pytest.raises(EngineError, match="would change"):
+                saver.conn.execute(statement)
         with pytest.raises(EngineError, match="would change"), saver._cursor() as cursor:
             cursor.execute("CREATE TABLE audit (id int)")
         saver.delete_thread("t")
         assert saver.get_tuple(thread()) is None
+        for query in (
+            "-- any left?\nSELECT 1 FROM checkpoints",
+            "WITH\n  RECURSIVE t AS (SELECT 1 FROM checkpoints) SELECT * FROM t -- any left?",
+        ):
+            assert saver.conn.execute(query).fetchall() == []
         with watcher.away():
             assert turn(saver, "new") == ["old", "a", "new", "a"]
 

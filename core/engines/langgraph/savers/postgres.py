@@ -36,16 +36,24 @@ _WHICH_TABLES = """SELECT current_database()::text AS database,
     oid::bigint, relrowsecurity, to_regclass('store')::oid::bigint AS store
     FROM (SELECT) AS always LEFT JOIN pg_class ON oid = to_regclass('checkpoints')"""
 _AS_JSONB = "SELECT %s::jsonb AS stored"
+
+
+def _sql_pattern(pattern: str) -> re.Pattern[str]:
+    """A comment counts as a space."""
+    return re.compile(pattern.replace(r"\s", r"(?>\s|--[^\n]*|/\*.*?\*/)"), re.I | re.S)
+
+
 _TABLES = r'"?checkpoint(?:s|_blobs|_writes)\b'
-_READS = re.compile(rf"\b(?:from|join)\s+{_TABLES}", re.I)
-_STORE_READS = re.compile(r'\b(?:from|join)\s+"?store\b(?!\.)', re.I)
+_READS = _sql_pattern(rf"\b(?:from|join)\s+{_TABLES}")
+_STORE_READS = _sql_pattern(r'\b(?:from|join)\s+"?store\b(?!\.)')
 _WRITES_TO = (
     r"\b(?:insert\s+into|merge\s+into|update|delete\s+from|truncate|drop\s+table|alter\s+table)"
     r"""(?:\s+(?:table|only|if\s+exists))*\s+(?:[\w."]+\s*,\s*)*(?:[\w"]+\.)?"""
 )
-_WRITES = re.compile(_WRITES_TO + _TABLES, re.I)
-_STORE_WRITES = re.compile(_WRITES_TO + r'"?store(?:_vectors)?\b(?!\.)', re.I)
-_WITH = re.compile(r"\s*with\s+(?!recursive\b)", re.I)
+_WRITES = _sql_pattern(_WRITES_TO + _TABLES)
+_STORE_WRITES = _sql_pattern(_WRITES_TO + r'"?store(?:_vectors)?\b(?!\.)')
+_WITH = _sql_pattern(r"\s*with\s++(?!recursive\b)")
+_QUERY = _sql_pattern(r"\s*(?:select|(with))\b")
 
 
 class PostgresDatabase(Database):
@@ -208,7 +216,7 @@ class StatementGuard:
         if found := _WRITES.search(text) or (guards_store and _STORE_WRITES.search(text)):
             raise refusal(f"`{found[0]}`")
         reads = _READS.search(text) or (guards_store and _STORE_READS.search(text))
-        return text if reads and re.match(r"(?i)\s*(select|with)\b", text) else None
+        return text if reads and _QUERY.match(text) else None
 
     def _over_changes(self, cursor: Any, row: Any, text: str, args: Any, kwargs: Any) -> str:
         source = getattr(cursor.connection, "_pool", None) or cursor.connection
@@ -231,8 +239,8 @@ class StatementGuard:
             prefix = prefix.replace("%", "%%")
         if own := _WITH.match(text):
             return f"{prefix}, {text[own.end() :]}"
-        if text.lstrip().lower().startswith("with"):
-            return f"{prefix} SELECT * FROM ({text.rstrip().rstrip(';')}) AS found"
+        if (opening := _QUERY.match(text)) and opening[1]:
+            return f"{prefix} SELECT * FROM ({text.rstrip().rstrip(';')}\n) AS found"
         return f"{prefix} {text}"
 
 
