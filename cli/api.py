@@ -14,6 +14,7 @@ from typing import Any, Literal
 from graphdbg.cli.opening import (
     allows_spare,
     call_options,
+    disabled_rules,
     is_recording,
     open_session,
     recording_path,
@@ -119,6 +120,7 @@ def debug(
     # A recorded run is forked with the Python that made it, and a program runs with this one.
     knows_python = named and not program and is_recording(str(target))
     graph_only = any(each is not None for each in (input, thread, checkpoints))
+    project = program or str(target) if named else ""
     launch = Launch(
         str(target) if named else "",
         tuple(arguments),
@@ -132,7 +134,8 @@ def debug(
         graph_only=graph_only,
         python=str(python) if python else None if knows_python else sys.executable,
         keeps_spare=named and allows_spare(),
-        **call_options(live, tools, program or str(target) if named else ""),
+        disabled_rules=disabled_rules((), project),
+        **call_options(live, tools, project),
     )
     if named:
         session = open_session(launch, record, program)

@@ -48,6 +48,7 @@ def failed_summary(message: str) -> dict[str, Any]:
         "calls": None,
         "findings": [],
         "error": message,
+        "traceback": None,
         "recording": None,
     }
     return {"type": "summary", "status": "failed", **empty}

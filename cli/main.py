@@ -56,7 +56,8 @@ def _reporting(options: argparse.Namespace) -> int:
         message = f"{options.target} is damaged: {error}." if damaged else str(error)
         say(f"graphdbg: {message}", error=True)
         if options.json:
-            emit(failed_summary(message))
+            is_list = options.mode in ("runs", "replay")
+            emit({"type": "error", "error": message} if is_list else failed_summary(message))
         return 2
 
 
@@ -128,7 +129,7 @@ def _look(session: Session, options: argparse.Namespace) -> int:
     """`export` and the list of stored threads, which need the graph and no run."""
     from graphdbg.cli.api import Debugger
     from graphdbg.cli.headless import emit, say
-    from graphdbg.core.debug.commands.files import parse_file
+    from graphdbg.core.debug.commands.table import parse_file
 
     Debugger(session).load()
     if options.mode == "threads":

@@ -19,7 +19,15 @@ from graphdbg.core.diagram import Trail
 from graphdbg.core.errors import LoadError
 from graphdbg.core.protocol import Launch, ReplayChoices
 from graphdbg.core.recording import file, folder
-from graphdbg.core.targets import PROJECT_FILE, parse_json, programs, read_json, split_target
+from graphdbg.core.targets import (
+    PROJECT_FILE,
+    folders_above,
+    is_config,
+    parse_json,
+    programs,
+    read_json,
+    split_target,
+)
 from graphdbg.core.topology import Topology
 
 
@@ -37,9 +45,7 @@ def launch_from(options: argparse.Namespace, console: bool) -> Launch:
             " To see graphdbg at work, try `graphdbg demo`."
         )
     config = _json(options.config, "--config")
-    if config is not None and not (
-        isinstance(config, dict) and isinstance(config.get("configurable", {}), dict)
-    ):
+    if config is not None and not is_config(config):
         raise LoadError('--config must be a JSON object, such as {"configurable": {"user": "a"}}.')
     stored = options.checkpoints
     wanted = options.input, options.thread, stored
@@ -119,25 +125,28 @@ def opening_commands(options: argparse.Namespace) -> list[str]:
     ]
 
 
+def names_in(flags: Iterable[str]) -> frozenset[str]:
+    """A flag may be repeated, or list several with commas."""
+    return frozenset(name.strip() for flag in flags for name in flag.split(",")) - {""}
+
+
 def disabled_rules(flags: Iterable[str], target: str) -> frozenset[str]:
     """From --disable, and `disable` under [tool.graphdbg] in the program's pyproject.toml."""
-    rules = [rule.strip() for flag in flags for rule in flag.split(",")]
-    rules += project_settings(target).get("disable", ())
+    rules = names_in([*flags, *project_settings(target).get("disable", ())])
     if rules:
         from graphdbg.core.analysis.findings import RULES
 
-        for rule in set(rules).difference(RULES):
+        for rule in rules.difference(RULES):
             raise LoadError(
                 f"There is no rule `{rule}`. {wording.suggestion(rule, sorted(RULES), 'rules')}"
             )
-    return frozenset(rules)
+    return rules
 
 
 def project_settings(target: str) -> dict[str, list[str]]:
     """The lists under [tool.graphdbg] in the program's pyproject.toml."""
-    folders = Path(split_target(target)[0]).absolute().parents
-    files = (folder / "pyproject.toml" for folder in folders)
-    if (project := next(filter(Path.is_file, files), None)) is None:
+    files = (folder / "pyproject.toml" for folder in folders_above(target))
+    if not target or (project := next(filter(Path.is_file, files), None)) is None:
         return {}
     try:
         text = project.read_text("utf-8-sig", "replace")
@@ -159,15 +168,13 @@ def project_settings(target: str) -> dict[str, list[str]]:
 
 def call_options(live: Iterable[str], tools: Iterable[str], target: str) -> dict[str, Any]:
     """The fields of a `Launch` that --live and --tool set, with those of the project."""
-    settings = project_settings(target) if target else {}
-    names = {
-        name.strip() for flag in (*live, *settings.get("live", ())) for name in flag.split(",")
-    }
+    settings = project_settings(target)
+    names = names_in([*live, *settings.get("live", ())])
     functions = tuple(dict.fromkeys([*tools, *settings.get("tools", ())]))
     for function in functions:
         if not re.fullmatch(r"[\w.-]+:[\w.]+", function):
             raise LoadError(f"Name a tool as MODULE:FUNCTION, as in shop:pay, not `{function}`.")
-    return {"replay": ReplayChoices(frozenset(names - {"", "none"})), "tools": functions}
+    return {"replay": ReplayChoices(names - {"none"}), "tools": functions}
 
 
 def _json(text: str | None, flag: str) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from graphdbg.cli.headless import REFUSED, emit, say
-from graphdbg.cli.opening import absolute_target, launch_from
+from graphdbg.cli.opening import absolute_target, launch_from, names_in
 from graphdbg.core.debug.offline import replay_recording
 from graphdbg.core.errors import LoadError
 from graphdbg.core.protocol import Launch, ReplayChoices
@@ -23,6 +23,8 @@ def replay(options: argparse.Namespace) -> int:
     launch, counts, problem = _launch(options), Counter[str](), ""
     for path in _files(options.recordings):
         try:
+            if path.is_dir():
+                raise LoadError(f"{path} holds no recordings.")
             for run in replay_recording(path, launch):
                 counts[run.status] += 1
                 if options.json:
@@ -54,17 +56,10 @@ def _launch(options: argparse.Namespace) -> Launch:
     return dataclasses.replace(
         launch_from(options, console=True),
         target=absolute_target(options.program or ""),
-        replay=ReplayChoices(_names(options.live), _names(options.trust)),
+        replay=ReplayChoices(names_in(options.live), names_in(options.trust)),
     )
-
-
-def _names(flags: Sequence[str]) -> frozenset[str]:
-    return frozenset(name.strip() for flag in flags for name in flag.split(","))
 
 
 def _files(names: Sequence[str]) -> Iterator[Path]:
     for path in map(Path, names):
-        found = sorted(path.glob(f"*{SUFFIX}")) if path.is_dir() else [path]
-        if not found:
-            raise LoadError(f"{path} holds no recordings.")
-        yield from found
+        yield from sorted(path.glob(f"*{SUFFIX}")) or [path]

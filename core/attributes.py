@@ -17,3 +17,8 @@ def stored_attributes(value: object) -> Mapping[str, Any]:
         return {}
     attributes: Mapping[str, Any] = reader.__get__(value)
     return attributes
+
+
+def is_a(value: object, class_name: str) -> bool:
+    """By name, since neither library may be imported here."""
+    return any(each.__name__ == class_name for each in type(value).__mro__)

@@ -482,6 +482,10 @@ class StoreUsed(NamedTuple):
     of_graph: bool = False
     """The store is the one that the run's graph was compiled with."""
 
+    @property
+    def writes(self) -> bool:
+        return self.action in ("put", "delete")
+
 
 class RunEnded(NamedTuple):
     status: Ending

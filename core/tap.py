@@ -384,3 +384,8 @@ class Watcher(Protocol):
 
         It is called before anything runs, and may raise to prevent the call.
         """
+
+
+def is_command(value: object) -> bool:
+    """By name, since either engine has its own."""
+    return type(value).__name__ == "Command"

@@ -90,6 +90,16 @@ def split_target(target: str) -> tuple[str, str | None]:
     return place, name or None
 
 
+def folders_above(target: str) -> list[Path]:
+    """Those in which a target's project may keep its settings, the nearest first."""
+    place = Path(os.path.abspath(split_target(target)[0]))
+    return [place, *place.parents] if place.is_dir() else list(place.parents)
+
+
+def is_config(value: object) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("configurable", {}), dict)
+
+
 def cell_file(notebook: Path, number: int) -> str:
     """The file name under which a notebook's code cell is compiled."""
     return f"{notebook} cell {number}"

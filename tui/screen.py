@@ -45,6 +45,8 @@ from graphdbg.tui.workspace import Workspace
 
 _PAUSING = "Pausing when the running node returns. `ctrl+c` again offers to kill it."
 _READ_IN_THE_CONSOLE = frozenset({"print", "help", "where", "findings", "breakpoints", "diff"})
+_ALWAYS_FITS = 200
+"""A longer notice may be cut, and then says that the rest is in the Console."""
 _LONGEST_NOTICE = 3
 
 
@@ -200,7 +202,7 @@ class MainScreen(Screen[None]):
 
     def _tell(self, done: CommandFinished) -> None:
         self._jump = done.jump or self._jump
-        if done.echo and (done.typed or done.text):
+        if (done.echo and (done.typed or done.text)) or len(done.text) > _ALWAYS_FITS:
             self._output.add(done.echo, done.text, done.result, done.after)
         lengthy = bool(done.echo) and done.text.count("\n") >= _LONGEST_NOTICE
         if lengthy or (done.ok and done.name in _READ_IN_THE_CONSOLE):

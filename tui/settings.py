@@ -61,7 +61,7 @@ def holds_secret(name: str, data: Any) -> bool:
     if is_secret_name(name):
         return True
     if isinstance(data, dict):
-        return any(holds_secret(key, member) for key, member in data.items())
-    if isinstance(data, list):
+        return any(holds_secret(str(key), member) for key, member in data.items())
+    if isinstance(data, list | tuple | set):
         return any(holds_secret("", item) for item in data)
     return isinstance(data, str) and bool(_SECRET_TEXT.search(data))

@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 from graphdbg.core.debug.session import Session
 from graphdbg.tui.job_queue import JobQueue
-from graphdbg.tui.screen_state import ScreenState, read_screen_state
+from graphdbg.tui.read_state import read_screen_state
+from graphdbg.tui.screen_state import ScreenState
 
 _QUICK_STEP = 0.1
 """A run that stops within this time is never shown as running, so stepping does not flicker."""

@@ -32,6 +32,8 @@ _MOST_MESSAGES_READ = 50_000
 """Each request of a chat holds all of it, so in a long one only the first few are compared."""
 _STEPS_BEFORE, _STEPS_AFTER = 4, 12
 
+_ONE_BRANCH = "There is one branch. An edit in the past, or `rerun`, starts another."
+
 
 @dataclass(frozen=True)
 class BranchComparison(Result):
@@ -71,7 +73,7 @@ def related_branches(branches: Sequence[Branch], current: int) -> list[Branch]:
 def default_pair(branches: Sequence[Branch], current: int) -> tuple[int, int]:
     """A branch and the one that it was made from. The first has none, and gets the newest."""
     if len(branches := related_branches(branches, current)) == 1:
-        raise Refused("There is one branch. An edit in the past, or `rerun`, starts another.")
+        raise Refused(_ONE_BRANCH)
     own = next(each for each in branches if each.id == current)
     if own.parent is None:
         return current, branches[-1].id
@@ -82,6 +84,8 @@ def compare_branches(ledger: CallLedger, a: int, b: int) -> BranchComparison:
     recording = ledger.recording
     if max(a, b) >= (count := len(recording.branches())):
         raise Refused(f"There is no branch {max(a, b)}. The last is {count - 1}.")
+    if count == 1:
+        raise Refused(_ONE_BRANCH)
     if a == b:
         raise Refused(f"Name two different branches, as in `compare {a} {(a + 1) % count}`.")
     places = [end_of_branch(recording, each) for each in (a, b)]

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from graphdbg.core.analysis.contrasts import Contrast
 from graphdbg.core.analysis.sub_agents import sub_agent, sub_agents
+from graphdbg.core.prompts import split_prompts
 from graphdbg.core.recording.reader import Cursor, Recording
-from graphdbg.core.source import split_prompts
 from graphdbg.core.topology import Topology
 
 KEY = "code "

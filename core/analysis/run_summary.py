@@ -129,10 +129,10 @@ def verdict_entries(
 def _first_message(given: Value) -> str:
     """What the user said in a run's input; or else the input itself."""
     fields = fields_of(given)
-    if kind_of(said := fields.get("messages")) == "str" or type(said) is str:
+    if kind_of(said := fields.get("messages")) == "str":
         return text_of(said, _SCRUBBED)
     for message in _latest_messages(given):
-        if role_of(message) in ("human", "user"):
+        if role_of(message) == "user":
             return read_message(message, _SCRUBBED).text
     if type(given) is Box and given.shape.title == "Command" and fields.get("resume") is not None:
         return f"resume {brief(fields['resume'], _SCRUBBED)}"

@@ -160,7 +160,7 @@ def parse_labels(text: str) -> Namespace:
         return tuple(filter(None, map(str.strip, text.split("/"))))
     try:
         given = ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
         given = None
     parts = given if isinstance(given, tuple | list) else [given]
     labels = [each for part in parts for each in (part if isinstance(part, tuple) else [part])]

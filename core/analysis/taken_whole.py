@@ -71,7 +71,7 @@ def sub_agents_beside_pause(span: RunSpan) -> set[int]:
 
 
 def _store_writes(span: RunSpan) -> list[Moment[StoreUsed]]:
-    return [use for use in span.moments(StoreUsed) if use.event.action in ("put", "delete")]
+    return [use for use in span.moments(StoreUsed) if use.event.writes]
 
 
 def _is_under(span: RunSpan, moment: Moment[Any], start: Moment[CallStarted]) -> bool:

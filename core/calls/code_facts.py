@@ -13,7 +13,6 @@ import functools
 import inspect
 import os
 import sys
-import sysconfig
 import time
 import weakref
 from collections import defaultdict
@@ -24,9 +23,10 @@ from pathlib import Path
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from graphdbg.core.source import is_library
+
 _UNKNOWN = os.urandom(8).hex()
 """Stands for source that may not be what was loaded. It matches only within this process."""
-_LIBRARIES = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _ADDING = frozenset({"append", "appendleft", "extend", "add", "update", "insert"})
 
@@ -103,7 +103,7 @@ def project_file(module: object) -> str | None:
 
 def is_project_file(file: object) -> bool:
     is_source = type(file) is str and file.endswith(".py")
-    return is_source and not (str(file).startswith(_LIBRARIES) or "-packages" in str(file))
+    return is_source and not is_library(str(file))
 
 
 def source_of(file: str) -> bytes | None:

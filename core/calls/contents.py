@@ -25,6 +25,8 @@ from graphdbg.core.values.objects import attributes_of
 from graphdbg.core.values.scrubbing import is_secret_type
 
 DEEPEST = 8
+HOOK = "graphdbg_hook"
+"""The keyword whose default leads a function that is named as a tool to its hook."""
 _SCALARS = frozenset({str, bytes, int, float, bool, type(None)})
 _TEXTS = (str, bytes)
 _COLLECTIONS: tuple[Any, ...] = (list, tuple, deque, set, frozenset)
@@ -72,6 +74,8 @@ class Speller:
                         text = self.spell(cell.cell_contents, depth + 2)
                         parts.append("" if name in code.only_written else text)
             parts.append(self.spell(subject.__defaults__, depth + 2))
+            named = (subject.__kwdefaults__ or {}).items()
+            parts += [self.spell(value, depth + 2) for name, value in named if name != HOOK]
         return code.digest + ",".join(parts)
 
     def spell_object(self, value: Any, depth: int) -> str:

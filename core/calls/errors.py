@@ -19,7 +19,8 @@ def error_data(error: BaseException) -> dict[str, Any] | None:
     members.pop("__notes__", None)
     data = {"class": f"{cls.__module__}:{cls.__qualname__}", "args": error.args, "members": members}
     if isinstance(error, OSError) and error.filename:
-        data["args"] = (*error.args, error.filename)
+        second = (None, error.filename2) if error.filename2 else ()  # After Windows' own code.
+        data["args"] = (*error.args, error.filename, *second)
     if (status := getattr(vars(error).get("response"), "status_code", None)) is not None:
         data["response"] = type(vars(error)["response"]).__module__.partition(".")[0], status
     return data if capture(data).value.exact else None  # type: ignore[union-attr]

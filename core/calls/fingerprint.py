@@ -127,7 +127,8 @@ class _SharedName(_Shared):
     """A global or an attribute, which may be given another value."""
 
     def __init__(self, holder: object, space: Namespace, name: str, look: type[Contents]) -> None:
-        self._holder, self._space, self._name, self._look = holder, space, name, look
+        self._holder = holder  # Kept alive, since its id is a part of the key.
+        self._space, self._name, self._look = space, name, look
         self._value, self._text = space.get(name), ""
 
     def follow(self, value: Any, text: str) -> None:

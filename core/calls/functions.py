@@ -14,13 +14,12 @@ from typing import Any
 
 from graphdbg.core import wording
 from graphdbg.core.calls import wrappers
+from graphdbg.core.calls.contents import HOOK
 from graphdbg.core.calls.fingerprint import Digests
 from graphdbg.core.calls.scope import CallRequest
 from graphdbg.core.errors import Refused
 from graphdbg.core.imports import after_import
 from graphdbg.core.versions import signature_of
-
-_HOOK = "graphdbg_hook"
 
 
 def hook_named_functions(names: Iterable[str]) -> None:
@@ -66,7 +65,7 @@ def _hook_member(module: ModuleType, name: str) -> None:
 
 def hook_function(function: FunctionType) -> None:
     """Its code is swapped, so that every reference which the program holds leads to the hook."""
-    if _HOOK in (function.__kwdefaults__ or ()):
+    if HOOK in (function.__kwdefaults__ or ()):
         return
     own = FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
@@ -77,7 +76,7 @@ def hook_function(function: FunctionType) -> None:
     own.__kwdefaults__ = function.__kwdefaults__
     is_async = inspect.iscoroutinefunction(own)
     function.__code__ = _relay_code(len(own.__code__.co_freevars), is_async)
-    function.__defaults__, function.__kwdefaults__ = None, {_HOOK: as_tool(own)}
+    function.__defaults__, function.__kwdefaults__ = None, {HOOK: as_tool(own)}
     vars(function)["__wrapped__"] = own
 
 
@@ -94,9 +93,9 @@ def _relay_code(cells: int, is_async: bool) -> Any:
     space: dict[str, Any] = {}
     source = (
         f"def outer({names}):\n"
-        f" {'async ' * is_async}def tool(*given, {_HOOK}, **named):\n"
+        f" {'async ' * is_async}def tool(*given, {HOOK}, **named):\n"
         f"  if False: ({names})\n"
-        f"  return {'await ' * is_async}{_HOOK}(*given, **named)\n"
+        f"  return {'await ' * is_async}{HOOK}(*given, **named)\n"
         " return tool"
     )
     exec(compile(source, "<graphdbg>", "exec"), space)

@@ -57,11 +57,15 @@ def spell_events(api: ModelApi, reply: Json, sizes: Sequence[int]) -> Iterator[b
         yield b"data: [DONE]\n\n"
 
 
+_REPEATED = ("role", "id", "type", "finish_reason", "native_finish_reason")
+"""A stream may say these again, whole."""
+
+
 def _add(whole: Json, delta: Json) -> None:
     for key, part in delta.items():
         if type(part) is dict and type(whole.get(key)) is dict:
             _add(whole[key], part)
-        elif type(part) in (str, list) and key not in ("role", "id", "type") and whole.get(key):
+        elif type(part) in (str, list) and key not in _REPEATED and whole.get(key):
             whole[key] += part
         elif part is not None or key not in whole:
             whole[key] = part

@@ -53,7 +53,9 @@ def _plain(option: Any) -> Any:
     if isinstance(option, type) and hasattr(option, "model_json_schema"):
         return option.model_json_schema()
     if type(option) is dict:
-        return {key: _plain(part) for key, part in option.items() if not _is_credential(key, part)}
+        is_filter = option.keys() == {"type", "key", "value"}  # Its key is an attribute's name.
+        kept = [each for each in option.items() if is_filter or not _is_credential(*each)]
+        return {key: _plain(part) for key, part in kept}
     return [_plain(part) for part in option] if type(option) in (list, tuple) else option
 
 

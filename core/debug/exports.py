@@ -25,7 +25,7 @@ _BEGINNINGS = {
     ".png": rb"\x89PNG",
     ".dot": rb"(?s).{0,200}?\b(di)?graph\b",
     ".mmd": rb"\s*(---|%%|flowchart|graph)",
-    ".txt": "(?s).*(─|│|START)".encode(),
+    ".txt": rb"(?s).*\( START \)",
     ".html": f"<!DOCTYPE html>\n<!-- {REPORT_MARK}".encode(),
     ".md": f"<!-- {REPORT_MARK}".encode(),
     ".py": f'"""{TEST_MARK}'.encode(),

@@ -35,7 +35,7 @@ from graphdbg.core.events import (
 from graphdbg.core.protocol import Launch
 from graphdbg.core.recording.reader import Recording
 from graphdbg.core.recording.runs import RunSpan, run_spans
-from graphdbg.core.targets import programs, split_target
+from graphdbg.core.targets import folders_above, programs
 from graphdbg.core.values.literals import Unspellable, source
 
 _NO_TRACING = {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false"}
@@ -123,7 +123,7 @@ def stand_in_keys(about: dict[str, str], target: str) -> dict[str, str]:
     from dotenv import dotenv_values
 
     names = set(about.get("keys", "").split()) - {name for name, key in os.environ.items() if key}
-    for folder in Path.cwd(), *Path(split_target(target)[0]).absolute().parents:
+    for folder in Path.cwd(), *folders_above(target):
         if names and (folder / ".env").is_file():
             names -= {name for name, key in dotenv_values(folder / ".env").items() if key}
     return dict.fromkeys(names, "offline")

@@ -23,7 +23,7 @@ def store_reads(recording: Recording, started: Moment, branch: int) -> list[dict
             continue
         items = [item for item in event.items if item[:2] not in written]
         asked = {event.action: event.namespace, **(inert(event.options) or {})}
-        if event.action in ("put", "delete"):
+        if event.writes:
             written.add(event.items[0][:2])
         elif event.action == "get":
             reads += [{"get": item[:2], "found": item.value} for item in items]

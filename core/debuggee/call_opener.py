@@ -20,7 +20,7 @@ from graphdbg.core.errors import Refused
 from graphdbg.core.protocol import Loaded, LoadFailed
 from graphdbg.core.recording.position import CallState, call_state
 from graphdbg.core.recording.reader import end_of
-from graphdbg.core.tap import Call, Restart, Seed
+from graphdbg.core.tap import Call, Restart, Seed, is_command
 
 if TYPE_CHECKING:
     from graphdbg.core.debuggee.host import Host, Job
@@ -104,7 +104,7 @@ class CallOpener:
         host, run = self._host, self._threads.get(_thread_key(graph, call))
         if run is None:
             return _Start()
-        resumes = call.input is None or type(call.input).__name__ == "Command"
+        resumes = call.input is None or is_command(call.input)
         edited = {id for id in gate.edited if host.recording.ancestry(id)[-1] == run}
         start, tip = _Start(), end_of(gate.branch)
         if resumes or edited:

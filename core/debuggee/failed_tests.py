@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class FailedTests:
-    """A run that fails in a test does not stop, since the test may expect that. The test does."""
+    """A failed run is no stop, since its test may expect that. A failed test is."""
 
     def __init__(self, host: Host) -> None:
         self._host = host

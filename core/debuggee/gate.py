@@ -118,7 +118,8 @@ class Gate:
 class Turns:
     """Lets a step's tasks run one at a time.
 
-    First come, first served: a busy thread pool may never start the plan's first task.
+    The first to arrive goes first, since a busy thread pool may never start the plan's first task.
+    The rest go in the plan's order.
     """
 
     def __init__(self) -> None:

@@ -123,7 +123,8 @@ class GraphCall(Controller):
             self.host.stores.call_starts(self)
             if seed is None:
                 return self._memory
-            self.recorder.to_note = self.resumption.findings
+            disabled, found = self.host.launch.disabled_rules, self.resumption.findings
+            self.recorder.to_note = [each for each in found if each.rule not in disabled]
             progress = self.resumption.call_state.progress
             return seed._replace(was_paused=progress.halted and not progress.failed)
 

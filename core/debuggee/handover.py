@@ -45,7 +45,8 @@ def settings_of(
     """Describe the call that is being made. `graph_config` is what `with_config` gave its graph."""
     graph_config = graph_config or {}
     config = {**graph_config, **(call.config or {})}
-    configurable = {**graph_config.get("configurable", {}), **config.pop("configurable", {})}
+    bound, given = graph_config.get("configurable"), config.pop("configurable", None)
+    configurable = {**(bound or {}), **(given or {})}
     own = {("configurable", key): value for key, value in configurable.items()}
     own |= {("call", "context"): call.context} if call.context is not None else {}
     for variable, value in contextvars.copy_context().items():
@@ -65,7 +66,7 @@ def carried_call(call: Call, settings: Settings) -> CarriedCall:
     """Lay a recorded run's settings over those that loading the program found."""
     config = dict(call.config or {})
     parts: dict[str, dict[str, Any]] = {"config": config, "call": {}, "variable": {}}
-    parts["configurable"] = config["configurable"] = dict(config.get("configurable", {}))
+    parts["configurable"] = config["configurable"] = dict(config.get("configurable") or {})
     for (part, key), value in (_unpack(settings.packed) if settings.packed else {}).items():
         parts[part][key] = value
     building: tuple[BuildingStep, ...] = ()

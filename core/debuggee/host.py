@@ -335,7 +335,7 @@ class Host:
 def with_settings(call: Call, settings: RunSettings, thread: str | None = None) -> Call:
     """The call with the user's config, context and thread laid over its own."""
     own, given = call.config or {}, settings.config or {}
-    configurable = {**own.get("configurable", {}), **given.get("configurable", {})}
+    configurable = {**(own.get("configurable") or {}), **(given.get("configurable") or {})}
     if thread is not None:
         configurable["thread_id"] = thread
     context = call.context if settings.context is None else settings.context

@@ -28,8 +28,6 @@ from graphdbg.core.tap import Call, Restart, Snapshot
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.tree import same
 
-_WRITES = ("put", "delete")
-
 
 class TaskRecording:
     """Answers a node's calls from a recording, and records them on a copy of it."""
@@ -88,7 +86,7 @@ class _TestedCalls(OfflineCalls):
     def _use_store(self, uses: Sequence[Moment[StoreUsed]], check_only: bool = False) -> bool:
         if check_only:
             return self._reads_alike(uses)
-        for event in [use.event for use in uses if use.event.action in _WRITES]:
+        for event in [use.event for use in uses if use.event.writes]:
             item, options = event.items[0], revive(event.options, "a write's options") or {}
             value = revive(item.value, "a store's item")
             self._stores.write(StoreOp(event.action, *address_of(item), value, options))
@@ -100,7 +98,7 @@ class _TestedCalls(OfflineCalls):
         for use in uses:
             event = use.event
             found = {address_of(item): item.value for item in event.items}
-            if event.action in _WRITES:
+            if event.writes:
                 now |= found
                 continue
             if event.action != "get":
@@ -115,7 +113,7 @@ class _TestedCalls(OfflineCalls):
 
     def _written_before(self, moment: Moment[Any]) -> dict[Address, Value]:
         earlier = (use.event for use in self._span.moments(StoreUsed) if use.id < moment.id)
-        return {address_of(e.items[0]): e.items[0].value for e in earlier if e.action in _WRITES}
+        return {address_of(e.items[0]): e.items[0].value for e in earlier if e.writes}
 
 
 def _captured(values: dict[Address, Any]) -> dict[Address, Value]:

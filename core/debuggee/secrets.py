@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.schemas import hints_of
-from graphdbg.core.tap import Call
+from graphdbg.core.tap import Call, is_command
 from graphdbg.core.values.decompose import SECRET, record_kind
 from graphdbg.core.values.objects import own_modules
 from graphdbg.core.values.scrubbing import is_secret_type, learn, learn_from, learn_named
@@ -35,8 +35,7 @@ def conceal_call(graph: Graph, call: Call) -> None:
                 learn_from(space, lasting=True)
         learn_from(call.config)
         learn_from(call.context)
-    is_command = type(call.input).__name__ == "Command"
-    conceal_state(graph, call.input.update if is_command else call.input)
+    conceal_state(graph, call.input.update if is_command(call.input) else call.input)
 
 
 def conceal_state(graph: Graph, state: Any) -> None:

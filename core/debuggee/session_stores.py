@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from graphdbg.core.debuggee.host import Host
 
 _RULE = "store-read-now"
-_WRITES = ("put", "delete")
 
 
 class SessionStores:
@@ -108,7 +107,7 @@ class SessionStores:
                 record_in_task(
                     recorder, task[1], moment.event._replace(source="session", call=None)
                 )
-                if moment.event.action in _WRITES:
+                if moment.event.writes:
                     self.changed(moment.event, recorder.place.branch)
         return True
 
@@ -117,7 +116,7 @@ class SessionStores:
         for moment in moments:
             event = moment.event
             overlay = self.fork(event.store, branch)
-            if event.action in _WRITES:
+            if event.writes:
                 written.add((event.store, address_of(event.items[0])))
             elif event.action != "get":
                 if not overlay.finds_as(event.namespace, moments[0]):
@@ -187,7 +186,7 @@ class SessionStores:
         for moment in [*recording.walk(StoreUsed, at=tip, after=since, backwards=True)]:
             event, start = moment.event, running.get(moment.event.task or "")
             is_own = start and moment.frame == start.frame and moment.id > start.id
-            if is_own and event.action in _WRITES and event.source in ("session", "real"):
+            if is_own and event.writes and event.source in ("session", "real"):
                 address = address_of(event.items[0])
                 last = StoreItems(recording, event.store).latest(address, tip, written=True)
                 if last and last.moment.id == moment.id:

@@ -139,7 +139,7 @@ class SteeredCalls(TaskCalls):
                 call.effects_due = [each for each in event.effects if each[0] == "interrupt"]
                 # The writes of a task that starts again have been taken back.
                 uses = self._replay.known.store_uses(self._replay.first_of(done))
-                call.store_uses_due = [use for use in uses if use.event.action in ("put", "delete")]
+                call.store_uses_due = [use for use in uses if use.event.writes]
         call.begin_at(earlier.start)
         return True
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 _BUILDERS = {"native": "graphdbg.core.runtime.building.builder", "langgraph": "langgraph.graph"}
@@ -35,14 +34,3 @@ def original_part(compiled: Any) -> object:
     if hasattr(compiled, "program"):
         return compiled.program
     return next(iter(compiled.nodes.values()), compiled)
-
-
-def copy_with(compiled: Any, changes: Mapping[str, Any]) -> Any:
-    """The same graph with another checkpointer, store or name."""
-    if hasattr(compiled, "copy"):
-        return compiled.copy(dict(changes))
-    return dataclasses.replace(compiled, **changes)
-
-
-def context_schema_of(compiled: Any) -> Any:
-    return getattr(compiled, "program", compiled).context_schema

@@ -131,3 +131,9 @@ class Engine(Protocol):
 
     def adopt(self, candidate: object) -> Graph | None:
         """Wrap a compiled graph, or compile and wrap a builder. None for anything else."""
+
+
+def no_database_at(location: str) -> EngineError:
+    # A connection string may hold a password.
+    shown = "that name" if any(mark in location for mark in ("://", "=", "@")) else location
+    return EngineError(f"There is no file at {shown}. Name a SQLite file or a postgres:// URL.")

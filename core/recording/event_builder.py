@@ -42,7 +42,7 @@ from graphdbg.core.recording.routes import (
     hint_holding,
     send_arguments,
 )
-from graphdbg.core.tap import UNSET, Snapshot, Target, TaskResult, Writes
+from graphdbg.core.tap import UNSET, Snapshot, Target, TaskResult, Writes, is_command
 from graphdbg.core.topology import START
 from graphdbg.core.values.capture import Capture, capture
 from graphdbg.core.values.restore import restore
@@ -161,8 +161,7 @@ class EventBuilder:
                 given is not None and result.returned is given.state,
                 tuple(map(_inert, result.swallowed)),
                 tuple(result.unsaveable),
-                type(result.returned).__name__ == "Command"
-                and result.returned.graph == "__parent__",
+                is_command(result.returned) and result.returned.graph == "__parent__",
                 ignored_return(result, given),
                 shared,
                 given.deleted() if given else (),

@@ -158,11 +158,7 @@ def _from_journal(path: Path) -> bytes:
 
 
 def _is_packed(path: Path) -> bool:
-    # Closing any descriptor of a file drops the locks that SQLite holds on it in this process.
-    if Path(f"{path}-wal").exists():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(journal.MAGIC)).startswith((_GZIP, journal.MAGIC))
+    return journal.first_bytes(path).startswith((_GZIP, journal.MAGIC))
 
 
 def _checked_format(connection: sqlite3.Connection, path: Path, size: int) -> int:
@@ -190,15 +186,12 @@ def seal(connection: sqlite3.Connection) -> None:
         connection.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
 
 
-def copy(source: sqlite3.Connection, path: Path, *, packed: bool = False) -> None:
+def copy(source: sqlite3.Connection, path: Path) -> None:
     """Write one self-contained file."""
     check_replaceable(path)
-    with replacing(path) as draft:
-        with contextlib.closing(sqlite3.connect(draft)) as target:
-            source.backup(target)
-            seal(target)
-        if packed:
-            pack(draft)
+    with replacing(path) as draft, contextlib.closing(sqlite3.connect(draft)) as target:
+        source.backup(target)
+        seal(target)
 
 
 def pack(path: Path) -> None:

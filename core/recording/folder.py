@@ -106,7 +106,7 @@ def _prune() -> None:
     """Keep the newest, up to `KEPT` of them and `KEPT_BYTES` in all, and any that is in use."""
     size = 0
     for count, path in enumerate(_automatic(), 1):
-        # A journal is what a debugger leaves when it is killed.
+        # A debugger that was killed leaves SQLite's write-ahead log behind.
         if Path(f"{path}-wal").exists() and _discard(path):
             continue
         with contextlib.suppress(OSError, file.RecordingError):

@@ -157,11 +157,16 @@ class JournalReader:
 
 
 def is_journal(path: Path) -> bool:
+    return first_bytes(path) == MAGIC
+
+
+def first_bytes(path: Path) -> bytes:
+    """Enough to tell a recording's form. None of a database that is in use."""
     # Closing any descriptor of a database drops the locks that SQLite holds on it in this process.
     if Path(f"{path}-wal").exists():
-        return False
+        return b""
     with path.open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
+        return file.read(len(MAGIC))
 
 
 def load_rows(path: Path, database: sqlite3.Connection) -> None:

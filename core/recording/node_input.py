@@ -6,7 +6,7 @@ from typing import Any
 
 from graphdbg.core.events import Pairs
 from graphdbg.core.recording.causes import TopologyIndex
-from graphdbg.core.tap import UNSET, TaskResult
+from graphdbg.core.tap import UNSET, TaskResult, is_command
 from graphdbg.core.values.capture import capture
 from graphdbg.core.values.decompose import record_kind
 from graphdbg.core.values.mutation_check import same_objects
@@ -56,7 +56,7 @@ def _contents(value: Any) -> list[Any]:
 def ignored_return(result: TaskResult, given: NodeInput | None) -> Any:
     """A returned object that has no field of the state, such as a bare message."""
     kind = type(result.returned)
-    if result.writes or given is None or kind is type(given.state) or kind.__name__ == "Command":
+    if result.writes or given is None or kind is type(given.state) or is_command(result.returned):
         return None
     return capture(result.returned).value if record_kind(kind) and not result.goto else None
 
@@ -64,7 +64,7 @@ def ignored_return(result: TaskResult, given: NodeInput | None) -> Any:
 def bare_texts(result: TaskResult, topology_index: TopologyIndex) -> tuple[str, ...]:
     """The fields of messages for which a node returned a string, alone or last in a list."""
     update = result.returned
-    update = update.update if type(update).__name__ == "Command" else update
+    update = update.update if is_command(update) else update
     found = []
     for name, value in update.items() if type(update) is dict else ():
         if (field := topology_index.fields.get(name)) and field.messages:

@@ -125,7 +125,7 @@ class RowWriter:
         self.rows["checkpoints"].append((*row, checkpoint.source, data, lap))
 
     def _index_items(self, moment: Moment, event: StoreUsed) -> None:
-        when = moment.id, moment.branch, event.action in ("put", "delete")
+        when = moment.id, moment.branch, event.writes
         scrub = self.scrubber.text
         for namespace, key, value, *_ in event.items:
             address = json.dumps(list(map(scrub, namespace))), json.dumps(scrub(key))

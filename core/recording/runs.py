@@ -28,12 +28,12 @@ from graphdbg.core.events import (
     RunStarted,
     StoreUsed,
     Streamed,
-    TaskFinished,
     TaskStarted,
 )
 from graphdbg.core.recording import file
 from graphdbg.core.recording.calls import RecordedCall, calls_to
 from graphdbg.core.recording.reader import Cursor, Recording, end_of
+from graphdbg.core.recording.trails import causes_of
 from graphdbg.core.recording.writer import Recorder, WritePosition
 
 _NOT_COPIED = Printed, Streamed, Exited
@@ -158,7 +158,7 @@ class _RunCopier:
         self._source, self._recorder = source, recorder
         self._ids: dict[int, int] = {}
         self._places: dict[int, WritePosition] = {}
-        self._causes: dict[int, dict[str, tuple[Cause, ...]]] = {}
+        self._plans: dict[int, dict[str, tuple[Cause, ...]]] = {}
 
     def copy(self, span: RunSpan, calls_left_out: set[int]) -> None:
         moment: Moment[Any]
@@ -171,8 +171,7 @@ class _RunCopier:
             place = self._places.setdefault(moment.frame, WritePosition(0, 0, run, 0, moment.path))
             place.graph = self._recorder.graph(self._source.graph(moment.graph))
             place.round, place.step = self._ids.get(moment.round, 0), moment.step
-            causes = self._causes.get(moment.frame, {})
-            came_by = causes.get(event.task, ()) if type(event) is TaskFinished else ()
+            came_by = causes_of(self._source, moment, self._plans)
             # A prompt's own time is known by the time of its call.
             added = self._recorder.add(
                 place, self._moved(moment), moment.phase, came_by, at=moment.time
@@ -188,7 +187,6 @@ class _RunCopier:
             case (
                 Committed(checkpoint=Checkpoint() as made) | Edited(checkpoint=Checkpoint() as made)
             ):
-                self._causes[moment.frame] = {task.key: task.causes for task in made.tasks}
                 return event._replace(checkpoint=made._replace(round=ids.get(made.round, 0)))
             case CallStarted():
                 return event._replace(repeats=None)

@@ -28,7 +28,7 @@ class Sighting(NamedTuple):
 
     @property
     def is_write(self) -> bool:
-        return self.moment.event.action in ("put", "delete")
+        return self.moment.event.writes
 
 
 class StoreItems:

@@ -105,8 +105,8 @@ def default_retry_on(error: Exception) -> bool:
     """Whether another attempt could end differently."""
     if isinstance(error, ConnectionError | NodeTimeoutError):
         return True
-    if type(error).__name__ in ("HTTPError", "HTTPStatusError"):
-        status: int = getattr(getattr(error, "response", None), "status_code", 500)
+    if type(error).__name__ in ("HTTPError", "HTTPStatusError") and hasattr(error, "response"):
+        status: int = getattr(error.response, "status_code", 500)
         return status >= 500
     return not isinstance(error, _PROGRAMMING_ERRORS)
 

@@ -116,14 +116,12 @@ class StoreOverlay:
     def _get(self, real: RealStore, op: StoreOp) -> Steps[StoreAnswer]:
         if known := (yield from self.at(real, op.address)):
             return StoreAnswer(_given_out(real, known.item) if _is_there(real, known) else None)
-        (item,) = yield from real.run([_harmless(real, op)])
+        (item,) = yield from real.run([_harmless(op)])
         return StoreAnswer(item and self.read_from_store(real, item), is_real=True)
 
     def _search(self, real: RealStore, op: StoreOp) -> Steps[StoreAnswer]:
         known = yield from self.under(real, op.namespace)
-        (stored,) = yield from real.run(
-            [_widened(op, len(known)) if known else _harmless(real, op)]
-        )
+        (stored,) = yield from real.run([_widened(op, len(known)) if known else _harmless(op)])
         own = [each.item for each in known.values() if _is_there(real, each)]
         if own and op.options.get("filter"):
             own = yield from real.matching(own, op.options["filter"])
@@ -269,7 +267,7 @@ def _texts(real: RealStore, known: KnownItem) -> list[str]:
     return (known.item and real.indexed_texts(known.item.value, known.index)) or []
 
 
-def _harmless(real: RealStore, op: StoreOp) -> StoreOp:
+def _harmless(op: StoreOp) -> StoreOp:
     """The read without its refresh, which is a write."""
     return op._replace(refreshes=False, given=None) if op.refreshes else op
 

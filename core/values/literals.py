@@ -7,19 +7,13 @@ import math
 from collections.abc import Callable
 
 from graphdbg.core.values.chat import is_message
-from graphdbg.core.values.library_types import THIRD_PARTY
+from graphdbg.core.values.library_types import LIBRARY_TYPES, THIRD_PARTY
 from graphdbg.core.values.restore import inert
+from graphdbg.core.values.stand_in import StandIn
+from graphdbg.core.values.text import BRACKETS
 from graphdbg.core.values.tree import RECORDS, TEXTS, Box, Shape, Value, text_of
 
 WIDTH = 88
-_BRACKETS = {
-    "list": "[]",
-    "deque": "[]",
-    "tuple": "()",
-    "set": "{}",
-    "frozenset": "{}",
-    "dict": "{}",
-}
 
 
 class Unspellable(Exception):
@@ -64,9 +58,13 @@ def source(
     literal = (
         ""
         if kind in ("set", "frozenset") and not items
-        else _wrap(_BRACKETS[kind][0], items, _BRACKETS[kind][1], indent)
+        else _wrap(BRACKETS[kind][0], items, BRACKETS[kind][1], indent)
     )
-    if shape.name and not shape.note:
+    if ":" in shape.note:
+        raise Unspellable(f"<{shape.title} of {shape.note.split(':')[1]}>")
+    if shape.note:  # A deque's bound, or a defaultdict's factory.
+        literal = f"{literal}, {shape.note}" if kind == "deque" else f"{shape.note}, {literal}"
+    if shape.name:
         return f"{name(shape)}({literal})"
     return f"{kind}({literal})" if kind == "frozenset" or not literal else literal
 
@@ -78,6 +76,8 @@ def _argument(name: str, text: str) -> str:
 
 def _atom(box: Box) -> str:
     built = inert(box)
+    if type(built) is StandIn or not LIBRARY_TYPES[box.shape.name].is_saveable:
+        raise Unspellable(text_of(box.parts[0]))
     if box.shape.name.startswith("pathlib:"):
         return f"Path({str(built)!r})"
     if box.shape.name == "builtins:int":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import timedelta, timezone
 from typing import Any
 
 from graphdbg.core.values import assemble
@@ -20,23 +21,20 @@ from graphdbg.core.values.withheld import NOT_RECORDED
 from graphdbg.core.versions import pydantic_fields
 
 
-def restore(
-    value: Value, *, name: str = "", imports: bool = False, shared: dict[Box, Any] | None = None
-) -> Any:
+def restore(value: Value, *, name: str = "", imports: bool = False) -> Any:
     """Return a new live value, or raise `RestoreError` with a path that starts at `name`.
 
     A display-only part comes back as the object itself in the process that holds it. Classes are
     looked for among those loaded; only with `imports` is a module that the data names imported.
-    Calls that only read their results can pass the same `shared` to build each part once.
     """
     if type(value) is not Box and type(value) is not str:
         return value
-    return Builder(imports=imports, shared=shared).restore(value, name)
+    return Builder(imports=imports).restore(value, name)
 
 
-def inert(value: Value, shared: dict[Box, Any] | None = None) -> Any:
+def inert(value: Value) -> Any:
     """Return built-in values and `StandIn`s, using nothing that the data names."""
-    return Builder(live=False, shared=shared).restore(value)
+    return Builder(live=False).restore(value)
 
 
 def is_lost(value: Value) -> bool:
@@ -53,6 +51,7 @@ class Builder:
     def __init__(
         self, *, live: bool = True, imports: bool = False, shared: dict[Box, Any] | None = None
     ) -> None:
+        """Those whose results are only read can have one `shared`, to build each part once."""
         self.live = live
         self.imports = imports
         self.objects: dict[int, Any] = {}
@@ -199,6 +198,8 @@ class Builder:
     def _construct(self, box: Box, parts: list[Any]) -> Any:
         shape, kind = box.shape, box.shape.kind
         if kind == "atom":
+            if shape.name == "pydantic_core:TzInfo" and not self.live:
+                return timezone(timedelta(seconds=parts[1]))  # So that its datetime is one.
             foreign = shape.name.startswith(THIRD_PARTY) or any(type(p) is StandIn for p in parts)
             if foreign and not self.live:
                 return StandIn(box, {})

@@ -11,7 +11,7 @@ from graphdbg.core.values.chat import is_message
 from graphdbg.core.values.tree import RECORDS, SEQUENCES, SETS, TEXTS, Box, Value, text_of
 
 JSON_DEPTH = 100
-_BRACKETS = {
+BRACKETS = {
     "list": "[]",
     "tuple": "()",
     "deque": "[]",
@@ -38,7 +38,7 @@ def summary(value: Value) -> str:
     """A container's type and size, as in `list[3]`."""
     if type(value) is not Box:
         return type(value).__name__
-    sized = value.kind in _BRACKETS or value.kind == "str"
+    sized = value.kind in BRACKETS or value.kind == "str"
     return f"{value.shape.title}[{value.length:,}]" if sized else value.shape.title
 
 
@@ -79,13 +79,13 @@ def _spell(value: Value, limit: int) -> Iterator[str]:
         yield ")"
     elif kind in SETS and not value.size:
         yield f"{title}()"
-    elif kind in _BRACKETS:
-        yield _BRACKETS[kind][0]
+    elif kind in BRACKETS:
+        yield BRACKETS[kind][0]
         for index, part in enumerate(value.flat()):
             if index:
                 yield ": " if kind == "dict" and index % 2 else ", "
             yield from _spell(part, limit)
-        yield ",)" if kind == "tuple" and value.size == 1 else _BRACKETS[kind][1]
+        yield ",)" if kind == "tuple" and value.size == 1 else BRACKETS[kind][1]
     else:
         yield text_of(value.parts[0], limit + 1)
 
@@ -131,5 +131,7 @@ class _Json:
                 break
             if box.kind not in ("model", "table") or not str(key).startswith("_"):
                 name = key if listed or type(key) is str else text_of(key) or brief(key, 200)
+                while name in members:  # As with the keys 1 and "1".
+                    name = f"{name}_"
                 members[name] = self.convert(member, depth)
         return list(members.values()) if listed else members

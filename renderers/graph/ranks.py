@@ -11,7 +11,7 @@ Successors = Mapping[NodePath, list[NodePath]]
 
 
 class Ranking(NamedTuple):
-    """The row of each vertex, and the edges that lead back up."""
+    """The row of each vertex, and the ties that hold those which no edge reaches."""
 
     rank: dict[NodePath, int]
     ties: list[tuple[NodePath, NodePath]]

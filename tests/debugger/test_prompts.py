@@ -10,7 +10,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import SystemMessage
 from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder, PromptTemplate
 
-from graphdbg.core.source import prompt_of, split_prompts
+from graphdbg.core.prompts import prompt_of, split_prompts
 
 LEAD = "You lead support for {user}."
 INSTRUCTIONS = "簡潔に答えてください。"

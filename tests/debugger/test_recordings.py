@@ -214,7 +214,9 @@ def test_format_1_opens_whole(tmp_path, form):
     if form != "as released":
         with debug(path) as debugger:
             connection = debugger.session.recording.connection
-            file.copy(connection, tmp_path / "again.graphdbg", packed=form == "packed")
+            file.copy(connection, tmp_path / "again.graphdbg")
+        if form == "packed":
+            file.pack(tmp_path / "again.graphdbg")
         assert path.read_bytes() == VERSION_1.read_bytes()
         path = tmp_path / "again.graphdbg"
     with debug(path) as debugger:

@@ -31,7 +31,10 @@ def test_the_manual_lists_the_rules():
 def test_every_rule_has_cases():
     bugs = [bug for family in (test_agent_rules, *FAMILIES) for bug in family.BUGS.values()]
     # The tests of stores have that rule's.
-    assert {bug.expected.split()[1] for bug in bugs} == {*RULES} - {"store-read-now"}
+    assert {bug.expected.split()[1] for bug in bugs} == {*RULES} - {
+        "store-read-now",
+        "not-as-it-was",
+    }
 
 
 def test_a_loop_stops_early_and_once_then_fails_as_one_finding(bench):

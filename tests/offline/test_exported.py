@@ -1,5 +1,6 @@
 """`export run`, and a task's exported test."""
 
+import contextlib
 import gzip
 import os
 import subprocess
@@ -11,6 +12,9 @@ import pytest
 from driving import do, refusal
 from graphdbg.cli.api import debug
 from graphdbg.core.debug.testing import replay
+from graphdbg.core.recording.reader import Recording, end_of
+from graphdbg.core.recording.runs import copy_run, run_spans
+from graphdbg.core.recording.trails import trail_at
 
 pytestmark = pytest.mark.slow
 
@@ -213,7 +217,7 @@ def test_a_tasks_test_ignores_only_the_ids_that_are_made_up(agent):
         Path(f"test_{name}.py").write_text(test.replace("app:", f"{name}:"), "utf-8")
     said = pytest_says("test_act.py", "test_args.py", "test_id.py")
     assert "2 failed, 1 passed" in said, said
-    assert "FAILED test_act.py" not in said
+    assert "1 passed" in pytest_says("test_act.py")
     assert said.count("assert written == expected\nE ") == 2
 
 
@@ -262,3 +266,19 @@ def test_a_tasks_test_has_the_settings_that_the_user_gave(agent):
     do(debugger, "break after greet", "continue", "export test_greet.py")
     assert "['Hello', 'Ada']" in Path("test_greet.py").read_text("utf-8")
     agent.run_test("test_greet.py")
+
+
+def test_a_tests_recording_counts_every_task_that_was_spawned(project):
+    source = """
+    from langgraph.func import entrypoint, task
+    double = task(lambda n: 2 * n, name="double")
+    @entrypoint()
+    def graph(count):
+        return [double(n).result() for n in range(count)]
+    """
+    do(debugger := project.debug(source, 40, "langgraph"), "continue")
+    recording, copy = debugger.session.recording, project.folder / "copy.graphdbg"
+    (span,) = run_spans(recording, 0).values()
+    copy_run(span, copy)
+    with contextlib.closing(Recording(copy)) as copied:
+        assert trail_at(copied, 1, end_of(0)).hops == trail_at(recording, span.run, span.end).hops

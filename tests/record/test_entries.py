@@ -148,7 +148,7 @@ def record_script(project, recording, source, *arguments):
 
 @pytest.mark.parametrize(
     "command",
-    ["uvicorn shop.server:api", pytest.param("shop.server", marks=pytest.mark.slow)],
+    ["uvicorn shop.server:api", "shop.server"],
 )
 def test_every_shape_of_server_is_replayed_with_todays_code(project, recording, folder, command):
     home = project.folder
@@ -184,9 +184,9 @@ def test_every_shape_of_server_is_replayed_with_todays_code(project, recording, 
     assert "2 passed" in subprocess.check_output(tests, cwd=home, text=True, timeout=100)
 
     server.write_text(SERVER.replace("v1", "v2"))
-    for each in replayed(folder):
-        assert each["status"] == "differs"
-        assert "v2" in each["differences"][0]["text"]
+    changed = replayed(folder)
+    assert [each["status"] for each in changed] == ["differs"] * (1 + len(answers))
+    assert all("v2" in each["differences"][0]["text"] for each in changed)
     assert (project.calls, (home / "threads.db").read_bytes()) == effects
 
 
@@ -261,6 +261,31 @@ def test_a_tool_that_closes_over_the_request_is_replayed(project, recording, fol
     )
     assert [(each["status"], each["replayed"]) for each in replayed(folder)] == [("same", 1)] * 2
     assert project.calls == ["Ada", "Bo"]
+
+
+def test_a_graph_is_built_again_from_lists_and_dicts_as_they_were_changed(
+    project, recording, folder
+):
+    record_script(
+        project,
+        recording,
+        """
+        def make(settings, tools):
+            builder = StateGraph(State).add_node("a", lambda _: {"log": [settings["tone"], *tools]})
+            return builder.add_edge(START, "a").compile()
+
+        def answer():
+            settings, tools = {"tone": "kind"}, ["search", "pay"]
+            settings["tone"] += "er"
+            tools.remove("pay")
+            tools.insert(0, "ask")
+            make(settings, tools).invoke({})
+
+        if __name__ == "__main__":
+            answer()
+        """,
+    )
+    assert [each["status"] for each in replayed(folder)] == ["same"]
 
 
 def test_a_top_level_that_ran_again_is_forked_with_its_own_choices(project, recording, folder):
@@ -365,6 +390,7 @@ def test_no_secret_that_a_graph_is_built_from_is_kept(project, recording, listed
         """,
         *secrets,
     )
+    assert len(listed()) == 2
     for line in listed():
         session = opened(line).session
         steps = session.recording.frame(session.position.moment.run).origin.entry.building

@@ -193,6 +193,15 @@ def test_a_run_that_could_not_be_read_is_listed_as_unfinished(api, folder, liste
     assert [run["status"] for run in listed()] == ["unfinished", "finished"]
 
 
+def test_a_fault_costs_no_run_that_streams_events(folder, monkeypatch):
+    graph = dropin.StateGraph(dict).add_node("a", lambda _: {"n": 1}).set_entry_point("a").compile()
+    with record(folder):
+        monkeypatch.setattr(Task, "result", lambda *_: 1 / 0)
+        assert [chunk for _, chunk in graph.stream({}, stream_mode=["events", "values"])].count(
+            {"n": 1}
+        )
+
+
 def test_the_debugger_shows_such_a_fault(api, monkeypatch):
     reader = (Task, "result") if api.is_native else (ChannelMap, "field_writes")
     monkeypatch.setattr(*reader, lambda *_: 1 / 0)

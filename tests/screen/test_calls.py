@@ -177,9 +177,11 @@ def test_documents_are_edited_as_text_and_keep_their_sources(debug):
     from langchain_core.documents import Document
     from langchain_core.retrievers import BaseRetriever
 
+    TEXTS = "ab", "cd", "e\\n---\\nf"
+
     class Handbook(BaseRetriever):
         def _get_relevant_documents(self, query, *, run_manager):
-            return [Document(text, metadata={"source": text[0]}) for text in ("ab", "cd", "ef")]
+            return [Document(text, metadata={"source": text[0]}) for text in TEXTS]
 
     def retrieve(state):
         found = Handbook().invoke("")
@@ -190,8 +192,8 @@ def test_documents_are_edited_as_text_and_keep_their_sources(debug):
     user = debug(source, "-c", "continue")
     assert "0 calls" in user.footer
     user.press("0", "e", "ctrl+a")
-    user.enter("ef\n---\nchanged\n---\nnew")
-    assert log(user) == ["e:ef", "c:changed", "None:new"]
+    user.enter("e\n---\nf\n----\nchanged\n----\nnew")
+    assert log(user) == ["e:e\n---\nf", "c:changed", "None:new"]
 
 
 @pytest.mark.slow

@@ -4,8 +4,8 @@ import pytest
 
 from driving import do
 from graphdbg.core.analysis.sub_agents import tool_visits
+from graphdbg.tui.read_state import read_screen_state
 from graphdbg.tui.rows.conversation import MessageRef
-from graphdbg.tui.screen_state import read_screen_state
 
 PARROT = """
 from langchain_core.language_models import BaseChatModel

@@ -213,6 +213,20 @@ def test_a_finding_is_announced_marked_and_jumped_to(debug):
     assert "IN THE PAST" in user.header
 
 
+def test_a_forks_own_finding_is_announced_too(debug):
+    source = """
+    builder = StateGraph(State).add_node("a", lambda state: {f"odd{state['n']}": 1})
+    graph = builder.add_edge(START, "a").compile()
+    """
+    user = debug(source, input='{"n": 1}')
+    user.press("c")
+    user.sees("odd1", "for the findings")
+    for line in "rewind 0", "set n = 2":
+        user.command(line)
+    user.press("c")
+    user.sees("odd2", "for the findings")
+
+
 def test_markup_and_escape_sequences_stay_text_everywhere(debug):
     hostile = r"""
     ODD = "[/INST][@click=app.quit]\x1b[31m"

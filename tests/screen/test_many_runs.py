@@ -1,9 +1,12 @@
 """Programs that make several runs: a test suite, and a server."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
+
+from driving import graphdbg
 
 pytestmark = pytest.mark.slow
 
@@ -82,3 +85,17 @@ def test_a_server_listens_between_requests_and_each_has_its_own_calls(debug):
         user.sees("LISTENING", "ctrl+c stops waiting")
         assert pool.submit(ask, 2).result() == 200
     user.sees("FINISHED", "n 2", "1 call ")
+
+
+def test_two_threads_are_compared_and_an_arrow_key_leaves_them_so(project, launch):
+    project.write("""
+    graph = StateGraph(State).add_node("a", mark("a")).add_edge(START, "a").compile()
+    for name in "ab":
+        graph.invoke({"log": [name]})
+    """)
+    assert graphdbg("record", "--to", "runs", "--", sys.executable, project.file).status == 0
+    user = launch(next((project.folder / "runs").glob("*.graphdbg")))
+    user.command("compare 0 1")
+    shown = user.text()
+    user.press("right")
+    assert (type(user.app.screen).__name__, user.text()) == ("CompareView", shown)

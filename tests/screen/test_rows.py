@@ -15,6 +15,7 @@ from graphdbg.renderers.markdown import markdown_rows
 from graphdbg.renderers.values import line, wrap
 from graphdbg.tui import themes
 from graphdbg.tui.actions import ACTIONS, PANES
+from graphdbg.tui.read_state import read_screen_state
 from graphdbg.tui.rows.console import ConsoleFeed
 from graphdbg.tui.rows.conversation import Conversation
 from graphdbg.tui.rows.message import text_rows
@@ -22,7 +23,6 @@ from graphdbg.tui.rows.one_line import value_text
 from graphdbg.tui.rows.step import step_rows
 from graphdbg.tui.rows.timeline import Timeline
 from graphdbg.tui.rows.value_text import literal_or_text
-from graphdbg.tui.screen_state import read_screen_state
 from graphdbg.tui.settings import holds_secret
 from screen.programs import CHAIN, LOOP
 

@@ -165,6 +165,10 @@ def test_a_fork_says_what_it_takes_as_it_is_now(project):
     text = do(debugger, "rewind 1", "rerun", "continue", "findings").text
     assert "takes <StringIO> in `log` as it is now" in text
 
+    (project.folder / "pyproject.toml").write_text('[tool.graphdbg]\ndisable = ["not-as-it-was"]')
+    do(debugger := project.debug(source, {}), "continue", "rewind 1", "rerun", "continue")
+    assert "as it is now" not in do(debugger, "findings").text
+
 
 def test_replaced_objects_are_freed(project):
     source = """

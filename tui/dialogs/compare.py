@@ -45,6 +45,8 @@ class CompareView(Dialog[None]):
     def action_turn(self, direction: int) -> None:
         a, b = self._comparison.a.number, self._comparison.b.number
         others = [each.id for each in self._client.state.branches if each.id != b]
+        if a not in others:  # It is another thread's.
+            return
         a = others[(others.index(a) + direction) % len(others)]
         self._client.ask(lambda session: session.compare(a, b), self._show)
 

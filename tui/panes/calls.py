@@ -129,7 +129,8 @@ class CallsPane(ListPane):
     def action_edit_reply(self, call: CallRow | None = None) -> None:
         from graphdbg.tui.dialogs.editor import TextEditor
 
-        call = self._changeable(call)
+        if (call := self._changeable(call)) is None:
+            return
         text, to_source, hint = reply_text(call)
 
         def submit(typed: str, settle: Settle) -> None:
@@ -144,7 +145,8 @@ class CallsPane(ListPane):
     def action_edit_request(self, call: CallRow | None = None) -> None:
         from graphdbg.tui.dialogs.part_editor import PartEditor
 
-        call = self._changeable(call)
+        if (call := self._changeable(call)) is None:
+            return
         if not (parts := request_parts(call)):
             raise Refused(f"`{call.name}` was given nothing that can be changed.")
 
@@ -157,10 +159,11 @@ class CallsPane(ListPane):
         about = f"`{call.name}` is called again, live, on a new branch."
         self.app.push_screen(PartEditor(parts, about, submit))
 
-    def _changeable(self, call: CallRow | None) -> CallRow:
-        if not self.state.has_program:
-            raise Refused("This is a recording. To fork it, name its program: `:reload app.py`.")
-        return call or self._selected
+    def _changeable(self, call: CallRow | None) -> CallRow | None:
+        if self.state.has_program:
+            return call or self._selected
+        self.call_later(self.screen.run_action, "explain_recording")
+        return None
 
     def action_toggle_break(self, after: bool) -> None:
         self.toggle_break(

@@ -16,7 +16,7 @@ class FindingsPane(ListPane):
 
     def __init__(self, client: Client) -> None:
         super().__init__(client, "findings")
-        self._announced = 0
+        self._announced: set[tuple[str, str]] = set()
 
     @property
     def is_empty(self) -> bool:
@@ -26,9 +26,10 @@ class FindingsPane(ListPane):
         return f" {len(self.state.findings)}" if self.state.findings else ""
 
     def react(self, before: ScreenState, state: ScreenState) -> None:
-        new = [f.finding for f in state.findings[self._announced :] if f in state.own_findings]
+        found = (each.finding for each in state.own_findings)
+        new = [each for each in found if (each.rule, each.key) not in self._announced]
         if new and not state.is_running and self.client.is_idle and self.screen.is_active:
-            self._announced = len(state.findings)
+            self._announced.update((each.rule, each.key) for each in new)
             # The earliest mistake is the likeliest cause of the others.
             if first := next((each for each in new if each.severity != "hint"), None):
                 self.say(f"{first.message} Press `6` for the findings.", "warn")

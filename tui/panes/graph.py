@@ -7,7 +7,7 @@ from typing import Literal
 from textual.geometry import Size
 
 from graphdbg.core.analysis.agent_graph import AgentGraph
-from graphdbg.core.debug.commands.files import parse_file
+from graphdbg.core.debug.commands.table import parse_file
 from graphdbg.core.debug.results import FileWritten
 from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import Refused

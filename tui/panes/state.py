@@ -22,7 +22,7 @@ from graphdbg.tui.forks import where_it_matters
 from graphdbg.tui.panes.base import ListPane
 from graphdbg.tui.rows.base import Rows
 from graphdbg.tui.rows.parts import EditablePart, setting_parts
-from graphdbg.tui.rows.state_tree import Entry, StateTree, fields_of, find
+from graphdbg.tui.rows.state_tree import Entry, StateTree, fields_of, find, folded_fields
 from graphdbg.tui.rows.value_text import split_pair
 from graphdbg.tui.widgets.row_view import RowView
 
@@ -74,7 +74,8 @@ class StatePane(ListPane):
                 self._reveal(frame, path)
                 self.say(f"`{format_path(path)}`. `/` `enter` finds the next.")
 
-        self.client.ask(lambda _: find(frame.values, text, entry.path if entry else None), reveal)
+        after, hidden = entry.path if entry else None, folded_fields(self.state, frame)
+        self.client.ask(lambda _: find(frame.values, text, after, hidden), reveal)
 
     def _reveal(self, frame: CallState, path: Path) -> None:
         self._tree.reveal(frame, path)

@@ -35,10 +35,10 @@ from graphdbg.tui.rows.base import Block, Key, Rows
 from graphdbg.tui.rows.branch_comparison import both_sides
 from graphdbg.tui.rows.message import bar_of, message_rows, text_rows, tool_use_rows
 from graphdbg.tui.rows.one_line import value_text
+from graphdbg.tui.rows.parts import TALK
 from graphdbg.tui.rows.value_text import in_full
 
 _LONGEST_TEXT = 40_000
-_TALK = ("messages", "input", "system", "instructions")
 
 
 class RequestFeed:
@@ -73,7 +73,7 @@ class RequestFeed:
                 yield from wrap(line(("tools  ", "muted"), (tools, "type")), width)
             elif name == "response_format" and (schema := required_schema(request)):
                 yield line(("must answer as  ", "muted"), (schema, "type"))
-            elif name not in _TALK:
+            elif name not in TALK:
                 yield from wrap(line((f"{name}  ", "muted"), value_text(value, 3 * width)), width)
         if self._is_model and (system := system_prompt_of(request)):
             blocks = [read_message(block).text for block in items_of(system) or [system]]

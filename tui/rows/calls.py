@@ -30,7 +30,9 @@ def count_text(count: int) -> str:
     """In five characters at most."""
     if count < 10_000:
         return f"{count:,}"
-    return f"{count / 1e3:.0f}k" if count < 999_500 else f"{count / 1e6:.1f}M"
+    if count < 999_500:
+        return f"{count / 1e3:.0f}k"
+    return f"{count / 1e6:.{1 if count < 99_950_000 else 0}f}M"
 
 
 def call_title(call: CallRow) -> Text:

@@ -50,8 +50,9 @@ def example(field: InputField) -> str:
 
 
 def to_text(field: InputField, value: Any) -> str:
-    plain = isinstance(value, str) and value.isprintable() and value != ""
-    if plain and (kind_of(field) in ("string", "message") or literal_or_text(value) == value):
+    plain = isinstance(value, str) and value.isprintable() and value[:1] not in ("", '"')
+    is_text = kind_of(field) in ("string", "message")
+    if plain and (from_text(field, value) if is_text else literal_or_text(value)) == value:
         return str(value)
     return json.dumps(value, ensure_ascii=False, default=list)
 
@@ -59,11 +60,11 @@ def to_text(field: InputField, value: Any) -> str:
 def from_text(field: InputField, text: str) -> Any:
     """Raises `ValueError` with what to tell the user."""
     kind, bracketed = kind_of(field), text.lstrip().startswith(("[", "{"))
-    if kind == "string":
+    if kind == "string" or (kind == "message" and not bracketed):
         quoted = literal_or_text(text) if text.startswith('"') else text
         return quoted if isinstance(quoted, str) else text
     if kind == "message":
-        return literal_or_text(text) if bracketed else text
+        return literal_or_text(text)
     if kind == "words" and not bracketed:
         return [word.strip() for word in text.split(",") if word.strip()]
     if kind not in _EXAMPLES:

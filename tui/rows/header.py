@@ -8,12 +8,12 @@ from rich.text import Text
 
 from graphdbg.core import wording
 from graphdbg.core.analysis.calls import CallTotals, money_text
+from graphdbg.renderers.graph.glyphs import SPINNER
 from graphdbg.renderers.graph.shapes import shorten
 from graphdbg.renderers.values import line
 from graphdbg.tui.rows.calls import count_text
 from graphdbg.tui.screen_state import Mode, ScreenState
 
-_SPINNER = "◐◓◑◒"
 _GAP = "  "
 _BADGES: dict[Mode, tuple[str, str]] = {
     "loading": ("… LOADING", "muted"),
@@ -34,7 +34,7 @@ _Part = dict[int, Text]
 
 
 def spinner(seconds: float) -> str:
-    return _SPINNER[int(seconds * 6) % len(_SPINNER)]
+    return SPINNER[int(seconds * 6) % len(SPINNER)]
 
 
 def header(state: ScreenState, width: int, playing: bool = False) -> Text:

@@ -16,7 +16,7 @@ from graphdbg.tui.settings import holds_secret
 
 _ENGINES_OWN = re.compile(r"__.*|(thread|run|graph|assistant)_id|checkpoint_\w+|langgraph_\w+")
 _LATEST_MESSAGES = 12
-_TALK = ("system", "instructions", "messages", "input")
+TALK = ("system", "instructions", "messages", "input")
 
 
 class EditablePart(NamedTuple):
@@ -32,11 +32,11 @@ def request_parts(call: CallRow) -> list[EditablePart]:
     fields = fields_of(call.call.request)
     if call.kind != "model":
         return [EditablePart(str(name), (name,), to_json(v)) for name, v in fields.items()]
-    texts = [part for name in _TALK if name in fields for part in _talk(name, fields[name])]
+    texts = [part for name in TALK if name in fields for part in _talk(name, fields[name])]
     settings = [
         EditablePart(str(name), (name,), to_json(value))
         for name, value in fields.items()
-        if name not in _TALK and not has_members(value)
+        if name not in TALK and not has_members(value)
     ]
     return sorted(texts, key=lambda part: part.title != "the system prompt") + settings
 
@@ -58,8 +58,8 @@ def setting_parts(context: Any, config: Any, declared: Sequence[InputField]) -> 
 
 
 def _talk(name: str, value: Any) -> Iterator[EditablePart]:
-    if name in _TALK[:2] or kind_of(value) not in SEQUENCES:
-        yield from _texts("the system prompt" if name in _TALK[:2] else "the input", (name,), value)
+    if name in TALK[:2] or kind_of(value) not in SEQUENCES:
+        yield from _texts("the system prompt" if name in TALK[:2] else "the input", (name,), value)
         return
     places = range(value.size)[::-1]
     for index in dict.fromkeys([*places[:_LATEST_MESSAGES], *places[-1:]]):

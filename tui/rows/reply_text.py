@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,9 +26,11 @@ def reply_text(call: CallRow) -> ReplyText:
     if call.kind == "model":
         return _of_model(reply)
     if call.kind == "retriever":
-        texts = [each.text for each in passages_in(reply)]
-        hint = "A line of `---` parts the documents."
-        return ReplyText("\n---\n".join(texts), partial(_documents, texts), hint)
+        texts, rule = [each.text for each in passages_in(reply)], "---"
+        while any(rule in text.split("\n") for text in texts):
+            rule += "-"
+        hint, gap = f"A line of `{rule}` parts the documents.", f"\n{rule}\n"
+        return ReplyText(gap.join(texts), partial(_documents, texts, gap), hint)
     if kind_of(reply) == "tuple" and reply.size == 2 and is_text(reply.get(0)):
         reply = reply.get(0)  # The content. Its artifact is kept.
     if is_text(reply):
@@ -69,9 +70,9 @@ def _said(typed: str) -> str:
     return typed if data is None else repr(data)
 
 
-def _documents(old: list[str], typed: str) -> str:
+def _documents(old: list[str], gap: str, typed: str) -> str:
     """One that is untouched, or reworded in its place, keeps its metadata."""
-    new = [text for text in re.split(r"\n---\n", typed) if text.strip()]
+    new = [text for text in typed.split(gap) if text.strip()]
 
     def spell(place: int, text: str) -> str:
         if text in old:
@@ -80,6 +81,6 @@ def _documents(old: list[str], typed: str) -> str:
             return f"reply[{place}].model_copy(update={{'page_content': {text!r}}})"
         return repr(text)
 
-    if new == old or typed == "\n---\n".join(old):
+    if new == old or typed == gap.join(old):
         return "reply"
     return f"[{', '.join(spell(*each) for each in enumerate(new))}]"

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graphdbg.core import wording
+from graphdbg.core.prompts import split_prompts
 from graphdbg.core.recording.reader import descend
-from graphdbg.core.source import is_library, split_prompts
+from graphdbg.core.source import is_library
 from graphdbg.core.targets import file_on_disk
 from graphdbg.core.topology import Code, Node, NodePath, Topology
 from graphdbg.core.wording import node_text

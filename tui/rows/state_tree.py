@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -209,9 +209,13 @@ def fields_of(state: ScreenState, frame: CallState) -> list[Entry]:
     return entries
 
 
+def folded_fields(state: ScreenState, frame: CallState) -> Sequence[str]:
+    return middleware.own_fields(frame.topology) if state.folds_agents else ()
+
+
 def _shown_fields(state: ScreenState, frame: CallState) -> list[Entry]:
     """With one row for the fields that have no value, and one for the middleware's own."""
-    folded = middleware.own_fields(frame.topology) if state.folds_agents else []
+    folded = folded_fields(state, frame)
     fields = [each for each in fields_of(state, frame) if each.path[0] not in folded]
     unset = [each.title for each in fields if each.value is each.old is UNSET and not each.default]
     listings = []
@@ -225,10 +229,10 @@ def _shown_fields(state: ScreenState, frame: CallState) -> list[Entry]:
     return [each._replace(name_width=width) for each in fields] + rest
 
 
-def find(values: Box, text: str, after: Path | None) -> Path | None:
-    """The next path whose key or value holds the text, going round to the start."""
+def find(values: Box, text: str, after: Path | None, hidden: Sequence[str]) -> Path | None:
+    """The next path in sight whose key or value holds the text, going round to the start."""
     first, passed = None, after is None
-    for path, matches in _search(values, text.casefold()):
+    for path, matches in _search(values, text.casefold(), hidden):
         if matches and passed:
             return path
         first = first or (path if matches else None)
@@ -236,8 +240,9 @@ def find(values: Box, text: str, after: Path | None) -> Path | None:
     return first
 
 
-def _search(values: Box, folded: str) -> Iterator[tuple[Path, bool]]:
-    pending: list[tuple[Path, Iterator[Any]]] = [((), values.members())]
+def _search(values: Box, folded: str, hidden: Sequence[str]) -> Iterator[tuple[Path, bool]]:
+    fields = (member for member in values.members() if member[0] not in hidden)
+    pending: list[tuple[Path, Iterator[Any]]] = [((), fields)]
     while pending:
         if (member := next(pending[-1][1], None)) is None:
             pending.pop()

@@ -72,17 +72,16 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
         Binding("enter", "fold", show=False),
     ]
 
-    @dataclass
     class NodeSelected(Message):
-        path: NodePath
+        pass
 
     @dataclass
     class BreakpointToggled(Message):
         path: NodePath
         after: bool = False
 
-    def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
-        super().__init__(id=id, classes=classes)
+    def __init__(self) -> None:
+        super().__init__()
         self.selected: NodePath | None = None
         self.density: Density | None = None
         """What the user chose; None picks the one that fits."""
@@ -283,7 +282,7 @@ class GraphView(ScrollView, can_focus=True, inherit_bindings=False):
 
     def _choose(self, path: NodePath) -> None:
         self.select(path)
-        self.post_message(self.NodeSelected(path))
+        self.post_message(self.NodeSelected())
 
     def _reveal(self, path: NodePath | None) -> None:
         # Scrollbars, and so the limits of scrolling, are only known after the next refresh.

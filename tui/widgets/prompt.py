@@ -49,7 +49,7 @@ class Prompt(Horizontal):
     """
 
     class Left(Message):
-        """The user has finished with the prompt, one way or another."""
+        """The user pressed Escape."""
 
     class Offered(Message):
         def __init__(self, words: list[str]) -> None:

@@ -57,7 +57,7 @@ class SeenCall:
     is_sound = False
     """A rule has found that every tool call and result in its request is paired."""
     times = 1
-    """How many requests running have ended with the same tool calls and results."""
+    """How many requests in a row have ended with the same tool calls and results."""
 
     def __init__(self, begun: Moment[CallStarted], ended: Moment[CallEnded]) -> None:
         self.moment, self.begun = ended, begun

@@ -297,7 +297,7 @@ def _uses(source: FunctionSource, field: str) -> bool:
     counted = [
         part.args[0]
         for part in source.parts
-        if isinstance(part, ast.Call) and callee(part) == "len"
+        if isinstance(part, ast.Call) and callee(part) == "len" and part.args
     ]
     return any(read not in counted for read in source.reads.get(field, ()))
 

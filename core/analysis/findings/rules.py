@@ -246,6 +246,13 @@ _RULES = (
         (),
     ),
     Rule(
+        "not-as-it-was",
+        "warning",
+        "A fork has a value as it is now, or lacks it, since the recording does not hold it",
+        lambda context: (),  # It is noted as the fork starts.
+        (),
+    ),
+    Rule(
         "interrupt-without-checkpointer",
         "warning",
         "The run paused, and the graph has no checkpointer to resume from",

@@ -1,4 +1,4 @@
-"""Rules for the state's schema: hidden and unset fields, and invalid or unsaveable values."""
+"""Rules for the state's schema: hidden and unset fields, and invalid values."""
 
 from __future__ import annotations
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 
 from graphdbg.core.analysis.result import Result
-from graphdbg.core.debug.commands.table import command
+from graphdbg.core.debug.commands.table import command, parse_file
 from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import Refused
 from graphdbg.core.protocol import EditAction
@@ -87,7 +87,7 @@ def retry(session: Session, _: str) -> Result:
 
 @command("Change", "reload [PROGRAM]", "Load the edited source, then as replay", takes="file")
 def reload(session: Session, text: str) -> Result:
-    return session.reload(text)
+    return session.reload(text and str(parse_file(text, "reload app.py")))
 
 
 @command(

@@ -2,22 +2,10 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from graphdbg.core.analysis.result import Result
-from graphdbg.core.debug.commands.table import command
+from graphdbg.core.debug.commands.table import command, parse_file
 from graphdbg.core.debug.session import Session
-from graphdbg.core.errors import Refused
 from graphdbg.core.recording.file import SUFFIX
-
-
-def parse_file(text: str, example: str) -> Path:
-    """A file's name as typed: perhaps in quotes, perhaps under `~/`."""
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
-        text = text[1:-1]
-    if not text or "\0" in text:
-        raise Refused(f"Name a file, as in `{example}`.")
-    return Path(text).expanduser() if text.startswith("~/") else Path(text)
 
 
 @command(

@@ -6,7 +6,7 @@ from graphdbg.core.analysis.result import Result
 from graphdbg.core.debug.commands.table import command, number
 from graphdbg.core.debug.session import Session
 from graphdbg.core.errors import LoadError, Refused
-from graphdbg.core.targets import parse_json
+from graphdbg.core.targets import is_config, parse_json
 
 
 @command("Look", "runs", "List the runs: each call of a graph, with its test or thread")
@@ -40,6 +40,6 @@ def supply(session: Session, text: str) -> Result:
         raise Refused(str(error)) from None
     if kind == "context":
         return session.supply(context=given)
-    if not (isinstance(given, dict) and isinstance(given.get("configurable", {}), dict)):
+    if not is_config(given):
         raise Refused('A config is a JSON object, such as {"configurable": {"user": "a"}}.')
     return session.supply(config=given)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from graphdbg.core.analysis.result import Result
@@ -68,3 +69,12 @@ def up_to_two(text: str, name: str, what: str, plural: str) -> list[int]:
     if len(numbers) > 2:
         raise Refused(f"Write `{name} A B`, with the numbers of two {plural}.")
     return numbers
+
+
+def parse_file(text: str, example: str) -> Path:
+    """A file's name as typed: perhaps in quotes, perhaps under `~/`."""
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        text = text[1:-1]
+    if not text or "\0" in text:
+        raise Refused(f"Name a file, as in `{example}`.")
+    return Path(text).expanduser() if text.startswith("~/") else Path(text)

@@ -66,11 +66,14 @@ class Running(Editing):
     def reload(self, program: str = "") -> NewBranch | Loading:
         """Load the source as it is now, or another program's, and start a branch here with it."""
         process, old = self._process, (self.launch.target, self._process.connect)
-        if self.cursor is None:
+        if self.cursor is None and not program:
             self.load()
             return Loading(self.launch.target)
         if process.connect not in (None, ChildLink):
             raise Refused("A graph object cannot be reloaded. Debug its file instead.")
+        if self.cursor is None:
+            self._use_program(program, ChildLink)
+            return self.reload()
         if program:
             self._work_on_copy()
             self._use_program(program, ChildLink)

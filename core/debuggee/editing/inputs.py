@@ -12,7 +12,6 @@ from pydantic_core import to_jsonable_python
 
 from graphdbg.core import wording
 from graphdbg.core.debuggee.editing.validation import adapter_for, conform
-from graphdbg.core.engines.compiling import context_schema_of
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import Refused
 from graphdbg.core.protocol import InputField
@@ -45,7 +44,7 @@ def input_fields(graph: Graph) -> list[InputField]:
 
 
 def context_fields(graph: Graph) -> list[InputField]:
-    schema = context_schema_of(graph.compiled)
+    schema = graph.compiled.context_schema
     hints = hints_of(schema) if isinstance(schema, type) else {}
     is_dict = typing_extensions.is_typeddict(schema)
     defaults, fields = defaults_of(schema) if hints and not is_dict else {}, []

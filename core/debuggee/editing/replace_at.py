@@ -80,6 +80,11 @@ class _Replacement:
         else:
             index = self._index(len(items), depth)
             _put(items, index, self.within(items[index], depth + 1))
+        if isinstance(holder, set | frozenset):
+            try:
+                set(items)
+            except TypeError as error:
+                raise Refused(f"`{self._where(depth)}` cannot take that: {error}.") from None
         if isinstance(holder, tuple | frozenset):
             return type(holder)(items)
         changed = holder if self.in_place else copy.copy(holder)

@@ -48,7 +48,8 @@ def with_setting(call: Call, path: Path, value: Any) -> Call:
     from graphdbg.core.debuggee.editing.replace_at import replace
 
     if path[0] == "config":
-        config = {"configurable": {}, **(call.config or {})}
+        config = dict(call.config or {})
+        config["configurable"] = config.get("configurable") or {}
         if path[1:] == ("configurable",):
             own = config["configurable"]
             value = {name: own[name] for name in _COORDINATES if name in own} | value

@@ -229,13 +229,8 @@ def _missing(factory: Any) -> list[str]:
 def _factory_arguments(name: str, factory: Any, config: Mapping[str, Any]) -> dict[str, Any]:
     parameters = signature_of(factory).parameters
     missing = _missing(factory)
-    # A server hands a factory its config whatever the one parameter is called.
-    lone = (
-        len(parameters) == 1
-        and parameters[missing[0]].annotation in (dict, inspect.Parameter.empty)
-        if missing
-        else False
-    )
+    # A lone parameter with a config's usual name gets the config.
+    lone = len(parameters) == 1
     if missing and not (lone and missing[0].strip("_") in ("", "c", "cfg", "conf", "config")):
         raise LoadError(
             f"`{name}` needs {wording.listing(missing)}, which graphdbg cannot supply. Name a"

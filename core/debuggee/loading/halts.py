@@ -30,7 +30,7 @@ _FRAMES_OF_A_HALT = 60
 
 
 class Halts:
-    """Sees each of those four, and lets it through unless the search for the graph is on."""
+    """Sees each graph call, `input()`, port and worker, and halts there during the search."""
 
     def __init__(self, host: Host, search: GraphSearch) -> None:
         self.had_a_choice = False

@@ -54,7 +54,7 @@ def _translate(lines: list[str], at: int, file: str) -> bool:
     line = " ".join(each.removesuffix("\\") for each in lines[at : end + 1])
     indent = line[: len(line) - len(line.lstrip())]
     found = _MAGIC.fullmatch(line.rstrip())
-    if not (found or _INSTALLS.match(line)):
+    if "__run_magic__(" in line or not (found or _INSTALLS.match(line)):
         return False
     target, magic = (found[2], found[3]) if found else (None, line.strip())
     if target and magic.startswith("!") and not magic.startswith("!!"):

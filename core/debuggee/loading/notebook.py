@@ -179,8 +179,7 @@ def _tags(cell: Any) -> list[Any]:
 def _only_shows_a_picture(node: ast.stmt) -> bool:
     """As `display(Image(graph.get_graph().draw_mermaid_png()))` does, with or without a `try`."""
     if isinstance(node, ast.Try):
-        steps = [each for each in node.body if not isinstance(each, ast.Import | ast.ImportFrom)]
-        return len(steps) == len(node.body) and all(map(_only_shows_a_picture, steps))
+        return all(map(_only_shows_a_picture, node.body))
     if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)):
         return False
     parts = list(ast.walk(node))

@@ -179,6 +179,8 @@ def executed(root: ast.AST) -> Iterator[ast.AST]:
 
 def is_main_guard(node: ast.stmt) -> bool:
     parts = list(ast.walk(node.test)) if isinstance(node, ast.If) else []
+    if any(isinstance(each, ast.NotEq | ast.NotIn) for each in parts):
+        return False
     has_name = any(isinstance(each, ast.Name) and each.id == "__name__" for each in parts)
     return has_name and any(getattr(each, "value", None) == "__main__" for each in parts)
 

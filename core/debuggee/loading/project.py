@@ -17,7 +17,6 @@ from graphdbg.core.debuggee.loading.loader import import_in_project
 from graphdbg.core.debuggee.loading.messages import say
 from graphdbg.core.debuggee.runner import Runner
 from graphdbg.core.engines import Engines
-from graphdbg.core.engines.compiling import context_schema_of, copy_with
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.errors import LoadError
 from graphdbg.core.schemas import hints_of
@@ -82,7 +81,7 @@ class ServedProject:
     def _run_settings(self, given: Call) -> tuple[dict[str, Any], dict[str, Any]]:
         """The context and `configurable` mirror each other, and the config gets the run's ids."""
         config = dict(given.config or {})
-        own = dict(config.get("configurable", {}))
+        own = dict(config.get("configurable") or {})
         thread = own.pop("thread_id", None) or str(uuid.uuid4())
         if "assistant_id" in own:  # An earlier run's: the context stands for what it mirrored.
             own = {key: value for key, value in own.items() if key not in _SERVERS_KEYS}
@@ -138,7 +137,7 @@ class ServedProject:
             changes["store"] = self._store
         if compiled.name == "LangGraph":
             changes["name"] = self._graph_id
-        served = self._engines.adopt(copy_with(compiled, changes))
+        served = self._engines.adopt(compiled.copy(changes))
         assert served
         return served
 
@@ -210,7 +209,7 @@ def _is_runtime(factory: Any, parameter: inspect.Parameter) -> bool:
 
 def _unknown_keys(graph: Graph, context: Mapping[str, Any]) -> list[str]:
     """The keys of a context that a server would drop, as not in the graph's schema."""
-    schema = context_schema_of(graph.compiled)
+    schema = graph.compiled.context_schema
     known = {*hints_of(schema)} if isinstance(schema, type) else set()
     known |= {getattr(each, "alias", "") for each in getattr(schema, "model_fields", {}).values()}
     return [key for key in context if key not in known] if known else []

@@ -246,6 +246,6 @@ def _on_thread(call: Call, thread: str | None) -> Call:
     if thread is None:
         return call
     config = dict(call.config or {})
-    if str(config.get("configurable", {}).get("thread_id")) != thread:
-        config["configurable"] = {**config.get("configurable", {}), "thread_id": thread}
+    if str((own := config.get("configurable") or {}).get("thread_id")) != thread:
+        config["configurable"] = {**own, "thread_id": thread}
     return call._replace(config=config)

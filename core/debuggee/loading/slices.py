@@ -29,6 +29,7 @@ ReadPath = tuple[str, ...]
 """A variable, then attributes such as `.model` and the keys of dicts."""
 TOP_LEVEL = "<module>"
 _MEMBERS = (ast.Attribute, ast.Subscript)
+_CHANGERS = ("add", "insert", "remove", "discard", "pop", "clear", "sort", "reverse")
 _PREPARERS = ("setup", "open", "connect", "init", "load", "register")
 """How the methods begin that make their object ready for use."""
 
@@ -263,7 +264,8 @@ class _Slicer:
         if names_bound(node) & needs or (self._loops and type(node) in (ast.Break, ast.Continue)):
             return True
         own = needs & self._locals
-        for target in getattr(node, "targets", ()):
+        has_one = isinstance(node, ast.AugAssign | ast.AnnAssign)
+        for target in [node.target] if has_one else getattr(node, "targets", ()):  # type: ignore[attr-defined]
             text = ast.unparse(target)
             if base_name(target) in own or text in self._read or text.startswith("os.environ"):
                 return True
@@ -277,7 +279,7 @@ class _Slicer:
             name == "load_dotenv"
             or ast.unparse(call.func).startswith("os.environ.")
             or (owner in own and name.startswith(_PREPARERS))
-            or (owner in own & self._containers and name.startswith(FILLERS))
+            or (owner in own & self._containers and name.startswith((*FILLERS, *_CHANGERS)))
             or (own & self._builders & {owner, *passed})
         )
 

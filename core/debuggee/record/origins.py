@@ -18,7 +18,7 @@ from graphdbg.core.debuggee.identity import GraphIdentity, own_frames, place_of
 from graphdbg.core.debuggee.pytest_watch import running_test
 from graphdbg.core.debuggee.record.entries import Entries, compiling_entry
 from graphdbg.core.debuggee.secrets import is_encrypted
-from graphdbg.core.engines.compiling import context_schema_of, origin_of, original_part
+from graphdbg.core.engines.compiling import origin_of, original_part
 from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import ProgramEntry, RunOrigin
 from graphdbg.core.tap import Call
@@ -94,7 +94,7 @@ class GraphSources:
             ignored += _SET_BY_SERVER
             # It also gives each call a user, who may be nobody, and the config as the context.
             settings = {key: value for key, value in settings.items() if key != "user_id" or value}
-            context = context if context_schema_of(graph.compiled) else None
+            context = context if graph.compiled.context_schema else None
         elif "ipykernel" in sys.modules and (notebook := _in_notebook(program)) != program:
             program, entry = notebook, None
         elif entry:

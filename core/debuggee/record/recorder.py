@@ -25,7 +25,7 @@ from graphdbg.core.engines.interface import Graph
 from graphdbg.core.events import Ending, Exited, RunOrigin
 from graphdbg.core.recording.writer import WritePosition
 from graphdbg.core.source import READS_LATER
-from graphdbg.core.tap import Call, Tap
+from graphdbg.core.tap import Call, Tap, is_command
 from graphdbg.core.values.scrubbing import learn_variables
 
 RUNS_IN_A_FILE = 250
@@ -46,7 +46,7 @@ class _FileGraphs(GraphRegistry):
 
 
 class BackgroundRecorder:
-    """Records runs to one destination. Nothing that it does waits for a disk, or raises."""
+    """Records runs to one destination. It never raises, and only a flush waits for the disk."""
 
     def __init__(self, destination: Destination, sources: GraphSources, endings: Endings) -> None:
         self.destination = destination
@@ -222,7 +222,7 @@ class BackgroundRecorder:
         stored_in, earlier = _memory_of(graph, call), None
         if stored_in is None or stored_in != thread.stored_in:
             thread.stored_in, thread.last_run = stored_in, None
-        resumes = call.thread is not None and (call.input is None or _is_command(call.input))
+        resumes = call.thread is not None and (call.input is None or is_command(call.input))
         if memory and thread.last_run and resumes:
             log.memory, earlier = memory, memory.call_state(thread.last_run)
         recorder = self._listener(log, graph, call, None)
@@ -257,10 +257,6 @@ class BackgroundRecorder:
         if now != self._environment:
             self._environment = dict(now)
             self.writing.jobs.appendleft((None, learn_variables, (os.environ.copy(),)))
-
-
-def _is_command(given: object) -> bool:
-    return type(given).__name__ == "Command"
 
 
 def _thread_name(call: Call) -> str | None:

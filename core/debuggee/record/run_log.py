@@ -139,7 +139,7 @@ class RunLog:
         return next(self.file.calls)
 
     def describe(self, **about: str) -> None:
-        """All that is asked is to mark a file as holding an encrypted thread's values."""
+        """Ignored: its one use marks encrypted values, which a journal leaves out."""
 
     def poll_output(self) -> None:
         """The program's output is left alone."""

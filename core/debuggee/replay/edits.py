@@ -62,10 +62,10 @@ def _tool_result(call: RecordedCall, value: Any) -> Any:
 
 
 def _documents(call: RecordedCall, value: Any) -> Any:
-    from langchain_core.documents import Document
-
     if call.start.event.api:
         raise Refused("The vectors of an embedding cannot be given. Edit its `request` instead.")
+    from langchain_core.documents import Document
+
     listed = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(each, str | Document) for each in listed):
         raise Refused("A retriever answers with a list of texts or of `Document`s.")

@@ -12,6 +12,7 @@ from langgraph.checkpoint.memory import PersistentDict
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from graphdbg.core.engines import sqlite_connections
+from graphdbg.core.engines.class_hooks import replace
 from graphdbg.core.engines.isolation import Isolation
 from graphdbg.core.engines.langgraph import graph_calls, loop, private_api, tasks, timeouts
 from graphdbg.core.engines.langgraph.savers import long_chats
@@ -29,9 +30,7 @@ def install(
     engine: LangGraphEngine, watcher: Watcher, isolation: Isolation, undo: ExitStack
 ) -> None:
     def wrap(owner: Any, name: str, wrapper: Callable[..., Any], *arguments: Any) -> None:
-        original = getattr(owner, name)
-        setattr(owner, name, wrapper(original, *arguments))
-        undo.callback(setattr, owner, name, original)
+        replace(owner, name, wrapper(getattr(owner, name), *arguments), undo)
 
     attachment = graph_calls.Attachment(engine, watcher, isolation.on_fault)
     wrap(private_api.Pregel, "stream", graph_calls.tapped_stream, attachment)

@@ -16,8 +16,9 @@ from langgraph.graph.message import add_messages
 
 from graphdbg.core.engines.langgraph import private_api
 from graphdbg.core.engines.langgraph.channels import ChannelMap
+from graphdbg.core.prompts import prompt_of
 from graphdbg.core.schemas import bare, default_texts, hints_of, schema_kind, type_name
-from graphdbg.core.source import locate, prompt_of, tools_of
+from graphdbg.core.source import locate, tools_of
 from graphdbg.core.topology import (
     END,
     ROOT,

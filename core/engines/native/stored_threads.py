@@ -9,7 +9,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from graphdbg.core.engines.interface import EngineError, Graph, StoredCheckpoint, StoredTask
+from graphdbg.core.engines.file_copies import connect_to_read
+from graphdbg.core.engines.interface import (
+    EngineError,
+    Graph,
+    StoredCheckpoint,
+    StoredTask,
+    no_database_at,
+)
 from graphdbg.core.runtime.checkpoints.get_state import CheckpointChain, apply_commands
 from graphdbg.core.runtime.checkpoints.savers import (
     BaseCheckpointSaver,
@@ -40,11 +47,9 @@ def opened(graph: CompiledStateGraph, location: str | None) -> Iterator[BaseChec
             with _on_postgres(location) as saver:
                 yield saver
         elif not os.path.isfile(location):
-            # A connection string may hold a password.
-            shown = "of that name" if "://" in location or "=" in location else location
-            raise EngineError(f"There is no file {shown}. Name a SQLite file or a postgres:// URL.")
+            raise no_database_at(location)
         else:
-            with contextlib.closing(_read_only(location)) as connection:
+            with contextlib.closing(connect_to_read(Path(location))) as connection:
                 yield SqliteSaver(connection)
     except (CheckpointError, sqlite3.Error) as error:
         raise EngineError(str(error)) from error
@@ -128,13 +133,3 @@ def _on_postgres(url: str) -> contextlib.AbstractContextManager[BaseCheckpointSa
     except ImportError as error:
         raise EngineError(str(error)) from error
     return PostgresSaver.from_conn_string(url)
-
-
-def _read_only(path: str | os.PathLike[str]) -> sqlite3.Connection:
-    # On closing, a connection that may write folds a log into the file, and one that may not
-    # leaves behind the log files that it made.
-    mode = "ro" if os.path.exists(f"{path}-wal") else "rw"
-    uri = f"{Path(path).resolve().as_uri()}?mode={mode}"
-    connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
-    connection.execute("PRAGMA query_only = ON")
-    return connection

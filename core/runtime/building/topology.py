@@ -10,11 +10,12 @@ from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from graphdbg.core import topology
+from graphdbg.core.prompts import prompt_of
 from graphdbg.core.runtime.building.program import Node, Program
 from graphdbg.core.runtime.building.state import FieldSpec, View
 from graphdbg.core.runtime.messages import is_add_messages
 from graphdbg.core.schemas import default_texts, type_name
-from graphdbg.core.source import locate, prompt_of, tools_of
+from graphdbg.core.source import locate, tools_of
 from graphdbg.core.topology import END, START, Edge, Topology
 
 if TYPE_CHECKING:

@@ -122,8 +122,8 @@ def _stream_events(run: Run) -> None:
     from graphdbg.core.recording.event_stream import stream_events
 
     run.events = stream_events(run.graph.topology, lambda e: run.emit("events", e), run.input)
-    listeners = run.tap.listeners if run.tap else ()
-    run.tap, run.shares_config = Tap([run.events, *listeners], run.controller), True
+    tap = run.tap or Tap(())
+    run.tap, run.shares_config = tap._replace(listeners=[run.events, *tap.listeners]), True
 
 
 def _parent(config: Mapping[str, Any]) -> Task | None:

@@ -7,7 +7,7 @@ schedule. The run ends when that is empty. Applying the input is a step like any
 task is START.
 
 The loop is a generator that does no waiting of its own. It yields the tasks of a step, and a
-driver (`drivers`) performs them, with threads or with asyncio, and hands stream chunks to the
+driver performs them, with threads (`drivers`) or asyncio (`async_driver`), and hands chunks to the
 reader. Tasks never raise: they leave their errors with the run, which decides between steps what
 those mean. An empty yield only lets the reader catch up.
 

@@ -1,7 +1,7 @@
 """One run of one node in one step, with its retries and its routers.
 
 A task is a coroutine in sync runs too, so that it is written once. There it never suspends, and
-the driver runs it to its end with a single `send`.
+the driver runs it to its end in one go.
 """
 
 from __future__ import annotations

@@ -20,7 +20,7 @@ from typing import Any
 from langgraph.checkpoint.memory import InMemorySaver
 
 from graphdbg.core.engines.file_copies import connect_to_read
-from graphdbg.core.engines.interface import EngineError
+from graphdbg.core.engines.interface import EngineError, no_database_at
 from graphdbg.core.engines.langgraph import private_api
 from graphdbg.core.engines.sqlite_connections import original_file
 
@@ -161,8 +161,7 @@ def open_location(location: str, serde: Any) -> AbstractContextManager[Any]:
         scheme = location.partition("://")[0]
         raise EngineError(f"Cannot read {scheme}:// URLs. Name a SQLite file or a postgres:// URL.")
     if not Path(location).is_file():
-        shown = "that name" if "password" in location or "@" in location else location
-        raise EngineError(f"There is no file at {shown}. Name a SQLite file or a postgres:// URL.")
+        raise no_database_at(location)
     return _reading_sqlite(_connect_read_only(Path(location)), serde, None, location)
 
 

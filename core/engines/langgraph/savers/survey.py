@@ -106,7 +106,7 @@ class Survey:
 
     def tenant_keys(self, config: Any) -> dict[str, Any]:
         """The entries of a config that the saver's reads may depend on."""
-        given = config.get("configurable", {})
+        given = config.get("configurable") or {}
         if "metadata" in self._keys:
             given = {**(config.get("metadata") or {}), **given}
         return {key: given[key] for key in sorted(self._keys.intersection(given))}
@@ -218,7 +218,7 @@ class _Reach:
         if module.partition(".")[0] in sys.stdlib_module_names or _is_within(module, _HARMLESS):
             return False
         file = str(getattr(sys.modules.get(module), "__file__", ""))
-        if "-packages" in file:
+        if "site-packages" in file or "dist-packages" in file:
             self.leads_outside = self.leads_to_service = True
             return _package(module) in self._packages
         return True
