@@ -12,6 +12,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextvars import ContextVar
 from itertools import accumulate, compress, count, pairwise
 from operator import is_not
 from types import ModuleType
@@ -66,6 +67,9 @@ _DIGESTED_OPTIONS = ("extra_body", "mcp_servers")
 _PLACEHOLDER_ID = re.compile(r"lc_[0-9a-f]{8}-")
 _FINISH_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason", "status")
 
+_MANAGER: ContextVar[Any] = ContextVar("graphdbg_run_manager", default=None)
+"""It has the reply's id to be, and a model's own method gets it only if that asks for it."""
+
 _CONVERSATIONS = 16
 _conversations: dict[str, list[Any]] = {}
 """The latest request of each, by how it opens."""
@@ -78,9 +82,22 @@ _counters: defaultdict[type, set[str]] = defaultdict(lambda: {"i", "name"})
 def hook_chat_models(module: ModuleType) -> None:
     base = module.BaseChatModel
     wrappers.hook_subclasses(base, _METHODS, ModelCall)
-    base._generate_with_cache = wrappers.whole(base._generate_with_cache, _CachedCall)
-    base._agenerate_with_cache = wrappers.awaited(base._agenerate_with_cache, _CachedCall)
+    cached = wrappers.whole(base._generate_with_cache, _CachedCall)
+    acached = wrappers.awaited(base._agenerate_with_cache, _CachedCall)
     agenerate = base.agenerate
+
+    @functools.wraps(cached)
+    def managed(model: Any, /, *arguments: Any, **named: Any) -> Any:
+        token = _MANAGER.set(named.get("run_manager"))
+        try:
+            return cached(model, *arguments, **named)
+        finally:
+            _MANAGER.reset(token)
+
+    @functools.wraps(acached)
+    async def amanaged(model: Any, /, *arguments: Any, **named: Any) -> Any:
+        _MANAGER.set(named.get("run_manager"))  # LangChain gives it an asyncio task of its own.
+        return await acached(model, *arguments, **named)
 
     @functools.wraps(agenerate)
     async def unwinding_agenerate(*arguments: Any, **named: Any) -> Any:
@@ -92,6 +109,7 @@ def hook_chat_models(module: ModuleType) -> None:
                 raise error.obj from None
             raise
 
+    base._generate_with_cache, base._agenerate_with_cache = managed, amanaged
     base.agenerate = unwinding_agenerate
 
 
@@ -155,7 +173,7 @@ class ModelCall(wrappers.Intercepted):
 
     def outcome(self, result: Any) -> CallOutcome:
         """The messages as LangChain is about to complete them, so that the state shares them."""
-        generations, manager = result.generations, self._given.get("run_manager")
+        generations, manager = result.generations, self._given.get("run_manager") or _MANAGER.get()
         common = (result.llm_output or {}) if len(generations) == 1 else {}
         messages = [_completed(generation, common) for generation in generations]
         for index, message in enumerate(messages):

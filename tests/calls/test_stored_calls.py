@@ -1,5 +1,6 @@
 """Calls on disk: format 2 and the journal keep opening, and a long chat stays small."""
 
+import asyncio
 import runpy
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from graphdbg.cli.api import debug
 from graphdbg.cli.runs import select_runs
 from graphdbg.core import END, MessagesState, StateGraph
 from graphdbg.core.calls.scope import CALLER
-from graphdbg.core.events import AttemptFailed
+from graphdbg.core.events import AttemptFailed, CallEnded
 from graphdbg.core.recording.reader import end_of
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -74,4 +75,22 @@ def test_a_chat_that_resends_its_history_stores_it_once(tmp_path, resends):
             do(debugger, "continue", f"save {tmp_path / 'chat.graphdbg'}")
         return (tmp_path / "chat.graphdbg").stat().st_size
 
-    assert (size(True) - size(False)) / turns < (1000 if resends == "its messages" else 2200)
+    assert (size(True) - size(False)) / turns < (800 if resends == "its messages" else 2200)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_reply_has_the_id_that_the_program_gets_though_its_model_takes_no_manager(is_async):
+    class Model(runpy.run_path(str(FIXTURES / "shop.py"))["Echo"]):
+        async def _agenerate(self, messages, stop=None):
+            return self._generate(messages)
+
+    model = Model()
+
+    def talk(state):
+        return {"messages": [asyncio.run(model.ainvoke("a")) if is_async else model.invoke("a")]}
+
+    builder = StateGraph(MessagesState).add_node(talk).set_entry_point("talk")
+    with debug(builder.add_edge("talk", END).compile(), {}) as debugger:
+        do(debugger, "continue")
+        (end,) = debugger.session.recording.walk(CallEnded, at=end_of(0))
+        assert end.event.reply.get("id") == debugger.state["messages"][0]["id"]
