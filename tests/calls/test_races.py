@@ -91,6 +91,7 @@ WORKERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("worker", WORKERS)
 def test_a_node_unwinds_although_it_does_not_wait_on_the_call(project, engine, worker, capfd):
     debugger = debug(project, engine, WORKERS[worker])

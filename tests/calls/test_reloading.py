@@ -79,6 +79,7 @@ def test_a_tool_that_is_not_there_is_refused(project):
     assert project.calls == []
 
 
+@pytest.mark.slow
 def test_the_runtimes_own_tools_are_followed_without_langchain(tmp_path):
     (tmp_path / "sums.py").write_text("""
 import sys

@@ -308,6 +308,7 @@ def agent_graph(lab, model, tools):
     return builder.compile()
 
 
+@pytest.mark.slow
 def test_parallel_tools_and_sub_agents_replay_and_stay_in_the_history(lab):
     def counted(name):
         return tool(name, description=name)(lambda: lab.effects.append(name) or name)

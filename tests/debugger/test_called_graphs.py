@@ -1,5 +1,7 @@
 """Graphs that nodes and tools call can be named, broken on, asked about and edited."""
 
+import pytest
+
 from driving import do, refusal
 from graphdbg.cli.api import debug
 
@@ -67,6 +69,7 @@ def test_each_graph_that_a_node_called_is_remembered(project, engine):
     assert "returned '__end__'" in do(debugger, "why search").text
 
 
+@pytest.mark.slow
 def test_a_saved_run_is_edited_inside_called_graphs(project, engine, tmp_path):
     saved = tmp_path / "run.graphdbg"
     do(project.debug(TEAM, {}, engine), "continue", f"save {saved}")

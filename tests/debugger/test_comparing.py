@@ -159,6 +159,7 @@ def greeter(project, tmp_path):
     return debugger
 
 
+@pytest.mark.slow
 def test_a_reload_shows_the_constants_helpers_and_modules_that_changed(project, greeter, tmp_path):
     project.write(polite := GREETER.replace("Hello", "Good day"))
     constant = ("GREETING in app.py", 'GREETING = "Hello"', 'GREETING = "Good day"')

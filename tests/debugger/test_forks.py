@@ -92,6 +92,7 @@ def test_only_the_failed_task_runs_again(project, engine, around, fix):
     assert project.calls == ["sibling", "divide", "divide", "z"]
 
 
+@pytest.mark.slow
 def test_a_reload_that_cannot_work_loses_nothing(project, engine):
     debugger = project.debug(LINE, {}, engine)
     do(debugger, "next")
@@ -103,6 +104,7 @@ def test_a_reload_that_cannot_work_loses_nothing(project, engine):
     assert debugger.state["log"] == ["a", "b", "c"]
 
 
+@pytest.mark.slow
 def test_a_display_only_value_is_named_when_a_new_process_needs_it(project):
     source = """
     class Held(State):
@@ -208,6 +210,7 @@ def test_a_subgraph_remembers_what_it_did_on_this_branch(project, engine):
         assert debugger.state["n"] == 3
 
 
+@pytest.mark.slow
 def test_a_chat_goes_on_from_any_branch(project, engine):
     source = """
     reply = lambda s: {"messages": [("ai", str(len(s["messages"])))]}
@@ -221,6 +224,7 @@ def test_a_chat_goes_on_from_any_branch(project, engine):
     assert "`reply` in step 1" in do(debugger, "blame messages[1]").text
 
 
+@pytest.mark.slow
 def test_the_functional_api_stops_at_tasks_and_reuses_finished_ones(project):
     source = """
     from langgraph.func import entrypoint, task
@@ -282,6 +286,7 @@ def test_a_handoff_is_edited_where_it_arrives_and_runs_once(project, engine):
     assert project.calls == ["leave", "z"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client", ["None", "threading.Lock()"], ids=["plain", "live"])
 def test_a_new_process_keeps_the_scripts_config_context_and_store(project, engine, client):
     source = f"""

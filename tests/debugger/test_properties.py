@@ -136,6 +136,7 @@ WORDS = re.split(" ", "n log sub/double a after hit if = == 0 1 9 -1 [ ] [0] . '
 WORDS += ['"', ",", " ", "\0", "\n", "\ud800"]
 
 
+@pytest.mark.slow
 @settings(QUICK, max_examples=400)
 @given(
     st.sampled_from(NAMES), st.lists(st.sampled_from(WORDS), max_size=5), st.sampled_from(["", " "])

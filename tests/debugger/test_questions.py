@@ -42,6 +42,7 @@ def culprit(debugger, path):
     return facts.get("task"), facts["step"]
 
 
+@pytest.mark.slow
 def test_blame_follows_a_message_that_moved_and_sees_changes_in_place(chat):
     assert culprit(chat, "messages[0]") == ("reword", 4)
     assert culprit(chat, "messages[0].id") == ("greet", 1)
@@ -51,6 +52,7 @@ def test_blame_follows_a_message_that_moved_and_sees_changes_in_place(chat):
     assert "through the reducer `add_messages`" in do(chat, "blame messages[1]").text
 
 
+@pytest.mark.slow
 def test_blame_finds_each_item_of_a_growing_list_and_each_parallel_writer(project, engine):
     looping = project.debug(LOOP, {"n": 0}, engine)
     do(looping, "continue")
@@ -67,6 +69,7 @@ def test_blame_finds_each_item_of_a_growing_list_and_each_parallel_writer(projec
     )
 
 
+@pytest.mark.slow
 def test_why_names_the_trigger_or_the_obstacle(project, engine):
     routed = project.debug(ROUTED, {"n": 1}, engine)
     assert "planned for step 1: edge from START" in do(routed, "why a").text
@@ -79,6 +82,7 @@ def test_why_names_the_trigger_or_the_obstacle(project, engine):
     assert "join of quick and slow2" in do(joining, "continue", "why meet").text
 
 
+@pytest.mark.slow
 def test_diff_matches_messages_by_id(chat):
     found = do(chat, "diff 1 4").value
     assert [(change["path"], "old" in change, "new" in change) for change in found] == [
@@ -107,6 +111,7 @@ def test_diff_goes_down_to_the_changed_path(old, new, expected):
     assert [change.text() for change in found] == expected
 
 
+@pytest.mark.slow
 def test_find_goes_to_a_node_or_a_value_and_round_the_end(chat):
     for text, checkpoint in {
         "forget": 3,

@@ -164,6 +164,7 @@ def test_a_model_streams_only_if_the_program_or_the_user_asks(project, engine):
     assert tokens("--stream-tokens") == [("talk", "one"), ("talk", " "), ("talk", "two"), *streamed]
 
 
+@pytest.mark.slow
 def test_blame_knows_what_the_script_changed_between_calls(project, engine):
     options = "checkpointer=InMemorySaver(), interrupt_before=['b']"
     source = (

@@ -103,6 +103,7 @@ def test_breakpoints_lists_the_interrupts_of_subgraphs(project, engine):
     assert "interrupt_after sub/double" in do(project.debug(source, {}, engine), "breakpoints").text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("annotation", "kept"), [("Annotated[list, operator.add]", ""), ("list", "*state['history'], ")]
 )

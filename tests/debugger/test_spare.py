@@ -151,6 +151,7 @@ def test_a_library_that_follows_a_patch_is_not_imported_ahead(program):
     assert len(program.importers()) == 2
 
 
+@pytest.mark.slow
 def test_a_failed_reload_is_followed_by_another_spare(program):
     with program.open() as debugger:
         first = program.spare(after=program.importers()[0])

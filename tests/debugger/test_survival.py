@@ -64,6 +64,7 @@ def test_a_node_that_ends_its_process_can_be_fixed_and_retried(project, engine, 
 HANGS = ["while True: pass", "threading.Event().wait()", "re.match('(a*)*b', 'a' * 60)"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", HANGS)
 def test_a_node_that_never_returns_can_be_stopped(project, action):
     debugger = project.debug(misbehaving(action), {"n": 0})
@@ -222,6 +223,7 @@ def limited_to(size):
     return limit
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_keeps_what_fitted(project):
     source = LOOP.replace("< 10", "< 10**9").replace(
         "f\"lap {state['n']}\"", "os.urandom(5000).hex()"

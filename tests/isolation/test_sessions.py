@@ -185,6 +185,7 @@ def test_sql_on_a_native_postgresql_savers_tables_is_refused(project, new_schema
     assert sql(url, "SELECT name FROM graphdbg_threads") == [("t",)]
 
 
+@pytest.mark.slow
 def test_a_call_that_has_ended_or_failed_keeps_no_loop_alive(project):
     source = """
     import gc

@@ -258,6 +258,7 @@ def test_a_node_timeout_ignores_a_stop_but_not_slowness(watcher, kind):
     assert watcher.root.all("task_failed") == [(0, raised.value, None)]
 
 
+@pytest.mark.slow
 def test_the_programs_own_timer_ignores_a_stop(watcher):
     graph = side_by_side(inner=stop_in_the_subgraph(watcher)).compile()
     assert asyncio.run(asyncio.wait_for(graph.ainvoke({}), LIMIT)) == {"log": ["a"]}

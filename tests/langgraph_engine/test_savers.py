@@ -103,6 +103,7 @@ def test_a_later_turn_reads_what_the_serializer_would_give(watcher, size):
         result["log"].clear()
 
 
+@pytest.mark.slow
 def test_a_chat_of_many_turns_takes_linear_space_in_an_overlay(engine):
     engine.attach(watcher := taps.Watcher())
     graph = line(MessagesState, reply=lambda s: {"messages": [AIMessage("x" * 200)]})

@@ -186,6 +186,7 @@ async def test_the_method_in_the_descriptions_finds_and_mends_the_samples_bug(tm
     assert "'euros': 34.0" in (tmp_path / "test_refund.py").read_text("utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["closed input", signal.SIGTERM, signal.SIGKILL])
 def test_a_running_program_ends_with_the_server(project, ending):
     project.write(PROGRAM)

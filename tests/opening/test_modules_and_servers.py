@@ -37,6 +37,7 @@ BLOCKING = """
 """
 
 
+@pytest.mark.slow
 def test_a_package_runs_as_python_would_run_it(project):
     shop = project.folder / "shop"
     shop.mkdir()

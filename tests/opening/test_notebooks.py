@@ -58,6 +58,7 @@ def test_the_cells_run_with_magics_await_and_no_picture(tmp_path, engine):
     assert "cell 3: skipped a picture" in outcome.err
 
 
+@pytest.mark.slow
 def test_reload_reads_the_saved_notebook_and_takes_the_redefined_graph(tmp_path):
     with debug(save(tmp_path, LESSON), engine="native") as debugger:
         do(debugger, "continue", "rewind 2")

@@ -25,6 +25,7 @@ def edit(project, old, new):
     project.file.write_text(project.file.read_text().replace(old, new))
 
 
+@pytest.mark.slow
 def test_input_gets_the_scripts_options_variables_and_thread(project, engine):
     source = """
     import contextvars, sqlite3
@@ -179,6 +180,7 @@ def test_ctrl_c_unwinds_a_busy_node(project):
     assert project.calls == ["slow", "interrupted", "finally"]
 
 
+@pytest.mark.slow
 def test_after_a_reload_the_script_goes_on_only_from_its_first_call(project, engine):
     source = """
     def fail(state):
@@ -207,6 +209,7 @@ def test_a_fork_can_be_stepped_once_a_reloaded_script_has_gone_on(project, engin
     assert (debugger.status, project.calls) == ("finished", ["a", "b"] * 2)
 
 
+@pytest.mark.slow
 def test_a_reloaded_script_gets_the_lines_that_it_had_read(project):
     file = project.write(TWO_NODES + "    called(graph.invoke({'log': [input()]})['log'][0])")
     outcome = run(file, "next", "reload", "continue", flags=["--engine", "native"], stdin="typed\n")

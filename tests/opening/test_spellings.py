@@ -14,6 +14,7 @@ graph = StateGraph(State).add_node("a", lambda s: {"n": 2, "odd": 1}).add_edge(S
 """
 
 
+@pytest.mark.slow
 def test_a_config_may_have_none_for_its_settings(project, engine):
     project.write(GRAPH + 'graph.invoke({}, {"configurable": None})')
     commands = "continue", "rewind 0", "set config.configurable.user = 'a'", "reload", "continue"
@@ -48,6 +49,7 @@ def test_a_project_has_its_settings_by_its_folder_and_from_python(project):
     assert debugger.findings == []
 
 
+@pytest.mark.slow
 def test_commands_that_cannot_be_meant_are_refused_and_lose_nothing(project):
     debugger = project.debug(f"class State(State):\n    tags: set\n{GRAPH}", {})
     assert "There is one branch" in refusal(debugger, "compare 0 0")
@@ -61,6 +63,7 @@ def test_commands_that_cannot_be_meant_are_refused_and_lose_nothing(project):
     do(debugger, f'reload "{project.file}"', *[f"export {project.folder / 'graph.txt'}"] * 2)
 
 
+@pytest.mark.slow
 def test_an_empty_folder_keeps_no_recording_from_being_replayed(project):
     do(project.debug(GRAPH, {}), "continue", f"save {project.folder / 'run.graphdbg'}")
     (project.folder / "empty").mkdir()

@@ -112,6 +112,7 @@ def verdicts(runs):
     return sorted((run["name"].partition("::test_")[2], run["verdict"]) for run in runs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [[], ["-p", "xdist", "-n", "1"]])
 def test_the_plugin_keeps_the_runs_of_failed_tests(listed, workers):
     words = [*PYTEST, "-p", "graphdbg", *workers, "--graphdbg", "--graphdbg-to", "runs", *OPTIONS]
@@ -145,6 +146,7 @@ def test_mocks_and_open_streams_cost_no_run_or_verdict(tmp_path, recording, list
     assert verdicts(listed()) == [(test, "failed") for test in tests]
 
 
+@pytest.mark.slow
 def test_the_debugger_stops_at_a_shared_fixtures_run_for_each_test_that_fails_on_it(tmp_path):
     (tmp_path / "test_shared.py").write_text(SHARED)
     with debug("-m pytest", arguments=[*OPTIONS[:-1], "test_shared.py"]) as debugger:
@@ -166,6 +168,7 @@ def test_recording_pytest_gives_every_run_its_tests_name_and_verdict(recording, 
     ]
 
 
+@pytest.mark.slow
 def test_the_debugger_stops_only_at_tests_that_fail():
     unwanted = ["-p", "xdist", "-n", "2", "-p", "timeout", "--timeout=0.001"]
     with debug("-m pytest", arguments=[*unwanted, *OPTIONS]) as debugger:

@@ -117,6 +117,7 @@ edits = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(st.sampled_from([0, 30, 70, 1100]), st.lists(edits, max_size=15))
 def test_each_capture_matches_the_list_at_its_moment(size, changes):

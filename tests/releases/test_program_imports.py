@@ -4,6 +4,8 @@ import ast
 import sys
 from pathlib import Path
 
+import pytest
+
 from releases.environments import brought_by
 
 CORE = Path(__file__).parents[2] / "core"
@@ -36,6 +38,7 @@ def imports(node, at_once=True):
             yield from imports(child, at_once)
 
 
+@pytest.mark.slow
 def test_nothing_else_is_imported():
     brought = {place.name.removesuffix(".py") for place in brought_by("langgraph")}
     allowed = {*sys.stdlib_module_names, "annotationlib", *brought, "graphdbg"}

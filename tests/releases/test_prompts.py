@@ -108,6 +108,7 @@ def test_the_screen_lends_its_terminal_and_hides_a_password(project, terminal):
     assert run(recording).summary["state"] == {"n": 7, "log": ["NVDA", "deep"]}
 
 
+@pytest.mark.slow
 def test_run_does_not_echo_a_password(project, terminal):
     user = terminal("run", project.write(PASSWORD), "--json")
     user.answer(b"Your key: ", b"hunter2\r")
@@ -116,6 +117,7 @@ def test_run_does_not_echo_a_password(project, terminal):
     assert b"hunter2" not in user.shown
 
 
+@pytest.mark.slow
 def test_a_password_is_marked_secret_not_recorded_and_not_asked_again(project):
     source, password = PASSWORD.replace('{"n"', '{"log": [key], "n"'), "correct horse battery"
     launch = Launch(str(project.write(source)), engine="native", console=True)

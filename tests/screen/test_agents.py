@@ -74,6 +74,7 @@ def test_a_sub_agent_opens_in_place_and_its_tool_result_can_be_reworded(support)
     user.sees("│ ask_orders/ ", "│ model: tool ")
 
 
+@pytest.mark.slow
 def test_an_inbox_request_offers_only_what_it_allows(debug):
     user = debug(INBOX, "-c", "continue")
     user.sees("send_email", "Send it?")

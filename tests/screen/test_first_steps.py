@@ -7,6 +7,7 @@ import pytest
 from screen.programs import BOOKING, CHAIN, FRAGILE, ORDER
 
 
+@pytest.mark.slow
 def test_stepping_shows_each_phase_on_the_graph_and_in_the_step_pane(debug, engine):
     user = debug(ORDER, engine=engine)
     assert "PAUSED step 1 PLAN" in user.header
@@ -123,6 +124,7 @@ def test_input_is_asked_for_in_a_form_that_explains_mistakes(debug, engine):
     user.sees('guest "Room 12"', "nights 3", 'room "double"', '["quiet", "high up"]', pane="state")
 
 
+@pytest.mark.slow
 def test_a_script_that_calls_the_graph_is_debugged_with_its_own_input(debug, engine):
     script = CHAIN + 'print("got", graph.invoke({"log": ["mine"]})["log"])'
     user = debug(script, engine=engine, input=None)

@@ -51,6 +51,7 @@ def test_a_long_text_is_read_a_part_at_a_time(debug):
     user.sees("finish", "characters 80,000 to 100,013")
 
 
+@pytest.mark.slow
 def test_a_message_s_text_in_the_state_is_read_and_copied_as_text(debug):
     source = """
     from langchain_core.messages import AIMessage
@@ -87,6 +88,7 @@ def test_a_write_is_changed_before_the_merge_and_a_value_in_the_editor(debug, ed
     user.sees("n 70", pane="state")
 
 
+@pytest.mark.slow
 def test_goto_replaces_the_plan(debug, project):
     user = debug(CHAIN)
     user.press("g")
@@ -123,6 +125,7 @@ def test_a_watchpoint_stops_and_a_condition_is_added_in_the_pane(debug):
     user.sees("○ 2 watch n if n == 7 off", pane="breakpoints")
 
 
+@pytest.mark.slow
 def test_two_branches_are_compared(debug):
     user = debug(ORDER, "-c", "c", "-c", "rewind 1", "-c", "set n = 500", "-c", "c")
     user.click("ship", pane="timeline", control=True)
@@ -169,6 +172,7 @@ def test_the_command_line_completes_and_recalls(debug):
     user.sees("There is no command brake. Did you mean break?")
 
 
+@pytest.mark.slow
 def test_the_palette_and_the_help_offer_the_actions(debug):
     user = debug(CHAIN)
     user.press("?")
@@ -182,6 +186,7 @@ def test_the_palette_and_the_help_offer_the_actions(debug):
     assert "EXECUTE" in user.header
 
 
+@pytest.mark.slow
 def test_code_is_fixed_in_the_editor_and_reloaded_without_repeating_steps(debug, editor, project):
     user = debug(FRAGILE, "-c", "continue")
     editor('get("n", 0)', 'get("n", 3)')
@@ -203,6 +208,7 @@ def test_the_selected_node_becomes_a_test(debug, tmp_path):
     assert "run_node(['b']" in (tmp_path / "test_b.py").read_text()
 
 
+@pytest.mark.slow
 def test_a_finding_is_announced_marked_and_jumped_to(debug):
     user = debug(CHAIN.replace("graph = b", 'builder.add_node("lost", mark("lost"))\ngraph = b'))
     user.sees("Findings 1", "for the findings")
@@ -213,6 +219,7 @@ def test_a_finding_is_announced_marked_and_jumped_to(debug):
     assert "IN THE PAST" in user.header
 
 
+@pytest.mark.slow
 def test_a_forks_own_finding_is_announced_too(debug):
     source = """
     builder = StateGraph(State).add_node("a", lambda state: {f"odd{state['n']}": 1})
@@ -277,6 +284,7 @@ def test_the_first_frame_needs_no_heavy_library():
     assert loaded.stdout == "set()\n", loaded.stderr
 
 
+@pytest.mark.slow
 def test_a_field_that_nothing_has_set_shows_its_default(debug):
     source = """
     @dataclasses.dataclass

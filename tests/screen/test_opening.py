@@ -27,6 +27,7 @@ def test_the_screen_is_up_while_the_program_loads(debug, project):
     user.sees("PAUSED step 1")
 
 
+@pytest.mark.slow
 def test_one_of_several_graphs_is_picked(debug):
     other = 'other = StateGraph(State).add_node("lone", mark("lone")).add_edge(START, "lone")\n'
     user = debug(CHAIN + other + "other = other.compile()")
@@ -35,6 +36,7 @@ def test_one_of_several_graphs_is_picked(debug):
     user.sees("PLAN lone", pane="step")
 
 
+@pytest.mark.slow
 def test_a_program_that_does_not_load_is_fixed_in_the_editor(debug, editor):
     user = debug("print('so far so good')\nimport no_such_module\n" + CHAIN)
     user.sees("NOT LOADED", "no_such_module", "so far so good", "o editor")
@@ -45,6 +47,7 @@ def test_a_program_that_does_not_load_is_fixed_in_the_editor(debug, editor):
     user.sees("PAUSED step 1")
 
 
+@pytest.mark.slow
 def test_a_bad_input_is_corrected_as_json(debug):
     user = debug(CHAIN, input='{"lgo": []}')
     user.sees('"lgo": []', "not in the input schema", "Did you mean log?")

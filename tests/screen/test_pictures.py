@@ -55,6 +55,7 @@ def test_no_colour(debug, picture, monkeypatch):
     picture(user, "paused")
 
 
+@pytest.mark.slow
 def test_a_failure(debug, picture):
     user = debug(FRAGILE, "-c", "continue")
     user.press("4")
@@ -82,6 +83,7 @@ def test_a_subgraph(debug, picture):
     picture(user, "inside")
 
 
+@pytest.mark.slow
 def test_the_form(debug, picture):
     user = debug(BOOKING, input=None, **SMALL)
     user.press("enter")
@@ -103,6 +105,7 @@ def test_loading_and_running(debug, picture, project, monkeypatch):
     picture(user, "running")
 
 
+@pytest.mark.slow
 def test_findings(debug, picture):
     user = debug(ORDER.replace("graph = b", 'builder.add_node("lost", mark("lost"))\ngraph = b'))
     user.press("6")

@@ -15,6 +15,7 @@ def at_the_gate(user):
     user.until(lambda: user.main.state.now - user.main.state.running_since > job_queue.PATIENCE)
 
 
+@pytest.mark.slow
 def test_keys_that_are_typed_ahead_each_make_their_step(debug, monkeypatch):
     monkeypatch.setattr(job_queue.JobQueue, "is_slow", False)  # Or a key could overtake a step.
     user = debug(LOOP)
@@ -40,6 +41,7 @@ def test_keys_typed_ahead_do_not_run_a_failed_node_again(debug, project):
     assert project.calls == ["first", "divide"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", "sncR")
 def test_a_key_pressed_before_a_failure_showed_is_dropped_however_late_it_comes(
     debug, project, key
@@ -54,6 +56,7 @@ def test_a_key_pressed_before_a_failure_showed_is_dropped_however_late_it_comes(
     assert project.calls == ["first", "divide", "divide"]
 
 
+@pytest.mark.slow
 def test_a_key_pressed_before_an_approval_showed_does_not_give_it(debug, project):
     guarded = CHAIN.replace('name="chain"', 'interrupt_before=["b"], checkpointer=InMemorySaver()')
     user = debug(guarded)
@@ -64,6 +67,7 @@ def test_a_key_pressed_before_an_approval_showed_does_not_give_it(debug, project
     assert project.calls == ["a", "b", "c"]
 
 
+@pytest.mark.slow
 def test_a_key_that_is_held_down_stops_at_a_failure(debug, project, monkeypatch):
     user = debug(FRAGILE)
     monkeypatch.setattr(typeahead, "_REPEAT_SECONDS", 1000)
@@ -136,6 +140,7 @@ def test_space_plays_until_a_breakpoint(debug, monkeypatch):
     user.sees("PAUSED step 3 PLAN", "break c")
 
 
+@pytest.mark.slow
 def test_an_interrupt_opens_a_prompt_that_says_how_the_answer_is_read(debug, engine):
     user = debug(ASKING, engine=engine)
     user.press("c")
@@ -153,6 +158,7 @@ def test_an_interrupt_opens_a_prompt_that_says_how_the_answer_is_read(debug, eng
     user.sees("{'ok': True}", pane="state")
 
 
+@pytest.mark.slow
 def test_questions_asked_at_once_are_answered_one_by_one(debug):
     both = 'builder.add_node("also", ask).add_edge(START, "also")\ngraph = b'
     user = debug(ASKING.replace("graph = b", both), "-c", "continue")
@@ -218,6 +224,7 @@ def test_tokens_show_as_they_stream(debug, project):
     assert "streaming" not in user.text("messages")
 
 
+@pytest.mark.slow
 def test_stepping_into_a_subgraph_and_out(debug):
     user = debug(NESTED)
     user.press("s", "s", "s", "n")
@@ -248,6 +255,7 @@ def test_each_tool_call_of_a_batch_gets_its_own_decision(debug):
     assert to_json(user.session.position.state)["log"] == ["reject: too dear", "approve: None"]
 
 
+@pytest.mark.slow
 def test_a_secret_is_typed_unseen_and_not_remembered(debug):
     source = """
     import getpass
@@ -271,6 +279,7 @@ def test_a_secret_is_typed_unseen_and_not_remembered(debug):
     assert user.session.position.state.get("n") == 9
 
 
+@pytest.mark.slow
 def test_a_reload_says_that_it_is_loading(debug, tmp_path):
     source = """
     while os.path.exists("held"):

@@ -26,6 +26,7 @@ graph = builder.compile(store=store)
 """
 
 
+@pytest.mark.slow
 def test_each_branch_has_the_store_of_its_own_past(project, engine):
     debugger = project.debug(NOTES, {"n": 1}, engine)
     do(debugger, "continue", "rewind 0", "set n = 2", "continue")
@@ -184,6 +185,7 @@ graph = StateGraph(State).add_sequence([count, last]).add_edge(START, "count").c
 """
 
 
+@pytest.mark.slow
 def test_a_saved_run_and_a_test_see_an_unknown_store_as_it_was(project, engine, tmp_path):
     file, saved, test = (tmp_path / name for name in ("store.json", "run.graphdbg", "test_it.py"))
     file.write_text(before := json.dumps({"count": {"n": 1}, "other": {}}))
@@ -205,6 +207,7 @@ def test_a_saved_run_and_a_test_see_an_unknown_store_as_it_was(project, engine, 
     assert file.read_text() == after
 
 
+@pytest.mark.slow
 def test_a_store_of_no_base_class_is_protected_and_so_are_its_extra_methods(project):
     source = """
     import json, pathlib

@@ -104,6 +104,7 @@ def test_two_references_stay_one_object_and_equal_ones_stay_two(project, engine,
     assert debugger.state["twin"] == {"done": False}
 
 
+@pytest.mark.slow
 def test_a_message_that_two_lists_hold_stays_one_and_its_twin_another(project, engine):
     source = """
     from langchain_core.messages import AIMessage
@@ -170,6 +171,7 @@ def test_a_fork_says_what_it_takes_as_it_is_now(project):
     assert "as it is now" not in do(debugger, "findings").text
 
 
+@pytest.mark.slow
 def test_replaced_objects_are_freed(project):
     source = """
     import weakref
@@ -206,6 +208,7 @@ graph = StateGraph(Sales).add_sequence([("load", load), double]).add_edge(START,
 """
 
 
+@pytest.mark.slow
 def test_a_data_frame_is_shown_edited_and_rerun_as_it_was(project):
     debugger = project.debug(TABLE, {})
     do(debugger, "continue", "rewind 1")
