@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from graphdbg.core.debug.commands import Refusal
 from screen.programs import CHAIN, FRAGILE, LOOP, ORDER
 
 DATA = """
@@ -220,6 +221,14 @@ def test_a_finding_is_announced_marked_and_jumped_to(debug):
 
 
 @pytest.mark.slow
+def test_the_rest_of_a_long_notice_is_in_the_console(debug):
+    user = debug(CHAIN)
+    user.app.client.report(Refusal("word " * 150 + "finis"))
+    user.sees("for the rest, in the Console")
+    user.press("7")
+    user.sees("finis", pane="console")
+
+
 def test_a_forks_own_finding_is_announced_too(debug):
     source = """
     builder = StateGraph(State).add_node("a", lambda state: {f"odd{state['n']}": 1})
