@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from graphdbg.cli.api import debug
+from graphdbg.core.values.withheld import WITHHELD
 
 HEADER = """\
 import asyncio, dataclasses, operator, os, sys, threading, time
@@ -54,6 +55,13 @@ def own_folders(tmp_path_factory, monkeypatch):
     for kind in "CACHE", "CONFIG", "DATA", "STATE":
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(home / kind.lower()))
     monkeypatch.setenv("GRAPHDBG_SPARE", "0")  # It would double the cost of each process.
+
+
+@pytest.fixture(autouse=True)
+def nothing_withheld():
+    """A private value stays listed for the life of a process, and changes how others are taken."""
+    yield
+    WITHHELD.clear()
 
 
 @pytest.fixture(params=["native", "langgraph"])
