@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from types import FrameType
 
 from graphdbg.core.clock import Clock
+from graphdbg.core.debuggee.stacks import top_frames
 from graphdbg.core.events import Line
 from graphdbg.core.source import is_library
 from graphdbg.core.topology import Code, Node
@@ -86,7 +87,7 @@ class LoopWatch:
 
 
 def _sample(thread: int, tasks: list[WatchedTask], last: _Stay | None) -> _Stay | None:
-    top = sys._current_frames().get(thread)
+    top = top_frames().get(thread)
     frames = [frame for frame, _ in traceback.walk_stack(top)] if top else []
     own = [frame for frame in frames if not is_library(frame.f_code.co_filename)]
     coroutine = next((frame for frame in own if frame.f_code.co_flags & _IS_COROUTINE), None)

@@ -20,6 +20,7 @@ from graphdbg.core.attributes import stored_attributes
 from graphdbg.core.debuggee.loading import import_path
 from graphdbg.core.debuggee.loading.outline import Outline, Statement
 from graphdbg.core.debuggee.runner import Runner
+from graphdbg.core.debuggee.stacks import top_frames
 from graphdbg.core.errors import LoadError
 from graphdbg.core.targets import NOTEBOOK_SUFFIX, ProgramSpec
 
@@ -108,7 +109,7 @@ class Loader:
 
     def position(self) -> tuple[str, int] | None:
         """The file and line of the top-level statement that is running, if one is."""
-        frame: FrameType | None = sys._current_frames().get(threading.main_thread().ident or 0)
+        frame: FrameType | None = top_frames().get(threading.main_thread().ident or 0)
         found, names = None, getattr(self.module, "__dict__", None)
         while frame:
             if frame.f_globals is names and frame.f_code.co_name == "<module>":

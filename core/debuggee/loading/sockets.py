@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import socket
-import sys
 import threading
 import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from graphdbg.core.clock import running_loop
+from graphdbg.core.debuggee.stacks import top_frames
 
 _LOOK_SECONDS, _LOOKS = 0.02, 250
 """How often, and how many times, a bound socket is looked at for whether it is being served."""
@@ -99,7 +99,7 @@ def _is_listening(bound: _BoundSocket) -> bool | None:
 
 
 def _main_serves_for_ever() -> bool:
-    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    frame = top_frames().get(threading.main_thread().ident or 0)
     frames = traceback.walk_stack(frame) if frame else ()
     return any(each.f_code.co_name == "serve_forever" for each, _ in frames)
 
